@@ -1,7 +1,7 @@
 -- The control groups of a process, on v1, v2 and hybrid hosts.
+local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local node = require "jitprof.node"
-local process = require "jitprof.process"
 
 local cgroup = {}
 
@@ -13,8 +13,7 @@ local NO_MEMORY_LIMIT = 1 << 62 -- v1 has no word for it
 ---@field private v2 string? the path in the unified hierarchy
 ---@field private mountinfo string?
 ---@field package member jitprof.Process? whose groups these are
----@field private foreign (jitprof.Cgroup|false)? the same groups, seen from other namespaces
----@field private confirmed table<string, boolean> for each folder there, whether it holds `member`
+---@field private found table<string, string> the folder of each controller, once it is known
 local Cgroup = {}
 Cgroup.__index = Cgroup
 
@@ -28,30 +27,46 @@ local function unescape(field)
   )
 end
 
--- A mount may show only part of a hierarchy, and a path that climbs out of it leads elsewhere.
----@param root string
+-- A cgroup namespace gives paths from its own group, and so writes ".." for each group above it.
 ---@param path string
----@return string?
-local function below(root, path)
-  root, path = root:gsub("/$", ""), path:gsub("/$", "")
-  local rest = path:sub(#root + 1)
-  if (path .. "/"):sub(1, #root + 1) == root .. "/" and not (rest .. "/"):find("/../", 1, true) then
-    return rest
+---@return integer climbs
+---@return string descent
+local function split_climbs(path)
+  local climbs, descent = 0, path:gsub("/$", "")
+  while (descent .. "/"):find "^/%.%./" do
+    climbs, descent = climbs + 1, descent:sub(4)
+  end
+  return climbs, descent
+end
+
+---The way from the group at the top of a mount down to a group, if the mount shows that one.
+---@class jitprof.CgroupRoute
+---@field point string where the mount is
+---@field hidden integer how many folders come first whose names a cgroup namespace hides
+---@field rest string
+
+---@param root string
+---@param point string
+---@param path string
+---@return jitprof.CgroupRoute?
+local function route_to(root, point, path)
+  local root_climbs, root_descent = split_climbs(root)
+  local climbs, descent = split_climbs(path)
+  if root_descent == "" and root_climbs >= climbs then
+    return { point = point, hidden = root_climbs - climbs, rest = descent }
+  elseif root_climbs == climbs and (descent .. "/"):find(root_descent .. "/", 1, true) == 1 then
+    return { point = point, hidden = 0, rest = descent:sub(#root_descent + 1) }
   end
 end
 
---- The folder in the mount that shows most of the hierarchy, since limits come from above too.
----@package
+--- First is the mount that shows most of the hierarchy, since limits come from above too.
+---@private
 ---@param controller string
----@return string?
-function Cgroup:mounted(controller)
-  local path = self.v1[controller] or self.v2
-  if not path then
-    return nil
-  end
-  self.mountinfo = self.mountinfo or fs.read("/proc/self/mountinfo", FILE_LIMIT) or ""
-  local directory, depth = nil, -1
-  for line in self.mountinfo:gmatch "[^\n]+" do
+---@param mountinfo string
+---@return jitprof.CgroupRoute[]
+function Cgroup:routes(controller, mountinfo)
+  local routes = {}
+  for line in mountinfo:gmatch "[^\n]+" do
     local root, point, kind, options
     if line:find(" - cgroup", 1, true) then
       root, point, kind, options = line:match "^%S+ %S+ %S+ (%S+) (%S+) .- %- (%S+) %S* (%S+)"
@@ -61,48 +76,90 @@ function Cgroup:mounted(controller)
       fits = kind == "cgroup"
         and ("," .. options .. ","):find("," .. controller .. ",", 1, true) ~= nil
     end
-    local rest = fits and below(unescape(root), path)
-    if rest and #rest > depth then
-      directory, depth = unescape(point) .. rest, #rest
+    local route = fits and route_to(unescape(root), unescape(point), self.v1[controller] or self.v2)
+    if route then
+      local widest = routes[1]
+      local is_wider = widest and route.hidden + #route.rest > widest.hidden + #widest.rest
+      table.insert(routes, is_wider and 1 or #routes + 1, route)
     end
   end
-  return directory
+  return routes
 end
 
---- A cgroup namespace hides the names above its own group, so ask from inside the node's. A sidecar
---- cannot, but its target's container has its own group mounted.
----@param member jitprof.Process
----@return jitprof.Process? viewer
----@return string top where jitprof finds the viewer's root
-local function viewpoint(member)
-  if node.pid_problem() then
-    return member, member:directory() .. "/root"
+---@param directory string
+---@param pid integer
+---@return boolean
+local function holds(directory, pid)
+  local pids = "\n" .. (fs.read(directory .. "/cgroup.procs", FILE_LIMIT) or "")
+  return pids:find("\n" .. pid .. "\n", 1, true) ~= nil
+end
+
+-- For each folder, the name below it that led to a group last time. The hidden names are those
+-- above jitprof's own group, so they are the same for every process.
+---@type table<string, string>
+local led_on = {}
+
+--- Tries every name for the hidden folders. Only one group of a hierarchy holds a process.
+---@param folder string
+---@param hidden integer
+---@param rest string
+---@param pid integer
+---@return string?
+local function search(folder, hidden, rest, pid)
+  if hidden == 0 then
+    return holds(folder .. rest, pid) and folder .. rest or nil
   end
-  return process.open(1), node.path ""
+  local names = fs.list(folder) or {}
+  if led_on[folder] then
+    table.insert(names, 1, led_on[folder])
+  end
+  for _, name in ipairs(names) do
+    local directory = search(folder .. "/" .. name, hidden - 1, rest, pid)
+    if directory then
+      led_on[folder] = name
+      return directory
+    end
+  end
+end
+
+--- Where jitprof has no mount that shows a group, the node has one. A sidecar cannot see the node,
+--- but its target's container has its own group mounted.
+---@param member jitprof.Process
+---@return string mountinfo
+---@return string top where jitprof finds the root of those mounts
+local function mounts_elsewhere(member)
+  local viewer, top = "/proc/1", node.path ""
+  if node.pid_problem() then
+    viewer, top = member:directory(), member:directory() .. "/root"
+  end
+  return fs.read(viewer .. "/mountinfo", FILE_LIMIT) or "", top
 end
 
 ---@private
 ---@param controller string
 ---@return string?
-function Cgroup:seen_from_elsewhere(controller)
-  local member = self.member --[[@as jitprof.Process]]
-  local viewer, top = viewpoint(member)
-  if viewer and self.foreign == nil then
-    local membership = viewer:read_inside({ "cgroup" }, member:directory() .. "/cgroup")
-    local mounts = membership
-      and viewer:read_inside({ "cgroup" }, viewer:directory() .. "/mountinfo", FILE_LIMIT)
-    self.foreign = membership and mounts and cgroup.parse(membership, mounts) or false
+function Cgroup:find(controller)
+  local member = self.member
+  self.mountinfo = self.mountinfo or fs.read("/proc/self/mountinfo", FILE_LIMIT) or ""
+  for _, route in ipairs(self:routes(controller, self.mountinfo)) do
+    if route.hidden == 0 then
+      return route.point .. route.rest
+    end
+    local directory = member and search(route.point, route.hidden, route.rest, member.pid)
+    if directory then
+      return directory
+    end
   end
-  local path = self.foreign and self.foreign:mounted(controller)
-  if not path then
+  if not member then
     return nil
   end
-  local directory = top .. path
-  if self.confirmed[directory] == nil then
-    local pids = "\n" .. (fs.read(directory .. "/cgroup.procs", FILE_LIMIT) or "")
-    self.confirmed[directory] = pids:find("\n" .. member.pid .. "\n", 1, true) ~= nil
+  local mountinfo, top = mounts_elsewhere(member)
+  for _, route in ipairs(self:routes(controller, mountinfo)) do
+    local directory = search(top .. route.point, route.hidden, route.rest, member.pid)
+    if directory then
+      return directory
+    end
   end
-  return self.confirmed[directory] and directory or nil
 end
 
 --- The group's folder for a controller ("perf_event", "cpu", "cpuacct", "memory"): in its v1
@@ -110,11 +167,23 @@ end
 ---@param controller string
 ---@return string?
 function Cgroup:directory(controller)
-  local directory = self:mounted(controller)
-  if not directory and self.member and (self.v1[controller] or self.v2) then
-    return self:seen_from_elsewhere(controller)
+  if not self.found[controller] and (self.v1[controller] or self.v2) then
+    self.found[controller] = self:find(controller)
   end
-  return directory
+  return self.found[controller]
+end
+
+--- The folders of a controller's group and of those above it, as far up as jitprof can see.
+---@private
+---@param controller string
+---@return string[]
+function Cgroup:lineage(controller)
+  local levels, level = {}, self:directory(controller)
+  while level and fs.stat(level .. "/cgroup.procs") do
+    table.insert(levels, level)
+    level = level:match "^(.+)/[^/]+$"
+  end
+  return levels
 end
 
 ---@param directory string
@@ -174,8 +243,10 @@ local function read_number(directory, name, key)
   return math.tointeger(tonumber(text:match("\n" .. (key and key .. " " or "") .. "(%d+)")))
 end
 
----In bytes. What cannot be read, or does not apply, is nil.
+---In bytes. What cannot be read, or does not apply, is nil. A group has no limit only if
+---`is_known` is true and `available` is nil.
 ---@class jitprof.CgroupMemory
+---@field is_known boolean false if a limit may apply that jitprof cannot read
 ---@field used integer?
 ---@field limit integer? the group's own
 ---@field available integer? until it or a group above it is at its limit, with idle cache as free
@@ -184,16 +255,17 @@ end
 ---The group's use of memory.
 ---@return jitprof.CgroupMemory
 function Cgroup:memory()
-  local v1, directory = self.v1.memory, self:directory "memory"
+  local v1, levels = self.v1.memory, self:lineage "memory"
   local memory = {
-    oom_kills = read_number(directory, v1 and "memory.oom_control" or "memory.events", "oom_kill"),
+    is_known = false,
+    oom_kills = read_number(levels[1], v1 and "memory.oom_control" or "memory.events", "oom_kill"),
   }
-  local level = directory
-  while level do
+  local tightest = NO_MEMORY_LIMIT
+  for index, level in ipairs(levels) do
     local used = read_number(level, v1 and "memory.usage_in_bytes" or "memory.current")
     local limit = read_number(level, v1 and "memory.limit_in_bytes" or "memory.max")
     limit = limit and limit < NO_MEMORY_LIMIT and limit or nil
-    if level == directory then
+    if index == 1 then
       memory.used, memory.limit = used, limit
     end
     if used and limit then
@@ -201,8 +273,17 @@ function Cgroup:memory()
         read_number(level, "memory.stat", v1 and "total_inactive_file" or "inactive_file")
       memory.available =
         math.min(memory.available or limit, math.max(limit - used + (cache or 0), 0))
+      tightest = math.min(tightest, limit)
     end
-    level = used and level:match "^(.+)/[^/]+$"
+  end
+  if v1 then
+    -- This counts the groups that are out of sight too.
+    local limit = read_number(levels[1], "memory.stat", "hierarchical_memory_limit")
+    memory.is_known = limit ~= nil and limit >= tightest
+  elseif levels[1] then
+    -- Only the root of the whole hierarchy lacks this file.
+    local _, problem = fs.stat(levels[#levels] .. "/cgroup.events")
+    memory.is_known = memory.available ~= nil or errors.is(problem, "ENOENT")
   end
   return memory
 end
@@ -229,8 +310,8 @@ end
 ---The group's CPU limit, and how often it has been held to it.
 ---@return jitprof.CgroupCpu
 function Cgroup:cpu()
-  local v1, level, cpu = self.v1.cpu ~= nil, self:directory "cpu", {}
-  while level and fs.stat(level .. "/cgroup.procs") do
+  local v1, cpu = self.v1.cpu ~= nil, {}
+  for _, level in ipairs(self:lineage "cpu") do
     local limit = cpu_limit(level, v1)
     if limit and limit < (cpu.limit or math.huge) then
       local throttled = read_number(level, "cpu.stat", v1 and "throttled_time" or "throttled_usec")
@@ -241,7 +322,6 @@ function Cgroup:cpu()
         throttled_seconds = throttled and throttled / (v1 and 1e9 or 1e6),
       }
     end
-    level = level:match "^(.+)/[^/]+$"
   end
   return cpu
 end
@@ -282,7 +362,7 @@ function cgroup.parse(membership, mountinfo)
       v1[controller] = path
     end
   end
-  return setmetatable({ v1 = v1, v2 = v2, mountinfo = mountinfo, confirmed = {} }, Cgroup)
+  return setmetatable({ v1 = v1, v2 = v2, mountinfo = mountinfo, found = {} }, Cgroup)
 end
 
 --- The groups that a process is in now. One that has ended is in none.

@@ -1,5 +1,8 @@
 local cgroup = require "jitprof.cgroup"
+local command = require "jitprof.command"
 local fs = require "jitprof.fs"
+local jitprof = require "tests.support.jitprof"
+local json = require "jitprof.json"
 local pod = require "tests.support.pod"
 local process = require "jitprof.process"
 local t = require "tests.support.check"
@@ -46,6 +49,95 @@ t.test("pids include the groups below, and v2 counts microseconds", function()
   local group = cgroup.parse("0::/\n", unified("/", root))
   t.equal(group:pids "perf_event", { 10, 20, 30 })
   t.equal(group:cpu_seconds(), 2.5)
+end)
+
+-- A stand-in for a hierarchy: `groups` maps paths to their files.
+local function hierarchy(groups)
+  local root = t.scratch()
+  for path, files in pairs(groups) do
+    fs.make_directory(root .. path)
+    fs.write(root .. path .. "/cgroup.procs", "")
+    for name, text in pairs(files) do
+      fs.write(root .. path .. "/" .. name, text)
+    end
+  end
+  return root
+end
+
+local function v2_group(limit, pids)
+  return {
+    ["cgroup.events"] = "populated 1\n",
+    ["cgroup.procs"] = pids,
+    ["memory.current"] = "100\n",
+    ["memory.max"] = limit .. "\n",
+  }
+end
+
+t.test("stand-in: of the groups that hidden names could mean, the process's is taken", function()
+  local root = hierarchy {
+    [""] = {},
+    ["/a"] = v2_group "max",
+    ["/a/pod"] = v2_group(200, "77\n"),
+    ["/b"] = v2_group(400),
+    ["/b/pod"] = v2_group("max", "7\n"),
+  }
+  local mounts = unified("/", "/own") .. unified("/../..", root)
+  for pid, available in pairs { [7] = 300, [77] = 100 } do
+    local group = cgroup.parse("0::/../pod", mounts)
+    group.member = { pid = pid }
+    t.equal(group:memory().available, available)
+  end
+end)
+
+t.test("stand-in: no memory limit is told from one that may be out of sight", function()
+  local root = hierarchy {
+    [""] = {},
+    ["/free"] = v2_group "max",
+    ["/held"] = v2_group(400),
+    ["/held/without-controller"] = { ["cgroup.events"] = "" },
+    ["/v1-free"] = { ["memory.stat"] = "hierarchical_memory_limit 9223372036854771712\n" },
+    ["/v1-held"] = { ["memory.stat"] = "hierarchical_memory_limit 4096\n" },
+  }
+  local v1 = ("1 1 0:1 / %s rw - cgroup cgroup rw,memory\n"):format(root)
+  for _, case in ipairs {
+    { "0::/free", unified("/", root), { true } },
+    { "0::/held/without-controller", unified("/", root), { true, 300 } },
+    { "0::/", unified("/", hierarchy { [""] = v2_group(400) }), { true, 300 } },
+    { "0::/", unified("/", hierarchy { [""] = v2_group "max" }), { false } },
+    { "0::/../free", unified("/", root), { false } },
+    { "0::/removed", unified("/", root), { false } },
+    { "", unified("/", root), { false } },
+    { "1:memory:/v1-free", v1, { true } },
+    { "1:memory:/v1-held", v1, { false } },
+  } do
+    local memory = cgroup.parse(case[1], case[2]):memory()
+    t.equal({ memory.is_known, memory.available }, case[3], case[1])
+  end
+end)
+
+local LOOK = [[
+local group = require("jitprof.cgroup").of(require("jitprof.process").open(%d))
+local memory = group:memory()
+print(require("jitprof.json").encode {
+  memory.is_known, memory.limit, group:cpu().limit, group:directory "perf_event",
+})]]
+
+-- Goes below the groups of process $1, hides what is above, and gives up the right to setns.
+local AS_HELPER = [[
+for procs in $(grep -rlx --include=cgroup.procs "$1" /sys/fs/cgroup | grep -v cpuset); do
+  mkdir "${procs%/*}/helper" && echo $$ >"${procs%/*}/helper/cgroup.procs" || exit
+done
+shift
+exec unshare --cgroup setpriv --bounding-set=-sys_admin "$@"]]
+
+t.test("a pod's limits are found from another cgroup namespace, without CAP_SYS_ADMIN", function()
+  local target = pod.start { command = { workloads.burn }, memory = 64 << 20, cpu_quota = 20000 }
+  local helper = pod.start { command = { "sleep", "60" }, ready = false }
+  local look = LOOK:format(target.pid)
+  local result = command.run { "sh", "-c", AS_HELPER, "sh", helper.pid, jitprof.path, "eval", look }
+  t.equal(result.code, 0, result.stderr)
+  local directory = cgroup.of(assert(process.open(target.pid))):directory "perf_event"
+  t.equal(json.decode(result.stdout), { true, 64 << 20, 0.2, directory })
 end)
 
 t.test("container ids are found in the cgroup files of real nodes", function()
