@@ -31,12 +31,18 @@ void process_state_free(void *untyped) {
 
 void chain_free(struct chain *chain) {
     vector_free(&chain->entries);
-    namer_free(&chain->namer);
+    kernel_frames_free(&chain->kernel);
 }
 
 // A return address may already be in the next function, so the call before it is looked up.
 static uint64_t lookup_address(const struct chain *chain, uint64_t address) {
     return address - !chain_entry_is_mark(chain->entries.items[chain->entries.count - 1]);
+}
+
+static void add_kernel_code(struct chain *chain, uint64_t address) {
+    uint64_t lookup = lookup_address(chain, address);
+    uint64_t disguise = kernel_frames_disguise(&chain->kernel, lookup) + (address - lookup);
+    vector_push(&chain->entries, disguise);
 }
 
 size_t chain_begin(struct chain *chain, struct process *process, const struct record *record) {
@@ -46,18 +52,13 @@ size_t chain_begin(struct chain *chain, struct process *process, const struct re
     chain->entry_reach = 0;
 
     size_t used = 0;
-    if (sample_is_in_kernel(record)) {
+    if (sample_is_in_kernel(record))
         vector_push(&chain->entries, (uint64_t)PERF_CONTEXT_KERNEL);
-        namer_visit_kernel(&chain->namer, sample->ip);
-    }
-    for (; used < sample->chain_length && sample->chain[used] != USER_MARK; used++) {
-        if (!chain->entries.count || chain_entry_is_mark(sample->chain[used]))
-            continue;
-        namer_visit_kernel(&chain->namer, lookup_address(chain, sample->chain[used]));
-        vector_push(&chain->entries, sample->chain[used]);
-    }
+    for (; used < sample->chain_length && sample->chain[used] != USER_MARK; used++)
+        if (chain->entries.count && !chain_entry_is_mark(sample->chain[used]))
+            add_kernel_code(chain, sample->chain[used]);
     if (chain->entries.count == 1)
-        vector_push(&chain->entries, sample->ip);
+        add_kernel_code(chain, sample->ip);
     vector_push(&chain->entries, USER_MARK);
     return used + (used < sample->chain_length);
 }

@@ -1,6 +1,7 @@
 // Builds the chain of addresses that the journal stores for one sample, and names what it hits.
 #pragma once
 
+#include "capture/kernel_frames.h"
 #include "perf/tasks.h"
 #include "symbols/namer.h"
 
@@ -11,6 +12,7 @@
 struct chain {
     VECTOR(uint64_t) entries;
     struct namer namer;
+    struct kernel_frames kernel;
     uint64_t made_up_count;
     struct process *process; // of the sample in hand
     size_t entry_reach; // how long the chain may grow and still end at a thread's entry function

@@ -83,7 +83,6 @@ static void make_room(struct recorder *recorder) {
 
 // Names go first, so that no sample on disk lacks its own.
 static void flush(struct recorder *recorder) {
-    namer_catch_up(&recorder->chain.namer, false);
     make_room(recorder);
     keep_first_failure(recorder, tsv_writer_flush(&recorder->names));
     if (!recorder->failure)
@@ -130,6 +129,8 @@ static void add_sample(struct recorder *recorder, const struct record *record) {
             &recorder->frame_pointers);
     thread_names_update(&recorder->tracker, stack_copies_java_threads(process), record);
 
+    if (sample_is_in_kernel(&stored))
+        stored.sample.ip = kernel_frames_disguise(&chain->kernel, record->sample.ip);
     stored.sample.chain = chain->entries.items;
     stored.sample.chain_length = chain->entries.count;
     if (recorder->off_cpu)
@@ -232,7 +233,6 @@ static void finish(struct recorder *recorder) {
     uint64_t lost = sampler_lost(&recorder->sampler);
     if (lost > recorder->lost)
         add_gap(recorder, PERF_RECORD_LOST, lost - recorder->lost);
-    namer_catch_up(&recorder->chain.namer, true);
     flush(recorder);
     keep_first_failure(recorder, usage_log_write(&recorder->usage));
     sampler_close(&recorder->sampler);
@@ -344,7 +344,7 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
     TRY(usage_log_start(&recorder->usage));
 
     if (!sampler->attr.exclude_kernel)
-        tracker_declare_kernel(&recorder->tracker);
+        kernel_frames_open(&recorder->chain.kernel, recorder->chain.namer.sink, &recorder->journal);
     for (size_t index = 0; !settings->launched && index < settings->pids.count; index++) {
         struct process *process =
             tracker_add_process(&recorder->tracker, settings->pids.items[index]);

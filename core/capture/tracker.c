@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "capture/chain.h"
 #include "node/proc_scan.h"
-#include "symbols/kallsyms.h"
 
 void tracker_free(struct tracker *tracker) {
     tasks_free(&tracker->tasks);
@@ -22,19 +21,6 @@ static struct record own_record(const struct tracker *tracker, uint32_t type, ui
                                 uint32_t tid) {
     return (struct record){
         .type = type, .misc = PERF_RECORD_MISC_USER, .pid = pid, .tid = tid, .time = tracker->time};
-}
-
-void tracker_declare_kernel(struct tracker *tracker) {
-    uint64_t text = kallsyms_running_text_start();
-    if (!text)
-        return;
-    struct record record = own_record(tracker, PERF_RECORD_MMAP2, RECORD_KERNEL_PID, 0);
-    record.misc = PERF_RECORD_MISC_KERNEL;
-    record.mmap = (struct mmap_record){.start = text,
-                                       .length = UINT64_MAX - text,
-                                       .offset = text,
-                                       .path = "[kernel.kallsyms]_text"};
-    journal_add(tracker->journal, &record);
 }
 
 static void declare_made_up_range(struct tracker *tracker, uint32_t pid) {

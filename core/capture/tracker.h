@@ -17,8 +17,6 @@ struct tracker {
 
 void tracker_free(struct tracker *tracker);
 
-void tracker_declare_kernel(struct tracker *tracker);
-
 // Starts following a running process.
 struct process *tracker_add_process(struct tracker *tracker, uint32_t pid);
 

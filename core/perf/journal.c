@@ -89,7 +89,8 @@ static void append_record(void *context, const struct record *record) {
         appending->failure =
             journal_start(journal, journal->fd, &appending->source->events.items[0].attr);
     bool describes_tasks = record->type == PERF_RECORD_MMAP2 || record->type == PERF_RECORD_COMM ||
-                           record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT;
+                           record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT ||
+                           record->type == PERF_RECORD_KSYMBOL;
     if (appending->failure || (!describes_tasks && record->time < appending->cutoff))
         return;
     struct record kept = *record;

@@ -59,7 +59,7 @@ struct record {
     union {
         struct sample_record sample;
         struct deferred_record deferred;
-        struct mmap_record mmap;
+        struct mmap_record mmap; // KSYMBOL too: a range of kernel code, with its name as the path
         const char *comm;
         struct {
             uint32_t pid, tid;

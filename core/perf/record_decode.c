@@ -128,6 +128,12 @@ bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t
     case PERF_RECORD_MMAP2:
         read_mmap(&cursor, record);
         break;
+    case PERF_RECORD_KSYMBOL:
+        record->mmap.start = cursor_u64(&cursor);
+        record->mmap.length = cursor_u32(&cursor);
+        cursor_u32(&cursor); // type and flags
+        record->mmap.path = cursor_string(&cursor);
+        break;
     case PERF_RECORD_COMM:
         read_task(&cursor, record);
         record->comm = cursor_string(&cursor);

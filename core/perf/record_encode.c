@@ -62,6 +62,11 @@ void record_encode(const struct record *record, struct buffer *out) {
             header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
         put_mmap(out, record);
         break;
+    case PERF_RECORD_KSYMBOL:
+        put_u64(out, record->mmap.start);
+        put_pair(out, (uint32_t)record->mmap.length, PERF_RECORD_KSYMBOL_TYPE_UNKNOWN);
+        put_string(out, record->mmap.path);
+        break;
     case PERF_RECORD_COMM:
         put_pair(out, record->pid, record->tid);
         put_string(out, record->comm);

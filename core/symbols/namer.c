@@ -4,22 +4,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/thread.h"
-#include "symbols/kernel_query.h"
 
 // The `seen` tables hold sampled addresses, and function starts with one of these bits flipped.
 #define FUNCTION_KEY (UINT64_C(1) << 62)
 #define UNNAMED_FUNCTION_KEY (UINT64_C(1) << 61)
-
-void namer_free(struct namer *namer) {
-    vector_free(&namer->kernel_backlog);
-    namer_catch_up(namer, true);
-    kallsyms_free(namer->kernel);
-    kernel_query_close(namer->kernel_query);
-    namer->kernel = NULL;
-    namer->kernel_query = NULL;
-    id_map_free(&namer->kernel_seen);
-}
 
 // Whether `key` was not yet entered with this `version`.
 static bool first_visit(struct id_map *seen, uint64_t key, uint64_t version) {
@@ -27,63 +15,6 @@ static bool first_visit(struct id_map *seen, uint64_t key, uint64_t version) {
         return false;
     id_map_set(seen, key, version);
     return true;
-}
-
-// Where the addresses are hidden there is no table, and the report says that names are missing.
-static void *read_kernel_symbols(void *table) {
-    *(struct kallsyms **)table = kallsyms_of_running_kernel();
-    return NULL;
-}
-
-static void name_kernel_address(struct namer *namer, uint64_t address) {
-    struct kernel_function function;
-    bool is_found = namer->kernel_query
-                        ? kernel_query_find(namer->kernel_query, address, &function)
-                        : namer->kernel && kallsyms_find(namer->kernel, address, &function);
-    if (!is_found || !first_visit(&namer->kernel_seen, function.start ^ FUNCTION_KEY, 1))
-        return;
-    namer->sink.add(namer->sink.context, &(struct symbol){
-                                             .pid = SYMBOL_KERNEL_PID,
-                                             .start = function.start,
-                                             .end = function.end,
-                                             .until = SYMBOL_FOREVER,
-                                             .kind = SYMBOL_KERNEL,
-                                             .name = function.name,
-                                             .module = function.module,
-                                         });
-}
-
-static void open_kernel_names(struct namer *namer) {
-    // A query would answer even where the administrator has hidden the addresses.
-    namer->kernel_query = kallsyms_running_text_start() ? kernel_query_open() : NULL;
-    namer->kernel_state = KERNEL_READ;
-    if (namer->kernel_query)
-        return;
-    if (thread_start(&namer->kernel_reader, read_kernel_symbols, &namer->kernel))
-        namer->kernel_state = KERNEL_BEING_READ;
-    else
-        read_kernel_symbols(&namer->kernel);
-}
-
-void namer_visit_kernel(struct namer *namer, uint64_t address) {
-    if (!first_visit(&namer->kernel_seen, address, 1))
-        return;
-    if (namer->kernel_state == KERNEL_UNREAD)
-        open_kernel_names(namer);
-    if (namer->kernel_state == KERNEL_READ)
-        name_kernel_address(namer, address);
-    else
-        vector_push(&namer->kernel_backlog, address);
-}
-
-void namer_catch_up(struct namer *namer, bool waits) {
-    if (namer->kernel_state != KERNEL_BEING_READ ||
-        (waits ? pthread_join : pthread_tryjoin_np)(namer->kernel_reader, NULL) != 0)
-        return;
-    namer->kernel_state = KERNEL_READ;
-    vector_each (address, &namer->kernel_backlog)
-        name_kernel_address(namer, *address);
-    vector_free(&namer->kernel_backlog);
 }
 
 void module_name_append(struct buffer *out, const char *path) {

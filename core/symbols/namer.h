@@ -1,28 +1,14 @@
-// Sends out a symbol for each ELF or kernel function the first time that a sample hits it.
+// Sends out a symbol for each ELF function the first time that a sample hits it.
 #pragma once
-
-#include <pthread.h>
 
 #include "base/buffer.h"
 #include "base/id_map.h"
-#include "base/vector.h"
 #include "symbols/elf_image.h"
 #include "symbols/symbol.h"
 
 // Start one as {.sink = sink}.
 struct namer {
     struct symbol_sink sink;
-    struct id_map kernel_seen;
-    struct kernel_query *kernel_query;
-    // Failing that, all symbols are read. A ring could fill meanwhile, so a thread does it.
-    struct kallsyms *kernel;
-    pthread_t kernel_reader;
-    enum {
-        KERNEL_UNREAD,
-        KERNEL_BEING_READ,
-        KERNEL_READ
-    } kernel_state;
-    VECTOR(uint64_t) kernel_backlog;
 };
 
 // An address in a mapping of an ELF file.
@@ -33,13 +19,6 @@ struct elf_site {
     struct elf_image *image;
     const char *path;
 };
-
-void namer_free(struct namer *namer);
-
-// Names the kernel addresses that had to wait, if that can be done now or `waits`.
-void namer_catch_up(struct namer *namer, bool waits);
-
-void namer_visit_kernel(struct namer *namer, uint64_t address);
 
 // `seen` is the namer's memory of one process. True if threads start in the function there.
 bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_site *site);

@@ -1,4 +1,5 @@
 -- Debian 12's own kernel, with the settings that production nodes have. Each remedy is tried.
+local kernel = require "tests.support.kernel"
 local node = require "tests.vm.node"
 local t = require "tests.support.check"
 
@@ -39,6 +40,7 @@ local function expect_hidden(who, reader, remedy)
   t.equal(bundle.notes["kernel-symbols-hidden"].remedy, notes["kernel-symbols-hidden"].remedy)
   t.at_least(bundle:self_share "[unknown kernel]", 0.5)
   t.equal(bundle:total_share "read_zero", 0)
+  kernel.expect_no_true_address(bundle.path)
 end
 
 t.test("at kptr_restrict 1, kernel names take CAP_SYSLOG", function()
@@ -46,8 +48,22 @@ t.test("at kptr_restrict 1, kernel names take CAP_SYSLOG", function()
   local reader = start_reader()
   expect_hidden(user(1000, "sys_admin"), reader, "CAP_SYSLOG")
   for _, who in ipairs { ROOT, user(1000, "sys_admin", "syslog") } do
-    t.at_least(vm:capture(who, reader):total_share "read_zero", 0.5)
+    local bundle = vm:capture(who, reader)
+    t.at_least(bundle:total_share "read_zero", 0.5)
+    kernel.expect_no_true_address(bundle.path)
   end
+end)
+
+t.test("a module's functions are named, and the bundle does not tell where it lies", function()
+  local script = [[
+    mkdir -p /tmp/layers/a /tmp/layers/b /tmp/both
+    (cd /tmp/layers/a && touch $(seq 200))
+    mount -t overlay -o lowerdir=/tmp/layers/a:/tmp/layers/b overlay /tmp/both]]
+  vm.guest:output(script)
+  local lister = vm.guest:start "sh -c 'echo ready; while :; do : /tmp/both/*; done'"
+  local bundle = vm:capture(ROOT, "native --pid " .. lister)
+  t.at_least(bundle:total_share "ovl_iterate", 0.05)
+  kernel.expect_no_true_address(bundle.path)
 end)
 
 t.test("at kptr_restrict 2, kernel time stays unnamed even for root", function()

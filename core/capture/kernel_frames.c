@@ -1,0 +1,101 @@
+#include "capture/kernel_frames.h"
+
+#include "base/text.h"
+#include "symbols/kernel_query.h"
+
+// No kernel has code in these three places. Its own functions keep their distance from `_text`, so
+// that perf can name them. Those of modules and BPF follow each other in the order of their hits.
+#define AREA_SIZE (UINT64_C(1) << 30)
+#define TEXT_START UINT64_C(0xffffffff00000000)
+#define LOADED_START (TEXT_START + AREA_SIZE)
+#define UNKNOWN_ADDRESS (TEXT_START - AREA_SIZE)
+
+static struct record kernel_record(uint32_t type) {
+    return (struct record){.type = type, .misc = PERF_RECORD_MISC_KERNEL, .pid = RECORD_KERNEL_PID};
+}
+
+void kernel_frames_open(struct kernel_frames *kernel, struct symbol_sink names,
+                        struct journal *journal) {
+    *kernel = (struct kernel_frames){
+        .names = names, .journal = journal, .text = kallsyms_running_text_start()};
+    // A query would answer even where the administrator has hidden the addresses.
+    if (kernel->text)
+        kernel->query = kernel_query_open();
+    if (!kernel->query)
+        kernel->table = kallsyms_of_running_kernel();
+
+    struct record record = kernel_record(PERF_RECORD_MMAP2);
+    record.mmap = (struct mmap_record){.start = TEXT_START,
+                                       .length = AREA_SIZE,
+                                       .offset = TEXT_START,
+                                       .path = "[kernel.kallsyms]_text"};
+    journal_add(journal, &record);
+}
+
+void kernel_frames_free(struct kernel_frames *kernel) {
+    kernel_query_close(kernel->query);
+    kallsyms_free(kernel->table);
+    id_map_free(&kernel->addresses);
+    id_map_free(&kernel->functions);
+}
+
+static bool find_function(struct kernel_frames *kernel, uint64_t address,
+                          struct kernel_function *function) {
+    if (kernel->query)
+        return kernel_query_find(kernel->query, address, function);
+    return kernel->table && kallsyms_find(kernel->table, address, function);
+}
+
+// A query gives BPF's generated code no module, so only the name tells it from the kernel's own.
+static bool moves_with_text(const struct kernel_frames *kernel,
+                            const struct kernel_function *function) {
+    return strcmp(function->module, "kernel") == 0 && !text_starts_with(function->name, "bpf_") &&
+           function->start - kernel->text < AREA_SIZE - LARGEST_KERNEL_FUNCTION;
+}
+
+// Returns 0 when there is no more room. perf learns the name from the journal.
+static uint64_t place_loaded(struct kernel_frames *kernel, const struct kernel_function *function) {
+    uint64_t start = LOADED_START + kernel->loaded_size, size = function->end - function->start;
+    if (size > AREA_SIZE - kernel->loaded_size)
+        return 0;
+    kernel->loaded_size += size;
+    struct record record = kernel_record(PERF_RECORD_KSYMBOL);
+    record.mmap = (struct mmap_record){.start = start, .length = size, .path = function->name};
+    journal_add(kernel->journal, &record);
+    return start;
+}
+
+// Returns where the function starts in the bundle, or 0.
+static uint64_t place(struct kernel_frames *kernel, const struct kernel_function *function) {
+    uint64_t start = id_map_get(&kernel->functions, function->start);
+    if (start)
+        return start;
+    if (moves_with_text(kernel, function))
+        start = TEXT_START + (function->start - kernel->text);
+    else
+        start = place_loaded(kernel, function);
+    if (!start)
+        return 0;
+    id_map_set(&kernel->functions, function->start, start);
+    kernel->names.add(kernel->names.context, &(struct symbol){
+                                                 .pid = SYMBOL_KERNEL_PID,
+                                                 .start = start,
+                                                 .end = start + (function->end - function->start),
+                                                 .until = SYMBOL_FOREVER,
+                                                 .kind = SYMBOL_KERNEL,
+                                                 .name = function->name,
+                                                 .module = function->module,
+                                             });
+    return start;
+}
+
+uint64_t kernel_frames_disguise(struct kernel_frames *kernel, uint64_t address) {
+    uint64_t disguise = id_map_get(&kernel->addresses, address);
+    if (disguise)
+        return disguise;
+    struct kernel_function function;
+    uint64_t start = find_function(kernel, address, &function) ? place(kernel, &function) : 0;
+    disguise = start ? start + (address - function.start) : UNKNOWN_ADDRESS;
+    id_map_set(&kernel->addresses, address, disguise);
+    return disguise;
+}
