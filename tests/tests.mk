@@ -90,7 +90,7 @@ $(BUILD)/workloads/libburn.so: tests/workloads/burn.c
 	$(CC) $(WORKLOAD_FLAGS) -DBURN_LIBRARY -shared -fPIC -o $@ $<
 
 $(BUILD)/workloads/%.class: tests/workloads/%.java
-	javac --release 8 -Xlint:-options -d $(@D) $<
+	javac --release 8 -Xlint:-options -sourcepath $(<D) -implicit:none -d $(@D) $<
 
 $(BUILD)/workloads/%.js: tests/workloads/%.js
 	install -D -m 644 $< $@
