@@ -12,54 +12,47 @@ local NO_RUNDOWN = "code that is older than the capture, or precompiled, has no 
 ---@param target jitprof.Target
 ---@param options table
 local function sample_with_traces(capture, target, options)
-  -- 1. Find the port, choose the rundowns, and see how much of the target's memory they may take.
+  -- 1. Find the port, and choose the rundowns. A command has run nothing yet that one could list.
   local port = assert(dotnet.find_port(target))
-  local early = options.rundown and (options.early_rundown or port:has_cheap_rundown())
+  local cheap = port:has_cheap_rundown()
+  local early = options.rundown and (options.early_rundown or cheap and not capture.launched)
   local late = options.rundown and options.late_rundown
-  local costly = (early or late) and not port:has_cheap_rundown()
-  options.buffer = options.buffer or assert(dotnet.safe_buffer(target, costly))
+  local costly = (early or late) and not cheap
   if costly then
     jp.say(COSTLY:format(port.major))
   elseif not early and not late then
     capture:note("no-rundown", NO_RUNDOWN, options.rundown and "--early-rundown" or nil)
-    options.rundown = false
   end
 
-  -- 2. One trace is enough with no rundown, and for a command, which gives its own as it exits.
-  if capture.launched or not options.rundown then
-    local trace <close> = dotnet.follow_jit(capture, port, "symbols.nettrace", options)
-    capture:sample()
-    return trace:stop()
-  end
+  -- 2. Follow what is compiled and unloaded, in traces that are harmless if jitprof is killed.
+  local children <close> = dotnet.follow_children(capture, options)
+  local tracing = assert(dotnet.trace_options(capture, target, options, costly))
+  local name = (early or late) and "symbols-jit.nettrace" or "symbols.nettrace"
+  local jit <close> = dotnet.follow_jit(capture, port, name, tracing)
 
-  -- 3. Follow what is compiled and unloaded, in a trace that is harmless if jitprof is killed.
-  local no_rundown = { buffer = options.buffer, redact = options.redact }
-  local jit <close> = dotnet.follow_jit(capture, port, "symbols-jit.nettrace", no_rundown)
-
-  -- 4. Where it is cheap, list the methods now, so that their names survive a target that dies.
-  local listed, withheld = false, nil
+  -- 3. Where it is cheap, list the methods now, so that their names survive a target that dies.
+  local listed, relisted, withheld
   if early then
-    listed, withheld = dotnet.take_rundown(capture, port, "symbols-start.nettrace", options)
+    listed, withheld = dotnet.take_rundown(capture, port, "symbols-start.nettrace", tracing)
   end
   if withheld then
     jp.say("No rundown before sampling: " .. withheld.message)
   end
 
-  -- 5. Sample, and list the methods again. The first list is then of no more use.
+  -- 4. Sample, and list the methods again. A target that has exited did so by itself.
   capture:sample()
   if late and target:running() then
-    local relisted
-    relisted, withheld = dotnet.take_rundown(capture, port, "symbols.nettrace", options, jit)
-    if relisted then
-      capture:remove_file "symbols-start.nettrace"
-    end
+    relisted, withheld = dotnet.take_rundown(capture, port, "symbols.nettrace", tracing, jit)
   end
-  if withheld and listed then
+  if relisted then
+    capture:remove_file "symbols-start.nettrace"
+  elseif withheld and listed then
     capture:note(withheld)
   elseif withheld then
     capture:degrade(withheld)
   end
   jit:stop()
+  children:wait()
 end
 
 return jp.recipe {
@@ -73,7 +66,7 @@ return jp.recipe {
     late_rundown = { default = true, help = "have them listed after sampling" },
     force_rundown = { default = false, help = "even where an unloading assembly could crash it" },
     buffer = { type = "size", help = "the runtime's event buffer (default: by its free memory)" },
-    redact = { default = false, help = "remove the target's command line from the traces" },
+    redact = { default = false, help = "does nothing: traces never keep the command line" },
     timeout = { default = "2m", type = "duration", help = "how long a rundown may take" },
   },
 

@@ -21,7 +21,7 @@ local function plan(options, argv, retry)
   local auto = jp.load_recipe "auto"
   local subject = target.resolve(options, { matches = auto.matches, lenient = true, retry = retry })
   local recipe = auto.choose(subject)
-  local for_dotnet = { early_rundown = options.early_rundown, late_rundown = false, redact = true }
+  local for_dotnet = { early_rundown = options.early_rundown, late_rundown = false }
   return subject,
     {
       recipe = recipe,

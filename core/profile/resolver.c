@@ -53,14 +53,17 @@ uint32_t resolver_kernel_frame(struct resolver *resolver, uint64_t address) {
     return frame;
 }
 
-static uint32_t unnamed_frame(struct resolver *resolver, const struct mapping *mapping,
-                              uint64_t address) {
+static uint32_t unnamed_frame(struct resolver *resolver, uint32_t pid,
+                              const struct mapping *mapping, uint64_t address) {
     struct symbol frame = {.kind = SYMBOL_UNKNOWN, .name = "[unknown]"};
     if (mapping && mapping_path_is_anonymous(mapping->path)) {
         frame.name = "[unknown JIT code]";
     } else if (mapping && strstr(mapping->path, "/memfd:doublemapper")) { // .NET's code heap
-        frame.kind = resolver->profile->knows_all_methods ? SYMBOL_STUB : SYMBOL_UNKNOWN;
-        frame.name = resolver->profile->knows_all_methods ? "[stub]" : "[unknown JIT code]";
+        // A process that was not traced, such as a child, has methods there that nobody knows.
+        bool is_stub = resolver->profile->knows_all_methods &&
+                       symbol_table_has_jit_code(resolver->symbols, pid);
+        frame.kind = is_stub ? SYMBOL_STUB : SYMBOL_UNKNOWN;
+        frame.name = is_stub ? "[stub]" : "[unknown JIT code]";
     } else if (mapping) {
         resolver->module.size = resolver->label.size = 0;
         module_name_append(&resolver->module, mapping->path);
@@ -93,7 +96,7 @@ static struct answer look_up_in_file(struct resolver *resolver, const struct pro
                                       .path = mapping->path},
                    (struct symbol_sink){take_name, &naming});
     if (*naming.frame == UINT32_MAX)
-        *naming.frame = unnamed_frame(resolver, mapping, address);
+        *naming.frame = unnamed_frame(resolver, process->pid, mapping, address);
     return (struct answer){{naming.frame, 1, SYMBOL_FOREVER, 0, 0}, 0, process->generation};
 }
 
@@ -134,8 +137,8 @@ static struct answer look_up(struct resolver *resolver, const struct process *pr
         struct symbol inlined = {.kind = SYMBOL_INLINED, .name = call->name};
         frames[count++] = profile_add_frame(resolver->profile, &inlined);
     }
-    frames[count++] =
-        symbol ? named_frame(resolver, symbol) : unnamed_frame(resolver, mapping, address);
+    frames[count++] = symbol ? named_frame(resolver, symbol)
+                             : unnamed_frame(resolver, process->pid, mapping, address);
     struct frame_run run = {frames, count, match.valid_until, 0, 0};
     if (symbol && !symbol->inlining && mapping) {
         run.start = match.start > mapping->start ? match.start : mapping->start;

@@ -8,18 +8,33 @@
 static const struct {
     const char *keyword, *in_signature, *in_library;
 } primitives[] = {
-    {"sbyte", "int8", "System.SByte"},       {"byte", "uint8", "System.Byte"},
-    {"short", "int16", "System.Int16"},      {"ushort", "uint16", "System.UInt16"},
-    {"int", "int32", "System.Int32"},        {"uint", "uint32", "System.UInt32"},
-    {"long", "int64", "System.Int64"},       {"ulong", "uint64", "System.UInt64"},
-    {"float", "float32", "System.Single"},   {"double", "float64", "System.Double"},
-    {"bool", "bool", "System.Boolean"},      {"char", "wchar", "System.Char"},
-    {"string", "string", "System.String"},   {"object", "object", "System.Object"},
-    {"nint", "native int", "System.IntPtr"}, {"nuint", "native uint", "System.UIntPtr"},
-    {"void", "void", "System.Void"},         {"decimal", "decimal", "System.Decimal"},
-    {"byte", "unsigned int8", NULL},         {"ushort", "unsigned int16", NULL},
-    {"uint", "unsigned int32", NULL},        {"ulong", "unsigned int64", NULL},
+    {"sbyte", "int8", "System.SByte"},
+    {"byte", "uint8", "System.Byte"},
+    {"short", "int16", "System.Int16"},
+    {"ushort", "uint16", "System.UInt16"},
+    {"int", "int32", "System.Int32"},
+    {"uint", "uint32", "System.UInt32"},
+    {"long", "int64", "System.Int64"},
+    {"ulong", "uint64", "System.UInt64"},
+    {"float", "float32", "System.Single"},
+    {"double", "float64", "System.Double"},
+    {"bool", "bool", "System.Boolean"},
+    {"char", "wchar", "System.Char"},
+    {"string", "string", "System.String"},
+    {"object", "object", "System.Object"},
+    {"nint", "native int", "System.IntPtr"},
+    {"nuint", "native uint", "System.UIntPtr"},
+    {"void", "void", "System.Void"},
+    {"decimal", "decimal", "System.Decimal"},
+    {"byte", "unsigned int8", NULL},
+    {"ushort", "unsigned int16", NULL},
+    {"uint", "unsigned int32", NULL},
+    {"ulong", "unsigned int64", NULL},
     {"nuint", "native unsigned int", NULL},
+    {"nuint", "unsigned int", NULL},
+    {"nint", "int", NULL},
+    {"TypedReference", "refany", NULL},
+    {"TypedReference", "typedref", NULL},
 };
 
 static bool is_in_name(char byte) {
@@ -117,10 +132,26 @@ static bool take_array_shape(struct buffer *out, struct span *text) {
     return true;
 }
 
+// A function pointer is a word and a whole signature, of which C# has no short form.
+static bool take_function_pointer(struct buffer *out, struct span *text) {
+    size_t unfinished = 0;
+    do {
+        if (span_skip(text, "fnptr ") || span_skip(text, "method "))
+            unfinished++;
+        else if (!unfinished)
+            return false;
+        else if (!skip_noise(text))
+            unfinished -= *text->start++ == ')';
+    } while (unfinished && span_size(*text));
+    buffer_append_text(out, "delegate*");
+    return true;
+}
+
 // Appends types with no namespaces, token by token.
 static void append_types(struct buffer *out, struct span text) {
     while (span_size(text)) {
-        if (skip_noise(&text) || take_array_shape(out, &text) || take_type_parameter(out, &text))
+        if (skip_noise(&text) || take_array_shape(out, &text) || take_type_parameter(out, &text) ||
+            take_function_pointer(out, &text))
             continue;
         if (is_in_name(*text.start))
             take_name(out, &text);

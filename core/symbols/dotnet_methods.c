@@ -46,7 +46,7 @@ struct method_event {
 struct reading {
     struct dotnet_methods *methods;
     struct dotnet_trace *trace;
-    bool saw_exit, saw_listed_method;
+    bool saw_exit, saw_listed_method, saw_precompiled_unload;
 };
 
 void dotnet_methods_free(struct dotnet_methods *methods) {
@@ -92,6 +92,7 @@ static void add_method(struct reading *reading, const struct nettrace_event *eve
     method.name = interner_add(&methods->names, methods->name.bytes, methods->name.size);
     vector_push(&methods->events, method);
     reading->trace->method_events++;
+    reading->saw_precompiled_unload |= happening == UNLOADED && !(method.flags & FLAG_JITTED);
 }
 
 static void add_module(struct reading *reading, struct cursor payload, bool is_unload) {
@@ -147,6 +148,8 @@ struct error *dotnet_methods_read(struct dotnet_methods *methods, int fd,
     if (trace->file.start && (!methods->origin || trace->file.start < methods->origin))
         methods->origin = trace->file.start;
     methods->saw_exit |= reading.saw_exit && !trace->file.lost;
+    // An exiting runtime reports its methods as unloaded, the precompiled ones only if asked to.
+    trace->has_rundown |= reading.saw_exit && reading.saw_precompiled_unload;
     return error;
 }
 

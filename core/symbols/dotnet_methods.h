@@ -21,7 +21,7 @@ struct dotnet_trace {
     uint64_t method_events;
     uint64_t collectibles_held;    // assemblies that can be unloaded, as a rundown lists them
     uint64_t collectibles_changed; // their loads and unloads
-    bool has_rundown;              // of methods, which reached its last event
+    bool has_rundown;              // a list of all methods, asked for or given at the exit
 };
 
 struct dotnet_placement {
@@ -39,5 +39,6 @@ MUST_CHECK struct error *dotnet_methods_read(struct dotnet_methods *methods, int
 void dotnet_methods_send(struct dotnet_methods *methods, const struct dotnet_placement *placement,
                          struct symbol_sink sink);
 
-// Overwrites the process's command line in a trace, and drops what cannot be searched for it.
+// Overwrites the process's command line and the folders of the machines that built its assemblies,
+// and drops what cannot be searched for them.
 MUST_CHECK struct error *dotnet_trace_redact(int fd);

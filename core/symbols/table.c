@@ -34,6 +34,7 @@ struct shelf {
     VECTOR(struct place) order;
     VECTOR(struct run) runs;
     size_t indexed;
+    bool has_jit_code;
 };
 
 struct symbol_table {
@@ -144,10 +145,16 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
         shelf = xcalloc(1, sizeof *shelf);
         id_map_set_pointer(&table->shelves, key, shelf);
     }
+    shelf->has_jit_code |= copy.kind == SYMBOL_JIT;
     vector_push(&shelf->order,
                 (struct place){copy.start, copy.end, (uint32_t)table->symbols.count});
     vector_push(&table->symbols, copy);
     vector_push(&table->hits, false);
+}
+
+bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid) {
+    const struct shelf *shelf = id_map_get_pointer(&table->shelves, id_pair(pid, OUTSIDE_ELF));
+    return shelf && shelf->has_jit_code;
 }
 
 static void add_from_sink(void *table, const struct symbol *symbol) {

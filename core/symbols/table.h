@@ -31,6 +31,8 @@ void symbol_table_free(struct symbol_table *table);
 void symbol_table_add(struct symbol_table *table, const struct symbol *symbol);
 struct symbol_sink symbol_table_sink(struct symbol_table *table);
 
+bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid);
+
 // Marks what it returns as hit. The pointers last until the next symbol is added.
 struct symbol_match symbol_table_find(struct symbol_table *table, const struct symbol_query *query);
 

@@ -11,7 +11,7 @@ local units = require "jitprof.units"
 local dotnet = {}
 
 local SOCKET_PREFIX = "dotnet-diagnostic-"
-local LOADER, JIT, UNLOADS = 0x8, 0x10, 0x80
+local LOADER, JIT, PRECOMPILED, UNLOADS = 0x8, 0x10, 0x20, 0x80
 local LIST_MODULES = { keywords = LOADER, list_modules = true }
 local LIST_METHODS = { keywords = LOADER, rundown = true }
 local LONGEST_SOCKET_PATH = 107
@@ -33,6 +33,7 @@ local SMALLEST_BUFFER, LARGEST_BUFFER = 1 << 20, 256 << 20
 local SETTLED_SECONDS = 10
 -- Others live so briefly that a list of one moment misses them.
 local LOOK_SECONDS = 0.25
+local CHILD_INTERVAL = 0.1
 
 ---Whether a process runs .NET, also as a single-file application.
 ---@param process jitprof.Process
@@ -152,28 +153,33 @@ end
 
 ---@param process jitprof.Process
 ---@return integer
-local function generated_code_size(process)
+local function kept_by_costly_rundown(process)
   local size, maps = 0, process:read "maps" or ""
   for from, to, path in maps:gmatch "(%x+)%-(%x+) ..x. %S+ %S+ %d+ *([^\n]*)" do
     if path == "" or path:find "^/memfd:doublemapper" then
       size = size + tonumber(to, 16) - tonumber(from, 16)
     end
   end
-  return size
+  return COSTLY_RUNDOWN_FACTOR * size
 end
 
 ---A size for a trace's buffer, which lives in the target: a third of the memory that it can still
----take, as two traces run at once. Returns an error if even the smallest could get it killed.
+---take, as two traces run at once. Returns an error if even the smallest could get it killed, or
+---if its limit cannot be seen.
 ---@param process jitprof.Process
 ---@param costly_rundown boolean? leave room for a rundown of .NET 8
+---@param promised integer? bytes that the traces of other processes may take of the same memory
 ---@return integer?
 ---@return jitprof.Error?
-function dotnet.safe_buffer(process, costly_rundown)
-  local free = math.min(
-    cgroup.of(process):memory().available or math.maxinteger,
-    system.available_memory() or math.maxinteger
-  )
-  local kept = costly_rundown and COSTLY_RUNDOWN_FACTOR * generated_code_size(process) or 0
+function dotnet.safe_buffer(process, costly_rundown, promised)
+  local memory, on_node = cgroup.of(process):memory(), system.available_memory()
+  if not memory.is_known or not on_node then
+    local message = "the target's memory limit cannot be seen, so a trace could get it killed"
+    local remedy = "run jitprof where the node's /sys/fs/cgroup is mounted, or take the risk with "
+    return nil, errors.new("memory-tight", message, remedy .. "--buffer 64M")
+  end
+  local free = math.max(math.min(memory.available or on_node, on_node) - (promised or 0), 0)
+  local kept = costly_rundown and kept_by_costly_rundown(process) or 0
   local buffer = math.min((free - TRACE_OVERHEAD - kept) // 3, LARGEST_BUFFER)
   if buffer >= SMALLEST_BUFFER then
     return buffer
@@ -185,6 +191,36 @@ function dotnet.safe_buffer(process, costly_rundown)
     errors.new("memory-tight", message, "raise its memory limit, or take the risk with --buffer 4M")
 end
 
+-- For each capture, the bytes that the traces of each of its processes may take.
+local promises = setmetatable({}, { __mode = "k" })
+
+---Options for the traces of one process, from those of the `dotnet` recipe. Unless they give a
+---buffer, it is a safe one that leaves room for the traces of the capture's other processes.
+---@param capture jitprof.Capture
+---@param process jitprof.Process
+---@param options {buffer: integer?, timeout: number?, force_rundown: boolean?}
+---@param costly_rundown boolean? leave room for a rundown of .NET 8
+---@return jitprof.DotnetTraceOptions?
+---@return jitprof.Error?
+function dotnet.trace_options(capture, process, options, costly_rundown)
+  local buffer, problem, promised = options.buffer, nil, 0
+  promises[capture] = promises[capture] or {}
+  for other, bytes in pairs(promises[capture]) do
+    if other ~= process and other:running() then
+      promised = promised + bytes
+    end
+  end
+  if not buffer then
+    buffer, problem = dotnet.safe_buffer(process, costly_rundown, promised)
+  end
+  if not buffer then
+    return nil, problem
+  end
+  local kept = costly_rundown and kept_by_costly_rundown(process) or 0
+  promises[capture][process] = 2 * buffer + TRACE_OVERHEAD + kept
+  return { buffer = buffer, timeout = options.timeout, force_rundown = options.force_rundown }
+end
+
 ---Raises a usage error for a size of buffer that could crash a runtime.
 ---@param size integer
 function dotnet.check_buffer(size)
@@ -192,14 +228,14 @@ function dotnet.check_buffer(size)
 end
 
 ---Starts a trace of the methods that are compiled and unloaded from now on, into the bundle's file
----`name`. Closing it stops it.
+---`name`. A runtime that exits lists all its methods there. Closing it stops it.
 ---@param capture jitprof.Capture
 ---@param port jitprof.DotnetPort
 ---@param name string
 ---@param options jitprof.DotnetTraceOptions
 ---@return jitprof.DotnetTrace
 function dotnet.follow_jit(capture, port, name, options)
-  local request = { keywords = LOADER | JIT | UNLOADS, rundown = options.rundown }
+  local request = { keywords = LOADER | JIT | PRECOMPILED | UNLOADS, rundown = options.rundown }
   return trace.start(capture, port, name, request, options)
 end
 
@@ -219,6 +255,9 @@ local function rundown_hazard(capture, port, options, watched)
     not seen or seen.collectibles_changed == 0 and (seconds < SETTLED_SECONDS or seen.lost > 0)
   then
     local name = "modules.nettrace"
+    if port.process.pid ~= capture.target.pid then
+      name = ("modules-%d.nettrace"):format(port.process.pid)
+    end
     local session <close> = trace.start(capture, port, name, LIST_MODULES, options)
     task.sleep(math.max(LOOK_SECONDS - seconds, 0))
     session:stop()
@@ -262,6 +301,62 @@ function dotnet.take_rundown(capture, port, name, options, watched)
   local session <close> = trace.start(capture, port, name, LIST_METHODS, options)
   session:stop()
   return port.process:running()
+end
+
+---@param capture jitprof.Capture
+---@param child jitprof.Process
+---@param options table
+local function trace_child(capture, child, options)
+  local port = assert(dotnet.find_port(child))
+  local late = options.rundown and options.late_rundown
+  local tracing =
+    assert(dotnet.trace_options(capture, child, options, late and not port:has_cheap_rundown()))
+  local jit_name = ("symbols-jit-%d.nettrace"):format(child.pid)
+  local jit <close> = dotnet.follow_jit(capture, port, jit_name, tracing)
+  task.poll(math.huge, CHILD_INTERVAL, function()
+    return capture:has_sampled() or not child:running()
+  end)
+  if late and child:running() then
+    local name = ("symbols-%d.nettrace"):format(child.pid)
+    local _, withheld = dotnet.take_rundown(capture, port, name, tracing, jit)
+    if withheld then
+      error(withheld)
+    end
+  end
+  jit:stop()
+end
+
+---Traces each .NET process that the capture samples besides its target. Wait for the task after
+---sampling. A child that cannot be traced degrades the capture.
+---@param capture jitprof.Capture
+---@param options table those of the `dotnet` recipe
+---@return jitprof.Task
+function dotnet.follow_children(capture, options)
+  local seen = { [capture.target] = true }
+  local function find_new()
+    for _, process in ipairs(capture:processes()) do
+      if not seen[process] and dotnet.matches(process) then
+        return process
+      end
+    end
+  end
+  local function follow_next()
+    local child = task.poll(math.huge, CHILD_INTERVAL, function()
+      return capture:has_sampled() or find_new()
+    end)
+    if child == true then
+      return
+    end
+    seen[child] = true
+    local later <close> = task.spawn(follow_next)
+    local _, problem = errors.attempt(trace_child, capture, child, options)
+    if problem and child:running() then
+      local message = ("child %d: %s"):format(child.pid, problem.message)
+      capture:degrade(problem.code, message, problem.remedy)
+    end
+    later:wait()
+  end
+  return task.spawn(follow_next)
 end
 
 return dotnet

@@ -1,7 +1,7 @@
 -- What a capture does to a .NET process, and how it copes with what the process does.
-local captures = require "tests.support.captures"
 local cgroup = require "jitprof.cgroup"
 local client = require "jitprof.dotnet"
+local command = require "jitprof.command"
 local dotnet = require "tests.support.dotnet"
 local findings = require "tests.support.findings"
 local fs = require "jitprof.fs"
@@ -67,9 +67,15 @@ local function finished(run, path)
   return jitprof.bundle(path)
 end
 
-local function holds_secret(bundle)
-  return captures.file_holding(bundle, SECRET)
-    or captures.file_holding(bundle, (SECRET:gsub(".", "%0\0")))
+-- The command line, and the folders in which the workload and the runtime's library were built.
+local function expect_no_secret(path)
+  local all = command.run { "sh", "-c", 'find "$0" -type f -exec zcat -f {} +', path }
+  local text = all.stdout:gsub("%z", "")
+  t.contains(text, "manifest")
+  for _, secret in ipairs { SECRET, "secret-project", "/artifacts/obj/" } do
+    t.equal(text:find(secret, 1, true), nil, secret)
+  end
+  return text
 end
 
 for title, folder in pairs {
@@ -149,12 +155,12 @@ for _, version in ipairs(dotnet.VERSIONS) do
   )
 
   t.test(
-    (".NET %d is as it was after kill -9 and recover, and --redact holds"):format(version),
+    (".NET %d is as it was after kill -9 and recover, and its secrets stay out"):format(version),
     function()
       local started = dotnet.pod { version = version, argument = SECRET }
       local target = assert(process.open(started.pid))
       local before = settled_holdings(target)
-      local run, path = capture_under_way(started, "--redact")
+      local run, path = capture_under_way(started)
       t.at_least(#holdings(target), #before + 2, "a trace's thread and socket")
       run.signal "KILL"
       run.wait()
@@ -162,22 +168,41 @@ for _, version in ipairs(dotnet.VERSIONS) do
       expect_holdings(target, before)
       local bundle = jitprof.bundle(path)
       t.equal(bundle.manifest.cleanup.verified, true)
-      t.equal(holds_secret(bundle), nil)
+      expect_no_secret(path)
       if version > 8 then
         expect_names(bundle)
       end
 
-      local redacted = brief_capture(started, "--redact")
-      t.equal(holds_secret(redacted), nil)
-      t.equal(findings.find(redacted.manifest.notes, "command-line-kept"), nil)
-      expect_names(redacted)
-      local plain = brief_capture(started)
-      t.contains(holds_secret(plain), ".nettrace")
-      t.truthy(findings.find(plain.manifest.notes, "command-line-kept"))
+      for _, whole in ipairs { brief_capture(started), brief_capture(started, "--redact") } do
+        t.contains(expect_no_secret(whole.path), "_/Shop.pdb")
+        t.equal(dotnet.read_trace(whole.path .. "/symbols.nettrace").ended, true)
+        expect_names(whole)
+      end
       expect_holdings(target, before)
     end
   )
 end
+
+t.test("the bundle of a command holds none of its secrets", function()
+  local argv = dotnet.command { seconds = 0.3, argument = SECRET }
+  expect_no_secret(jitprof.capture({ "dotnet", "--", table.unpack(argv) }).path)
+end)
+
+t.test("a trace whose id never arrived does not count as stopped", function()
+  local started = dotnet.pod { mode = "light" }
+  local run, path = capture_under_way(started)
+  run.signal "KILL"
+  run.wait()
+  -- This is the log of a jitprof that was killed just before the runtime's answer.
+  local log = path .. "/unsealed/log.jsonl"
+  local before, count = assert(fs.read(log)):gsub('[^\n]*"session"[^\n]*\n', "", 1)
+  t.equal(count, 1)
+  fs.write(log, before)
+  jitprof.run { "recover", path }
+  local manifest = jitprof.bundle(path).manifest
+  t.equal(manifest.cleanup.verified, false)
+  t.truthy(findings.find(manifest.reasons, "cleanup-failed"))
+end)
 
 t.test("recover is harmless after the runtime has noticed that its reader is gone", function()
   local started = dotnet.pod { mode = "churn" }
@@ -209,11 +234,12 @@ t.test("50 captures in a row leave the threads and descriptors that it had", fun
 end)
 
 t.test("the names of a target that is killed survive, as do its samples", function()
-  local started = dotnet.pod()
+  local started = dotnet.pod { argument = SECRET }
   local run, path = capture_under_way(started)
   assert(process.open(started.pid)):signal "KILL"
   local bundle = finished(run, path)
   t.equal(dotnet.reasons(bundle), "target-exited trace-cut-off")
+  expect_no_secret(path)
   t.at_least(bundle:total_share "Shop.Ledger.Settle", 0.8)
   t.near(bundle.manifest.cpu.accounted, 1, 0.15)
 end)
@@ -282,3 +308,37 @@ for _, version in ipairs { 8, 9 } do
     t.truthy(process.open(started.pid):running())
   end)
 end
+
+t.test(
+  "a target whose memory limit cannot be seen gets no trace, unless a buffer is given",
+  function()
+    local started = dotnet.pod { mode = "light", memory = 512 << 20 }
+    local function blind_capture(...)
+      local path = t.scratch() .. "/bundle"
+      local script = 'umount -R /sys/fs/cgroup && exec "$@"'
+      local run = {
+        jitprof.path,
+        "run",
+        "dotnet",
+        "--pid",
+        tostring(started.pid),
+        "-F",
+        "499",
+        "-d",
+        "0.3",
+        "-o",
+        path,
+        ...,
+      }
+      local result =
+        command.run { "unshare", "--mount", "sh", "-c", script, "sh", table.unpack(run) }
+      t.equal(result.code, 0, result.stderr)
+      return jitprof.bundle(path)
+    end
+    local bundle = blind_capture()
+    t.contains(findings.find(bundle.manifest.reasons, "memory-tight").remedy, "--buffer 64M")
+    t.lacks(findings.files(bundle.path), ".nettrace")
+    t.equal(bundle.manifest.cleanup.actions, {})
+    expect_names(blind_capture("--buffer", "64M"))
+  end
+)

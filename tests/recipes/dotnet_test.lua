@@ -5,6 +5,7 @@ local findings = require "tests.support.findings"
 local fs = require "jitprof.fs"
 local java = require "tests.support.java"
 local jitprof = require "tests.support.jitprof"
+local process = require "jitprof.process"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 
@@ -83,7 +84,56 @@ for _, version in ipairs(dotnet.VERSIONS) do
     -- The worker runs on while the exiting runtime reports its methods as unloaded.
     t.lacks(bundle:folded(), "[stub];[stub]")
   end)
+
+  test("a command's precompiled code is named as it exits", function()
+    local argv = dotnet.command { version = version, mode = "orders", seconds = 0.7 }
+    local env = { DOTNET_TieredCompilation = "0" }
+    local bundle = jitprof.capture({ "dotnet", "-F", 499, "--", table.unpack(argv) }, { env = env })
+    t.equal(bundle.manifest.sampling.all_methods_known, true)
+    t.contains(bundle:folded(), ";System.Decimal")
+    t.at_least(dotnet.coverage(bundle).named, 0.995)
+  end)
+
+  test("native integers and function pointers read as C#, from a trace or a perf map", function()
+    local name = "Shop.Exotic.Sizes(nint, nuint, int, uint, nuint*, List<nint>, TypedReference, "
+      .. "delegate*, char);"
+    local only_map = { DOTNET_EnableDiagnostics_IPC = "0", DOTNET_PerfMapEnabled = "3" }
+    for _, env in ipairs { {}, only_map } do
+      local started = dotnet.pod { version = version, mode = "exotic", env = env }
+      t.contains(dotnet.sample(started, 100):folded(), name)
+      started.stop()
+    end
+  end)
 end
+
+t.test("a command's child is named, though it exits first", function()
+  local argv = dotnet.command { mode = "parent:shares", seconds = 1.5 }
+  local bundle = jitprof.capture { "dotnet", "-F", 499, "--", table.unpack(argv) }
+  java.expect(worker(bundle), "Shop.Ledger.Settle;Shop.Ledger.", 0.9)
+  t.equal(dotnet.reasons(bundle), "")
+end)
+
+t.test("a running child is named, and one that cannot be traced is not called a stub", function()
+  local started = dotnet.pod { mode = "parent:shares" }
+  local bundle = dotnet.sample(started, 500, "--children")
+  java.expect(worker(bundle), "Shop.Ledger.Settle;Shop.Ledger.", 0.9)
+  t.equal({ dotnet.reasons(bundle), bundle.manifest.cleanup.verified }, { "", true })
+
+  local child = t.truthy(findings.files(bundle.path):match "symbols%-(%d+)%.nettrace")
+  local inside = assert(process.open(tonumber(child))).ns_pid
+  for _, name in ipairs(fs.list(started.tmp)) do
+    if name:find("dotnet-diagnostic-" .. inside .. "-", 1, true) then
+      fs.remove(("/proc/%s/root/tmp/%s"):format(child, name))
+    end
+  end
+  bundle = dotnet.sample(started, 500, "--children")
+  t.equal(
+    { bundle.manifest.verdict, bundle.manifest.sampling.all_methods_known },
+    { "degraded", true }
+  )
+  java.expect(worker(bundle), "[unknown JIT code]", 0.9)
+  t.equal(java.matching(worker(bundle), "[stub]"), {})
+end)
 
 t.test("the samples that the runtime's own map puts in compiled methods are named", function()
   local named, samples = dotnet.named_against_perf_map(9, 1500)

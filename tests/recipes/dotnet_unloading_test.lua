@@ -24,7 +24,23 @@ for _, version in ipairs(dotnet.VERSIONS) do
     expect_withheld(dotnet.sample(started, 500), "--force-rundown")
     t.truthy(assert(process.open(started.pid)):running())
   end)
+
+  t.test((".NET %d: nor does such a command that outlasts its capture"):format(version), function()
+    local argv = dotnet.command { version = version, mode = "churn", seconds = 10 }
+    local bundle = jitprof.capture { "dotnet", "-d", 2, "--", table.unpack(argv) }
+    expect_withheld(bundle, "--force-rundown")
+    t.equal(dotnet.read_trace(bundle.path .. "/symbols-jit.nettrace").has_rundown, false)
+  end)
 end
+
+t.test("a command that outlasts its capture gets a rundown, unless that is declined", function()
+  local argv = dotnet.command { mode = "light", seconds = 10 }
+  local listed = jitprof.capture { "dotnet", "-d", 1, "--", table.unpack(argv) }
+  t.equal(dotnet.read_trace(listed.path .. "/symbols.nettrace").has_rundown, true)
+  local declined =
+    jitprof.capture { "dotnet", "-d", 1, "--no-late-rundown", "--", table.unpack(argv) }
+  t.equal(dotnet.read_trace(declined.path .. "/symbols.nettrace").has_rundown, false)
+end)
 
 t.test("a collectible assembly that stays takes a longer capture, or the user's word", function()
   local started = dotnet.pod { mode = "plugin" }

@@ -61,7 +61,7 @@ function Port:is_stopped()
   return state == "T" or state == "t"
 end
 
----@private
+---@nodoc
 function Port:require_awake()
   if self:is_stopped() then
     errors.fail("target-stopped", "the process is stopped", "kill -CONT " .. self.process.pid)

@@ -9,11 +9,11 @@ local trace = {}
 
 local SIZE_LIMIT = 1 << 30
 local LAST_BYTES_SECONDS = 5
+local UNANSWERED = { ["no-answer"] = true, ["target-stopped"] = true }
 
 ---@class jitprof.DotnetTraceOptions
 ---@field buffer integer bytes of the target's memory that its events may take
----@field redact boolean? remove the target's command line from the file
----@field rundown boolean? end with a list of all methods
+---@field rundown boolean? end with a list of all methods, without the care of `take_rundown`
 ---@field force_rundown boolean? have `take_rundown` go on where it could crash the process
 ---@field timeout number? seconds that stopping may take
 
@@ -56,7 +56,7 @@ end
 ---@param options jitprof.DotnetTraceOptions
 ---@return jitprof.DotnetTrace
 function trace.start(capture, port, name, request, options)
-  local redact, timeout = options.redact, options.timeout
+  port:require_awake()
   local undo = capture:undo_later { verb = "stop-trace", process = port.process, path = port.path }
   local session = {
     keywords = request.keywords,
@@ -66,18 +66,20 @@ function trace.start(capture, port, name, request, options)
   }
   local started, stream, id = errors.try(port.start_trace, port, session)
   if not started then
-    undo:dismiss()
+    -- A request that got no answer may still start a trace.
+    if errors.is(stream) and not errors.interrupts(stream) and not UNANSWERED[stream.code] then
+      undo:dismiss()
+    end
     error(stream, 0)
   end
   undo:set_session(id)
-  local file =
-    capture:create_symbol_file("nettrace", name, { process = port.process, redact = redact })
+  local file = capture:create_symbol_file("nettrace", name, { process = port.process })
   local copier = task.spawn(errors.attempt, copy, stream, file)
   task.sleep(0) -- from here on the copier owns the stream and the file
   return setmetatable({
     capture = capture,
     port = port,
-    timeout = timeout,
+    timeout = options.timeout,
     undo = undo,
     id = id,
     copier = copier,

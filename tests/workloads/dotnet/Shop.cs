@@ -200,6 +200,18 @@ static class Orders {
     }
 }
 
+// Its signature has the types that the runtime spells in ways of its own.
+static unsafe class Exotic {
+    [MethodImpl(NoInlining)]
+    static void Sizes(nint a, nuint b, int c, uint d, nuint* e, List<nint> f, TypedReference g,
+                      delegate*<nint, delegate*<void>> h, char i) => Ledger.Sink += Ledger.Light(20000) + 1;
+
+    public static void Run() {
+        int number = 0;
+        Sizes(0, 0, 0, 0, null, null, __makeref(number), null, 'x');
+    }
+}
+
 static class Waits {
     [MethodImpl(NoInlining)]
     static void Long() { Thread.Sleep(300); Ledger.Sink++; }
@@ -227,9 +239,16 @@ static class Program {
 
     static void Main(string[] arguments) {
         string mode = arguments[0];
+        // "parent:MODE" only waits for a child in that mode.
+        if (mode.StartsWith("parent:")) {
+            string[] line = { typeof(Program).Assembly.Location, mode["parent:".Length..], arguments[1] };
+            System.Diagnostics.Process.Start(Environment.ProcessPath, line).WaitForExit();
+            return;
+        }
         Emitted.Many(arguments.Length > 2 ? int.Parse(arguments[2]) : 0);
         Action work = mode switch {
             "shares" => () => Ledger.Settle(20011),
+            "exotic" => Exotic.Run,
             "frameless" => Frameless.Run,
             "kinds" => Kinds.Run,
             "generations" => Generations.Run,

@@ -1,4 +1,5 @@
 # The .NET workloads. They are built for .NET 8 with the compiler alone, and run on later versions.
+# Each holds the path of its debug file on a made-up build machine, which no bundle may show.
 DOTNET_HOME := $(JITPROF_TOOLS)/dotnet8/lib/dotnet
 DOTNET_REFERENCES := $(wildcard $(DOTNET_HOME)/packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll)
 
@@ -8,4 +9,5 @@ $(BUILD)/workloads/dotnet/%.dll: $(addprefix tests/workloads/dotnet/,%.cs Shop.r
 	install -D -m 644 $(filter %.json,$^) $(@D)/$*.runtimeconfig.json
 	@DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 $(DOTNET_HOME)/dotnet \
 		$(DOTNET_HOME)/sdk/*/Roslyn/bincore/csc.dll -nologo -nostdlib -optimize+ -warnaserror \
+		-unsafe -debug:portable -pathmap:$(abspath $(@D))=/home/builder/secret-project \
 		-out:$@ $(addprefix -reference:,$(DOTNET_REFERENCES)) $<

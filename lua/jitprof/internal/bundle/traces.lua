@@ -8,7 +8,6 @@ local traces = {}
 ---@field name string within the capture's folder
 ---@field pid integer
 ---@field clock_offset integer
----@field redact boolean?
 
 ---What is wrong with a trace that has been read, if anything.
 ---@param name string
@@ -32,13 +31,13 @@ function traces.fault(name, trace, problem)
   end
 end
 
----Removes the command line from those of a capture's traces that ask for it.
+---Removes the command line and the build machines' folders from a capture's traces.
 ---@param capture_folder jitprof.Folder
 ---@param files jitprof.TraceFile[]
 function traces.redact(capture_folder, files)
   for _, entry in ipairs(files) do
     local path = capture_folder:file(entry.name)
-    if entry.redact and fs.lstat(path) then
+    if fs.lstat(path) then
       local file <close> = assert(fs.open(path, "r+"))
       nettrace.redact(file)
     end
@@ -50,9 +49,9 @@ end
 ---@param files jitprof.TraceFile[]
 ---@param symbols jitprof.native.SymbolTable
 ---@param reasons table[]
----@return boolean complete whether every method is known, so that all other generated code is stubs
+---@return boolean complete whether every method of each traced process is known
 function traces.load(capture_folder, files, symbols, reasons)
-  local by_pid, has_rundown, faults = {}, false, #reasons
+  local by_pid, all_listed, faults = {}, true, #reasons
   for _, entry in ipairs(files) do
     if fs.lstat(capture_folder:file(entry.name)) then
       by_pid[entry.pid] = by_pid[entry.pid] or {}
@@ -61,6 +60,7 @@ function traces.load(capture_folder, files, symbols, reasons)
   end
   for _, entries in pairs(by_pid) do
     local methods <close> = nettrace.new_methods()
+    local has_rundown = false
     for _, entry in ipairs(entries) do
       local file <close> = assert(fs.open(capture_folder:file(entry.name)))
       local trace, problem = methods:read(file)
@@ -68,8 +68,9 @@ function traces.load(capture_folder, files, symbols, reasons)
       reasons[#reasons + 1] = traces.fault(entry.name, trace, problem)
     end
     methods:add_to(symbols, entries[1])
+    all_listed = all_listed and has_rundown
   end
-  return has_rundown and #reasons == faults
+  return next(by_pid) ~= nil and all_listed and #reasons == faults
 end
 
 return traces

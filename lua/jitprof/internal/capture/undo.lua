@@ -85,7 +85,8 @@ end
 -- A runtime whose reader has gone notices only at its next event, and keeps a thread until then.
 VERBS["stop-trace"] = function(entry, owner)
   local record = entry.record
-  if owner and record.session then
+  if owner then
+    assert(record.session, "the runtime may have started it, but its id never arrived")
     dotnet_port.new(owner, record.path, TRACE_PATIENCE):stop_trace(record.session)
     return "stopped an event trace through the diagnostic port"
   end
