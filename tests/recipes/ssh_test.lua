@@ -387,6 +387,67 @@ test("--remote-dir takes the user's rights, not root's, and is tried before the 
   t.equal(fs.list(refused.here), {})
 end)
 
+local function with_config(lines)
+  local path = server.folder .. "/config"
+  local before = fs.read(path)
+  fs.write(path, lines .. "\n" .. before)
+  t.defer(function()
+    fs.write(path, before)
+  end)
+end
+
+test("whatever the config asks for, the node gets nothing of the user's, and scp works", function()
+  local folder = t.scratch()
+  local agent = command.spawn({ "ssh-agent", "-D", "-a", folder .. "/agent" }, { stdout = "pipe" })
+  t.defer(function()
+    agent:signal "TERM"
+    agent:wait()
+    agent:close()
+  end)
+  agent.stdout:read_line()
+  with_config((([[
+IgnoreUnknown UseKeychain
+UseKeychain yes
+IdentityAgent FOLDER/agent
+ForwardAgent yes
+GSSAPIDelegateCredentials yes
+StdinNull yes
+SessionType none
+ForkAfterAuthentication yes
+RemoteCommand false
+PermitLocalCommand yes
+LocalCommand touch FOLDER/local-command
+RemoteForward /var/tmp/jitprof-forwarded FOLDER/agent
+Tunnel yes
+ExitOnForwardFailure yes
+ControlMaster auto
+ControlPath FOLDER/master
+ControlPersist 60]]):gsub("FOLDER", folder)))
+  local show = 'echo "agent=$SSH_AUTH_SOCK tty=$SSH_TTY."'
+  local result = expect(0, { "run", "native", "--ssh", "node", "--", "sh", "-c", show })
+  t.contains(result.stdout, "agent= tty=.")
+  t.contains(result.stderr, " -oGSSAPIDelegateCredentials=no ")
+  t.equal(fs.list(folder), { "agent" })
+  with_config "ControlMaster no"
+  fetch(result.stderr)
+end)
+
+-- OpenSSH before 8.7 neither lists nor takes these options.
+local OLD_SSH = [[
+#!/bin/sh
+newer='stdinnull|sessiontype|forkafterauthentication|gssapi'
+if echo "$*" | grep -qiE "$newer"; then exit 255; fi
+if [ "$1" = -G ]; then "%s" "$@" | grep -vE "$newer"; else exec "%s" "$@"; fi]]
+
+test("stand-in: an old ssh is given no option that it does not know", function()
+  local folder, real = t.scratch(), server.folder .. "/bin/ssh"
+  fs.write(folder .. "/ssh", OLD_SSH:format(real, real), tonumber("755", 8))
+  local env = { PATH = folder .. ":" .. os.getenv "PATH" }
+  local result = jitprof.run({ "ps", "--ssh", "node", "--sudo" }, { env = env })
+  t.equal(result.code, 0, result.stderr)
+  t.contains(result.stdout, jvm.name)
+end)
+
 test("a copy that finds no room does not cost the download", function()
   local result = expect(0, on_pod("native", "-d", 0.1, "--remote-dir", "/mnt", "--json"))
   t.contains(result.stderr, "warning: no copy stays there")

@@ -12,6 +12,7 @@ local task = require "jitprof.task"
 local keeper = {}
 
 local PRIVATE = tonumber("600", 8)
+local PRIVATE_FOLDER = tonumber("700", 8)
 local UNFINISHED = ".part"
 
 ---@class jitprof.FarUser
@@ -42,7 +43,7 @@ end
 ---@return string path
 ---@return jitprof.File
 local function create(folder, stem)
-  fs.make_directory(folder)
+  fs.make_directory(folder, PRIVATE_FOLDER)
   folder = assert(fs.realpath(folder)):gsub("/$", "")
   for number = 1, math.maxinteger do
     local path = ("%s/%s%s.zip"):format(folder, stem, number > 1 and "-" .. number or "")

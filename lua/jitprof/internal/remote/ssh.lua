@@ -12,14 +12,28 @@ local task = require "jitprof.task"
 local terminal = require "jitprof.native.terminal"
 local text = require "jitprof.text"
 
--- What a config may ask for that would get in the way of running a command, as for scp.
+-- Whatever the config says, the node gets no terminal, display, agent, Kerberos ticket, port or
+-- tunnel of the user's, and the connection does nothing but run our command.
 local SSH = {
   "ssh",
   "-T",
   "-x",
-  "-oRemoteCommand=none",
+  "-a",
+  "-k",
   "-oClearAllForwardings=yes",
-  "--",
+  "-oTunnel=no",
+  "-oRemoteCommand=none",
+  "-oPermitLocalCommand=no",
+  "-oControlMaster=no",
+}
+
+-- An ssh that is old, or built without GSSAPI, refuses these options. So each is given only where
+-- `ssh -G` shows another value. scp turns off the rest by itself, and asks for SFTP with -s.
+local OVERRIDES = {
+  { keyword = "StdinNull", value = "no" },
+  { keyword = "ForkAfterAuthentication", value = "no" },
+  { keyword = "SessionType", value = "default", for_scp = "-s" },
+  { keyword = "GSSAPIDelegateCredentials", value = "no" },
 }
 
 local NEEDS_ROOT =
@@ -73,11 +87,30 @@ local function ask_password(host, user, complaints)
   return line
 end
 
+---The commands, up to the host, that undo what the user's config asks for that host.
+---@param host string
+---@return string[] ssh
+---@return string[] scp
+local function commands_for(host)
+  local ssh, scp = { table.unpack(SSH) }, { "scp" }
+  local config = command.run({ "ssh", "-G", "-oRemoteCommand=none", "--", host, "sh" }).stdout
+  for _, override in ipairs(OVERRIDES) do
+    local value = config:match("\n" .. override.keyword:lower() .. " (%S+)")
+    if value and value ~= override.value then
+      local option = ("-o%s=%s"):format(override.keyword, override.value)
+      table.insert(ssh, option)
+      table.insert(scp, override.for_scp or option)
+    end
+  end
+  return ssh, scp
+end
+
 ---The far path is read once more: by a shell under the old scp protocol, as a glob under SFTP.
+---@param scp string[]
 ---@param host string
 ---@param path string
 ---@return string
-local function fetch_command(host, path)
+local function fetch_command(scp, host, path)
   local source = host .. ":"
   local escaped = path:gsub("[^%w_./@+=,\128-\255-]", "\\%0")
   local user, name = host:match "^(.*@)(.*)$"
@@ -89,11 +122,12 @@ local function fetch_command(host, path)
   elseif (name or host):find "^[^[].*:" or (name or host):find "^:" then
     source = ("%s[%s]:"):format(user or "", name or host)
   end
-  return ("scp %s ."):format(shell_words.quote(source .. escaped))
+  return ("%s %s ."):format(shell_words.join(scp), shell_words.quote(source .. escaped))
 end
 
 ---@param order jitprof.Order
 ---@return jitprof.Route
+---@return string[] scp
 local function route_for(order)
   local host = order.flags.ssh
   check_host(host)
@@ -102,9 +136,9 @@ local function route_for(order)
   elseif not command.find "ssh" then
     errors.refuse("no-such-command", "--ssh needs ssh, and none is in PATH", "install OpenSSH")
   end
-  local argv = { table.unpack(SSH) }
+  local argv, scp = commands_for(host)
   -- Any login shell can run this one word.
-  table.move({ host, "sh" }, 1, 2, #argv + 1, argv)
+  table.move({ "--", host, "sh" }, 1, 3, #argv + 1, argv)
   return {
     name = host,
     argv = argv,
@@ -112,15 +146,17 @@ local function route_for(order)
     password = order.flags.sudo and function(user, complaints)
       return ask_password(host, user, complaints)
     end or nil,
-  }
+  },
+    scp
 end
 
 ---@param order jitprof.Order
 ---@param job jitprof.Job
+---@param scp string[]
 ---@return jitprof.JobResult
-local function perform(order, job)
+local function perform(order, job, scp)
   local function fetch()
-    return job.copy and fetch_command(order.flags.ssh, job.copy)
+    return job.copy and fetch_command(scp, order.flags.ssh, job.copy)
   end
   local finished, result = pcall(errand.perform, order, job, function()
     if job.copy then
@@ -141,7 +177,7 @@ end
 ---@param order jitprof.Order
 ---@return integer
 return function(order)
-  local route, host = route_for(order), order.flags.ssh
+  local host, route, scp = order.flags.ssh, route_for(order)
   local signals <close> = conversation.watch_signals()
   local far <close> = conversation.open(route, signals)
   local spec = order:job()
@@ -152,7 +188,7 @@ return function(order)
       console.say "ending the capture, and fetching it; Ctrl-C again hangs up"
     end
   end)
-  local result = perform(order, job)
+  local result = perform(order, job, scp)
   local is_gone, failure = errand.leave(far, host), result.failure
   if failure and NEEDS_ROOT[failure.code] and not order.flags.sudo then
     failure.remedy = "add --sudo" .. (failure.remedy and "; or, there: " .. failure.remedy or "")
