@@ -39,7 +39,7 @@ spec:
       containers:
         - name: jitprof
           image: registry.example.com/jitprof-kubectl:1
-          command: [jitprof, run, auto, --kube, --helper-namespace=jitprof]
+          command: [jitprof, run, auto, --kube]
           args: [--namespace=shop, --selector=app=api, --duration=60s]
           workingDir: /bundles
           env:

@@ -1,7 +1,7 @@
-# What `jitprof --kube --helper-namespace jitprof` needs, here for the service account jitprof.
+# What `jitprof --kube` needs, here for the service account jitprof.
 # For people, add their group to the subjects of both bindings.
 #
-# Whoever may make pods in this namespace is root on every node. Grant it as you grant
+# Whoever may make or enter pods in this namespace is root on every node. Grant it as you grant
 # `kubectl debug node`.
 apiVersion: v1
 kind: Namespace
@@ -9,6 +9,11 @@ metadata:
   name: jitprof
   labels:
     pod-security.kubernetes.io/enforce: privileged
+    # OpenShift would otherwise manage the label above itself.
+    security.openshift.io/scc.podSecurityLabelSync: "false"
+  annotations:
+    # OpenShift would otherwise keep the helper pods to the nodes of its default selector.
+    openshift.io/node-selector: ""
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -32,6 +37,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, get, delete]
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [privileged]
+    verbs: [use]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

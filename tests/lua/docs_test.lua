@@ -62,6 +62,7 @@ local NOT_CODES = [[
   major-faults minor-faults page-faults ref-cycles stalled-cycles-backend stalled-cycles-frontend
   content-length transfer-encoding utf-8 cri-o enable-bat frame-pointer stack-copy helper-namespace
   hotspot-agent image-name jitprof-fd jitprof-fd7 jitprof-remote jitprof-types kubectl-jitprof
+  kube-system
   ld-musl off-cpu on-cpu output-closed perf-map process-start-time r-xp remote-side rolled-back
   stem-2 stem-3 stop-trace
 ]]

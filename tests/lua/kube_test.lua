@@ -1,6 +1,7 @@
 -- The parts of --kube that need no cluster.
 local bundle = require "jitprof.bundle"
 local comparison = require "jitprof.internal.remote.kube.comparison"
+local crio = require "tests.support.crio"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
@@ -93,11 +94,13 @@ t.test("what cannot work is refused before kubectl is called", function()
   for _, case in ipairs {
     { {}, 2, "needs a target" },
     { { "deploy/a", "deploy/b" }, 2, "one target too many" },
-    { { "deploy/a", "--pid", 1 }, 2, "across pods" },
+    { { "deploy/a", "--pid", 1 }, 2, "--pid with --node" },
+    { { "--pod", "a", "--pid", 1 }, 2, "--pid with --node" },
     { { "deploy/a", "-o", "a.zip" }, 2, "into a folder" },
     { { "deploy/a", "--concurrency", 0 }, 2, "1 or more" },
     { { "deploy/a", "--node-dir", "tmp" }, 2, "absolute" },
     { { "--node", "n", "--", "ls" }, 2, "starts no command" },
+    { { "--node", "n", "-n", "shop" }, 2, "--helper-namespace" },
     { { "deploy/a" }, 3, "neither kubectl nor oc" },
   } do
     local line = { "run", "auto", "--kube", table.unpack(case[1]) }
@@ -108,11 +111,8 @@ t.test("what cannot work is refused before kubectl is called", function()
 end)
 
 t.test("stand-in: captures without an end cannot take turns, but those of a day can", function()
-  local kubectl, items = t.scratch() .. "/kubectl", {}
-  for index, name in ipairs { "a", "b" } do
-    items[index] = { metadata = { namespace = "shop", name = name }, spec = {} }
-  end
-  local script = ("#!/bin/sh\necho '%s'\n"):format(json.encode { items = items })
+  local kubectl = t.scratch() .. "/kubectl"
+  local script = '#!/bin/sh\n[ "$2" != pods ] || printf "shop\\t%s\\t\\t\\t{}\\n" a b\n'
   fs.write(kubectl, script, tonumber("755", 8))
   local fleet = { "--kube", "--selector=a=b", "--concurrency=1", "--kubectl", kubectl }
   for duration, words in pairs { ["0"] = "cannot take turns", ["24h"] = "is not running" } do
@@ -131,5 +131,66 @@ t.test("stand-in: oc is called where there is no kubectl, and its SCC refusal ex
   local result = jitprof.run(line, { env = { PATH = folder } })
   t.equal(result.code, 3)
   t.contains(result.stderr, "oc: " .. refusal .. " --context=c --kubeconfig=k --namespace=shop get")
-  t.contains(result.stderr, "add-scc-to-user")
+  t.contains(result.stderr, "rbac.yaml")
+end)
+
+-- It knows one pod and its node, and keeps the first object that it is asked to make.
+local OC = [[
+#!/bin/sh
+case "$*" in
+*" namespace jitprof") eval "$NAMESPACE" ;;
+*" pod checkout") echo '{"metadata": {"namespace": "shop", "name": "checkout"},
+  "spec": {"nodeName": "n"}, "status": {"containerStatuses": [
+  {"name": "main", "containerID": "cri-o://ab", "state": {"running": {}}}]}}' ;;
+*" node n") echo '{"status": {"nodeInfo": {"operatingSystem": "linux", "architecture": "amd64",
+  "containerRuntimeVersion": "'"$RUNTIME"'"}}}' ;;
+*" create "*) echo "$1" >namespace; cat >pod; echo "exceeded quota" >&2; exit 1 ;;
+esac]]
+
+-- The helper pod that a command asks for, and its namespace.
+local function asked_for(env, line)
+  local folder = t.scratch()
+  fs.write(folder .. "/oc", OC, tonumber("755", 8))
+  local arguments = { table.unpack(line) }
+  table.insert(arguments, "--kubectl=" .. folder .. "/oc")
+  local result = jitprof.run(arguments, { cwd = folder, env = env })
+  t.contains(result.stderr, "exceeded quota")
+  return json.decode(fs.read(folder .. "/pod")), fs.read(folder .. "/namespace"):match "=(%S+)"
+end
+
+local CAPTURE = { "run", "auto", "--kube", "--pod", "shop/checkout" }
+
+t.test("stand-in: CRI-O 1.30 to 1.36 would start the helper pod, and let it sample", function()
+  for minor = crio.FIRST, crio.LAST do
+    for _, line in ipairs { CAPTURE, { "run", "auto", "--kube", "--node=n", "--privileged" } } do
+      local pod = asked_for({ RUNTIME = ("cri-o://1.%d.0"):format(minor) }, line)
+      t.equal(crio.refusal(pod), nil)
+      t.equal(crio.allows_perf(pod, minor), true)
+    end
+  end
+  local unknown = asked_for({}, CAPTURE)
+  t.equal({ crio.allows_perf(unknown, 31), crio.refusal(unknown) }, { true })
+  local stricter = asked_for({ RUNTIME = "containerd://2.1.4" }, CAPTURE)
+  t.equal(
+    { crio.allows_perf(stricter, 31), crio.refusal(stricter) },
+    { false, "/host is not private" }
+  )
+end)
+
+t.test("stand-in: the helper pod runs in a namespace that an administrator controls", function()
+  local labelled = '{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "%s"}}}'
+  for answer, expected in pairs {
+    ["true"] = "kube-system",
+    [("echo '%s'"):format(labelled:format "privileged")] = "jitprof",
+    [("echo '%s'"):format(labelled:format "restricted")] = "kube-system",
+    ["echo 'cannot get resource \"namespaces\"' >&2; exit 1"] = "jitprof",
+  } do
+    for _, line in ipairs {
+      CAPTURE,
+      { "ps", "--kube", "--node=n" },
+      { "fetch", "n:/var/tmp/jitprof-a.zip" },
+    } do
+      t.equal(select(2, asked_for({ NAMESPACE = answer }, line)), expected, answer)
+    end
+  end
 end)

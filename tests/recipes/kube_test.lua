@@ -220,7 +220,8 @@ scene("one command, with only the documented RBAC, finds the replica that differ
     end,
   })
   local laptop = as_account("jitprof", "jitprof")
-  local result = succeeded(laptop:run { "run", "auto", "deploy/api", "-d", 4, "-F", 999 })
+  local line = { "run", "auto", "deploy/api", "-d", 4, "-F", 999, ["helper-namespace"] = false }
+  local result = succeeded(laptop:run(line))
   local folder = laptop.home .. "/" .. assert(fs.list(laptop.home))[1]
   t.truthy(folder:find "/jitprof%-api%-%d+T%d+Z$", folder)
   t.equal(fs.list(folder), { "fleet.json", "merged.html", "merged.pb.gz", "pods" })
@@ -307,7 +308,7 @@ scene("a killed connection loses nothing, and the command that it gives fetches 
   t.at_least(manifest.samples.span_seconds, 7.9, "it ran to its end")
   t.equal(laptop:node_files(), "")
   expect_refusal(
-    shell(laptop, fetch .. " -o again"),
+    shell(laptop, (fetch:gsub("output=", "output=again-"))),
     3,
     "there is no bundle at node1:/var/tmp/dir "
   )
@@ -390,7 +391,7 @@ end)
 -- for that node to the real one.
 local TWO_NODES = [[
 case " $* " in
-*" get pods "*) "$real" "$@" | jq '.items[0].spec.nodeName = "node2"'; exit ;;
+*" get pods "*) "$real" "$@" | sed 1s/node1/node2/; exit ;;
 *" node node2 "*) exec "$real" get node node1 -o json ;;
 *" create "*) tee -a "$HOME/made" | sed s/node2/node1/ | "$real" "$@"; exit ;;
 esac]]
@@ -473,6 +474,62 @@ esac]]
   t.contains(result.stdout, "perf-event-denied")
 end)
 
+-- A stand-in for a CRI-O node. It says that it is one, its default profile denies perf_event_open,
+-- and it refuses a recursively read-only /. As on cgroup v2, jitprof has its own cgroup namespace:
+-- the pod gets /usr and two more capabilities to make that, and gives them up again.
+local CRIO_NODE = [[
+case " $* " in
+*" node node1 "*) "$real" "$@" | sed "s,containerd://,$RUNTIME://,"; exit ;;
+*" create "*) jq 'if .kind != "Pod" then . else
+  .spec.volumes += [("usr", "lib", "lib64") | {name: ., hostPath: {path: "/\(.)"}}]
+  | .spec.containers[0] |= (
+    if env.RUNTIME == "cri-o" and any(.volumeMounts[]; .recursiveReadOnly) then error else . end
+    | .volumeMounts += [("usr", "lib", "lib64") | {name: ., mountPath: "/\(.)", readOnly: true}]
+    | .env = [{name: "PATH", value: "/bin"}]
+    | .securityContext.capabilities.add += ["SYS_ADMIN", "SETPCAP"]
+    | (.securityContext.seccompProfile | select(.type == "RuntimeDefault"))
+      = {type: "Localhost", localhostProfile: "crio.json"}) end' | "$real" "$@"; exit ;;
+*" --stdin "*) exec "$real" "$@" -c 'exec /usr/bin/unshare --cgroup \
+  /usr/bin/setpriv --bounding-set=-sys_admin,-setpcap sh' ;;
+esac]]
+local CRIO_PROFILE = {
+  defaultAction = "SCMP_ACT_ALLOW",
+  syscalls = { { names = { "perf_event_open", "bpf" }, action = "SCMP_ACT_ERRNO" } },
+}
+
+scene("stand-in: on CRI-O and cgroup v2, a JVM is profiled and its throttling is seen", function()
+  local laptop = laptops.new(cluster)
+  local install = 'mkdir -p "$0" && cat >"$0/crio.json"'
+  local profile = { input = json.encode(CRIO_PROFILE) }
+  succeeded(cluster.run({ "sh", "-c", install, "/var/lib/kubelet/seccomp" }, profile))
+  laptop:set_kubectl(CRIO_NODE)
+  laptop.env.RUNTIME = "containerd"
+  t.contains(laptop:run({ "check", "auto", "--pod", normal }).stdout, "perf-event-denied")
+  laptop.env.RUNTIME = "cri-o"
+  succeeded(laptop:run { "run", "auto", "--pod", normal, "-d", 4, "-F", 999, "-o", "b" })
+  local manifest = expect_replica(laptop.home .. "/b", normal)
+  t.equal({ manifest.sampling.scope, manifest.cpu.limit_cores }, { "cgroup", 0.2 })
+  t.at_least(manifest.cpu.throttled_share, 0.01)
+  laptop:expect_nothing_left()
+end)
+
+scene("a pod is found in a namespace whose list of pods is over 64 MiB", function()
+  local laptop, spec = laptops.new(cluster), pod_spec { "true" }
+  -- JSON has six bytes for each of these.
+  spec.containers[1].args, spec.nodeSelector = { ("<"):rep(400000) }, { absent = "yes" }
+  for index = 11, 39 do
+    local bulky = pod(index == 39 and "last-one" or "bulky-" .. index, spec)
+    bulky.metadata.namespace = laptop.namespace
+    cluster.apply { bulky }
+  end
+  t.at_least(#cluster.kubectl("get", "pods", "-ojson", "-n", laptop.namespace), 64 << 20)
+  local there = "--namespace=" .. laptop.namespace
+  expect_refusal(laptop:run { "run", "auto", "--pod=last", there }, 3, "last-one is not running")
+  local checked = laptop:run { "check", "auto", "-l", "tier=web", there, "--json" }
+  t.equal(#json.decode(checked.stdout).pods, 29)
+  cluster.kubectl("delete", "pods", "--all", "--wait=false", "-n", laptop.namespace)
+end)
+
 scene("check and ps answer for a fleet and its node", function()
   local laptop = laptops.new(cluster)
   local result = laptop:run { "check", "hotspot", "-l", "tier=web", "--json" }
@@ -522,8 +579,8 @@ scene("targets and nodes that cannot be had are explained, and their names stay 
   cluster.apply(nodes)
   local hostile = "$(touch pwned);`touch pwned` '\"|"
   for _, case in ipairs {
-    { { "--node=windows" }, 3, "runs windows on amd64" },
-    { { "--node=mainframe" }, 3, "runs linux on s390x" },
+    { { "--node=windows", namespace = false }, 3, "runs windows on amd64" },
+    { { "--node=mainframe", namespace = false }, 3, "runs linux on s390x" },
     { { "--pod=homeless" }, 3, "it has no node" },
     { { "--pod=api" }, 2, "--pod shop/" .. odd },
     { { "--pod", odd, "--container=side" }, 3, "it has: main" },
@@ -533,12 +590,13 @@ scene("targets and nodes that cannot be had are explained, and their names stay 
     { { "--pod=--all" }, 3, 'is named "--all"' },
     { { "deploy/" .. hostile }, 3, 'no deploy "' .. hostile },
     { { "deploy/--help" }, 3, 'no deploy "--help"' },
-    { { "--node", "-A" }, 3, 'no node "-A"' },
+    { { "--node=-A", namespace = false }, 3, 'no node "-A"' },
     { { "-l", hostile }, 2, "$(touch" },
-    { { "--pod=x", "-n", "-A;touch pwned" }, 3, '"-A;touch pwned"' },
+    { { "--pod=x", "--namespace=-A;touch pwned" }, 3, '"-A;touch pwned"' },
     { { "--pod", odd, "--kubectl=absent" }, 3, 'no program "absent"' },
   } do
-    expect_refusal(laptop:run { "run", "auto", table.unpack(case[1]) }, case[2], case[3])
+    local line = { namespace = case[1].namespace, "run", "auto", table.unpack(case[1]) }
+    expect_refusal(laptop:run(line), case[2], case[3])
   end
   t.equal(fs.list(laptop.home), {})
   laptop:expect_nothing_left()

@@ -45,14 +45,20 @@ function Laptop:set_kubectl(script)
   fs.write(self.bin .. "/kubectl", whole:format(self.cluster.outside, script), EXECUTABLE)
 end
 
--- The flags that come first, so that a test's own win.
-function Laptop:flags()
-  return {
-    "--namespace=shop",
-    "--helper-namespace=" .. self.namespace,
-    "--helper-image=" .. kube.BUSYBOX,
-    "--node-dir=" .. self.node_dir,
-  }
+-- The flags of this laptop, but for those that `arguments` has as --NAME=VALUE or sets to false.
+function Laptop:flags(arguments)
+  local flags, given = {}, " " .. table.concat(arguments or {}, " ")
+  for name, value in pairs {
+    namespace = "shop",
+    ["helper-namespace"] = self.namespace,
+    ["helper-image"] = kube.BUSYBOX,
+    ["node-dir"] = self.node_dir,
+  } do
+    if not given:find(" --" .. name .. "=", 1, true) and (arguments or {})[name] ~= false then
+      table.insert(flags, ("--%s=%s"):format(name, value))
+    end
+  end
+  return flags
 end
 
 -- Starts `jitprof VERB [RECIPE] --kube ...`.
@@ -60,7 +66,7 @@ function Laptop:start(arguments)
   local line, lead = {}, arguments[1] == "ps" and 1 or 2
   for _, part in ipairs {
     { table.unpack(arguments, 1, lead) },
-    { "--kube", table.unpack(self:flags()) },
+    { "--kube", table.unpack(self:flags(arguments)) },
     { table.unpack(arguments, lead + 1) },
   } do
     table.move(part, 1, #part, #line + 1, line)

@@ -11,8 +11,14 @@ local visit = require "jitprof.internal.remote.kube.visit"
 
 -- It may have to wait for a long capture.
 local LONGEST_SECONDS = 24 * 3600
-local NOT_OFFERED =
-  { kube = true, selector = true, node = true, concurrency = true, node_dir = true }
+local NOT_OFFERED = {
+  kube = true,
+  selector = true,
+  node = true,
+  namespace = true,
+  concurrency = true,
+  node_dir = true,
+}
 
 local USAGE = {
   synopsis = "fetch NODE:PATH [options]",
@@ -48,6 +54,7 @@ return function(arguments)
   output.check(options.output)
   options.node_dir, options.concurrency = folder, 1
   local cluster, path = clusters.of(options), objects.BUNDLES .. "/" .. name
+  cluster.namespace = clusters.helper_namespace(cluster)
   local signals <close> = conversation.watch_signals()
   cluster.signals = signals
 

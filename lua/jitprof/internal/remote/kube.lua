@@ -29,8 +29,14 @@ local function what_is_wanted(order)
       "--kube needs a target",
       "name it with deploy/NAME, pod/NAME, --selector LABELS or --node NAME"
     )
-  elseif wanted and not wanted.pod and options.pid then
-    errors.usage("bad-target", "a pid means nothing across pods", "give --pid with --node")
+  elseif not wanted and options.namespace then
+    errors.usage(
+      "bad-usage",
+      "-n says where a pod or workload is, and none is named",
+      "leave it out; --helper-namespace says where the helper pod runs"
+    )
+  elseif wanted and options.pid then
+    errors.usage("bad-target", "--pid cannot be combined with pods", "give --pid with --node")
   end
   return wanted
 end
@@ -86,7 +92,7 @@ return function(order)
   end
   local cluster = clusters.of(options)
   local pods = wanted and targets.find(cluster.kubectl, wanted)
-  cluster.namespace = options.helper_namespace or pods and pods[1].namespace or cluster.namespace
+  cluster.namespace = clusters.helper_namespace(cluster)
   local list = pods and (order.verb == "ps" and nodes_of or members.of_pods)(cluster, order, pods)
     or { members.of_node(cluster, order, options.node) }
 

@@ -16,7 +16,7 @@ return {
   },
   { name = "node", value = "NAME", help = "with --kube: that node, or only the pods on it" },
   { name = "concurrency", default = 32, help = "with --kube: the most pods to capture at once" },
-  { name = "namespace", short = "n", value = "NAME", help = "with --kube: as for kubectl" },
+  { name = "namespace", short = "n", value = "NAME", help = "with --kube: that of the target" },
   { name = "context", value = "NAME", help = "with --kube: as for kubectl" },
   { name = "kubeconfig", value = "FILE", help = "with --kube: as for kubectl" },
   {
@@ -27,7 +27,7 @@ return {
   {
     name = "helper_namespace",
     value = "NAME",
-    help = "with --kube: where the helper pod runs (default: the target's)",
+    help = "with --kube: where the helper pod runs (default: jitprof, else kube-system)",
   },
   {
     name = "helper_image",

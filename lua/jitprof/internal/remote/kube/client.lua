@@ -64,7 +64,7 @@ local REFUSALS = {
   {
     "security context constraint",
     "pod-security",
-    "ask for the privileged SCC: oc adm policy add-scc-to-user privileged USER",
+    "ask for the roles in docs/deploy/rbac.yaml, which allow the privileged SCC",
   },
   { "denied the request", "pod-security", "give --helper-namespace one that the policy exempts" },
   { "denied request", "pod-security", "give --helper-namespace one that the policy exempts" },
@@ -74,9 +74,13 @@ local REFUSALS = {
   {
     'cannot %a+ resource "',
     "kube-forbidden",
-    "ask for the roles in docs/deploy/rbac.yaml; if you have them, add --helper-namespace jitprof",
+    "ask for the roles in docs/deploy/rbac.yaml, or give a --helper-namespace where you have them",
   },
-  { 'namespaces ".*" not found', "no-such-namespace", "check -n and --helper-namespace" },
+  {
+    'namespaces ".*" not found',
+    "no-such-namespace",
+    "check -n and --helper-namespace; docs/deploy/rbac.yaml makes the namespace jitprof",
+  },
   { "must be logged in", "kube-unreachable", "log in to the cluster again" },
   { "[Uu]nable to connect", "kube-unreachable", "check --context, --kubeconfig and the network" },
   { "connection .*refused", "kube-unreachable", "check --context, --kubeconfig and the network" },
@@ -131,9 +135,11 @@ end
 ---@param printed string
 ---@return table
 function Client:decode(printed)
-  local object = json.decode(printed)
+  local object, problem = json.decode(printed)
   if type(object) ~= "table" then
-    errors.fail("kubectl-failed", self.name .. " did not print JSON", "check --kubectl")
+    local cause = problem and problem.message or "it is no JSON object"
+    local message = ("cannot read what %s printed: %s"):format(self.name, cause)
+    errors.fail("kubectl-failed", message, "check that --kubectl is kubectl 1.19 or later, or oc")
   end
   return object
 end
@@ -148,12 +154,26 @@ function Client:get(namespace, kind, name)
   return printed:find "%S" and self:decode(printed) or nil
 end
 
+-- A list of whole pods can be larger than any JSON that jitprof reads. This asks for a line for
+-- each, with tabs between the few fields that are needed.
+local POD_LINES = "--output=jsonpath={range .items[*]}"
+  .. '{.metadata.namespace}{"\\t"}{.metadata.name}{"\\t"}{.metadata.deletionTimestamp}{"\\t"}'
+  .. '{.spec.nodeName}{"\\t"}{.status}{"\\n"}{end}'
+
 ---@param namespace string?
----@param kind string
 ---@param filter string? such as "--selector=app=api"
----@return table[]
-function Client:list(namespace, kind, filter)
-  return self:decode(self:call(namespace, { "get", kind, "--output=json", filter })).items or {}
+---@return table[] pods with only the fields of POD_LINES
+function Client:pods(namespace, filter)
+  local pods = {}
+  for line in self:call(namespace, { "get", "pods", POD_LINES, filter }):gmatch "[^\n]+" do
+    local home, name, deleted, node, status = line:match "^(%S+)\t(%S+)\t(%S*)\t(%S*)\t(.*)$"
+    local pod = { status = self:decode(status or "") }
+    pod.metadata =
+      { namespace = home, name = name, deletionTimestamp = deleted ~= "" and deleted or nil }
+    pod.spec = { nodeName = node ~= "" and node or nil }
+    table.insert(pods, pod)
+  end
+  return pods
 end
 
 ---@param namespace string?

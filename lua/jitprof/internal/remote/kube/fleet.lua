@@ -199,7 +199,7 @@ function fleet.run(cluster, members, title, seconds)
   local stem = output.stem(file_name(title))
   local folder = output.plan_for_zip(options.output, stem).folder
   local is_ours = fs.make_directory(folder, PRIVATE)
-  fs.make_directory(folder .. "/pods")
+  fs.make_directory(folder .. "/pods", PRIVATE)
   local described = { path = folder, pods = json.array(), merged = json.null }
   described.turns = capture(cluster, members, folder, seconds)
 

@@ -24,7 +24,7 @@ local START_FAILURES =
   { CreateContainerConfigError = true, CreateContainerError = true, RunContainerError = true }
 
 ---@class jitprof.kube.Helper
----@field namespace string?
+---@field namespace string
 ---@field plan jitprof.kube.PodPlan
 ---@field private kubectl jitprof.kube.Client
 ---@field private made string[] what may exist, as KIND/NAME
@@ -32,7 +32,7 @@ local Helper = {}
 Helper.__index = Helper
 
 ---@param kubectl jitprof.kube.Client
----@param namespace string?
+---@param namespace string
 ---@param plan jitprof.kube.PodPlan
 ---@return jitprof.kube.Helper
 function helper.new(kubectl, namespace, plan)
@@ -60,6 +60,7 @@ function Helper:check_node()
       "profile a replica on Linux, on amd64 or arm64"
     )
   end
+  self.plan.is_containerd = (info.containerRuntimeVersion or ""):find "^containerd:" ~= nil
   for _, condition in ipairs(node.status.conditions or {}) do
     if condition.type == "Ready" and condition.status ~= "True" then
       errors.refuse(

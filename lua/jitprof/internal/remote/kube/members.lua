@@ -54,7 +54,7 @@ end
 ---@return string[]
 local function facts(asked, pod)
   local words, container = { "--label=kubernetes.node=" .. pod.node }, pod.container
-  if container and not asked.flags.expect_container and not asked.flags.pid then
+  if container and not asked.flags.expect_container then
     words[2] = "--expect-container=" .. container.id
     words[3] = (container.image_id or "") ~= ""
         and "--label=kubernetes.image_id=" .. container.image_id
@@ -69,7 +69,7 @@ end
 ---@param pod jitprof.kube.Pod?
 ---@return jitprof.JobSpec
 local function job_spec(cluster, asked, node, pod)
-  local name = pod and not asked.flags.pid and pod.namespace .. "/" .. pod.name
+  local name = pod and pod.namespace .. "/" .. pod.name
   local spec = asked:job { pod = name or false }
   for index, word in ipairs(pod and facts(asked, pod) or {}) do
     table.insert(spec.arguments, 1 + index, word)

@@ -33,6 +33,7 @@ local CAPABILITIES = {
 ---@field name string?
 ---@field is_squeezed boolean? reserves nothing, for a node that has nothing left
 ---@field node string
+---@field is_containerd boolean? the node is known to run that
 ---@field image string
 ---@field privileged boolean
 ---@field folder string of the node's, the only one that is mounted for writing
@@ -56,15 +57,17 @@ local function metadata(name)
   }
 end
 
----@param privileged boolean
+---CRI-O's default seccomp profile, up to 1.35, allows perf_event_open only with CAP_SYS_ADMIN.
+---No profile gives the pod less than that capability would.
+---@param plan jitprof.kube.PodPlan
 ---@return table
-local function security_context(privileged)
+local function security_context(plan)
   local context = { runAsUser = 0, runAsGroup = 0, readOnlyRootFilesystem = true }
-  if privileged then
+  if plan.privileged then
     context.privileged = true
   else
     context.allowPrivilegeEscalation = false
-    context.seccompProfile = { type = "RuntimeDefault" }
+    context.seccompProfile = { type = plan.is_containerd and "RuntimeDefault" or "Unconfined" }
     context.capabilities = { drop = { "ALL" }, add = CAPABILITIES }
   end
   return context
@@ -73,6 +76,11 @@ end
 ---@param plan jitprof.kube.PodPlan
 ---@return table
 function objects.pod(plan)
+  local root = { name = "node", mountPath = "/host", readOnly = true }
+  -- CRI-O makes a mount of / follow the node's mounts, and then refuses this for it.
+  if plan.is_containerd then
+    root.recursiveReadOnly = "IfPossible"
+  end
   local container = {
     name = objects.CONTAINER,
     image = plan.image,
@@ -80,14 +88,14 @@ function objects.pod(plan)
     -- The kubelet takes "$$" for "$", and "$(NAME)" for a variable.
     command = { "sh", "-c", (assert(embedded.read(WATCHDOG)):gsub("%$", "$$")) },
     workingDir = objects.BUNDLES,
-    securityContext = security_context(plan.privileged),
+    securityContext = security_context(plan),
     resources = {
       requests = plan.is_squeezed and LEAST_REQUESTS or REQUESTS,
       limits = { cpu = tostring(plan.captures), memory = plan.captures * MEBIBYTES_EACH .. "Mi" },
     },
     volumeMounts = {
       { name = "tool", mountPath = "/tmp" },
-      { name = "node", mountPath = "/host", readOnly = true, recursiveReadOnly = "IfPossible" },
+      root,
       { name = "bundles", mountPath = objects.BUNDLES },
     },
   }

@@ -191,7 +191,7 @@ local function find_pod(kubectl, wanted)
   if exact then
     return exact
   end
-  local all, found = kubectl:list(wanted.namespace, "pods"), {}
+  local all, found = kubectl:pods(wanted.namespace), {}
   for _, object in ipairs(all) do
     found[#found + 1] = object.metadata.name:sub(1, #name) == name and object or nil
   end
@@ -252,7 +252,7 @@ function targets.find(kubectl, wanted)
   end
   local selector, live = wanted.selector or workload_selector(kubectl, wanted), {}
   local found, problem =
-    errors.attempt(kubectl.list, kubectl, wanted.namespace, "pods", "--selector=" .. selector)
+    errors.attempt(kubectl.pods, kubectl, wanted.namespace, "--selector=" .. selector)
   if problem and problem.message:find "%(BadRequest%)" then
     errors.usage("bad-value", problem.message, "for example: --selector app=api,tier!=canary")
   end
