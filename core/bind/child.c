@@ -86,6 +86,9 @@ static int start(lua_State *L) {
         request.background = bind_field_boolean(L, 7, "background", false);
         request.tied = bind_field_boolean(L, 7, "tied", false);
         request.uninterrupted = bind_field_boolean(L, 7, "uninterrupted", false);
+        request.inert = bind_field_boolean(L, 7, "inert", false);
+        request.substitute = bind_field_text(L, 7, "substitute", NULL);
+        request.substituted = bind_field_text(L, 7, "substituted", "");
         request.memory_limit = (uint64_t)bind_field_integer(L, 7, "memory_limit", 1, INT64_MAX, 0);
     }
     request.arguments = (char **)bind_check_texts(L, 1, MOST_ARGUMENTS);

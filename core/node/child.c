@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "base/vector.h"
 #include "node/fork.h"
+#include "node/isolation.h"
 
 enum {
     EXEC_TIMEOUT_MS = 30000,
@@ -55,7 +56,8 @@ static bool arrange_descriptors(const struct child_request *request, int gate) {
     for (int fd = 0; fd < 3; fd++)
         if (request->standard[fd] >= 0 && dup2(request->standard[fd], fd) < 0)
             return false;
-    return fork_close_descriptors(&gate, 1, true) &&
+    int kept[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, gate};
+    return fork_close_descriptors(kept, COUNT_OF(kept), !request->inert) &&
            (!original_limit.rlim_max || setrlimit(RLIMIT_NOFILE, &original_limit) == 0);
 }
 
@@ -76,6 +78,9 @@ static bool limit_memory(uint64_t bytes) {
 }
 
 static bool confine(const struct child_request *request, pid_t parent) {
+    if (request->substitute &&
+        !isolation_substitute_file(request->substitute, request->substituted))
+        return false;
     if (request->background)
         step_into_background();
     if (request->tied && (setpgid(0, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
@@ -97,7 +102,10 @@ static _Noreturn void become_command(const struct child_request *request, int ga
         _exit(CANNOT_RUN);
     if (!failure.errnum) {
         environ = request->environment;
-        execvp(request->arguments[0], request->arguments); // glibc's does not allocate
+        if (!request->inert)
+            execvp(request->arguments[0], request->arguments); // glibc's does not allocate
+        else if (isolation_forbid_effects())
+            execv(request->arguments[0], request->arguments); // with no fallback to a shell
         failure.errnum = errno;
     }
     send(gate, &failure, sizeof failure, MSG_NOSIGNAL);

@@ -15,7 +15,10 @@ struct child_request {
     bool background;                 // last in line for CPU and disk, first for the OOM killer
     bool tied;                       // leads a process group, and does not outlive us
     bool uninterrupted;              // deaf to SIGINT
+    bool inert;                      // ended by its first system call that would have an effect
     uint64_t memory_limit;           // in bytes; 0 is none
+    const char *substitute;          // NULL, or a file that it alone finds at `substituted`
+    const char *substituted;
 };
 
 // All zeros is no child.

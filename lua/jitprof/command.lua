@@ -25,6 +25,9 @@ local STANDARD = { "stdin", "stdout", "stderr" }
 ---@field memory_limit? integer The bytes that it may allocate.
 ---@field tied? boolean Dies with us. Its process group is killed when it ends or is closed.
 ---@field uninterrupted? boolean Keeps the terminal's Ctrl-C from it, though it may still prompt.
+---@field inert? boolean Lets it only compute, read files and print, for a second of CPU time.
+---@field substitute? string A file that only it and its children find at `substituted`.
+---@field substituted? string
 
 --- How a child ended: one of the two is set.
 ---@class jitprof.Exit
