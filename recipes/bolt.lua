@@ -8,7 +8,7 @@ local function optimise(attempt)
   attempt:run_bolt() -- on the original, into a private file
   attempt:verify() -- with VERIFY_COMMAND, if there is one
   attempt:benchmark() -- with BENCHMARK_COMMAND, if there is one
-  attempt:activate() -- an atomic swap; the original is kept
+  attempt:activate() -- if it is whole, starts, and passes --binary's command; the original is kept
 end
 
 return jp.recipe {
@@ -40,7 +40,13 @@ return jp.recipe {
     },
     bolt_dir = { value = "DIR", help = "in place of BOLT_DIR" },
     bolt_options = { value = "OPTIONS", help = "in place of BOLT_OPTIONS" },
-    update_debug_info = { default = false, help = "keep debug information" },
+    bolt_memory = {
+      type = "size",
+      value = "SIZE",
+      help = "the most that BOLT may use (default: a quarter of what is available)",
+    },
+    update_debug_info = { default = false, help = "in place of UPDATE_DEBUG_INFO = 1" },
+    drop_debug_info = { default = false, help = "in place of UPDATE_DEBUG_INFO = 0" },
     verify_command = { value = "COMMAND", help = "must succeed, with {} standing for the result" },
     benchmark_command = { value = "COMMAND", help = "must take less CPU, with {} likewise" },
   },

@@ -3,15 +3,39 @@
 #include "bolt/locator.h"
 #include "bolt/traits.h"
 
+static void release_traits(void *state) {
+    bolt_traits_free(state);
+}
+
+static const struct bind_class traits_class = {"BoltTraits", sizeof(struct bolt_traits), NULL,
+                                               release_traits};
+
+static void push_section(lua_State *L, const struct bolt_section *section) {
+    const GElf_Shdr *header = &section->header;
+    lua_newtable(L);
+    bind_set_integer(L, "offset", (lua_Integer)header->sh_offset);
+    bind_set_integer(L, "size", (lua_Integer)header->sh_size);
+    bind_set_boolean(L, "is_loaded", (header->sh_flags & SHF_ALLOC) != 0);
+    bind_set_boolean(L, "is_compressed", (header->sh_flags & SHF_COMPRESSED) != 0);
+    bind_set_boolean(L, "is_data", header->sh_type == SHT_PROGBITS || header->sh_type == SHT_NOTE);
+}
+
 static int inspect(lua_State *L) {
-    struct bolt_traits traits = {0};
-    struct error *error = bolt_traits_read(bind_take_fd(L, 1), &traits);
+    struct bolt_traits *traits = bind_new_handle(L, &traits_class);
+    struct error *error = bolt_traits_read(bind_take_fd(L, 1), traits);
     if (error)
         return bind_failure(L, error);
     lua_newtable(L);
-    bind_set_boolean(L, "bolted", traits.bolted);
-    bind_set_boolean(L, "has_symbols", traits.has_symbols);
-    bind_set_boolean(L, "has_relocations", traits.has_relocations);
+    bind_set_boolean(L, "bolted", traits->bolted);
+    bind_set_boolean(L, "has_symbols", traits->has_symbols);
+    bind_set_boolean(L, "has_relocations", traits->has_relocations);
+    bind_set_integer(L, "size", (lua_Integer)traits->end);
+    lua_newtable(L);
+    vector_each (section, &traits->sections) {
+        push_section(L, section);
+        lua_setfield(L, -2, section->name);
+    }
+    lua_setfield(L, -2, "sections");
     return 1;
 }
 

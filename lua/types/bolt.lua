@@ -19,9 +19,23 @@ function Locator:sizes() end
 --- Frees the locator's memory.
 function Locator:close() end
 
+---@class jitprof.BoltSection
+---@field offset integer
+---@field size integer
+---@field is_loaded boolean
+---@field is_compressed boolean
+---@field is_data boolean It holds plain bytes or notes, and not symbols or relocations.
+
+---@class jitprof.BoltTraits
+---@field bolted boolean
+---@field has_symbols boolean
+---@field has_relocations boolean
+---@field size integer Of all that the headers account for. The rest of the file was appended.
+---@field sections table<string, jitprof.BoltSection> By name.
+
 --- Takes over the file.
 ---@param file jitprof.File
----@return {bolted: boolean, has_symbols: boolean, has_relocations: boolean}?
+---@return jitprof.BoltTraits?
 ---@return jitprof.Error?
 function bolt.inspect(file) end
 

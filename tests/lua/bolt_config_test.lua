@@ -62,7 +62,7 @@ local EXPECTED = {
       verify_command = "sh -c 'true ; echo # kept'",
       benchmark_command = "./load --rounds 3",
     },
-    { name = "env", path = ENV, threshold = 10, update_debug_info = false },
+    { name = "env", path = ENV, threshold = 10 },
   },
   problems = {},
   warnings = {},
@@ -91,19 +91,50 @@ t.test("every key is read, however the file was saved", function()
     cr = SAMPLE:gsub("\n", "\r"),
     little_endian = utf16("\u{feff}" .. SAMPLE, "<I2"),
     big_endian = utf16("\u{feff}" .. SAMPLE, ">I2"),
-    unmarked_utf16 = utf16(SAMPLE, "<I2"),
-    gbk = "; \xb9\xab\xb9\xb2\n" .. SAMPLE,
     lower_case = SAMPLE:lower(),
     header_case = SAMPLE:gsub("%[general%]", "[ General ]"),
     spaces = SAMPLE:gsub("\n", " \t\n\n  "),
     tight = SAMPLE:gsub(" = ", "="),
     comments = SAMPLE:gsub("\n", " # it's a note\n"),
-    curly_quotes = SAMPLE:gsub('"(.-)"', "“%1”"),
-    wide_signs = SAMPLE:gsub(" = ", "\u{3000}＝\u{a0}"),
     no_last_newline = SAMPLE:sub(1, -2),
     pasted_twice = SAMPLE .. SAMPLE,
   } do
     t.equal(read(contents), EXPECTED, name)
+  end
+end)
+
+t.test("a value keeps every character", function()
+  for _, name in ipairs {
+    "Bob’s",
+    "“a”",
+    "a\u{3000}b",
+    "a\u{a0}b",
+    "a＝b",
+    "a\u{200b}",
+    "a\u{feff}",
+  } do
+    local file = t.scratch() .. "/" .. name
+    fs.write(file, "")
+    local settings = ("[a]\nCOLLECTOR_DUMP_DATA_THRESHOLD = 5\nFULL_PATH = %s\n"):format(file)
+    t.equal(read(settings).apps[1].path, file)
+    t.equal(read(utf16("\u{feff}" .. settings, ">I2")).apps[1].path, file)
+  end
+  t.equal(read('TUNER_PROFILE_DIR = "/a "').general.profile_dir, "/a ")
+end)
+
+t.test("an encoding is never guessed, and the first line that is not UTF-8 is named", function()
+  for contents, line in pairs {
+    [utf16(SAMPLE, "<I2")] = 1,
+    ["[general]\r\n\r\n; \xb9\xab\xb9\xb2\r\n"] = 3,
+    ["\nTUNER_PROFILE_DIR = /caf\xe9\n"] = 2,
+    ["\nTUNER_PROFILE_DIR = /a\0b"] = 2,
+    [utf16("\u{feff}\n# ", "<I2") .. "\0\xd8"] = 2,
+    [utf16("\u{feff}\n\n# ", "<I2") .. "x"] = 3,
+  } do
+    local failure = t.raises(function()
+      read(contents)
+    end, "bad-config")
+    t.contains(failure.message, ("dfot.ini:%d: this line is not UTF-8"):format(line))
   end
 end)
 
@@ -132,7 +163,6 @@ t.test("a bad general setting is a usage error with its file, line and key", fun
     "TUNER_TOOL = propeller",
     "TUNER_CHECK_PERIOD 1000",
     "TUNER_PROFILE_DIR = profiles",
-    "TUNER_PROFILE_DIR = /a\0b",
     "TUNER_OPTIMIZING_STRATEGY = twice",
     "TUNER_OPTIMIZING_CONDITION = 3",
   } do
@@ -163,6 +193,7 @@ t.test("a bad app is reported and the others stay", function()
     ["[a]\nFULL_PATH = " .. own] = ":30: [a] has no COLLECTOR_DUMP_DATA_THRESHOLD",
     ["[a]\n" .. sound .. "DEFAULT_PROFILE = /no/such/file"] = ":33: DEFAULT_PROFILE",
     ["[a]\n" .. sound .. 'BOLT_OPTIONS = "-icf=1'] = ":33: BOLT_OPTIONS",
+    ["[a]\n" .. sound .. "BOLT_OPTIONS = -o /srv/other"] = ":33: BOLT_OPTIONS",
     ["[a]\n" .. sound .. "VERIFY_COMMAND = one ; two"] = ":33: VERIFY_COMMAND",
     ["[a]\n" .. sound .. "FULL_PATH = /bin/sh"] = ":33: FULL_PATH is already",
     ["[env]\n" .. sound] = ":30: [env] on line 25",

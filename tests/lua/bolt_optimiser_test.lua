@@ -1,6 +1,9 @@
+local cgroup = require "jitprof.cgroup"
 local command = require "jitprof.command"
+local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local host = require "tests.support.host"
+local memory = require "jitprof.bolt.memory"
 local optimiser = require "jitprof.bolt.optimiser"
 local system = require "jitprof.system"
 local t = require "tests.support.check"
@@ -119,6 +122,50 @@ t.test("stand-in BOLT: it has the lowest priority, and words reach it as they ar
   t.equal(fs.read(folder .. "/seen"), "19\nidle\n65536\n$(id); *\n")
 end)
 
+t.test("stand-in BOLTs take turns, with a quarter of the available memory or less", function()
+  local order, runs = t.scratch() .. "/order", {}
+  local body = ("ulimit -d >>%s; sleep 0.2; echo done >>%s\n"):format(order, order)
+  for index = 1, 2 do
+    runs[index] = task.spawn(optimiser.run, (stand_in_job(body .. SUCCEED)))
+  end
+  t.truthy(runs[1]:wait() and runs[2]:wait())
+  local kilobytes = t.truthy(fs.read(order):match "^(%d+)\ndone\n%d+\ndone\n$")
+  t.truthy(tonumber(kilobytes) <= fs.read("/proc/meminfo"):match "MemTotal:%s*(%d+)" / 4)
+end)
+
+t.test(
+  "the allowance follows the tighter of host and cgroup, and an unknown one is none",
+  function()
+    local available_memory, of = system.available_memory, cgroup.of
+    t.defer(function()
+      system.available_memory, cgroup.of = available_memory, of
+    end)
+    local function allowance(on_host, in_group, is_known)
+      function system.available_memory()
+        return on_host
+      end
+      function cgroup.of()
+        local stand_in = {}
+        function stand_in.memory()
+          return { available = in_group, is_known = is_known }
+        end
+        return stand_in
+      end
+      local bytes, failure = errors.attempt(memory.allowance)
+      return bytes or failure.code
+    end
+    t.equal(
+      { allowance(400 << 20, nil, true), allowance(8 << 30, 1 << 30, true) },
+      { 100 << 20, 256 << 20 }
+    )
+    t.equal(
+      { allowance(nil, 1 << 30, true), allowance(8 << 30) },
+      { "memory-unknown", "memory-unknown" }
+    )
+    t.equal(memory.blind_allowance(), 512 << 20)
+  end
+)
+
 t.test("stand-in BOLT: skipping ends when it names a function again", function()
   local job, folder = stand_in_job [[
 echo "$9" >>runs; echo late >"$3"
@@ -140,6 +187,7 @@ end)
 t.test("stand-in BOLT: a lack of memory or disk is told from a failure of its own", function()
   for body, code in pairs {
     ["kill -KILL $$"] = "bolt-interrupted",
+    ["echo LLVM ERROR: pthread_create failed; kill -ABRT $$"] = "bolt-interrupted",
     ["echo LLVM ERROR: out of memory; exit 1"] = "bolt-interrupted",
     ["echo BOLT-ERROR: No space left on device; exit 1"] = "bolt-interrupted",
     ["echo BOLT-ERROR: bad relocation; exit 1"] = "bolt-failed",
@@ -202,6 +250,7 @@ t.test("verify runs the candidate, however the command refers to it", function()
     { "env", link },
     { "sh", "-c", "{} --check" },
     { "sh", "-c", '"$JITPROF_BINARY"' },
+    { "sh", "-c", "{} && ! " .. binary },
   } do
     t.equal(trial.verify(words, binary, candidate), nil, words[#words])
   end

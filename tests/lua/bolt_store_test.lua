@@ -161,7 +161,12 @@ for how, upgrade in pairs(upgrades) do
       t.equal({ kept:refresh(), kept:refresh(), says(app) }, { "upgraded", "original", "upgrade" })
       t.equal({ kept:state().generation, kept:state().notes }, { 0, {} })
       t.equal({ kept:candidate(), kept:failure "key", (fs.stat(kept:file "profile")) }, {})
-      t.equal(fs.list(record.folder(app.state_dir, app.path)), { "files", "lock", "state.json" })
+      local originals = kept:state().originals
+      if active or how == "by rename" then
+        t.equal({ #originals, fs.read(originals[1]) }, { 1, program "original" })
+      else
+        t.equal(originals, {}, "the upgrade itself overwrote it")
+      end
       t.raises(function()
         kept:adopt(new_app().path)
       end, "binary-replaced", "a build of the old original")
@@ -169,6 +174,14 @@ for how, upgrade in pairs(upgrades) do
     end
   end)
 end
+
+t.test("an original that was never displaced goes with an upgrade", function()
+  local app = new_app()
+  local kept = open(app)
+  kept:original()
+  upgrades["by rename"](app)
+  t.equal({ kept:refresh(), kept:state().originals }, { "upgraded", {} })
+end)
 
 t.test(
   "a change is seen even after the hash has been cached, and with the time put back",

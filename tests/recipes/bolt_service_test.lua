@@ -219,6 +219,17 @@ t.test("an optimised binary that crashes is rolled back, and not tried again", f
   service.stop(running)
 end)
 
+t.test("an abort is rolled back too, but the result gets another chance", function()
+  local site = service.site():configure { TUNER_CHECK_PERIOD = 1 }
+  local running = optimised(site)
+  site:work(60).child:signal "ABRT"
+  running.await "it is tried again in"
+  t.equal({ site:is_original(), site:status().state }, { true, "rolled-back" })
+  running.await "generation 1 is active again"
+  t.equal(site:is_original(), false)
+  service.stop(running)
+end)
+
 t.test("an upgrade is never undone, and gets none of the old profile", function()
   local site = service.site():configure()
   local running = optimised(site)

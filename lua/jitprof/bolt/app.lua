@@ -8,6 +8,7 @@ local following = require "jitprof.bolt.following"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local log = require "jitprof.bolt.log"
+local losses = require "jitprof.bolt.losses"
 local optimiser = require "jitprof.bolt.optimiser"
 local samples = require "jitprof.bolt.samples"
 local store = require "jitprof.bolt.store"
@@ -21,6 +22,7 @@ local MILLISECOND = 1000000
 local LEVELLED_DENSITY, LEVELLED_SHORT = 15, 0.75
 -- The checks to sit out after a failure that may pass. They double each time, up to the second.
 local FIRST_PAUSE, LONGEST_PAUSE = 60, 60 << 10
+local FIRST_ABORT_PAUSE = 3600
 
 ---@class jitprof.bolt.App
 ---@field settings jitprof.bolt.AppConfig
@@ -36,7 +38,9 @@ local FIRST_PAUSE, LONGEST_PAUSE = 60, 60 << 10
 ---@field private due jitprof.bolt.Attempt?
 ---@field private pause integer checks that were to be sat out after the last attempt
 ---@field private pause_left integer
----@field private crash string? what happened, until the state has it
+---@field private abort_pause integer checks that the original was to run for after the last abort
+---@field private until_next_chance (fun(): number)?
+---@field private crash {pid: integer, signal: string|integer}? until it has been dealt with
 ---@field private obstacle jitprof.Error?
 ---@field private is_set_up boolean
 ---@field private said table<string, string> the last of each kind of message
@@ -65,7 +69,7 @@ function App:configure(settings, general)
   end
   self.settings, self.general, self.is_set_up, self.said = settings, general, false, {}
   self.following, self.collected_at = following.new(settings, general.frequency), task.now()
-  self.pause, self.pause_left = 0, 0
+  self.pause, self.pause_left, self.abort_pause, self.until_next_chance = 0, 0, 0, nil
 end
 
 ---@private
@@ -100,7 +104,12 @@ end
 ---@private
 function App:plan_attempt()
   local planned = self.profile
-    and attempt.new(self.store, self.settings, self.profile, self:follower_of_results())
+    and attempt.new(
+      self.store,
+      self.settings,
+      self.profile,
+      { before_swap = self:follower_of_results() }
+    )
   local is_worth_it = planned
     and not self.store:state().notes.crashed
     and attempt.is_new(planned, self.general.repeats)
@@ -108,11 +117,34 @@ function App:plan_attempt()
   self.due = is_worth_it and planned or nil
 end
 
+---A result from earlier may not have been checked as it would be now.
+---@private
+function App:reactivate()
+  local candidate, settings = self.store:candidate(), self.settings
+  if not candidate or self.store:state().active then
+    return
+  end
+  local has_run = (settings.verify_command or settings.benchmark_command) ~= nil
+  local flaw = attempt.flaw(self.store, settings, candidate, has_run)
+  if flaw then
+    self.store:note { built_by = false }
+    return self:complain(flaw)
+  end
+  self.following:include_current(self.store, false)
+  self.store:activate(self:follower_of_results())
+  self.store:note { problem = false }
+  log.info("%s: generation %d is active again", settings.name, self.store:state().generation)
+end
+
 ---Takes stock of a binary that the service has not seen before.
 ---@private
 function App:set_up()
   local name, path = self.settings.name, config.profile_path(self.general, self.settings)
-  self.obstacle = not self.store:state().active and binary.obstacle(self.settings.path) or nil
+  self.obstacle = nil
+  if not self.store:state().active then
+    self.obstacle = binary.obstacle(self.settings.path)
+      or losses.foreseen(self.settings.path, self.settings)
+  end
   if self.obstacle then
     self.is_set_up, self.due = true, nil
     return self:complain(self.obstacle)
@@ -120,19 +152,15 @@ function App:set_up()
   optimiser.find(self.settings.bolt_dir)
   self.store:original()
   local sha256 = assert(self.store:state().original_sha256)
-  exported.remove_stale(path, sha256)
-  local earlier = exported.load(path, sha256)
-  if not earlier and fs.stat(path) then
-    log.warn("%s: nothing ties %s to this binary, so it will be replaced", name, path)
+  local moved_to = exported.make_way(path, sha256)
+  if moved_to then
+    log.warn("%s: nothing ties %s to this binary, so it was moved to %s", name, path, moved_to)
   end
+  local earlier = exported.load(path, sha256)
   local default = self.settings.default_profile
   self.collected = earlier or samples.new()
   self.profile = earlier and attempt.profile(path, earlier) or default and attempt.profile(default)
-  if self.store:candidate() and not self.store:state().active then
-    self.following:include_current(self.store, false)
-    self.store:activate(self:follower_of_results())
-    log.info("%s: generation %d is active again", name, self.store:state().generation)
-  end
+  self:reactivate()
   self:plan_attempt()
   self.is_set_up = true
   log.info("%s: following %s", name, self.settings.path)
@@ -172,24 +200,74 @@ function App:export()
   self:plan_attempt()
 end
 
+---An abort is as likely to come from a watchdog, a failed assertion or a lack of memory as from
+---BOLT. So the result gets another chance, after a pause that doubles each time.
+---@private
+---@param what string
+function App:undo_an_abort(what)
+  self.abort_pause = math.max(self.abort_pause * 2, FIRST_ABORT_PAUSE)
+  local seconds = self.abort_pause * (self.general.check_period_ms / 1000)
+  self.until_next_chance = task.countdown(seconds)
+  local remedy = ("it is tried again in %g s, or when the service restarts"):format(seconds)
+  self:complain(errors.new("optimised-crashed", what .. ", and was rolled back", remedy))
+end
+
 ---The rollback comes before any write that could fail. Those are then tried again at each look.
 ---@private
 function App:undo_a_crash()
   local crash = self.following:take_crash()
-  if crash and not self.crash and not self.store:state().notes.crashed then
-    self.crash = ("the optimised binary crashed (pid %d, signal %s)"):format(
-      crash.pid,
-      crash.signal
-    )
-    self.due = nil
-    log.warn("%s: %s; rolling it back", self.settings.name, self.crash)
+  if crash and (not self.crash or self.crash.signal == "ABRT") then
+    self.crash = crash
   end
-  if self.crash then
-    local message = self.crash .. ", and was rolled back for good"
+  if not self.crash then
+    return
+  end
+  local state, signal = self.store:state(), self.crash.signal
+  local what = ("the optimised binary crashed (pid %d, signal %s)"):format(self.crash.pid, signal)
+  if state.changed then
+    self:undo_a_change(what)
+  elseif signal == "ABRT" then
+    if self.store:rollback() then
+      self:undo_an_abort(what)
+    end
+  elseif not state.notes.crashed or state.active then
+    local message = what .. ", and was rolled back for good"
+    self.due = nil
     self.store:reject(message)
     self.store:note { crashed = true }
-    self.crash = nil
     self:complain(errors.new("optimised-crashed", message, "a new build of it starts afresh"))
+  end
+  self.crash = nil
+end
+
+---@private
+---@param why string
+function App:undo_a_change(why)
+  local restored, changed = self.store:rollback()
+  if restored then
+    self.following:take_crash() -- more of the same must not count against our own result
+    local message = "%s, after something had changed it; the original is back"
+    local remedy = ("never strip an optimised binary; that file is kept as %s"):format(changed)
+    self:complain(errors.new("result-changed", message:format(why), remedy))
+  end
+end
+
+---Someone's change to a result stays for as long as the file works.
+---@private
+function App:mind_a_change()
+  local sha256, path = assert(self.store:state().changed), self.settings.path
+  self.following:set_sampling(false)
+  if self:is_news("changed", sha256) then -- it may still be being written
+    return
+  end
+  self.following:include_current(self.store, true)
+  if self:is_news("checked", sha256) then
+    self:complain(store.changed_error(path))
+    local flaw = attempt.start_flaw(self.store, self.settings, path)
+    if flaw and flaw.code == "cannot-start" then
+      self.said.checked = nil
+      self:undo_a_change(flaw.message)
+    end
   end
 end
 
@@ -257,16 +335,18 @@ end
 ---@private
 ---@param may_check boolean whether TUNER_CHECK_PERIOD has passed
 function App:look(may_check)
-  local found = self.store:refresh()
+  local original, found = self.store:state().original_sha256, self.store:refresh()
   if found == "missing" then
     return
-  elseif found == "upgraded" then
+  elseif original ~= self.store:state().original_sha256 then
     log.info("%s: a new binary was installed; starting afresh", self.settings.name)
     self:configure(self.settings, self.general)
     self.pending, self.pending_since, self.crash = samples.new(), nil, nil
   end
   self:undo_a_crash()
-  if not self.is_set_up then
+  if self.store:state().changed then
+    return self:mind_a_change()
+  elseif not self.is_set_up then
     self:set_up()
   end
   if self.obstacle then
@@ -283,7 +363,11 @@ function App:look(may_check)
     self:export()
   end
   self:note_progress()
-  if may_check and self.pause_left > 0 then
+  if self.until_next_chance then
+    if self.until_next_chance() <= 0 then
+      self.until_next_chance, self.is_set_up = nil, false
+    end
+  elseif may_check and self.pause_left > 0 then
     self.pause_left = self.pause_left - 1
   elseif may_check and self.due and self:may_optimise() then
     self:optimise(self.due)
@@ -318,8 +402,11 @@ end
 function App:stop(keep)
   local _ <close> = self.store
   local _ <close> = self.following
+  errors.attempt(self.store.refresh, self.store)
   self:undo_a_crash()
-  if not keep and self.store:rollback() then
+  if self.store:state().changed then
+    self:complain(store.changed_error(self.settings.path))
+  elseif not keep and self.store:rollback() then
     log.info("%s: the original is back", self.settings.name)
   end
   errors.attempt(self.store.note, self.store, { rows = 0, samples = 0, levelled_off = false })

@@ -4,8 +4,11 @@ local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local log = require "jitprof.bolt.log"
+local losses = require "jitprof.bolt.losses"
+local memory = require "jitprof.bolt.memory"
 local optimiser = require "jitprof.bolt.optimiser"
 local samples = require "jitprof.bolt.samples"
+local start_check = require "jitprof.bolt.start_check"
 local trial = require "jitprof.bolt.trial"
 
 local attempt = {}
@@ -17,6 +20,8 @@ local THIN_PROFILE = 10
 local MAY_PASS = {
   ["bolt-missing"] = true,
   ["bolt-timeout"] = true,
+  ["memory-unknown"] = true,
+  ["result-changed"] = true,
   ["bolt-interrupted"] = true,
   ["trial-interrupted"] = true,
   ["binary-replaced"] = true,
@@ -29,12 +34,17 @@ local MAY_PASS = {
 ---@field sha256 string
 ---@field density number? samples for each row; nil for a profile from elsewhere
 
+---@class (private) jitprof.bolt.Hooks
+---@field rehearse? fun(attempt: jitprof.bolt.Attempt) runs the result, and raises if that fails
+---@field before_swap? fun(staged: string) as for `Store:activate`
+
 ---@class jitprof.bolt.Attempt
 ---@field app jitprof.bolt.AppConfig
 ---@field profile jitprof.bolt.Profile
 ---@field output string BOLT's result
 ---@field package store jitprof.bolt.Store
----@field package before_swap fun(staged: string)?
+---@field package hooks jitprof.bolt.Hooks
+---@field package has_run? boolean whether a command has passed with the result
 ---@field package method string all that decides the outcome, besides the profile
 local Attempt = {}
 Attempt.__index = Attempt
@@ -54,14 +64,15 @@ end
 ---@param store jitprof.bolt.Store
 ---@param app jitprof.bolt.AppConfig
 ---@param profile jitprof.bolt.Profile
----@param before_swap fun(staged: string)? as for `Store:activate`
+---@param hooks jitprof.bolt.Hooks
 ---@return jitprof.bolt.Attempt
-function attempt.new(store, app, profile, before_swap)
+function attempt.new(store, app, profile, hooks)
   local method = json.encode {
     app.bolt_dir or "",
     optimiser.options(app),
     app.verify_command or "",
     app.benchmark_command or "",
+    app.update_debug_info == false and "without debug information" or nil,
   }
   return setmetatable({
     store = store,
@@ -69,15 +80,18 @@ function attempt.new(store, app, profile, before_swap)
     profile = profile,
     method = method,
     output = store:file "output",
-    before_swap = before_swap,
+    hooks = hooks,
   }, Attempt)
 end
 
 ---Runs BOLT on the original.
 function Attempt:run_bolt()
-  local options, original, density =
-    optimiser.options(self.app), self.store:original(), self.profile.density
-  local unfit = not density and samples.check(self.profile.path, original)
+  local original, density = self.store:original(), self.profile.density
+  local options = optimiser.options(self.app, losses.has_debug_info(original))
+  local unfit = losses.foreseen(original, self.app)
+  if not unfit and not density then
+    unfit = samples.check(self.profile.path, original)
+  end
   if unfit then
     error(unfit, 0)
   elseif
@@ -105,6 +119,7 @@ function Attempt:run_bolt()
     output = self.output,
     profile = profile,
     options = options,
+    memory_limit = self.app.bolt_memory,
     log = self.store:file "bolt.log",
   }
   if not result then
@@ -122,6 +137,7 @@ function Attempt:verify()
   if problem then
     error(problem, 0)
   end
+  self.has_run = self.has_run or line ~= nil
 end
 
 ---Raises an error if the app has a benchmark command, and the result is not faster in it.
@@ -132,14 +148,48 @@ function Attempt:benchmark()
     if not ratio then
       error(problem, 0)
     end
+    self.has_run = true
     log.info("%s: the benchmark takes %.1f%% less CPU", self.app.name, (1 - ratio) * 100)
   end
 end
 
----Swaps the result in for the binary. Processes that are running keep the file they started from.
+---@private
+---@param store jitprof.bolt.Store
+---@param app jitprof.bolt.AppConfig
+---@param result string
+---@return jitprof.Error?
+function attempt.start_flaw(store, app, result)
+  local memory_limit = app.bolt_memory or memory.allowance()
+  return start_check.compare(app.path, store:original(), result, memory_limit)
+end
+
+---Why a result must not take the binary's place: it lacks a part of the original, or cannot start.
+---@private
+---@param store jitprof.bolt.Store
+---@param app jitprof.bolt.AppConfig
+---@param result string
+---@param has_run boolean? whether a command vouches for it where the check of its start cannot tell
+---@return jitprof.Error?
+function attempt.flaw(store, app, result, has_run)
+  local flaw = losses.found(store:original(), result, app) or attempt.start_flaw(store, app, result)
+  if has_run and errors.is(flaw, "start-unknown") then
+    return nil
+  end
+  return flaw
+end
+
+---Swaps the result in for the binary, unless it lacks a part of the original, cannot start, or
+---fails the command of `--binary`. Processes that are running keep the file they started from.
 function Attempt:activate()
+  local rehearse = self.hooks.rehearse
+  local flaw = attempt.flaw(self.store, self.app, self.output, self.has_run or rehearse ~= nil)
+  if flaw then
+    error(flaw, 0)
+  elseif rehearse then
+    rehearse(self)
+  end
   self.store:adopt(self.output)
-  self.store:activate(self.before_swap)
+  self.store:activate(self.hooks.before_swap)
   self.store:note { built_from = self.profile.sha256, built_by = self.method, problem = false }
   log.info("%s: generation %d is active", self.app.name, self.store:state().generation)
 end
@@ -184,6 +234,7 @@ end
 ---@param steps jitprof.bolt.Steps
 ---@return any problem
 function attempt.make(self, steps)
+  self.has_run = nil
   local _, problem = errors.try(steps, self)
   fs.remove(self.output)
   if errors.interrupts(problem) then

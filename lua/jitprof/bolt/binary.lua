@@ -23,9 +23,9 @@ local function refusal(code, message)
 end
 
 ---@param path string
----@return {bolted: boolean, has_symbols: boolean, has_relocations: boolean}?
+---@return jitprof.BoltTraits?
 ---@return string? problem
-local function inspect(path)
+function binary.inspect(path)
   local file <close>, unopened = fs.open_regular(path)
   if not file then
     return nil, assert(unopened).message
@@ -39,7 +39,7 @@ end
 ---@param path string
 ---@return jitprof.Error?
 function binary.obstacle(path)
-  local traits, problem = inspect(path)
+  local traits, problem = binary.inspect(path)
   if not traits then
     return refusal("not-elf", assert(problem))
   elseif traits.bolted then

@@ -6,6 +6,8 @@ local process = require "jitprof.process"
 
 local collector = {}
 
+local CRASHES = { SEGV = true, ILL = true, BUS = true, ABRT = true, FPE = true, TRAP = true }
+
 ---@class jitprof.bolt.WatchOptions
 ---@field frequency? integer In Hz; default 4000, and at most what the kernel allows.
 ---@field sampling? boolean Default true.
@@ -112,6 +114,18 @@ function collector.watch(path, options)
     refuse(handle)
   end
   return setmetatable({ handle = handle }, Watch)
+end
+
+--- The signal of a crash in a command that has ended, which its exit shows even without root.
+---@param watch jitprof.bolt.Watch
+---@param exit? jitprof.Exit
+---@return string?
+function collector.crash_of(watch, exit)
+  if exit and CRASHES[exit.signal] then
+    return exit.signal
+  end
+  local crash = watch:take_crashes()[1]
+  return crash and crash.signal
 end
 
 return collector

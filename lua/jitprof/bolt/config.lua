@@ -1,5 +1,6 @@
 --- The settings of the BOLT service, read from a file in the format of D-FOT's dfot.ini.
 local errors = require "jitprof.errors"
+local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
 local ini = require "jitprof.bolt.ini"
 local known_keys = require "jitprof.bolt.keys"
@@ -9,7 +10,7 @@ local text = require "jitprof.text"
 
 local config = {}
 
-local USUAL_PATH = "/etc/dfot/dfot.ini"
+config.USUAL_PATH = "/etc/dfot/dfot.ini"
 
 ---@class jitprof.bolt.General
 ---@field log_level "FATAL"|"ERROR"|"WARN"|"INFO"|"DEBUG"
@@ -32,7 +33,8 @@ local USUAL_PATH = "/etc/dfot/dfot.ini"
 ---@field default_profile? string
 ---@field bolt_dir? string
 ---@field bolt_options? string[]
----@field update_debug_info boolean
+---@field bolt_memory? integer In bytes.
+---@field update_debug_info? boolean Only false lets debug information go.
 ---@field verify_command? string
 ---@field benchmark_command? string
 
@@ -154,10 +156,7 @@ function Reading:fill(entries, keys, settings)
       local field, read, comment_marks = table.unpack(keys[entry.key])
       local value, quoted = ini.bare(entry.value, comment_marks or "#;")
       if value ~= "" then
-        local setting, advice = nil, "remove the NUL byte"
-        if not value:find "\0" then
-          setting, advice = read(value, quoted)
-        end
+        local setting, advice = read(value, quoted)
         if setting == nil then
           local message = ("%s cannot be '%s'"):format(entry.key, excerpt(value))
           errors.usage("bad-config", self:at(entry.line, message), advice)
@@ -190,8 +189,9 @@ end
 
 ---@param section jitprof.bolt.IniSection
 ---@param owners table<string, string> The name of the app that has each binary so far.
+---@param general jitprof.bolt.General
 ---@return jitprof.bolt.AppConfig
-function Reading:app(section, owners)
+function Reading:app(section, owners, general)
   self:check_header(section)
   local name = section.name --[[@as string]]
   if #name > NAME_LIMIT or not name:find "^[^.-]" or name:find "[/%c]" then
@@ -201,7 +201,7 @@ function Reading:app(section, owners)
       ("use 1 to %d bytes with no / or control character, and no . or - first"):format(NAME_LIMIT)
     )
   end
-  local app = { name = name, update_debug_info = false }
+  local app = { name = name }
   local lines = self:fill(section.entries, known_keys.APP, app)
   for _, key in ipairs { "FULL_PATH", "COLLECTOR_DUMP_DATA_THRESHOLD" } do
     if not lines[known_keys.APP[key][1]] then
@@ -212,6 +212,13 @@ function Reading:app(section, owners)
   if owners[app.path] then
     local message = ("FULL_PATH is already the binary of [%s]"):format(excerpt(owners[app.path]))
     errors.usage("duplicate-app", self:at(lines.path, message), "keep one section for each binary")
+  end
+  if
+    app.default_profile and files.are_same(app.default_profile, config.profile_path(general, app))
+  then
+    local message =
+      self:at(lines.default_profile, "DEFAULT_PROFILE is where samples are exported to")
+    errors.usage("bad-config", message, "copy it elsewhere, and name the copy")
   end
   owners[app.path] = name
   return app
@@ -275,9 +282,17 @@ end
 ---@param path? string D-FOT's own by default
 ---@return jitprof.bolt.Config
 function config.read(path)
-  path = path or USUAL_PATH
+  path = path or config.USUAL_PATH
   local reading = setmetatable({ path = path, warnings = {} }, Reading)
-  local entries, sections = reading:group(ini.parse(contents_of(path)))
+  local decoded, bad_line = ini.decode(contents_of(path))
+  if not decoded then
+    errors.usage(
+      "bad-config",
+      reading:at(bad_line, "this line is not UTF-8, nor what a byte-order mark declares"),
+      "save the file as UTF-8, for example with iconv -f GBK -t UTF-8"
+    )
+  end
+  local entries, sections = reading:group(ini.parse(assert(decoded)))
   local general = reading:general(entries)
   local apps, problems, owners, taken = {}, {}, {}, {}
   for _, section in ipairs(sections) do
@@ -287,7 +302,7 @@ function config.read(path)
       local message = ("[%s] on line %d has another FULL_PATH"):format(excerpt(name), taken[name])
       failure = errors.new("duplicate-app", reading:at(section.line, message), "rename one of them")
     else
-      app, failure = errors.attempt(reading.app, reading, section, owners)
+      app, failure = errors.attempt(reading.app, reading, section, owners, general)
     end
     if app then
       apps[#apps + 1], taken[name] = app, section.line

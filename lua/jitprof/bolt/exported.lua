@@ -40,12 +40,17 @@ function exported.save(path, set, binary_sha256)
   fs.replace(path .. ".json", json.encode(tie) .. "\n", PRIVATE)
 end
 
----Removes a profile of ours that was made from another binary.
+---Clears the path of all but our own profile of this binary. One from elsewhere is moved aside.
 ---@param path string
 ---@param binary_sha256 string
-function exported.remove_stale(path, binary_sha256)
-  local tie = read_tie(path)
-  if tie and tie.binary_sha256 ~= binary_sha256 then
+---@return string? moved_to
+function exported.make_way(path, binary_sha256)
+  local tie, sha256 = read_tie(path), fs.stat(path) and fs.sha256(path)
+  if sha256 and not (tie and tie.profile_sha256 == sha256) then
+    local aside = ("%s.%s.old"):format(path, sha256:sub(1, 8))
+    fs.rename(path, aside)
+    return aside
+  elseif tie and tie.binary_sha256 ~= binary_sha256 then
     fs.remove(path)
     fs.remove(path .. ".json")
   end

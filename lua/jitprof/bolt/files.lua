@@ -2,11 +2,15 @@
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local metadata = require "jitprof.native.metadata"
+local system = require "jitprof.native.system"
 
 local files = {}
 
 files.PRIVATE = tonumber("600", 8)
+files.NOT_A_FILE = "not a regular file"
 
+-- File times are coarse: a file changed this recently could change again and keep its time.
+local SETTLED_NS = 1100 * 1000 * 1000
 local UNPRIVILEGED = tonumber("777", 8)
 local CAPABILITIES = "security.capability"
 -- These vouch for one file's contents or inode, and would be false of another.
@@ -19,6 +23,53 @@ local SIGNATURES = { ["security.ima"] = true, ["security.evm"] = true }
 function files.split(path)
   local folder, name = path:match "^(.*)/([^/]*)$"
   return folder == "" and "/" or folder or ".", name or path
+end
+
+--- A path without links, even while there is no file at it.
+---@param path string
+---@return string
+function files.resolve(path)
+  local folder, name = files.split(path)
+  return fs.realpath(path) or (fs.realpath(folder) or folder):gsub("/$", "") .. "/" .. name
+end
+
+--- The hash of the file at `path`, or nil if there is none. It costs one stat if `cache` has it.
+---@param path string
+---@param cache? table<string, { stamp: string, sha256: string }>
+---@return string?
+function files.hash(path, cache)
+  cache = cache or {}
+  local status, failure = fs.lstat(path)
+  if errors.is(failure, "ENOENT") or errors.is(failure, "ENOTDIR") then
+    return nil
+  elseif assert(status, failure).type ~= "file" then
+    return files.NOT_A_FILE
+  end
+  ---@cast status -?
+  local stamp = string.pack("jjjj", status.device, status.inode, status.size, status.changed)
+  if cache[path] and cache[path].stamp == stamp then
+    return cache[path].sha256
+  end
+  local settled = math.abs(system.clock "realtime" - status.changed) > SETTLED_NS
+  local sha256, unreadable = errors.attempt(fs.sha256, path)
+  if errors.is(unreadable, "ENOENT") then
+    return nil
+  end
+  assert(sha256, unreadable)
+  cache[path] = settled and { stamp = stamp, sha256 = sha256 } or nil
+  return sha256
+end
+
+--- Whether two paths lead to one file, or would once it is there.
+---@param one string
+---@param other string
+---@return boolean
+function files.are_same(one, other)
+  local left, right = fs.stat(one), fs.stat(other)
+  if left and right then
+    return left.device == right.device and left.inode == right.inode
+  end
+  return files.resolve(one) == files.resolve(other)
 end
 
 --- Makes the names in a folder outlast a power cut.

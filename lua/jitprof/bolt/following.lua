@@ -98,13 +98,16 @@ function Following:process_count()
   return count
 end
 
----A crash of an optimised generation since the last call, if there was one.
+---A crash of an optimised generation since the last call, if there was one. An abort comes last.
 ---@return {pid: integer, signal: string|integer}?
 function Following:take_crash()
   local found
   for _, each in pairs(self.files) do
-    local crash = each.watch:take_crashes()[1]
-    found = found or each.is_optimised and crash or nil
+    for _, crash in ipairs(each.watch:take_crashes()) do
+      if each.is_optimised and (not found or found.signal == "ABRT") then
+        found = crash
+      end
+    end
   end
   return found
 end

@@ -1,6 +1,8 @@
 --- The syntax of INI files, as editors on any system save them.
 local ini = {}
 
+local UTF16_MARKS = { ["\xff\xfe"] = "<I2", ["\xfe\xff"] = ">I2" }
+
 ---@class jitprof.bolt.IniEntry
 ---@field line integer
 ---@field key? string In upper case; absent when the line is not `KEY = value`.
@@ -30,28 +32,22 @@ local function from_utf16(bytes, unit)
   return table.concat(characters)
 end
 
--- What word processors and Chinese input methods put in place of ASCII.
-local LOOKALIKES = {
-  ["\u{feff}"] = "",
-  ["\u{200b}"] = "",
-  ["\u{3000}"] = " ",
-  ["\u{2018}"] = "'",
-  ["\u{2019}"] = "'",
-  ["\u{201c}"] = '"',
-  ["\u{201d}"] = '"',
-  ["\u{ff1d}"] = "=",
-}
-
+--- The text of a file in UTF-8, or in the UTF-16 that its byte-order mark declares.
 ---@param bytes string
----@return string
-local function decode(bytes)
-  if bytes:find "^\xff\xfe" or bytes:find "^[^\0]\0" then
-    bytes = from_utf16(bytes, "<I2")
-  elseif bytes:find "^\xfe\xff" or bytes:find "^\0[^\0]" then
-    bytes = from_utf16(bytes, ">I2")
+---@return string?
+---@return integer line The first that is neither, if there is no text.
+function ini.decode(bytes)
+  local unit = UTF16_MARKS[bytes:sub(1, 2)]
+  if unit then
+    bytes = from_utf16(bytes, unit) .. ("\0"):rep(#bytes % 2)
   end
-  local plain = bytes:gsub("[\xe2\xe3\xef][\x80-\xbf][\x80-\xbf]", LOOKALIKES):gsub("\u{a0}", " ")
-  return (plain:gsub("\r\r?\n", "\n"):gsub("\r", "\n"):gsub("\26$", ""))
+  local text = bytes:gsub("^\u{feff}", ""):gsub("\r\r?\n", "\n"):gsub("\r", "\n")
+  local length, bad_byte = utf8.len((text:gsub("\0", "\xff")))
+  if length then
+    return text, 0
+  end
+  local _, line_ends = text:sub(1, bad_byte):gsub("\n", "")
+  return nil, line_ends + 1
 end
 
 ---@param text string
@@ -62,12 +58,12 @@ local function trim(text)
 end
 
 --- The sections of a file, in order. The first has no name and holds what precedes any header.
----@param bytes string
+---@param text string
 ---@return jitprof.bolt.IniSection[]
-function ini.parse(bytes)
+function ini.parse(text)
   local sections = { { line = 1, entries = {} } }
   local number = 0
-  for raw in (decode(bytes) .. "\n"):gmatch "([^\n]*)\n" do
+  for raw in (text .. "\n"):gmatch "([^\n]*)\n" do
     number = number + 1
     local line = trim(raw)
     if line:find "^%[" then
@@ -110,7 +106,7 @@ function ini.bare(value, markers)
     end
   end
   local inside = value:match '^"([^"]*)"$' or value:match "^'([^']*)'$"
-  return inside and trim(inside) or value, inside ~= nil
+  return inside or value, inside ~= nil
 end
 
 return ini

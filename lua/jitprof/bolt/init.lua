@@ -9,7 +9,35 @@ local bolt = {}
 
 local HIGHEST_FREQUENCY = 100000
 
+-- The options that have no meaning without BOLT being run.
+local OPTIMISING = {
+  "config",
+  "keep",
+  "log",
+  "log_level",
+  "frequency",
+  "bolt_dir",
+  "bolt_options",
+  "bolt_memory",
+  "update_debug_info",
+  "drop_debug_info",
+  "verify_command",
+  "benchmark_command",
+}
+
 ---@alias jitprof.bolt.Steps fun(attempt: jitprof.bolt.Attempt)
+
+---@param options table
+---@param names string[]
+---@param form string
+local function refuse_any(options, names, form)
+  for _, name in ipairs(names) do
+    if options[name] then
+      local message = ("--%s has no effect %s"):format(name:gsub("_", "-"), form)
+      errors.usage("bad-usage", message, "leave it out")
+    end
+  end
+end
 
 ---Refuses options that do not go together.
 ---@param options table
@@ -27,6 +55,20 @@ function bolt.check_options(options, argv)
     errors.usage("bad-usage", "--binary needs either a command that runs it, or --profile", example)
   elseif options.frequency and (options.frequency < 1 or options.frequency > HIGHEST_FREQUENCY) then
     errors.usage("bad-value", "-F takes 1 to " .. HIGHEST_FREQUENCY, "leave it out for 4000")
+  elseif options.bolt_memory and options.bolt_memory < 1 then
+    errors.usage("bad-value", "--bolt-memory cannot be 0", "give a size such as 4G")
+  end
+  if options.status or options.rollback then
+    refuse_any(options, OPTIMISING, "on --status or --rollback")
+  end
+  if not options.status then
+    refuse_any(options, { "json" }, "without --status")
+  end
+  if options.profile then
+    refuse_any(options, { "frequency" }, "with --profile")
+  end
+  if options.drop_debug_info then
+    refuse_any(options, { "update_debug_info" }, "with --drop-debug-info")
   end
 end
 

@@ -1,6 +1,7 @@
 --- The keys of a dfot.ini, and how each one's value is read.
 local command_line = require "jitprof.bolt.command_line"
 local fs = require "jitprof.fs"
+local optimiser = require "jitprof.bolt.optimiser"
 local text = require "jitprof.text"
 
 local keys = {}
@@ -61,7 +62,12 @@ end
 
 ---@type jitprof.bolt.ValueReader
 local function option_words(value)
-  return command_line.split(value)
+  local words, problem = command_line.split(value)
+  problem = problem or optimiser.objection(assert(words))
+  if problem then
+    return nil, problem
+  end
+  return words
 end
 
 ---@type jitprof.bolt.ValueReader

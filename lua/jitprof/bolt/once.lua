@@ -1,42 +1,38 @@
 -- The loop's one-shot form.
 local attempt = require "jitprof.bolt.attempt"
 local binary = require "jitprof.bolt.binary"
-local collector = require "jitprof.bolt.collector"
-local command = require "jitprof.command"
 local config = require "jitprof.bolt.config"
 local errors = require "jitprof.errors"
 local exported = require "jitprof.bolt.exported"
 local fs = require "jitprof.fs"
 local log = require "jitprof.bolt.log"
+local memory = require "jitprof.bolt.memory"
 local readiness = require "jitprof.bolt.readiness"
+local rehearsal = require "jitprof.bolt.rehearsal"
 local samples = require "jitprof.bolt.samples"
 local settings = require "jitprof.bolt.settings"
 local shell_words = require "jitprof.internal.shell_words"
 local store = require "jitprof.bolt.store"
-local task = require "jitprof.task"
 
 local once = {}
 
 local FEWEST_SAMPLES = 100
-local CRASHES = { SEGV = true, ILL = true, BUS = true, ABRT = true, FPE = true, TRAP = true }
 
----Runs the command to its end, or until Ctrl-C, which is how a server's training run ends.
----@param argv string[]
----@param watch jitprof.bolt.Watch
----@return jitprof.Exit?
-local function run_command(argv, watch)
-  command.expect(argv[1])
-  local child <close> = command.spawn(argv, { paused = true })
-  watch:follow(child.pid)
-  local interrupted = false
-  local _ <close> = task.on_signal({ "INT" }, function()
-    interrupted = true
-  end)
-  child:release()
-  task.poll(math.huge, 0, function()
-    return child:wait(0.1) or interrupted
-  end)
-  return child:wait(0)
+---An abort is as likely to come from a watchdog or a failed assertion as from BOLT.
+---@param kept jitprof.bolt.Store
+---@param signal string
+local function undo_crash(kept, signal)
+  if signal == "ABRT" then
+    kept:rollback()
+  else
+    kept:reject "it crashed"
+    kept:note { crashed = true }
+  end
+  errors.fail(
+    "optimised-crashed",
+    ("the optimised binary died of SIG%s, and was rolled back"):format(signal),
+    "run the command again, to see if the original does too"
+  )
 end
 
 ---@param kept jitprof.bolt.Store
@@ -44,21 +40,17 @@ end
 ---@param argv string[]
 ---@param frequency integer
 ---@return jitprof.bolt.Profile
+---@return jitprof.bolt.Run
 local function sample(kept, app, argv, frequency)
   local is_optimised = kept:state().active
   local locator <close> = binary.locator(kept:original(), is_optimised and app.path or nil)
-  local watch <close> =
-    collector.watch(app.path, { frequency = frequency, sampling = true, only_followed = true })
-  local exit = run_command(argv, watch) or {}
-  if is_optimised and #watch:take_crashes() > 0 or is_optimised and CRASHES[exit.signal] then
-    kept:reject "it crashed"
-    kept:note { crashed = true }
-    errors.fail(
-      "optimised-crashed",
-      "the optimised binary crashed, and was rolled back",
-      "run the command again, to see if the original does too"
-    )
-  elseif CRASHES[exit.signal] then
+  local watch <close> = rehearsal.watch(app.path, frequency)
+  local of = is_optimised and "the last generation" or "the original"
+  local run = rehearsal.first_run(argv, frequency, watch, of)
+  local exit = run.exit or {}
+  if run.crash and is_optimised then
+    undo_crash(kept, run.crash)
+  elseif run.crash and exit.signal then
     errors.fail("command-failed", "the command died of SIG" .. exit.signal, "give one that works")
   elseif exit.code and exit.code ~= 0 then
     log.warn("the command ended with status %d", exit.code)
@@ -83,7 +75,7 @@ local function sample(kept, app, argv, frequency)
     set:rows()
   )
   kept:note { profile = path }
-  return attempt.profile(path, set)
+  return attempt.profile(path, set), run
 end
 
 ---The settings for `--binary`. Raises a refusal if that file cannot be optimised.
@@ -100,8 +92,9 @@ function once.plan(options)
   end
   ---@cast path -nil
   local general = config.defaults()
-  local app = { name = path:match "[^/]*$", path = path, threshold = 0, update_debug_info = false }
+  local app = { name = path:match "[^/]*$", path = path, threshold = 0 }
   settings.override(general, { app }, options)
+  app.bolt_memory = app.bolt_memory or memory.blind_allowance()
   readiness.expect(app, options.state_dir)
   return app, general
 end
@@ -115,9 +108,15 @@ function once.run(options, argv, steps)
   local kept <close> = store.open(options.state_dir, app.path)
   kept:refresh()
   kept:note { name = kept:state().notes.name or app.name }
-  local profile = options.profile and attempt.profile(options.profile)
-    or sample(kept, app, assert(argv), general.frequency)
-  local problem = attempt.make(attempt.new(kept, app, profile), steps)
+  local hooks, profile = {}, options.profile and attempt.profile(options.profile)
+  if not profile then
+    local first_run
+    profile, first_run = sample(kept, app, assert(argv), general.frequency)
+    function hooks.rehearse(tried)
+      rehearsal.second_run(first_run, tried)
+    end
+  end
+  local problem = attempt.make(attempt.new(kept, app, profile, hooks), steps)
   if problem then
     error(problem, 0)
   end

@@ -3,9 +3,11 @@ local command = require "jitprof.command"
 local errors = require "jitprof.errors"
 local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
+local handle = require "jitprof.internal.handle"
+local memory = require "jitprof.bolt.memory"
 local supervise = require "jitprof.bolt.supervise"
-local system = require "jitprof.system"
 local task = require "jitprof.task"
+local units = require "jitprof.units"
 
 local optimiser = {}
 
@@ -13,7 +15,6 @@ local optimiser = {}
 local DEFAULT_OPTIONS = { "-reorder-blocks=ext-tsp", "-reorder-functions=cdsort" }
 local DEFAULT_SECONDS = 3600
 local DEFAULT_LOG_LIMIT = 1 << 20
-local LEAST_MEMORY = 512 << 20
 local MOST_SKIPPED = 200
 -- The first release whose address translation tables we can read.
 local PREFERRED_RELEASE = 19
@@ -21,9 +22,12 @@ local SHORTAGES = {
   "out of memory",
   "std::bad_alloc",
   "Cannot allocate memory",
+  "pthread_create failed",
   "No space left on device",
   "Disk quota exceeded",
 }
+
+local is_running = false
 
 ---@return string[]
 local function debian_paths()
@@ -65,10 +69,23 @@ function optimiser.find(bolt_dir)
   return found
 end
 
+--- Why these cannot be BOLT's options, if so. BOLT would obey the last of two outputs or profiles.
+---@param words string[]
+---@return string?
+function optimiser.objection(words)
+  for _, word in ipairs(words) do
+    local name = word:match "^%-%-?([^=]*)"
+    if name == "o" or name == "data" or name == "b" then
+      return ("leave out -%s: jitprof chooses BOLT's profile and output"):format(name)
+    end
+  end
+end
+
 --- BOLT's options for an app: its own or else the safe defaults, and always -enable-bat.
 ---@param app { bolt_options: string[]?, update_debug_info: boolean? }
+---@param has_debug_info? boolean Whether the binary has any, which is kept unless the app says no.
 ---@return string[]
-function optimiser.options(app)
+function optimiser.options(app, has_debug_info)
   local given = app.bolt_options
   local words = {}
   for _, word in ipairs(given and given[1] and given or DEFAULT_OPTIONS) do
@@ -76,7 +93,7 @@ function optimiser.options(app)
       table.insert(words, word)
     end
   end
-  if app.update_debug_info then
+  if app.update_debug_info or has_debug_info and app.update_debug_info == nil then
     table.insert(words, "-update-debug-sections")
   end
   table.insert(words, "-enable-bat")
@@ -91,22 +108,18 @@ end
 ---@field options string[]
 ---@field log string Gets the command line and output of the last attempt.
 ---@field seconds? number For all attempts together; default an hour.
----@field memory_limit? integer In bytes; default three quarters of what is available.
+---@field memory_limit? integer In bytes; by default, what can be spared.
 ---@field log_limit? integer In bytes; default 1 MiB.
 
 --- What one run of BOLT said.
 ---@class jitprof.bolt.Outcome
 ---@field ending? jitprof.Exit Nil if the time ran out.
+---@field memory_limit integer
 ---@field profiled_functions? integer
 ---@field bad_profile? string
 ---@field complaint? string
 ---@field shortage? string The line that says what ran out.
 ---@field to_skip? string
-
----@return integer
-local function spare_memory()
-  return math.max((system.available_memory() or 0) // 4 * 3, LEAST_MEMORY)
-end
 
 ---@param line string
 ---@return boolean
@@ -170,12 +183,21 @@ local function try_once(job, words, seconds)
     end
   end
   write(table.concat(words, " "))
-  local limits = { background = true, memory_limit = job.memory_limit or spare_memory() }
+  outcome.memory_limit = job.memory_limit or memory.allowance()
+  local limits = { background = true, memory_limit = outcome.memory_limit }
   outcome.ending = supervise.run(words, limits, seconds, function(line)
     write(line)
     read_line(outcome, line)
   end)
   return outcome
+end
+
+--- BOLT does not check every allocation, so at its limit it can die of any signal without a word.
+---@param outcome jitprof.bolt.Outcome
+---@return boolean
+local function may_have_lacked_memory(outcome)
+  local ending = assert(outcome.ending)
+  return supervise.was_stopped(ending) or ending.signal ~= nil and not outcome.complaint
 end
 
 ---@param job jitprof.bolt.Job
@@ -196,20 +218,22 @@ local function judge(job, outcome)
       ("BOLT cannot use the profile %s: %s"):format(job.profile, cause),
       "Collect a new profile from this very binary."
     )
-  elseif ending.code ~= 0 and outcome.shortage or supervise.was_stopped(ending) then
+  elseif ending.code ~= 0 and outcome.shortage or may_have_lacked_memory(outcome) then
     local cause = outcome.shortage and ": " .. outcome.shortage or ""
     return errors.new(
       "bolt-interrupted",
       ("BOLT %s%s"):format(supervise.describe(ending), cause),
-      ("Make room in memory and on the disk. Its output is in %s."):format(job.log)
+      ("It had %s of memory: raise --bolt-memory, or make room on the disk. See %s."):format(
+        units.format_size(outcome.memory_limit),
+        job.log
+      )
     )
   elseif ending.code ~= 0 then
     local cause = outcome.complaint and ": " .. outcome.complaint or ""
-    local hint = ending.signal and "It may have run out of memory." or "Check BOLT_OPTIONS."
     return errors.new(
       "bolt-failed",
       ("BOLT %s%s"):format(supervise.describe(ending), cause),
-      ("%s Its output is in %s."):format(hint, job.log)
+      ("Check BOLT_OPTIONS. Its output is in %s."):format(job.log)
     )
   elseif not outcome.profiled_functions then
     return errors.new(
@@ -224,6 +248,14 @@ end
 ---@return { skipped: string[], profiled_functions: integer }?
 ---@return jitprof.Error?
 local function run(job)
+  -- The apps of a service take turns, or each would get a whole allowance of memory.
+  while is_running do
+    task.sleep(0.1)
+  end
+  is_running = true
+  local _ <close> = handle.on_close(function()
+    is_running = false
+  end)
   local left = task.countdown(job.seconds or DEFAULT_SECONDS)
   -- A late failure leaves a full-size file, and an early one leaves an older file as it was.
   local partial <close> = files.temporary(job.output .. ".partial")

@@ -2,6 +2,8 @@
 local binary = require "jitprof.bolt.binary"
 local config = require "jitprof.bolt.config"
 local errors = require "jitprof.errors"
+local losses = require "jitprof.bolt.losses"
+local memory = require "jitprof.bolt.memory"
 local optimiser = require "jitprof.bolt.optimiser"
 local settings = require "jitprof.bolt.settings"
 local store = require "jitprof.bolt.store"
@@ -14,9 +16,16 @@ local readiness = {}
 function readiness.expect(app, state_dir)
   optimiser.find(app.bolt_dir)
   local known = store.peek(state_dir, app.path)
-  local obstacle = not (known and known.active) and binary.obstacle(app.path)
+  local obstacle
+  if known and known.changed then
+    obstacle = store.changed_error(app.path)
+  elseif not (known and known.active) then
+    obstacle = binary.obstacle(app.path) or losses.foreseen(app.path, app)
+  end
   if obstacle then
     error(obstacle, 0)
+  elseif not app.bolt_memory then
+    memory.allowance()
   end
 end
 

@@ -8,6 +8,7 @@ local system = require "jitprof.native.system"
 local record = {}
 
 local FORMAT = 1
+local MOST_FAILURES = 64
 local OWNER_ONLY = tonumber("700", 8)
 local OTHERS_WRITE = tonumber("022", 8)
 local STICKY = tonumber("1000", 8)
@@ -25,6 +26,8 @@ local STICKY = tonumber("1000", 8)
 ---@field builds jitprof.bolt.Build[] Oldest first; the last is the candidate.
 ---@field failures { key: string, code: string, message: string, remedy: string? }[]
 ---@field notes table<string, any>
+---@field changed? string The hash of a file that someone made from one of our results.
+---@field displaced_earlier? boolean A result displaced this original before the record was begun.
 ---@field swap? string The token of the hidden file with which a swap is under way.
 
 --- The record of a binary that has not been optimised.
@@ -113,6 +116,7 @@ local function well_formed(saved)
     and all_have(saved.builds, { generation = "integer", sha256 = "string" })
     and all_have(saved.failures, { key = "string", code = "string", message = "string" })
     and tostring(saved.original_sha256 or not saved.builds[1] and "0"):find "^%x+$" ~= nil
+    and tostring(saved.changed or "0"):find "^%x+$" ~= nil
     and tostring(saved.swap or "0"):find "^%x+$" ~= nil
 end
 
@@ -136,7 +140,7 @@ function record.load(folder)
     errors.refuse(
       "state-damaged",
       ("%s is damaged"):format(path),
-      "If the binary is optimised, put back the original-* file beside it. Then remove the folder."
+      "If the binary is optimised, put back the original-* file beside it. Then remove this file."
     )
   end
   return saved
@@ -159,6 +163,38 @@ function record.build(saved, sha256)
     if saved.builds[index].sha256 == sha256 then
       return saved.builds[index]
     end
+  end
+end
+
+--- Whether a hash is that of the original, or of something made from it.
+---@param saved jitprof.bolt.Record
+---@param sha256? string
+---@return boolean
+function record.knows(saved, sha256)
+  if not sha256 then
+    return false
+  end
+  return sha256 == saved.original_sha256
+    or sha256 == saved.changed
+    or record.build(saved, sha256) ~= nil
+end
+
+--- Only the latest failures are kept, and one for each key.
+---@param saved jitprof.bolt.Record
+---@param key string
+---@param failure jitprof.Error
+function record.add_failure(saved, key, failure)
+  for index = #saved.failures, 1, -1 do
+    if saved.failures[index].key == key then
+      table.remove(saved.failures, index)
+    end
+  end
+  table.insert(
+    saved.failures,
+    { key = key, code = failure.code, message = failure.message, remedy = failure.remedy }
+  )
+  if #saved.failures > MOST_FAILURES then
+    table.remove(saved.failures, 1)
   end
 end
 

@@ -17,13 +17,15 @@ local function describe(state)
   return {
     name = notes.name or state.path:match "[^/]*$",
     path = state.path,
-    state = state.active and "optimised"
+    state = state.changed and "changed"
+      or state.active and "optimised"
       or notes.crashed and "crashed"
       or notes.due and "due"
       or state.generation > 0 and "rolled-back"
       or "original",
     generation = state.generation,
     original_sha256 = state.original_sha256 or json.null,
+    originals = json.array(state.originals),
     rows = notes.rows or json.null,
     samples = notes.samples or json.null,
     threshold = notes.threshold or json.null,
@@ -61,6 +63,16 @@ local function print_table(apps)
       local remark = "%s: its rows have levelled off short; set COLLECTOR_DUMP_DATA_THRESHOLD to %d"
       table.insert(remarks, remark:format(app.name, app.rows))
     end
+    for _, path in ipairs(app.originals) do
+      if
+        app.original_sha256 == json.null or not app.original_sha256:find("^" .. path:match "%x+$")
+      then
+        table.insert(
+          remarks,
+          ("%s: an earlier version's original is kept as %s"):format(app.name, path)
+        )
+      end
+    end
     if app.problem ~= json.null then
       table.insert(remarks, app.name .. ": " .. log.describe(app.problem))
     end
@@ -88,11 +100,21 @@ end
 
 ---@param state_dir string
 ---@param path string
----@return boolean changed
+---@return string outcome
 local function restore(state_dir, path)
   local kept <close> = store.open(state_dir, path)
-  kept:refresh()
-  return kept:rollback()
+  local found = kept:refresh()
+  local restored, changed = kept:rollback()
+  local state = kept:state()
+  if changed then
+    return "the original is back; the result had been changed, and is kept as " .. changed
+  elseif restored then
+    return "the original is back"
+  elseif state.originals[1] and (found ~= "original" or state.generation == 0) then
+    local what = found == "missing" and "it is gone" or "it is no result of ours, and stays"
+    return ("%s; originals are kept as %s"):format(what, table.concat(state.originals, ", "))
+  end
+  return "it is not optimised"
 end
 
 ---@param state_dir string
@@ -120,16 +142,8 @@ function status.rollback(state_dir, wanted)
     jp.say("no binary is known in " .. state_dir)
   end
   for _, path in ipairs(chosen) do
-    local changed, problem = errors.attempt(restore, state_dir, path)
-    jp.say(
-      path
-        .. ": "
-        .. (
-          problem and log.describe(problem)
-          or changed and "the original is back"
-          or "it is not optimised"
-        )
-    )
+    local outcome, problem = errors.attempt(restore, state_dir, path)
+    jp.say(path .. ": " .. (outcome or log.describe(problem)))
     exit = problem and (problem.status or 1) or exit
   end
   return exit

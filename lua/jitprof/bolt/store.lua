@@ -6,16 +6,12 @@ local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local native = require "jitprof.native.fs"
+local originals = require "jitprof.bolt.originals"
 local record = require "jitprof.bolt.record"
-local system = require "jitprof.native.system"
 
 local store = {}
 
 local MOST_BUILDS = 32
-local MOST_FAILURES = 64
--- File times are coarse: a file changed this recently could change again and keep its time.
-local SETTLED_NS = 1100 * 1000 * 1000
-local NOT_A_FILE = "not a regular file"
 
 ---@class jitprof.bolt.State
 ---@field format integer
@@ -23,6 +19,8 @@ local NOT_A_FILE = "not a regular file"
 ---@field original_sha256? string
 ---@field generation integer Of the latest candidate; 0 is none.
 ---@field active boolean Whether an optimised binary is at the path now.
+---@field changed? string Its hash, if it is not as we left it.
+---@field originals string[] The paths of all that are kept, also those of earlier versions.
 ---@field rejected? string Why the latest candidate was dropped.
 ---@field notes table<string, any>
 
@@ -36,40 +34,6 @@ local NOT_A_FILE = "not a regular file"
 local Store = { __name = "Store" }
 Store.__index = Store
 
---- A path without links, even while there is no file at it.
----@param path string
----@return string
-local function resolve(path)
-  local folder, name = files.split(path)
-  return fs.realpath(path) or (fs.realpath(folder) or folder):gsub("/$", "") .. "/" .. name
-end
-
---- The hash of the file at `path`, or nil if there is none. It costs one stat if `cache` has it.
----@param path string
----@param cache table<string, { stamp: string, sha256: string }>
----@return string?
-local function hash_of(path, cache)
-  local status, failure = fs.lstat(path)
-  if errors.is(failure, "ENOENT") or errors.is(failure, "ENOTDIR") then
-    return nil
-  elseif assert(status, failure).type ~= "file" then
-    return NOT_A_FILE
-  end
-  ---@cast status -?
-  local stamp = string.pack("jjjj", status.device, status.inode, status.size, status.changed)
-  if cache[path] and cache[path].stamp == stamp then
-    return cache[path].sha256
-  end
-  local settled = math.abs(system.clock "realtime" - status.changed) > SETTLED_NS
-  local sha256, unreadable = errors.attempt(fs.sha256, path)
-  if errors.is(unreadable, "ENOENT") then
-    return nil
-  end
-  assert(sha256, unreadable)
-  cache[path] = settled and { stamp = stamp, sha256 = sha256 } or nil
-  return sha256
-end
-
 ---@param value any
 ---@return any
 local function clone(value)
@@ -78,15 +42,18 @@ end
 
 ---@param saved jitprof.bolt.Record
 ---@param sha256? string Of what is at the path.
+---@param folder string
 ---@return jitprof.bolt.State
-local function state_of(saved, sha256)
-  local active, latest = record.build(saved, sha256), saved.builds[#saved.builds]
+local function state_of(saved, sha256, folder)
+  local latest = saved.builds[#saved.builds]
   return {
     format = saved.format,
     path = saved.path,
     original_sha256 = saved.original_sha256,
     generation = saved.generation,
-    active = active ~= nil,
+    active = record.knows(saved, sha256) and sha256 ~= saved.original_sha256,
+    changed = sha256 == saved.changed and sha256 or nil,
+    originals = originals.list(folder),
     rejected = latest and latest.rejected,
     notes = clone(saved.notes),
   }
@@ -104,16 +71,7 @@ end
 ---@return string?
 local function hash_at_path(self)
   refuse_closed(self)
-  return hash_of(self.path, self.hashes)
-end
-
---- Whether a hash is the original's or that of a build of it.
----@param self jitprof.bolt.Store
----@param sha256? string
----@return boolean
-local function is_known(self, sha256)
-  return sha256 ~= nil
-    and (sha256 == self.saved.original_sha256 or record.build(self.saved, sha256) ~= nil)
+  return files.hash(self.path, self.hashes)
 end
 
 --- Changes the record on disk and then in memory, so that a failed write changes neither.
@@ -132,7 +90,7 @@ end
 ---@param self jitprof.bolt.Store
 ---@return string
 local function original_path(self)
-  return ("%s/original-%s"):format(self.folder, (self.saved.original_sha256 or ""):sub(1, 16))
+  return originals.path(self.folder, self.saved.original_sha256)
 end
 
 ---@param self jitprof.bolt.Store
@@ -144,13 +102,13 @@ local function candidate_path(self)
   end
 end
 
---- Removes from the private folder all that the record does not call for.
+--- Removes from the private folder the results and temporary files that are of no more use.
 ---@param self jitprof.bolt.Store
 local function sweep(self)
-  local wanted = { lock = true, ["state.json"] = true, files = true }
   for _, name in ipairs(assert(fs.list(self.folder))) do
     local path = self.folder .. "/" .. name
-    if not wanted[name] and path ~= original_path(self) and path ~= candidate_path(self) then
+    local is_leftover = name:find "^candidate%-" or name:find "%.new$"
+    if is_leftover and path ~= candidate_path(self) then
       fs.remove_tree(path)
       self.hashes[path] = nil
     end
@@ -171,29 +129,20 @@ end
 ---@return jitprof.File?
 local function open_known(self)
   local file = fs.open_regular(self.path)
-  if file and not is_known(self, file:sha256()) then
+  if file and not record.knows(self.saved, file:sha256()) then
     return file:close()
   end
   return file
 end
 
---- Keeps the original, which is at the path now.
+--- Keeps the file that is at the path now, which should have this hash.
 ---@param self jitprof.bolt.Store
-local function keep_original(self)
-  local status, kept = assert(fs.lstat(self.path)), fs.lstat(original_path(self))
-  if kept and kept.device == status.device and kept.inode == status.inode then
-    return
-  end
-  local new <close> = files.temporary(self.folder .. "/original.new")
-  -- A write through another of its names would change a linked original while it is away.
-  if status.links > 1 or not native.link(self.path, new.path) then
-    files.copy(self.path, new.path)
-  end
-  if hash_of(new.path, {}) ~= self.saved.original_sha256 then
+---@param kept string
+---@param sha256 string
+local function keep(self, kept, sha256)
+  if not originals.keep(self.path, kept, sha256) then
     fail_replaced(self)
   end
-  fs.rename(new.path, original_path(self))
-  files.sync_folder(self.folder)
 end
 
 --- Ends a swap, however far it came. Returns false if it displaced an upgrade, which is put back.
@@ -202,9 +151,9 @@ end
 ---@return boolean
 local function finish_swap(self, token)
   local aside = files.beside(self.path, token)
-  local displaced = hash_of(aside, {})
-  local upgraded = displaced ~= nil and not is_known(self, displaced)
-  if upgraded and is_known(self, hash_at_path(self)) then
+  local displaced = files.hash(aside)
+  local upgraded = displaced ~= nil and not record.knows(self.saved, displaced)
+  if upgraded and record.knows(self.saved, hash_at_path(self)) then
     fs.rename(aside, self.path)
   elseif displaced then
     fs.remove(aside)
@@ -236,7 +185,7 @@ local function swap_in(self, staged, urgent)
   local aside = files.beside(self.path, token)
   fs.rename(staged, aside)
   local swapped, failure
-  if is_known(self, hash_at_path(self)) then
+  if record.knows(self.saved, hash_at_path(self)) then
     swapped, failure = native.exchange(aside, self.path)
   end
   if errors.is(failure, "EINVAL") or errors.is(failure, "ENOSYS") then -- as on NFS
@@ -251,30 +200,57 @@ local function swap_in(self, staged, urgent)
   return swapped == true and undisturbed
 end
 
---- What is at the path. "upgraded" is returned once for a foreign file, which is the original from
---- then on; all that was kept of the old one is dropped.
----@return "original"|"optimised"|"upgraded"|"missing"
-function Store:refresh()
-  local sha256 = hash_at_path(self)
-  if not sha256 or sha256 == NOT_A_FILE then
-    return "missing"
-  elseif is_known(self, sha256) then
-    return sha256 == self.saved.original_sha256 and "original" or "optimised"
+--- Starts a new record for another original. The last one goes only if it was never displaced.
+---@param self jitprof.bolt.Store
+---@param sha256 string
+local function start_afresh(self, sha256)
+  local before, kept = self.saved, original_path(self)
+  local was_displaced = before.generation > 0 or before.displaced_earlier
+  -- A write to the binary while the original was in place went to the kept link too.
+  if not was_displaced or files.hash(kept, self.hashes) ~= before.original_sha256 then
+    fs.remove(kept)
   end
   for _, name in ipairs(assert(fs.list(self.folder .. "/files"))) do
     fs.remove_tree(self:file(name))
   end
   local fresh = record.new(self.path, sha256)
+  fresh.displaced_earlier = fs.lstat(originals.path(self.folder, sha256)) and true
   record.save(self.folder, fresh)
   self.saved, self.outdated = fresh, true
   sweep(self)
-  return "upgraded"
+end
+
+--- What is at the path. A "changed" file was made from one of our results, as by strip. Any other
+--- foreign file is "upgraded" once, and is the original from then on.
+---@return "original"|"optimised"|"changed"|"upgraded"|"missing"
+function Store:refresh()
+  local sha256 = hash_at_path(self)
+  if not sha256 or sha256 == files.NOT_A_FILE then
+    return "missing"
+  elseif sha256 == self.saved.original_sha256 then
+    return "original"
+  elseif record.build(self.saved, sha256) then
+    return "optimised"
+  elseif sha256 == self.saved.changed then
+    return "changed"
+  end
+  local source = originals.source_of(self.folder, self.path)
+  if not source then
+    start_afresh(self, sha256)
+    return "upgraded"
+  elseif source ~= self.saved.original_sha256 then
+    start_afresh(self, source)
+  end
+  update(self, function(saved)
+    saved.changed = sha256
+  end)
+  return "changed"
 end
 
 --- The binary's state now.
 ---@return jitprof.bolt.State
 function Store:state()
-  return state_of(self.saved, hash_at_path(self))
+  return state_of(self.saved, hash_at_path(self), self.folder)
 end
 
 --- Merges keys into the state's notes, and saves them. `json.null` removes a key.
@@ -307,10 +283,10 @@ function Store:original()
   local kept, sha256 = original_path(self), hash_at_path(self)
   if not self.saved.original_sha256 then
     fail_replaced(self)
-  elseif hash_of(kept, self.hashes) ~= self.saved.original_sha256 then
+  elseif files.hash(kept, self.hashes) ~= self.saved.original_sha256 then
     if sha256 == self.saved.original_sha256 then
-      keep_original(self)
-    elseif is_known(self, sha256) then
+      keep(self, kept, self.saved.original_sha256)
+    elseif record.knows(self.saved, sha256) then
       errors.fail(
         "original-lost",
         ("the original of %s, kept as %s, is gone or has changed"):format(self.path, kept),
@@ -362,7 +338,7 @@ end
 ---@return string?
 function Store:candidate()
   local path = candidate_path(self)
-  if path and hash_of(path, self.hashes) == self.saved.builds[#self.saved.builds].sha256 then
+  if path and files.hash(path, self.hashes) == self.saved.builds[#self.saved.builds].sha256 then
     return path
   end
 end
@@ -372,15 +348,17 @@ end
 ---@param before_swap? fun(staged: string) Gets the very file, before anything can run it.
 function Store:activate(before_swap)
   local sha256, candidate = hash_at_path(self), self:candidate()
-  if not is_known(self, sha256) then
+  if not record.knows(self.saved, sha256) then
     fail_replaced(self)
+  elseif sha256 == self.saved.changed then
+    error(store.changed_error(self.path))
   elseif not candidate then
     local message = ("there is no optimised binary for %s"):format(self.path)
     return errors.fail("no-candidate", message, "Optimise it first.")
   elseif sha256 == self.saved.builds[#self.saved.builds].sha256 then
     return
   elseif sha256 == self.saved.original_sha256 then
-    keep_original(self)
+    keep(self, original_path(self), self.saved.original_sha256)
   end
   self:original()
   local staged <close> = files.temporary(files.beside(self.path))
@@ -396,12 +374,18 @@ end
 
 --- Puts the original back if an optimised binary is at the path, and says whether it did.
 --- The candidate stays. So does a change of owner, mode or attributes made meanwhile.
----@return boolean changed
+---@return boolean restored
+---@return string? changed Where the displaced file is kept, if someone had changed it.
 function Store:rollback()
-  if not record.build(self.saved, hash_at_path(self)) then
+  local state = self:state()
+  if not state.active then
     return false
   end
-  local original = self:original()
+  local original, changed = self:original(), nil
+  if state.changed then
+    changed = ("%s/changed-%s"):format(self.folder, state.changed:sub(1, 16))
+    keep(self, changed, state.changed)
+  end
   local kept <close> = assert(fs.open_regular(original))
   local model <close> = open_known(self)
   if not model then
@@ -412,7 +396,11 @@ function Store:rollback()
   if not native.link(original, staged.path) then
     files.copy(original, staged.path)
   end
-  return swap_in(self, staged.path, true)
+  local restored = swap_in(self, staged.path, true)
+  if restored and changed then
+    return true, changed
+  end
+  return restored
 end
 
 --- Rolls back, and drops the candidate and the generation that was active for good.
@@ -433,23 +421,12 @@ function Store:reject(reason)
   assert(not failure, failure)
 end
 
---- Remembers, until an upgrade, that the attempt called `key` failed. The latest 64 are kept.
+--- Remembers, until an upgrade, that the attempt called `key` failed.
 ---@param key string
 ---@param failure jitprof.Error
 function Store:record_failure(key, failure)
   update(self, function(saved)
-    for index = #saved.failures, 1, -1 do
-      if saved.failures[index].key == key then
-        table.remove(saved.failures, index)
-      end
-    end
-    table.insert(
-      saved.failures,
-      { key = key, code = failure.code, message = failure.message, remedy = failure.remedy }
-    )
-    if #saved.failures > MOST_FAILURES then
-      table.remove(saved.failures, 1)
-    end
+    record.add_failure(saved, key, failure)
   end)
 end
 
@@ -479,7 +456,10 @@ local function recover(self)
   local saved = record.load(self.folder)
   if not saved then
     local sha256 = hash_at_path(self)
-    saved = record.new(self.path, sha256 ~= NOT_A_FILE and sha256 or nil)
+    if sha256 == files.NOT_A_FILE or originals.source_of(self.folder, self.path) then
+      sha256 = nil
+    end
+    saved = record.new(self.path, sha256)
     record.save(self.folder, saved)
   end
   self.saved = saved
@@ -500,12 +480,23 @@ local function recover(self)
   end
 end
 
+--- Why nothing is built on a changed result: the next one would lack the change.
+---@param path string
+---@return jitprof.Error
+function store.changed_error(path)
+  return errors.refusal(
+    "result-changed",
+    ("%s was changed after it was optimised, as by strip, patchelf or signing"):format(path),
+    "Put the original back with --rollback, and make the change to that."
+  )
+end
+
 --- Opens and locks a binary's store. Refuses with "bolt-busy" if another holds it.
 ---@param state_dir string
 ---@param binary_path string
 ---@return jitprof.bolt.Store
 function store.open(state_dir, binary_path)
-  local path = resolve(binary_path)
+  local path = files.resolve(binary_path)
   local folder = record.make_folder(state_dir, path)
   local lock = assert(fs.open(folder .. "/lock", "a", files.PRIVATE))
   local self = setmetatable({ path = path, folder = folder, lock = lock, hashes = {} }, Store)
@@ -530,7 +521,14 @@ end
 ---@return jitprof.bolt.State?
 local function read_state(folder)
   local saved = record.load(folder)
-  return saved and state_of(saved, hash_of(saved.path, {}))
+  if not saved then
+    return nil
+  end
+  local sha256 = files.hash(saved.path)
+  if not record.knows(saved, sha256) and originals.source_of(folder, saved.path) then
+    saved.changed = sha256
+  end
+  return state_of(saved, sha256, folder)
 end
 
 --- A binary's state, read without the lock; nil if it has none.
@@ -538,7 +536,7 @@ end
 ---@param binary_path string
 ---@return jitprof.bolt.State?
 function store.peek(state_dir, binary_path)
-  return read_state(record.folder(state_dir, resolve(binary_path)))
+  return read_state(record.folder(state_dir, files.resolve(binary_path)))
 end
 
 --- The state of every binary, read without the locks, and an error for each that cannot be read.

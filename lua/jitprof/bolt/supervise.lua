@@ -24,11 +24,12 @@ end
 ---@param options jitprof.SpawnOptions
 ---@param seconds number
 ---@param on_line fun(line: string)
+---@param spawn? fun(words: string[], options: jitprof.SpawnOptions): jitprof.Child
 ---@return jitprof.bolt.Ending?
-function supervise.run(words, options, seconds, on_line)
-  local child <close> = command.spawn(words, {
-    env = options.env,
+function supervise.run(words, options, seconds, on_line, spawn)
+  local child <close> = (spawn or command.spawn)(words, {
     background = options.background,
+    inert = options.inert,
     memory_limit = options.memory_limit,
     tied = true,
     stdin = "null",

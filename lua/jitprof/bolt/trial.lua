@@ -17,25 +17,60 @@ local DEFAULT_PAIRS = 5
 ---@field seconds? number For each run of the command; default ten minutes.
 ---@field pairs? integer Of benchmark runs; default 5.
 
+--- A hidden copy of a file beside the binary, where $ORIGIN is the binary's. It has no privileges.
+---@param file string
+---@param binary string
+---@return jitprof.bolt.Temporary
+function trial.place(file, binary)
+  local model <close> = assert(fs.open_regular(binary))
+  local tried = files.temporary(files.beside(binary))
+  local _, failure = errors.attempt(files.copy, file, tried.path, model, true)
+  if failure then
+    fs.remove(tried.path)
+    error(failure)
+  end
+  return tried
+end
+
 ---@param words string[]
 ---@param binary string
 ---@param tried string
 ---@return string[]
-local function substitute(words, binary, tried)
+local function with_path_replaced(words, binary, tried)
   local result = {}
   for index, word in ipairs(words) do
     local resolved = index == 1 and command.find(word) or fs.realpath(word)
-    result[index] = resolved == binary and tried or word:gsub("{}", { ["{}"] = tried })
+    result[index] = resolved == binary and tried or word
   end
   return result
 end
 
----@param file string
----@param tried string
+--- Starts a command that finds `tried` at the binary's path, also from inside a script. That takes
+--- a mount of its own. Where mounting is forbidden, only the command's own words can be changed.
+---@param words string[]
 ---@param binary string
-local function place(file, tried, binary)
-  local model <close> = assert(fs.open_regular(binary))
-  files.copy(file, tried, model, true)
+---@param tried string
+---@param options jitprof.SpawnOptions
+---@param watch? jitprof.bolt.Watch Follows the command from its start.
+---@return jitprof.Child
+function trial.spawn(words, binary, tried, options, watch)
+  local function start(arguments, substitute)
+    options.env, options.paused = { JITPROF_BINARY = tried }, true
+    options.substitute, options.substituted = substitute, binary
+    local child = command.spawn(arguments, options)
+    local started, failure = errors.try(function()
+      if watch then
+        watch:follow(child.pid)
+      end
+      child:release()
+    end)
+    if not started then
+      child:close()
+      error(failure, 0)
+    end
+    return child
+  end
+  return errors.attempt(start, words, tried) or start(with_path_replaced(words, binary, tried))
 end
 
 --- The CPU time of a successful run, or else nil, what went wrong, and whether it was cut short.
@@ -48,15 +83,26 @@ end
 ---@return boolean?
 local function run(words, binary, tried, options)
   local seconds, last_words = options.seconds or DEFAULT_SECONDS, ""
-  local ending, failure = errors.attempt(
-    supervise.run,
-    substitute(words, binary, tried),
-    { env = { JITPROF_BINARY = tried }, stdout = "null" },
-    seconds,
-    function(line)
-      last_words = line:find "%S" and ": " .. supervise.excerpt(line) or last_words
+  local filled, names_the_file = {}, false
+  for index, word in ipairs(words) do
+    filled[index] = word:gsub("{}", { ["{}"] = tried })
+    if word:find "{}" or word:find "JITPROF_BINARY" then
+      names_the_file = true
     end
-  )
+  end
+  local function on_line(line)
+    last_words = line:find "%S" and ": " .. supervise.excerpt(line) or last_words
+  end
+  local function spawn(arguments, spawning)
+    if not names_the_file then
+      return trial.spawn(arguments, binary, tried, spawning)
+    end
+    -- It gets no mount, as it may be comparing that file with the installed one.
+    spawning.env = { JITPROF_BINARY = tried }
+    return command.spawn(with_path_replaced(arguments, binary, tried), spawning)
+  end
+  local ending, failure =
+    errors.attempt(supervise.run, filled, { stdout = "null" }, seconds, on_line, spawn)
   if failure then
     return nil, "did not start: " .. failure.message, true
   elseif not ending then
@@ -76,8 +122,7 @@ end
 ---@return jitprof.Error?
 function trial.verify(words, binary_path, candidate, options)
   local binary = assert(fs.realpath(binary_path))
-  local tried <close> = files.temporary(files.beside(binary)) -- there, $ORIGIN is the binary's
-  place(candidate, tried.path, binary)
+  local tried <close> = trial.place(candidate, binary)
   local _, problem, is_cut_short = run(words, binary, tried.path, options or {})
   return problem
     and errors.new(
@@ -122,10 +167,8 @@ end
 function trial.benchmark(words, binary_path, original, candidate, options)
   options = options or {}
   local binary = assert(fs.realpath(binary_path))
-  local old <close> = files.temporary(files.beside(binary))
-  local new <close> = files.temporary(files.beside(binary))
-  place(original, old.path, binary)
-  place(candidate, new.path, binary)
+  local old <close> = trial.place(original, binary)
+  local new <close> = trial.place(candidate, binary)
   local ratios = {}
   for pair = 1, options.pairs or DEFAULT_PAIRS do
     local spent = {}
