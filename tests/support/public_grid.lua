@@ -33,6 +33,7 @@ local stand_in_port = {
   end,
   stop_trace = nothing,
   is_stopped = nothing,
+  require_awake = nothing,
 }
 
 local function java()
