@@ -4,6 +4,15 @@ static bool is_surrogate(uint32_t code_point) {
     return code_point >= 0xd800 && code_point <= 0xdfff;
 }
 
+uint32_t text_code_point(const char *bytes, size_t length) {
+    if (length == 1)
+        return (uint8_t)bytes[0];
+    uint32_t code_point = (uint8_t)bytes[0] & (0x7fU >> length);
+    for (size_t index = 1; index < length; index++)
+        code_point = code_point << 6 | ((uint8_t)bytes[index] & 0x3f);
+    return code_point;
+}
+
 size_t text_utf8_length(const char *bytes, size_t size) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     if (!size)
@@ -14,12 +23,10 @@ size_t text_utf8_length(const char *bytes, size_t size) {
     size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
     if (lead < 0xc0 || lead > 0xf4 || length > size)
         return 0;
-    uint32_t code_point = lead & (0x7fU >> length);
-    for (size_t index = 1; index < length; index++) {
+    for (size_t index = 1; index < length; index++)
         if (((uint8_t)bytes[index] & 0xc0) != 0x80)
             return 0;
-        code_point = code_point << 6 | ((uint8_t)bytes[index] & 0x3f);
-    }
+    uint32_t code_point = text_code_point(bytes, length);
     bool valid = code_point >= smallest[length] && code_point <= 0x10ffff;
     return valid && !is_surrogate(code_point) ? length : 0;
 }
@@ -49,14 +56,18 @@ void text_append_hex(struct buffer *out, const uint8_t *bytes, size_t size) {
         buffer_printf(out, "%02x", bytes[at]);
 }
 
-// Length of the character at `bytes` if it is safe to show, else 0. Terminals also obey the C1
-// controls, U+0080 to U+009F.
+bool text_is_control(uint32_t code_point) {
+    if (code_point < 0xa0)
+        return code_point < 0x20 || code_point >= 0x7f;
+    return code_point == 0x61c || code_point == 0x200e || code_point == 0x200f ||
+           (code_point >= 0x2028 && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
+// Length of the character at `bytes` if it is safe to show, else 0.
 static size_t printable_length(const char *bytes, size_t size) {
-    uint8_t lead = (uint8_t)bytes[0];
-    if (lead < 0x80)
-        return lead >= 0x20 && lead != 0x7f;
     size_t length = text_utf8_length(bytes, size);
-    return length && lead == 0xc2 && (uint8_t)bytes[1] < 0xa0 ? 0 : length;
+    return length && !text_is_control(text_code_point(bytes, length)) ? length : 0;
 }
 
 static void append_escape(struct buffer *out, char byte) {

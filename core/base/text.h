@@ -11,6 +11,9 @@
 // Length of the well-formed UTF-8 character at `bytes`, or 0 if there is none.
 size_t text_utf8_length(const char *bytes, size_t size);
 
+// The code point of a well-formed character of that length.
+uint32_t text_code_point(const char *bytes, size_t length);
+
 // Appends one code point as UTF-8; a surrogate becomes U+FFFD.
 void text_append_code_point(struct buffer *out, uint32_t code_point);
 
@@ -20,7 +23,11 @@ bool text_append_utf16(struct buffer *out, uint16_t unit, uint16_t next);
 // Appends two lowercase hexadecimal digits for each byte.
 void text_append_hex(struct buffer *out, const uint8_t *bytes, size_t size);
 
-// Appends `bytes` for display: control characters and bad UTF-8 become \t, \n, \r or \xNN.
+// Whether a terminal would obey a character, rather than show it: a control character, or one that
+// breaks a line or changes the direction of the text.
+bool text_is_control(uint32_t code_point);
+
+// Appends `bytes` for display: such characters and bad UTF-8 become \t, \n, \r or \xNN.
 void text_append_printable(struct buffer *out, const char *bytes, size_t size);
 
 // The same with backslashes doubled, so that text_unescape gives the bytes back.

@@ -11,6 +11,8 @@
 static int duplicate(lua_State *L) {
     int standard = (int)bind_check_range(L, 1, STDIN_FILENO, STDERR_FILENO);
     static const char *const names[] = {"stdin", "stdout", "stderr"};
+    if ((fcntl(standard, F_GETFL) & O_ACCMODE) == (standard == STDIN_FILENO ? O_WRONLY : O_RDONLY))
+        bind_try(L, error_new("EBADF", "%s is closed", names[standard]));
     int *fd = bind_new_file(L, names[standard]);
     *fd = fcntl(standard, F_DUPFD_CLOEXEC, 0);
     if (*fd < 0)

@@ -200,7 +200,8 @@ static int fs_free_space(lua_State *L) {
     if (statvfs(path, &status) < 0)
         return bind_failure(L, error_errno("cannot find the free space of %s", path));
     lua_pushinteger(L, (lua_Integer)(status.f_bavail * status.f_frsize));
-    return 1;
+    lua_pushinteger(L, (lua_Integer)(status.f_blocks * status.f_frsize));
+    return 2;
 }
 
 int bind_open_fs(lua_State *L) {

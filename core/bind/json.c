@@ -131,6 +131,20 @@ static void append_valid_utf8(struct buffer *out, const char *bytes, size_t size
     }
 }
 
+// JSON is read on terminals too, and json-c escapes only the characters below U+0020.
+static void append_without_controls(struct buffer *out, const char *valid) {
+    size_t size = strlen(valid), copied = 0;
+    for (size_t at = 0, length; (length = text_utf8_length(valid + at, size - at)); at += length) {
+        uint32_t code_point = text_code_point(valid + at, length);
+        if (text_is_control(code_point)) {
+            buffer_append(out, valid + copied, at - copied);
+            buffer_printf(out, "\\u%04x", code_point);
+            copied = at + length;
+        }
+    }
+    buffer_append(out, valid + copied, size - copied);
+}
+
 static int quote(lua_State *L) {
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
@@ -142,7 +156,7 @@ static int quote(lua_State *L) {
         string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
     text->size = 0;
     if (quoted)
-        buffer_append_text(text, quoted);
+        append_without_controls(text, quoted);
     json_object_put(string);
     if (!text->size)
         return luaL_error(L, "not enough memory");

@@ -182,6 +182,7 @@ static int add(lua_State *L) {
     };
     selection.threads = field_patterns(L, 3, "threads");
     selection.tids = field_patterns(L, 3, "tids");
+    selection.pids = field_patterns(L, 3, "pids");
     selection.focus = field_patterns(L, 3, "focus");
     selection.ignore = field_patterns(L, 3, "ignore");
     luaL_argcheck(L, to != from, 2, "a profile cannot be added to itself");

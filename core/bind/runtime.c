@@ -25,10 +25,12 @@ struct program {
     char **argv;
 };
 
-// Otherwise the next file opened would receive what is meant for the terminal.
+// Otherwise the next file opened would receive what is meant for the terminal. Stdin and stdout are
+// opened the wrong way round, so that using them still fails.
 static bool occupy_standard_descriptors(void) {
+    static const int modes[] = {O_WRONLY, O_RDONLY, O_WRONLY};
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", modes[fd]) != fd)
             return false;
     return true;
 }

@@ -33,15 +33,21 @@ static bool any_matches(struct patterns patterns, const char *text) {
     return false;
 }
 
+static bool any_is_id(struct patterns patterns, uint32_t id) {
+    char decimal[16];
+    (void)snprintf(decimal, sizeof decimal, "%" PRIu32, id);
+    return any_matches(patterns, decimal);
+}
+
 static bool *match_threads(const struct profile *profile, const struct selection *selection) {
     bool *matches = xcalloc(profile->threads.entries.count, sizeof(bool));
     for (uint32_t id = 0; id < profile->threads.entries.count; id++) {
         const struct profile_thread *thread = profile_thread(profile, id);
-        char tid[16];
-        (void)snprintf(tid, sizeof tid, "%" PRIu32, thread->tid);
+        if (selection->pids.count && !any_is_id(selection->pids, thread->pid))
+            continue;
         matches[id] = selection->threads.count + selection->tids.count == 0 ||
                       any_matches(selection->threads, thread->name) ||
-                      any_matches(selection->tids, tid);
+                      any_is_id(selection->tids, thread->tid);
     }
     return matches;
 }

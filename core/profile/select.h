@@ -12,6 +12,7 @@ struct patterns {
 struct selection {
     struct patterns threads;       // one matches its thread's name,
     struct patterns tids;          // or one is its thread's id, in decimal
+    struct patterns pids;          // one is its process's id, likewise
     struct patterns focus, ignore; // one, and none, matches a function on its stack
     bool by_time;                  // needs a profile that keeps times
     uint64_t from, to;             // `to` is the first moment left out

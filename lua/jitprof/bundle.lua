@@ -1,6 +1,7 @@
 -- Reads the result of a capture.
 local contents = require "jitprof.internal.bundle.contents"
 local errors = require "jitprof.errors"
+local field = require "jitprof.internal.report.field"
 local folder = require "jitprof.internal.capture.folder"
 local handle = require "jitprof.internal.handle"
 local json = require "jitprof.json"
@@ -11,6 +12,7 @@ local packing = require "jitprof.internal.bundle.packing"
 local profile = require "jitprof.profile"
 local scratch = require "jitprof.internal.bundle.scratch"
 local shell_words = require "jitprof.internal.shell_words"
+local sums = require "jitprof.internal.bundle.sums"
 local tables = require "jitprof.internal.tables"
 
 local bundle = {}
@@ -19,6 +21,7 @@ bundle.FORMAT = 1
 
 local MANIFEST_LIMIT = 16 << 20
 local COUNTERS_LIMIT = 256 << 20
+local FILES_READ = { "manifest.json", "perf.data", "symbols.tsv", "counters.csv" }
 
 ---@class jitprof.Bundle
 ---@field path string
@@ -43,13 +46,14 @@ end
 ---@return table
 local function read_manifest(files)
   local path = files.path
-  local file <close>, problem = files:open "manifest.json"
-  if not file and files:has "manifest.json" then
-    damaged(path, assert(problem).message)
-  elseif not file and folder.is_unsealed(path) then
+  if folder.is_unsealed(path) and not files:has(sums.FILE) then
     local message = path .. " is a capture that is still running, or was cut off"
     local remedy = "once it has stopped: jitprof recover " .. shell_words.quote(path)
     errors.fail("unsealed-bundle", message, remedy)
+  end
+  local file <close>, problem = files:open "manifest.json"
+  if not file and files:has "manifest.json" then
+    damaged(path, assert(problem).message)
   elseif not file then
     local message = ("%s is not a bundle (%s)"):format(path, assert(problem).message)
     errors.fail("not-a-bundle", message, "name the folder or zip that `jitprof run` made")
@@ -68,6 +72,7 @@ local function read_manifest(files)
   return manifest --[[@as table]]
 end
 
+---For files whose sums have been checked, or do not matter.
 ---@private
 ---@param files jitprof.Contents
 ---@return jitprof.Bundle
@@ -75,11 +80,37 @@ function bundle.of(files)
   return setmetatable({ path = files.path, manifest = read_manifest(files), files = files }, Bundle)
 end
 
----Opens the bundle in a folder or a zip. Nothing in it is run.
+---Refuses a bundle unless all that a report is made from is as it was sealed.
+---@private
+---@param files jitprof.Contents
+---@return jitprof.Bundle
+function bundle.checked(files)
+  local opened = bundle.of(files)
+  local listed, problem = sums.read(files)
+  if not listed then
+    damaged(files.path, sums.FILE .. ": " .. problem)
+  end
+  for _, name in ipairs(FILES_READ) do
+    local mismatch = sums.mismatch(files, name, assert(listed)[name])
+    if mismatch then
+      damaged(files.path, name .. ": " .. mismatch)
+    end
+  end
+  return opened
+end
+
+---Opens the bundle in a folder or a zip. Nothing in it is run. It raises "damaged-bundle" if the
+---manifest, the samples, the names or the counters differ from their sums.
 ---@param path string
 ---@return jitprof.Bundle
 function bundle.open(path)
-  return bundle.of(contents.open(path))
+  local files = contents.open(path)
+  local opened, problem = errors.attempt(bundle.checked, files)
+  if not opened then
+    files:close()
+    error(problem, 0)
+  end
+  return opened
 end
 
 ---Copies the bundle to a new folder, or to a new zip if `path` ends in ".zip".
@@ -158,7 +189,13 @@ function Bundle:profile(options)
   end
   local stacks = load(self, options.lines ~= false, options.times ~= false)
   local counters <close> = options.times ~= false and self.files:open "counters.csv" or nil
-  return profile.wrap(stacks, self.manifest, counters and counters:read_all(COUNTERS_LIMIT))
+  local loaded = profile.wrap(stacks, self.manifest, counters and counters:read_all(COUNTERS_LIMIT))
+  local stated = field(self.manifest, "number", "samples", "count") or 0
+  if loaded.samples ~= stated then
+    local message = "perf.data has %d samples, and manifest.json states %s"
+    damaged(self.path, message:format(loaded.samples, stated))
+  end
+  return loaded
 end
 
 ---Counts in the journal what the manifest states under `samples`.

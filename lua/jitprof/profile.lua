@@ -1,5 +1,5 @@
 -- Counted stacks, as values: no operation changes a profile.
-local fs = require "jitprof.fs"
+local destination = require "jitprof.internal.report.destination"
 local native = require "jitprof.native.profile"
 local origin = require "jitprof.internal.report.origin"
 local pprof = require "jitprof.internal.report.pprof"
@@ -60,6 +60,7 @@ local GROUPINGS = { "thread", "pool", "process", "module", "kind", "function" }
 ---In names, `*` is any text and `?` one character. A function also matches without its parameters,
 ---its line, or its first qualifiers: "add" and "ArrayList.add" match "java.util.ArrayList.add".
 ---@class jitprof.Filter
+---@field pid (integer|integer[])? the processes to keep, by their ids on the host
 ---@field thread (string|integer|(string|integer)[])? the name or id of the threads to keep
 ---@field from (number|string)? seconds from the capture's start, negative from its end, or RFC 3339
 ---@field to (number|string)? likewise; the first moment that is left out
@@ -268,8 +269,8 @@ function Profile:threads()
   return rows
 end
 
----Writes a line "thread;root;…;leaf COUNT" for each distinct stack. Off-CPU profiles, and merged
----ones of several frequencies, have weights in place of counts: microseconds, if the unit is time.
+---Writes a line "thread;root;…;leaf COUNT" for each distinct stack. COUNT is samples for CPU time,
+---events for any other event, and microseconds off the CPU or where frequencies were merged.
 ---@param output jitprof.File
 function Profile:write_folded(output)
   self.stacks:write_folded(output, origin.folded_unit(self.origin))
@@ -288,21 +289,27 @@ function Profile:pack()
 end
 
 ---Writes what `jitprof report` would print. Without a format, a path that ends in .json gets
----"json", .txt "top", .html or .htm "html", .gz or .pprof "pprof", and all else "folded".
+---"json", .txt "top", .html or .htm "html", .gz or .pprof "pprof", and one with no extension
+---"folded". A path gets the whole report or stays as it was, and never replaces a capture.
 ---@param output string|jitprof.File a path, or an open file
 ---@param format ("top"|"folded"|"json"|"html"|"pprof")?
 ---@param options {limit: integer?}? how many functions to list; 0 lists all
 function Profile:write(output, format, options)
   local path = type(output) == "string" and output or nil
-  format = format or writers.format_of(path) or "folded"
+  format = format or writers.choose(path, "folded")
   check_choice("format", format, writers.FORMATS)
   local problem = tables.check_fields(options or {}, { limit = "number" })
   if problem or not path and type(output) ~= "userdata" then
     error(problem or "write takes a path or an open file", 2)
   end
-  self:top(options and options.limit or 0) -- raises before a file is emptied, if it is going to
-  local opened <close> = path and assert(fs.open(path, "w"))
-  writers[format](opened or output, self, self.origin, options and options.limit)
+  local function write(file)
+    writers[format](file, self, self.origin, options and options.limit)
+  end
+  if path then
+    destination.write(path, write)
+  else
+    write(output)
+  end
 end
 
 ---Frees the profile's memory now.

@@ -2,7 +2,7 @@
 
 local console = {}
 
----A file of its own for stdin (0), stdout (1) or stderr (2).
+---A file of its own for stdin (0), stdout (1) or stderr (2). Raises if that is closed.
 ---@param fd integer
 ---@return jitprof.File
 function console.duplicate(fd) end

@@ -134,7 +134,7 @@ function fs.rename(from, to) end
 
 ---@param path string
 ---@return integer?
----@return jitprof.Error?
+---@return integer|jitprof.Error capacity or why there is no answer
 function fs.free_space(path) end
 
 ---@param folder string

@@ -231,3 +231,36 @@ t.test("ZIP64 holds entries that lie beyond 4 GiB", function()
   local files <close> = contents.open(folder .. "/a.zip")
   t.equal(files:sha256 "text", fs.sha256(folder .. "/text"))
 end)
+
+t.test("report, diff and bundle.open refuse what differs from its sum", function()
+  local other = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--seconds", 0.3 }
+  for script, words in pairs {
+    ["sed -i '2,$d' symbols.tsv"] = "symbols.tsv: differs",
+    ["rm symbols.tsv"] = "symbols.tsv: missing",
+    ["sed -i '$d' counters.csv"] = "counters.csv: differs",
+    ["echo >>manifest.json"] = "manifest.json: differs",
+    ["rm SHA256SUMS"] = "SHA256SUMS: missing",
+    ["sed -i /symbols.tsv/d SHA256SUMS"] = "symbols.tsv: extra",
+    ["cp " .. other.path .. "/perf.data ."] = "perf.data: differs",
+  } do
+    local folder = with_bundle()
+    shell(folder .. "/b", script .. "; zip -qr ../b.zip .")
+    for _, name in ipairs { "/b", "/b.zip" } do
+      expect_failure({ "report", folder .. name }, words)
+      expect_failure({ "diff", other.path, folder .. name }, words)
+      t.raises(function()
+        require("jitprof.bundle").open(folder .. name)
+      end, "damaged-bundle")
+    end
+  end
+  local path = with_bundle() .. "/b"
+  shell(path, "cp " .. other.path .. "/perf.data .; " .. RESUM)
+  expect_failure({ "report", path }, ("has %d samples"):format(other.manifest.samples.count))
+end)
+
+t.test("report needs only the files that it reads, and takes sums with CRLF", function()
+  local path = with_bundle() .. "/b"
+  local expected = jitprof.bundle(path):folded()
+  shell(path, "rm report.html; touch notes; sed -i 's/$/\\r/' SHA256SUMS")
+  t.equal(jitprof.bundle(path):folded(), expected)
+end)

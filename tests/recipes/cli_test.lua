@@ -153,7 +153,7 @@ t.test("the formats of a report agree, and a damaged bundle is refused", functio
 
   local journal = bundle.path .. "/perf.data"
   fs.write(journal, fs.read(journal):sub(1, 5000))
-  expect_refusal({ "report", bundle.path }, 1, "perf.data", "cut off")
+  expect_refusal({ "report", bundle.path }, 1, "perf.data", "differs from its sum")
   expect_refusal({ "report", t.scratch() }, 1, "is not a bundle")
 end)
 
@@ -175,4 +175,69 @@ t.test("a result that cannot be written is status 1, unless its reader has left"
     child:wait()
     child.stdin:write "unread"]]
   expect_refusal({ "eval", other_pipe }, 1, "Broken pipe")
+end)
+
+t.test("no flag is dropped, and none is taken for another's value", function()
+  for _, case in ipairs {
+    { "-p 1 cannot be combined with -p 2", "run", "native", "-p", 1, "-p", 2 },
+    { "-d1 cannot be combined with --duration=2", "run", "native", "-d1", "--duration=2" },
+    { "--strict cannot be combined with --no-strict", "run", "auto", "--strict", "--no-strict" },
+    { "cannot be combined", "run", "native", "--pid", 1, "--pod", "a" },
+    { "cannot be combined", "eval", "1", "--pid", 1, "--container", "a" },
+    { "cannot be combined", "report", ".", "--format", "json", "--format", "top" },
+    { "-o needs a value before --strict", "run", "native", "-o", "--strict", "--", "true" },
+    { "-o needs a value before --strcit", "run", "auto", "-o", "--strcit", "--", "true" },
+    { "--pod needs a value before -d5", "run", "native", "--pod", "-d5" },
+    { "--label needs a value before --", "run", "native", "--label", "--", "true" },
+    { "--focus needs a value before --limit", "report", ".", "--focus", "--limit", 3 },
+    { "not a .svg file", "run", "native", "-o", "x.svg", "--", "true" },
+    { "not a .html file", "run", "native", "-o", "x.HTML", "--", "true" },
+    { "none of jitprof's formats", "report", ".", "-o", "x.svg" },
+    { "none of jitprof's formats", "report", ".", "-o", "x.folded.gz" },
+    { "none of jitprof's formats", "diff", ".", ".", "-o", "x.csv" },
+    { "--limit does not apply", "report", ".", "--limit", 3, "-o", "x.folded" },
+    { "--limit does not apply", "diff", ".", ".", "--limit", 3, "--format", "html" },
+    { "only one of the two inputs", "diff", "-", "-" },
+  } do
+    expect_refusal({ table.unpack(case, 2) }, 2, case[1])
+  end
+  local same = jitprof.capture { "native", "-F", 49, "--frequency=49", "--", "true" }
+  t.equal(same.manifest.frequency, 49)
+  t.equal(jitprof.run({ "help", "diff" }).stdout, jitprof.run({ "diff", "--help" }).stdout)
+end)
+
+t.test("--pid filters report and diff", function()
+  local folder = t.scratch()
+  local script = 'for n in a b; do "$0" --seconds 0.2 & echo $! >$1/$n; wait; done'
+  local path = jitprof.capture({ "native", "--", "sh", "-c", script, workloads.burn, folder }).path
+  local counted = {}
+  for pid in captures.perf("script", "-G", "-F", "pid", "-i", path .. "/perf.data"):gmatch "%d+" do
+    counted[pid] = (counted[pid] or 0) + 1
+  end
+  local a, b = fs.read(folder .. "/a"):match "%d+", fs.read(folder .. "/b"):match "%d+"
+  local function printed(...)
+    return json.decode(jitprof.run({ ... }).stdout)
+  end
+  t.equal(printed("report", path, "--format=json", "--pid", a).samples.count, counted[a])
+  local both = printed("report", path, "--format=json", "--pid", a, "--pid", b)
+  t.equal(both.samples.count, counted[a] + counted[b])
+  local compared = printed("diff", path, path, "--format=json", "--pid", b, "--limit", 1)
+  t.equal({ compared.after.samples, #compared.functions }, { counted[b], 1 })
+  t.contains(jitprof.run({ "report", path, "--pid", 1 }).stderr, a)
+  expect_refusal({ "diff", path, path, "--pid", 1 }, 3, a)
+end)
+
+t.test("characters that turn or break a line never reach a terminal", function()
+  local name = "\u{202E}\u{2028}\u{2066}\u{9B}é"
+  local program = captures.copy(workloads.burn, t.scratch() .. "/" .. name)
+  local bundle = jitprof.capture { "native", "--", program, "--seconds", 0.1 }
+  local as_json = jitprof.run({ "report", bundle.path, "--format=json" }).stdout
+  t.equal(json.decode(as_json).threads[1].name, name)
+  local failure = jitprof.run({ "report", name }).stderr
+  for _, shown in ipairs { bundle.stdout, bundle.stderr, bundle:folded(), as_json, failure } do
+    t.contains(shown, "é")
+    for character in name:sub(1, -3):gmatch(utf8.charpattern) do
+      t.lacks(shown, character)
+    end
+  end
 end)

@@ -154,7 +154,7 @@ t.test("--by chooses the table's figures, and -o the format", function()
     t.equal(jitprof.run(line).code, 0, name)
     return fs.read(folder .. name)
   end
-  for name, start in pairs { ["/a.HTML"] = "^<!", ["/a.json"] = "^{", ["/a.out"] = "^%a+:? " } do
+  for name, start in pairs { ["/a.HTML"] = "^<!", ["/a.json"] = "^{", ["/a"] = "^%a+:? " } do
     t.truthy(written("report", name):find(start), name)
     t.truthy(written("diff", name, before.path):find(start), name)
   end

@@ -153,6 +153,7 @@ local function aimed(arguments, started)
   for _, flag in ipairs { "--pid", "--pod", "--container", "--annotation", "--" } do
     has_target = has_target or arguments:find(" " .. flag .. " ", 1, true)
   end
+  arguments = arguments:gsub(" %-d %S+", "", 1)
   return with_flags(arguments, "-d " .. SECONDS .. (has_target and "" or " --pod " .. name))
 end
 

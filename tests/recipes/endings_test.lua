@@ -25,7 +25,8 @@ local function expect_sealed(path, ending, leaf)
 end
 
 local function start(recipe, pid, path, ...)
-  local run = jitprof.start { "run", recipe, "--pid", pid, "-F", 999, "-d", 0, "-o", path, ... }
+  local line = { "run", recipe, "--pid", pid, "-o", path, ... }
+  local run = jitprof.start(jitprof.with_defaults(line, { ["-F"] = 999, ["-d"] = 0 }))
   run.await "sampling: "
   return run
 end

@@ -55,3 +55,21 @@ t.test("a counter counts every event", function()
   t.near(faults:read(), 4200, 200)
   t.equal({ calls:read() }, { 1000, 1 })
 end)
+
+t.test("folded stacks count events, as perf sums their periods", function()
+  t.need(system.uid() == 0, "root")
+  local recorded = t.scratch() .. "/perf.data"
+  captures.perf("record", "-q", "-e", "page-faults", "-F", "99", "-o", recorded, EVENTS)
+  local own = jitprof.capture { "native", "--event", "page-faults", "--", EVENTS }
+  for input, data in pairs { [own.path] = own.path .. "/perf.data", [recorded] = recorded } do
+    local events, samples, folded = 0, 0, 0
+    for period in captures.perf("script", "-G", "-F", "period", "-i", data):gmatch "%d+" do
+      events, samples = events + tonumber(period), samples + 1
+    end
+    for count in jitprof.run({ "report", input, "--format", "folded" }).stdout:gmatch " (%d+)\n" do
+      folded = folded + tonumber(count)
+    end
+    t.truthy(events > samples, "some samples stand for several faults")
+    t.equal(folded, events, input)
+  end
+end)

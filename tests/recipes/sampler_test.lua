@@ -12,7 +12,10 @@ local workloads = require "tests.support.workloads"
 local NOBODY = 65534
 
 local function sample(target, ...)
-  local line = { "native", "--unwind", "frame-pointer", "-F", 999, "-d", 2, ... }
+  local line = jitprof.with_defaults(
+    { "native", "--unwind", "frame-pointer", ... },
+    { ["-F"] = 999, ["-d"] = 2 }
+  )
   return jitprof.capture(table.move(target, 1, #target, #line + 1, line))
 end
 

@@ -76,6 +76,17 @@ function jitprof.run(arguments, options)
   return jitprof.start(arguments, options).wait()
 end
 
+-- Adds to `arguments` the flags in `defaults` that they lack, since none may be given twice.
+function jitprof.with_defaults(arguments, defaults)
+  for _, argument in ipairs(arguments) do
+    defaults[argument] = nil
+  end
+  for flag, value in pairs(defaults) do
+    table.move({ flag, value }, 1, 2, #arguments + 1, arguments)
+  end
+  return arguments
+end
+
 -- A scratch folder that belongs to `uid`.
 function jitprof.folder_for(uid)
   local folder = t.scratch()

@@ -1,5 +1,6 @@
 -- The command line: picks a command, and turns its outcome into an exit status.
 local console = require "jitprof.internal.console"
+local destination = require "jitprof.internal.report.destination"
 local errors = require "jitprof.errors"
 local jp = require "jitprof"
 local scratch = require "jitprof.internal.bundle.scratch"
@@ -57,12 +58,19 @@ local function dispatch(arguments)
   if not word then
     io.stderr:write(help())
     return 2
-  elseif word == "--help" or word == "-h" or word == "help" then
+  elseif word == "remote-side" then
+    return require "jitprof.internal.commands.remote-side" { table.unpack(arguments, 2) }
+  end
+  destination.check()
+  local wants_help = word == "--help" or word == "-h" or word == "help"
+  if wants_help and arguments[2] and not arguments[2]:find "^%-" then
+    local topic = { table.unpack(arguments, 2) }
+    table.insert(topic, "--help")
+    return dispatch(topic)
+  elseif wants_help then
     return console.print(help())
   elseif word == "--version" then
     return console.print("jitprof " .. jp.version .. "\n")
-  elseif word == "remote-side" then
-    return require "jitprof.internal.commands.remote-side" { table.unpack(arguments, 2) }
   end
   for index, command in ipairs(COMMANDS) do
     names[index] = command[1]

@@ -1,6 +1,5 @@
 -- Results go to stdout; messages and progress go to stderr.
 local errors = require "jitprof.errors"
-local fs = require "jitprof.fs"
 local handle = require "jitprof.internal.handle"
 local native = require "jitprof.native.console"
 local system = require "jitprof.system"
@@ -46,6 +45,7 @@ end
 ---Keeps one line up to date on a terminal, and writes one now and then to a log.
 ---@param line string
 function console.progress(line)
+  line = text.printable(line)
   if progress_receiver then
     progress_receiver(line)
     native.limit_silence(silence_limit)
@@ -133,13 +133,6 @@ end
 ---@return jitprof.File
 function console.stdout()
   return native.duplicate(STDOUT)
-end
-
----Where `-o` sends a result: to that file, or with "-" or nothing to stdout.
----@param path string?
----@return jitprof.File
-function console.open_output(path)
-  return path and path ~= "-" and assert(fs.open(path, "w")) or console.stdout()
 end
 
 ---@return jitprof.File

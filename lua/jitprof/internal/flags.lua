@@ -138,6 +138,42 @@ local function split_flag(word)
   return name or word, value
 end
 
+---Whether the word after a flag shows that its value was left out. A negative time, or the options
+---of another program, also start with a dash. A path hardly starts with two.
+---@param word string
+---@param flag jitprof.Flag
+---@param index table<string, jitprof.IndexedFlag>
+---@return boolean
+local function is_next_flag(word, flag, index)
+  local name = word:match "^(%-%-[^=]+)=" or word:match "^(%-%a)[=%d]" or word
+  if index[name] or word == "--" or word == "--help" or word == "-h" then
+    return true
+  end
+  local wanted = flag.value or ""
+  return word:find "^%-%-" ~= nil and (wanted:find "FILE" or wanted:find "DIR") ~= nil
+end
+
+---A flag that holds one value may be repeated only with that value.
+---@param line jitprof.CommandLine
+---@param entry jitprof.IndexedFlag
+---@param given jitprof.GivenFlag
+---@param value any
+local function set(line, entry, given, value)
+  if flags.type_of(entry.flag) == "list" then
+    table.insert(entry.values[given.name], value)
+  else
+    for _, earlier in ipairs(line.given) do
+      if earlier.flag == entry.flag and entry.values[given.name] ~= value then
+        local one, other = table.concat(earlier.written, " "), table.concat(given.written, " ")
+        local message = ("%s cannot be combined with %s"):format(one, other)
+        errors.usage("bad-usage", message, "give only one")
+      end
+    end
+    entry.values[given.name] = value
+  end
+  table.insert(line.given, given)
+end
+
 ---Where groups share a name, the later group gets the flag.
 ---@param groups jitprof.Flag[][]
 ---@param arguments string[]
@@ -173,23 +209,18 @@ function flags.parse(groups, arguments)
       if value then
         errors.usage("bad-value", ("%s takes no value"):format(name), "write just " .. name)
       end
-      entry.values[entry.flag.name] = not entry.negated
-      table.insert(line.given, given)
+      set(line, entry, given, not entry.negated)
     elseif entry.flag.bare and not value and (rest[1] or "-"):find "^%-" then
-      entry.values[entry.flag.name] = true
-      table.insert(line.given, given)
+      set(line, entry, given, true)
+    elseif not value and not rest[1] then
+      errors.usage("bad-value", name .. " needs a value", "--help describes it")
+    elseif not value and is_next_flag(rest[1], entry.flag, index) then
+      local remedy = ("if that is the value, write %s=%s"):format(long_name(entry.flag), rest[1])
+      errors.usage("bad-value", ("%s needs a value before %s"):format(name, rest[1]), remedy)
     else
       given.written[2] = not value and table.remove(rest, 1) or nil
-      value = value or given.written[2]
-      if not value then
-        errors.usage("bad-value", name .. " needs a value", "--help describes it")
-      elseif flags.type_of(entry.flag) == "list" then
-        table.insert(entry.values[entry.flag.name], value)
-      else
-        entry.values[entry.flag.name] = convert(entry.flag, value)
-      end
-      given[2] = value
-      table.insert(line.given, given)
+      given[2] = value or given.written[2]
+      set(line, entry, given, convert(entry.flag, given[2]))
     end
   end
   return line

@@ -5,6 +5,7 @@ local naming_flags = require "jitprof.internal.target.naming_flags"
 local output = require "jitprof.internal.bundle.output"
 local perf = require "jitprof.perf"
 local series = require "jitprof.internal.capture.series"
+local writers = require "jitprof.internal.report.writers"
 
 local host_flags = {}
 
@@ -15,6 +16,7 @@ local DEFAULT_MAX_RATE = 5000
 local HIGHEST_FREQUENCY = 100000
 local SHORTEST_PERIOD = 1
 local SMALLEST_BUNDLE = 256 << 10
+local OTHER_FORMATS = " svg png pdf csv jfr pb data nettrace tar tgz gz xz zst 7z "
 
 ---@type jitprof.Flag[]
 local CAPTURE_FLAGS = {
@@ -49,7 +51,11 @@ local CAPTURE_FLAGS = {
     default = false,
     help = "add the ELF files that were hit, for perf annotate",
   },
-  { name = "strict", default = false, help = "exit with status 4 if the capture is degraded" },
+  {
+    name = "strict",
+    default = false,
+    help = "exit with status 4 if the capture is degraded",
+  },
   { name = "json", default = false, help = "print the bundle's path and manifest as JSON" },
   {
     name = "event",
@@ -89,7 +95,11 @@ local CAPTURE_FLAGS = {
     type = "size",
     help = "end before a bundle is larger; 0 is no limit",
   },
-  { name = "min_free", type = "size", help = "end before the disk has less free (default: 256M)" },
+  {
+    name = "min_free",
+    type = "size",
+    help = "end before the disk has less free (default: 20% of it, or less on a full one)",
+  },
   { name = "rotate", type = "duration", help = "seal a bundle this often, and go on" },
   { name = "keep_last", type = "duration", help = "keep only this much before the end" },
 }
@@ -129,6 +139,28 @@ local function check_budgets(host)
   end
 end
 
+---@param line jitprof.CommandLine
+local function check_command_flags(line)
+  for _, given in ipairs(line.command and line.given or {}) do
+    if given.group == 1 and (given[1] == "--no-children" or given.name == "runtime_root") then
+      errors.usage("bad-usage", given[1] .. " does not apply to a command", "leave it out")
+    end
+  end
+end
+
+---Other profilers take the format from the name, and their users would get a folder called x.svg.
+---@param word string?
+local function check_output_name(word)
+  local extension = (word or ""):lower():match "[^/]%.(%w+)$"
+  if writers.format_of(word) or extension and OTHER_FORMATS:find(" " .. extension .. " ") then
+    errors.usage(
+      "bad-value",
+      ("-o names a bundle, which is a folder or a .zip, not a .%s file"):format(extension),
+      "give -o NAME.zip; `jitprof report NAME.zip -o FILE` then writes other formats"
+    )
+  end
+end
+
 ---Raises a usage error for what would be wrong on any machine.
 ---@param line jitprof.CommandLine
 ---@param elsewhere jitprof.Order?
@@ -155,6 +187,8 @@ function host_flags.check(line, elsewhere)
       "-F 99 suits production, -F 999 short captures"
     )
   end
+  check_command_flags(line)
+  check_output_name(host.output)
   output.check(host.output, host.rotate and series.suffix(1))
   check_budgets(host)
   host_flags.labels(host.label)

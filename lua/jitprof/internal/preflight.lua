@@ -1,4 +1,5 @@
 -- Whether a capture would work. Nothing here changes or signals the target.
+local disk = require "jitprof.internal.disk"
 local errors = require "jitprof.errors"
 local folder = require "jitprof.internal.capture.folder"
 local fs = require "jitprof.fs"
@@ -157,7 +158,7 @@ local function check_disk(plan)
   local cores = math.min((plan.target:stat() or {}).threads or 1, system.cpu_count())
   local expected = BYTES_BESIDES_SAMPLES
     + (plan.keep_last or plan.duration or 0) * plan.frequency * cores * BYTES_PER_SAMPLE
-  local free = fs.free_space(fs.stat(plan.output) and plan.output or place)
+  local floor, free = disk.floor(fs.stat(plan.output) and plan.output or place)
   local found = ("%s free in %s, for up to about %s"):format(
     units.format_size(free),
     place,
@@ -170,11 +171,16 @@ local function check_disk(plan)
   end
   return found,
     {
-      free < expected and errors.new(
-        "disk-tight",
-        "only " .. found,
-        "a shorter -d, a lower -F, or -o elsewhere"
-      ) or nil,
+      free - (plan.min_free or floor) < expected
+          and errors.new(
+            "disk-tight",
+            ("only %s, and %s must stay free"):format(
+              found,
+              units.format_size(plan.min_free or floor)
+            ),
+            "a shorter -d, a lower -F, or -o elsewhere"
+          )
+        or nil,
     }
 end
 

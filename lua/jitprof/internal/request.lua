@@ -66,7 +66,7 @@ local function retry_of(verb, name, line)
   return function(target_flags)
     local words = { "jitprof", verb, shell_words.quote(name), target_flags }
     for _, flag in ipairs(line.given) do
-      for _, word in ipairs(TARGET_FLAGS[flag.name] and {} or flag) do
+      for _, word in ipairs(TARGET_FLAGS[flag.name] and {} or flag.written) do
         table.insert(words, shell_words.quote(word))
       end
     end
@@ -221,6 +221,7 @@ function Request:plan()
     duration = host_flags.seconds(host, launches),
     frequency = frequency,
     max_rate = max_rate,
+    has_own_rate = (host.frequency or host.max_rate) ~= nil,
     event = host.event,
     children = host.children or launches,
     scope = host.scope,

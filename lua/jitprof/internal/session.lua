@@ -27,6 +27,7 @@ local session = {}
 ---@field duration number?
 ---@field frequency integer
 ---@field max_rate integer stack copies a second; 0 for no limit
+---@field has_own_rate boolean? the command line sets one of those two
 ---@field event string
 ---@field children boolean
 ---@field scope "auto"|"cgroup"|"threads"
@@ -210,14 +211,18 @@ function session.run(plan, interruptions)
   end
 
   local failure = nil
-  if not finished or not tidied then
-    failure = record_problem(capture_folder, finished and tidy_problem or problem)
-  end
-  local was_released = not plan.command or running:has_sampled()
-  if plan.child and was_released then
-    record_command(capture_folder, plan.child, plan.series ~= nil and not plan.series.is_last)
-  end
-  return seal.seal(capture_folder), interruption or failure
+  local sealed = capture_folder:seal_with(function()
+    if not finished or not tidied then
+      failure = record_problem(capture_folder, finished and tidy_problem or problem)
+    end
+    local was_released = not plan.command or running:has_sampled()
+    if plan.child and was_released then
+      local goes_on = plan.series ~= nil and not plan.series.is_last
+      record_command(capture_folder, plan.child, goes_on)
+    end
+    return seal.seal(capture_folder)
+  end)
+  return sealed, interruption or failure
 end
 
 return session

@@ -1,4 +1,5 @@
 -- The files of a bundle, whether in a folder or in a zip. Neither is trusted.
+local disk = require "jitprof.internal.disk"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local zip = require "jitprof.native.zip"
@@ -7,6 +8,8 @@ local contents = {}
 
 -- The type of a zip's entry that lies beside the bundle's folder. It is listed, and never opened.
 contents.OUTSIDE = "outside"
+
+contents.MAGIC_SIZE = 8
 
 local MOST_FILES = 100000
 local UNPACK_IT = "if you trust it, unpack it and name the folder"
@@ -63,6 +66,7 @@ InFolder.__close = InFolder.close
 ---@field package reader jitprof.native.ZipReader
 ---@field package indexes table<string, integer>
 ---@field package types table<string, string>
+---@field package entries {size: integer}[]
 local InZip = {}
 InZip.__index = InZip
 
@@ -78,6 +82,7 @@ function InZip:open(name)
   if self.types[name] ~= "file" then
     return nil, errors.new("ENOENT", "the zip has no file " .. name)
   end
+  disk.temporary_guard("unpacking " .. name)(self.entries[self.indexes[name]].size)
   local copy = fs.temporary()
   local _, problem = errors.attempt(self.reader.unpack, self.reader, self.indexes[name], copy)
   if problem then
@@ -166,7 +171,10 @@ local function index_zip(path, reader)
     indexes[name] = entry.type ~= "directory" and not is_from_macos(name) and index or nil
   end
   local top = find_top(path, indexes)
-  local self = setmetatable({ path = path, reader = reader, indexes = {}, types = {} }, InZip)
+  local self = setmetatable(
+    { path = path, reader = reader, entries = entries, indexes = {}, types = {} },
+    InZip
+  )
   for name, index in pairs(indexes) do
     if name:sub(1, #top) == top then
       local from_top = name:sub(#top + 1)
@@ -176,6 +184,17 @@ local function index_zip(path, reader)
     end
   end
   return self
+end
+
+---What a file that starts with these bytes is, if it can hold a capture.
+---@param magic string?
+---@return "zip"|"perf.data"|nil
+function contents.format_of(magic)
+  if magic == "PERFILE2" or magic == "2ELIFREP" or magic == "PERFFILE" then
+    return "perf.data"
+  elseif magic and magic:find "^PK[\3\5\7]" then
+    return "zip"
+  end
 end
 
 ---@param file jitprof.File seekable

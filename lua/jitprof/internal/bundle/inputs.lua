@@ -2,6 +2,7 @@
 local bundle = require "jitprof.bundle"
 local console = require "jitprof.internal.console"
 local contents = require "jitprof.internal.bundle.contents"
+local disk = require "jitprof.internal.disk"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local output = require "jitprof.internal.bundle.output"
@@ -10,6 +11,7 @@ local perf_data = require "jitprof.perf_data"
 local inputs = {}
 
 local COPY_SIZE = 1 << 20
+local LONGEST_STREAM = 4 << 30
 
 ---@type jitprof.Flag[]
 inputs.FLAGS = {
@@ -22,7 +24,6 @@ inputs.FLAGS = {
   { name = "map", type = "list", value = "FILE", help = "of a perf.data: a perf map" },
   { name = "jitdump", type = "list", value = "FILE", help = "of a perf.data: a jitdump" },
   { name = "nettrace", type = "list", value = "FILE", help = "of a perf.data: a .NET trace" },
-  { name = "pid", type = "integer", help = "the process that those belong to, if several fit" },
   {
     name = "symfs",
     value = "DIR",
@@ -32,27 +33,49 @@ inputs.FLAGS = {
 
 ---The file is read twice, so a pipe is copied first.
 ---@param source jitprof.File
+---@param name string
+---@param only_format string? the one that will do
 ---@return jitprof.File
-local function seekable(source)
+local function seekable(source, name, only_format)
   if source:stat().type == "file" then
     return source
   end
   local _ <close> = source
-  local copy = fs.temporary()
-  for bytes in
-    function()
-      return source:read(COPY_SIZE)
+  local bytes = source:read(contents.MAGIC_SIZE)
+  local format = contents.format_of(bytes)
+  if not format or only_format and format ~= only_format then
+    local found = bytes and "is no " .. (only_format or "zip and no perf.data") or "is empty"
+    errors.fail("not-a-bundle", name .. " " .. found, "send the zip that `jitprof run` made")
+  end
+  local copy, size, check_room = fs.temporary(), 0, disk.temporary_guard(name)
+  while bytes do
+    size = size + #bytes
+    check_room(size)
+    if size > LONGEST_STREAM then
+      local message = ("%s is over %d GiB"):format(name, LONGEST_STREAM >> 30)
+      errors.fail("limit", message, "save it to a file, and name that")
     end
-  do
     copy:write(bytes)
+    bytes = source:read(COPY_SIZE)
   end
   return copy
+end
+
+---The files that name the code of a perf.data.
+---@param options table
+---@return string[]
+function inputs.name_files(options)
+  local paths = {}
+  for _, list in ipairs { options.map, options.jitdump, options.nettrace } do
+    table.move(list, 1, #list, #paths + 1, paths)
+  end
+  return paths
 end
 
 ---@param options table
 ---@return boolean
 local function has_own_names(options)
-  return #options.map + #options.jitdump + #options.nettrace > 0 or options.symfs ~= nil
+  return #inputs.name_files(options) > 0 or options.symfs ~= nil
 end
 
 ---@param path string
@@ -75,13 +98,14 @@ local function is_folder(path)
 end
 
 ---@param path string
+---@param only_format string?
 ---@return jitprof.File
 ---@return string name for messages
-local function open_file(path)
+local function open_file(path, only_format)
   if path == "-" then
-    return seekable(console.stdin()), "stdin"
+    return seekable(console.stdin(), "stdin", only_format), "stdin"
   end
-  return seekable(assert(fs.open(path))), path
+  return seekable(assert(fs.open(path)), path, only_format), path
 end
 
 ---The files of the bundle at `path`, which may be "-".
@@ -91,7 +115,7 @@ function inputs.contents(path)
   if is_folder(path) then
     return contents.open(path)
   end
-  local file <close>, name = open_file(path)
+  local file <close>, name = open_file(path, "zip")
   if not contents.is_zip(file) then
     errors.fail("not-a-bundle", name .. " is no folder and no zip", "name what `jitprof run` made")
   end
@@ -113,7 +137,7 @@ local function load_bundle(source, options)
         or "to use others, unzip it and report its perf.data"
     )
   end
-  local opened = bundle.of(files)
+  local opened = bundle.checked(files)
   if options.event and options.event ~= opened.manifest.event then
     errors.usage(
       "no-such-event",
@@ -125,7 +149,7 @@ local function load_bundle(source, options)
 end
 
 ---@param path string
----@param options table the values of `FLAGS`, and `times` as for `Bundle:profile`
+---@param options table the values of `FLAGS`, with `times` and `pid` as `perf_data.read` takes them
 ---@return jitprof.Profile
 ---@return table manifest
 function inputs.load(path, options)

@@ -1,12 +1,11 @@
 -- Whether a bundle is as it was sealed.
 local bundle = require "jitprof.bundle"
 local contents = require "jitprof.internal.bundle.contents"
-local errors = require "jitprof.errors"
+local sum_file = require "jitprof.internal.bundle.sums"
 
 local integrity = {}
 
-local SUMS = "SHA256SUMS"
-local SUMS_LIMIT = 64 << 20
+local SUMS = sum_file.FILE
 local MOST_BAD_LINES = 20
 
 ---@class jitprof.Mismatch
@@ -30,12 +29,9 @@ end
 ---@param result jitprof.Integrity
 ---@return table<string, string>? sums by name
 local function read_sums(files, result)
-  local text, problem = errors.attempt(function()
-    local file <close> = assert(files:open(SUMS))
-    return file:read_all(SUMS_LIMIT)
-  end)
+  local text, problem = sum_file.text(files)
   if not text then
-    return complain(result, SUMS, files:has(SUMS) and problem.message or "missing")
+    return complain(result, SUMS, assert(problem))
   end
   local sums, number = {}, 0
   for line, ending in text:gmatch "([^\n]*)(\n?)" do
@@ -64,9 +60,9 @@ local function check_files(files, sums, result)
     if not types[name] then
       complain(result, name, "missing, though listed in " .. SUMS)
     elseif types[name] == "file" then
-      local actual, problem = errors.attempt(files.sha256, files, name)
-      if actual ~= sum then
-        complain(result, name, problem and problem.message or "differs from its sum in " .. SUMS)
+      local problem = sum_file.mismatch(files, name, sum)
+      if problem then
+        complain(result, name, problem)
       end
     end
   end

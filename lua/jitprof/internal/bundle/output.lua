@@ -14,7 +14,6 @@ local output = {}
 
 local STDOUT = 1
 local PRIVATE = tonumber("600", 8)
-local PRIVATE_FOLDER = tonumber("700", 8)
 
 -- Added to a zip's path, it names the folder that the capture is taken into.
 output.FOLDER_SUFFIX = ".d"
@@ -72,6 +71,12 @@ function output.check(word, suffix)
         "-o - writes a zip, and stdout is a terminal",
         "add `> FILE.zip`, and leave out the -t of ssh or kubectl; or use -o FILE.zip"
       )
+    end
+    local _, problem = errors.attempt(function()
+      native_console.duplicate(STDOUT):close()
+    end)
+    if problem then
+      errors.usage("bad-value", "-o - writes a zip, and " .. problem.message, "-o FILE.zip")
     end
   elseif word and is_zip(word) then
     check_zip_is_free(with_suffix(word, suffix))
@@ -160,11 +165,7 @@ end
 ---@return jitprof.Output
 function output.plan_for_zip(word, stem)
   local planned = output.plan(word, output.unused_path(stem))
-  if not planned.stdout and not fs.lstat(planned.folder) then
-    local _, problem = errors.attempt(fs.make_directory, planned.folder, PRIVATE_FOLDER)
-    if problem then
-      errors.refuse("output-unwritable", problem.message, "give -o a place that you can write to")
-    end
+  if not planned.stdout and folder.make_private(planned.folder) then
     fs.remove(planned.folder)
   end
   return planned
@@ -193,7 +194,7 @@ function output.deliver_zip(planned, archive, files)
   end)
   local sha256 = nil
   if planned.zip then
-    fs.make_directory(planned.folder, PRIVATE_FOLDER)
+    folder.make_private(planned.folder)
     local file <close> = assert(fs.open(planned.folder .. "/zip", "x", PRIVATE))
     fs.copy_bytes(archive, file)
     file:sync()

@@ -11,7 +11,6 @@ local zip = require "jitprof.native.zip"
 local packing = {}
 
 local PRIVATE = tonumber("600", 8)
-local PRIVATE_FOLDER = tonumber("700", 8)
 local PIPE_ROOM = 4096
 local PATIENCE_SECONDS = 2
 local UNFINISHED_ZIP = folder.WORKING .. "/packing.zip"
@@ -72,7 +71,7 @@ end
 ---@param files jitprof.Contents
 ---@param path string
 function packing.unpack(files, path)
-  fs.make_directory(path, PRIVATE_FOLDER)
+  folder.make_private(path)
   for name, kind in pairs(files:list()) do
     if kind == "file" then
       fs.make_directory((path .. "/" .. name):match "^(.*)/")

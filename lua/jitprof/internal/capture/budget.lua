@@ -1,15 +1,19 @@
 -- Stops a capture before it fills the disk, and keeps room for sealing it if something else does.
+local disk = require "jitprof.internal.disk"
 local folder = require "jitprof.internal.capture.folder"
 local fs = require "jitprof.fs"
 local units = require "jitprof.units"
 
 local budget = {}
 
-local USUAL_FLOOR = 256 << 20
 local USUAL_RESERVE = 8 << 20
 -- The rest of --max-size is for what sealing adds.
 local SAMPLING_SHARE = 0.9
 local PAGE_SIZE = 64 << 10 -- of report.html, before any data
+
+-- The parts of a series share one floor, which would otherwise sink as they fill the disk.
+---@type integer?
+local series_floor = nil
 
 ---@class jitprof.Budget
 ---@field private folder jitprof.Folder
@@ -23,11 +27,15 @@ Budget.__index = Budget
 ---@param plan jitprof.Plan
 ---@return jitprof.Budget
 function budget.new(capture_folder, plan)
-  local free = fs.free_space(capture_folder.path)
+  local floor, free = disk.floor(capture_folder.path)
+  if plan.series then
+    series_floor = series_floor or floor
+    floor = series_floor
+  end
   local reserve <close> = assert(fs.open(capture_folder:file(folder.RESERVE), "a"))
-  reserve:allocate(math.max(math.min(USUAL_RESERVE, free // 4), 1))
-  -- A disk that is nearly full to begin with must still allow a capture.
-  local floor = plan.min_free or math.min(USUAL_FLOOR, free // 4)
+  local room = plan.min_free and free or free - floor
+  reserve:allocate(math.max(math.min(USUAL_RESERVE, room // 4), 1))
+  floor = plan.min_free or floor
   return setmetatable({ folder = capture_folder, max_size = plan.max_size, floor = floor }, Budget)
 end
 

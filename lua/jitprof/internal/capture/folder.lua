@@ -3,12 +3,14 @@
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
+local shell_words = require "jitprof.internal.shell_words"
 local system = require "jitprof.system"
 
 local folder = {}
 
 local PRIVATE = tonumber("700", 8)
 local WRITABLE_BY_OTHERS = tonumber("022", 8)
+local STICKY = tonumber("1000", 8)
 local LOG_LIMIT = 256 << 20
 
 -- The files that sealing turns into the bundle's own, and then removes.
@@ -79,17 +81,33 @@ function folder.check_is_free(path)
   end
 end
 
+---Makes a folder for capture data, or closes an empty one to other users.
+---@param path string
+---@return boolean is_new
+function folder.make_private(path)
+  folder.check_is_free(path)
+  local is_new, problem = errors.attempt(fs.make_directory, path, PRIVATE)
+  if errors.is(problem, "EEXIST") and fs.list(path) then
+    -- Closing a folder such as /tmp would harm those who share it.
+    local is_shared = assert(fs.stat(path)).mode & STICKY ~= 0
+    if is_shared or not pcall(fs.set_permissions, path, PRIVATE) then
+      local remedy = "name a new folder in it: -o " .. shell_words.quote(path .. "/capture")
+      errors.refuse("output-unwritable", path .. " cannot be closed to other users", remedy)
+    end
+  elseif problem then
+    errors.refuse("output-unwritable", problem.message, "give -o a place that you can write to")
+  end
+  return is_new == true
+end
+
 ---@param path string new, or an empty folder
 ---@return jitprof.Folder
 function folder.create(path)
   path = path:gsub("(.)/+$", "%1")
-  folder.check_is_free(path)
-  local made, problem = pcall(function()
-    fs.make_directory(path, PRIVATE)
-    assert(fs.make_directory(path .. "/" .. folder.WORKING, PRIVATE))
-  end)
+  folder.make_private(path)
+  local made, problem = errors.attempt(fs.make_directory, path .. "/" .. folder.WORKING, PRIVATE)
   if not made then
-    errors.refuse("output-unwritable", tostring(problem), "give -o a place that you can write to")
+    errors.refuse("output-unwritable", problem.message, "give -o a place that you can write to")
   end
   return lock(path)
 end
@@ -130,9 +148,11 @@ function folder.reopen(path)
     check_is_private(path .. part)
   end
   local reopened = lock(path)
+  fs.set_permissions(path, PRIVATE)
   reopened.log:write "\n" -- ends a line that was cut off
   for _, name in ipairs(assert(fs.list(path))) do
-    if name:find "^SHA256SUMS%.%x+%.new$" then -- from sealing that was cut off
+    local is_unfinished = name:find "^SHA256SUMS%.%x+%.new$" or name:find "^%.jitprof%-%x+$"
+    if is_unfinished or name == "profile.pb.gz" then -- from sealing that was cut off
       fs.remove(path .. "/" .. name)
     end
   end
@@ -242,6 +262,25 @@ function Folder:history()
     end
   end
   return { facts = facts, lists = lists }
+end
+
+---Runs the steps that end in the seal. If they fail, the error says how to get the capture back.
+---@param steps fun(): jitprof.Sealed
+---@return jitprof.Sealed
+function Folder:seal_with(steps)
+  local sealed, problem = errors.attempt(steps)
+  if problem then
+    local is_full = errors.is(problem, "ENOSPC") or errors.is(problem, "EDQUOT")
+    errors.fail(
+      "unsealed-bundle",
+      ("%s could not be sealed, but its samples are kept: %s"):format(self.path, problem.message),
+      ("%s, then: jitprof recover %s"):format(
+        is_full and "free some space, or move the folder to another disk" or "put that right",
+        shell_words.quote(self.path)
+      )
+    )
+  end
+  return sealed
 end
 
 ---For a folder that has been sealed. The log goes first: while it is there, `recover` would seal

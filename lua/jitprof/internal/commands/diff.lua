@@ -1,15 +1,17 @@
 -- jitprof diff
 local columns = require "jitprof.internal.report.columns"
-local console = require "jitprof.internal.console"
+local destination = require "jitprof.internal.report.destination"
 local diff = require "jitprof.diff"
 local diff_page = require "jitprof.internal.report.diff_page"
 local errors = require "jitprof.errors"
 local inputs = require "jitprof.internal.bundle.inputs"
 local json = require "jitprof.json"
+local query = require "jitprof.internal.report.query"
 local text = require "jitprof.text"
 local units = require "jitprof.units"
 local usage = require "jitprof.internal.usage"
-local writers = require "jitprof.internal.report.writers"
+
+local TOP_ROWS = 30
 
 local USAGE = {
   synopsis = "diff BEFORE AFTER [options]",
@@ -21,29 +23,38 @@ local USAGE = {
       choices = { "top", "html", "json" },
       help = "the form of the result (default: by the name after -o, else top)",
     },
-    { name = "output", short = "o", value = "FILE", help = "write it to a file" },
     {
       name = "by",
       default = "self",
       choices = { "self", "total" },
       help = "which time the table shows",
     },
-    { name = "limit", default = 30, help = "functions in the table; 0 lists all" },
+    table.unpack(query.FLAGS),
   },
 }
 
 ---@param path string
+---@param filter jitprof.Filter
+---@param times boolean
 ---@return jitprof.Profile
 ---@return table described
-local function load(path)
+local function load(path, filter, times)
   local loaded, manifest =
-    inputs.load(path, { lines = false, times = false, map = {}, jitdump = {}, nettrace = {} })
+    inputs.load(path, { lines = false, times = times, map = {}, jitdump = {}, nettrace = {} })
+  if next(filter) then
+    local whole <close> = loaded
+    loaded = whole:filter(filter)
+    if loaded.samples == 0 and whole.samples > 0 then
+      errors.refuse("no-samples", path .. ": " .. query.describe_miss(whole, filter))
+    end
+  end
   local reasons = json.array()
   for _, reason in ipairs(type(manifest.reasons) == "table" and manifest.reasons or {}) do
     table.insert(reasons, tostring(type(reason) == "table" and reason.message))
   end
-  return loaded,
-    { path = path, samples = loaded.samples, seconds = loaded.seconds, reasons = reasons }
+  local described = { path = path, samples = loaded.samples, seconds = loaded.seconds }
+  described.reasons = reasons
+  return loaded, described
 end
 
 ---@param loaded jitprof.Profile
@@ -81,9 +92,10 @@ local function as_table(compared, about, options)
   local rows = {
     { "before", "after", "points ", about.rate_unit .. " ", ("function (%s)"):format(options.by) },
   }
+  local limit = options.limit or TOP_ROWS
   for _, row in ipairs(compared.rows) do
     local change = row[options.by]
-    if change.before + change.after > 0 and (options.limit == 0 or #rows <= options.limit) then
+    if change.before + change.after > 0 and (limit == 0 or #rows <= limit) then
       table.insert(rows, {
         units.percent(change.before),
         units.percent(change.after),
@@ -110,16 +122,16 @@ return function(arguments)
   local options, words = usage.parse(USAGE, arguments)
   if not options then
     return
-  elseif options.limit < 0 then
-    errors.usage("bad-value", "--limit cannot be negative", "--limit 0 lists every function")
+  elseif words[1] == "-" and words[2] == "-" then
+    errors.usage("bad-usage", "stdin can be only one of the two inputs", "save the other to a file")
   end
-  options.format = options.format or writers.format_of(options.output) or "top"
+  local filter = query.settle(options, words)
   if options.format == "folded" or options.format == "pprof" then
     local message = ("-o names a %s file, which cannot hold a comparison"):format(options.format)
     errors.usage("bad-value", message, "end the name in .txt, .html or .json, or give --format")
   end
-  local before <close>, of_before = load(words[1])
-  local after <close>, of_after = load(words[2])
+  local before <close>, of_before = load(words[1], filter, options.times)
+  local after <close>, of_after = load(words[2], filter, options.times)
   local compared = diff.compare(before, after)
   compared:sort(options.by)
   of_before.rate, of_after.rate = compared.sides[1].rate, compared.sides[2].rate
@@ -128,13 +140,16 @@ return function(arguments)
 
   local result
   if options.format == "json" then
-    about.functions = json.array(compared.rows)
+    local count = (options.limit or 0) > 0 and math.min(options.limit, #compared.rows)
+      or #compared.rows
+    about.functions = json.array(table.move(compared.rows, 1, count, 1, {}))
     result = json.encode(about, { pretty = true }) .. "\n"
   elseif options.format == "html" then
     result = diff_page.render(compared, about, options.by)
   else
     result = as_table(compared, about, options)
   end
-  local output <close> = console.open_output(options.output)
-  output:write(result)
+  destination.write(options.output, function(file)
+    file:write(result)
+  end)
 end

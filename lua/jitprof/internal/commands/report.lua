@@ -1,17 +1,17 @@
 -- jitprof report
 local console = require "jitprof.internal.console"
+local destination = require "jitprof.internal.report.destination"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local inputs = require "jitprof.internal.bundle.inputs"
 local profile = require "jitprof.profile"
+local query = require "jitprof.internal.report.query"
 local summary = require "jitprof.internal.report.summary"
 local system = require "jitprof.system"
 local usage = require "jitprof.internal.usage"
 local writers = require "jitprof.internal.report.writers"
 
 local STDOUT = 1
-local NOTHING_PASSES = "None of the %d samples in %.1f s passes the filter. "
-  .. "To match part of a name, write '*part*'."
 
 local USAGE = {
   synopsis = "report INPUT... [options]",
@@ -24,42 +24,10 @@ local USAGE = {
       choices = writers.FORMATS,
       help = "the form of the report (default: by the name after -o, else top)",
     },
-    { name = "output", short = "o", value = "FILE", help = "write it to a file" },
-    {
-      name = "limit",
-      type = "integer",
-      help = "functions to list; 0 lists all (default: 30 in top, all in json)",
-    },
-    {
-      name = "thread",
-      type = "list",
-      value = "NAME|TID",
-      help = "only these threads; * is any text",
-    },
-    {
-      name = "from",
-      value = "TIME",
-      help = "only from then: 10s, -1m (before the end) or RFC 3339",
-    },
-    { name = "to", value = "TIME", help = "only until then" },
-    { name = "focus", type = "list", value = "FUNCTION", help = "only stacks with this function" },
-    { name = "ignore", type = "list", value = "FUNCTION", help = "no stacks with this function" },
-    table.unpack(inputs.FLAGS),
+    table.unpack(query.FLAGS),
   },
 }
-
----@param options table
----@return jitprof.Filter
-local function filter_of(options)
-  local filter = { from = options.from, to = options.to }
-  for _, name in ipairs { "thread", "focus", "ignore" } do
-    filter[name] = options[name][1] and options[name]
-  end
-  for index, word in ipairs(options.thread) do
-    options.thread[index] = word:find "^%d+$" and math.tointeger(tonumber(word)) or word
-  end
-  return filter
-end
+table.move(inputs.FLAGS, 1, #inputs.FLAGS, #USAGE.flags + 1, USAGE.flags)
 
 ---@param paths string[]
 ---@param options table
@@ -90,10 +58,8 @@ return function(arguments)
   local options, words = usage.parse(USAGE, arguments)
   if not options then
     return
-  elseif options.limit and options.limit < 0 then
-    errors.usage("bad-value", "--limit cannot be negative", "--limit 0 lists every function")
   end
-  options.format = options.format or writers.format_of(options.output) or "top"
+  local filter = query.settle(options, words)
   if
     options.format == "pprof"
     and (options.output or "-") == "-"
@@ -105,18 +71,18 @@ return function(arguments)
       "add -o profile.pb.gz"
     )
   end
-  local filter = filter_of(options)
-  options.times = (filter.from or filter.to) ~= nil or options.format == "html"
+  options.times = options.times or options.format == "html"
   local whole <close>, has_foreign = load_all(words, options)
   local part <close> = next(filter) and whole:filter(filter) or nil
   local shown = part or whole
   if shown.samples == 0 and whole.samples > 0 then
-    console.say(NOTHING_PASSES:format(whole.samples, whole.seconds))
+    console.say(query.describe_miss(whole, filter))
   end
   -- This format has no room for findings.
   if options.format == "folded" and (has_foreign or #words > 1) then
     console.say(summary.findings(profile.manifest_of(whole)))
   end
-  local output <close> = console.open_output(options.output)
-  shown:write(output, options.format, { limit = options.limit })
+  destination.write(options.output, function(file)
+    shown:write(file, options.format, { limit = options.limit })
+  end)
 end

@@ -1,6 +1,7 @@
 -- jitprof stubs
 local catalogue = require "jitprof.internal.manual.catalogue"
 local console = require "jitprof.internal.console"
+local destination = require "jitprof.internal.report.destination"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
@@ -66,13 +67,15 @@ return function(arguments)
   ensure_folder(words[1])
   ensure_folder(library)
   for _, module in ipairs(catalogue.modules()) do
-    fs.replace(("%s/%s.lua"):format(library, module.name), stub(module), readable)
+    local path = ("%s/%s.lua"):format(library, module.name)
+    destination.check(path)
+    fs.replace(path, stub(module), readable)
   end
   if fs.lstat(settings) then
     console.say(('%s was kept: its "workspace.library" must list "%s"'):format(settings, LIBRARY))
   else
     local wanted = { ["runtime.version"] = "Lua 5.4", ["workspace.library"] = { LIBRARY } }
-    fs.write(settings, json.encode(wanted, { pretty = true }) .. "\n", readable)
+    fs.replace(settings, json.encode(wanted, { pretty = true }) .. "\n", readable)
   end
   console.say("wrote " .. library)
 end

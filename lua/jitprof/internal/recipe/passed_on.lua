@@ -22,7 +22,7 @@ local function flags_of_all_recipes()
   return all
 end
 
----Flags that say only whether a value follows. The chosen recipe judges the value.
+---Flags that say only whether a value follows. The chosen recipe judges it, and any repeat.
 ---@param groups jitprof.Flag[][] whose names and letters are taken
 ---@return jitprof.Flag[]
 local function outlines(groups)
@@ -39,7 +39,7 @@ local function outlines(groups)
     end
     local flag = by_name[name]
     flag.short = flag.short or not taken[short] and short or nil
-    flag.type = has_value and "string" or flag.type
+    flag.type = has_value and "list" or flag.type
     flag.bare = flag.bare or lacks_value
   end
   for _, flag in ipairs(flags_of_all_recipes()) do

@@ -101,8 +101,10 @@ end
 ---@param self jitprof.Origin
 ---@return integer?
 function origin.folded_unit(self)
-  if self.kind == "off-cpu" or self.is_uneven then
-    return self.unit == "nanoseconds" and 1000 or 1
+  if self.unit ~= "nanoseconds" then
+    return 1
+  elseif self.kind ~= "on-cpu" or self.is_uneven then
+    return 1000
   end
 end
 
@@ -113,7 +115,7 @@ end
 ---@return jitprof.Origin
 function origin.narrow(self, filter, wanted, samples)
   local narrowed, parts = copy(self), { self.filter }
-  for _, key in ipairs { "thread", "from", "to", "focus", "ignore" } do
+  for _, key in ipairs { "pid", "thread", "from", "to", "focus", "ignore" } do
     local value = filter[key]
     if value then
       table.insert(

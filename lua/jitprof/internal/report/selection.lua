@@ -7,6 +7,7 @@ local units = require "jitprof.units"
 local selection = {}
 
 local FIELDS = {
+  pid = "number|table",
   thread = "string|number|table",
   from = "number|string",
   to = "number|string",
@@ -41,6 +42,19 @@ local function threads(value)
     table.insert(type(each) == "string" and names or tids, tostring(each))
   end
   return names, tids
+end
+
+---@param value any
+---@return string[]
+local function pids(value)
+  local list, decimals = type(value) == "table" and value or { value }, {}
+  for index = 1, math.max(#list, 1) do
+    if math.type(list[index]) ~= "integer" then
+      error("pid takes a process's id, or a list of them", 0)
+    end
+    decimals[index] = tostring(list[index])
+  end
+  return decimals
 end
 
 ---@param text string
@@ -88,6 +102,7 @@ function selection.of(filter, source)
   end
   ---@type jitprof.native.Selection
   local wanted = {
+    pids = filter.pid and pids(filter.pid),
     focus = filter.focus and selection.names("focus", filter.focus),
     ignore = filter.ignore and selection.names("ignore", filter.ignore),
     from = filter.from and moment("from", filter.from, source),

@@ -1,4 +1,5 @@
 -- The formats of a report.
+local errors = require "jitprof.errors"
 local json = require "jitprof.json"
 local origin = require "jitprof.internal.report.origin"
 local report_page = require "jitprof.internal.report.report_page"
@@ -24,7 +25,29 @@ writers.FORMATS = { "top", "folded", "json", "html", "pprof" }
 ---@param path string?
 ---@return string?
 function writers.format_of(path)
-  return BY_EXTENSION[(path or ""):lower():match "%.(%w+)$"]
+  local name = (path or ""):lower()
+  -- Of the formats, only pprof's is ever compressed.
+  local packed = BY_EXTENSION[name:match "%.(%w+)%.gz$"]
+  if packed and packed ~= "pprof" then
+    return nil
+  end
+  return BY_EXTENSION[name:match "%.(%w+)$"]
+end
+
+---Like `format_of`, but refuses a name whose extension promises what jitprof does not write.
+---@param path string?
+---@param default string for a name with no extension
+---@return string
+function writers.choose(path, default)
+  local format = writers.format_of(path)
+  if not format and (path or ""):find "[^/]%.%d*%a%w*$" then
+    errors.usage(
+      "bad-value",
+      ("the name %s calls for none of jitprof's formats"):format(path),
+      "end it in .html (which has a flame graph), .txt, .json, .folded or .pb.gz, or name a format"
+    )
+  end
+  return format or default
 end
 
 ---@param output jitprof.File
