@@ -344,7 +344,7 @@ function dotnet.follow_children(capture, options)
     local child = task.poll(math.huge, CHILD_INTERVAL, function()
       return capture:has_sampled() or find_new()
     end)
-    if child == true then
+    if type(child) ~= "table" then
       return
     end
     seen[child] = true
