@@ -1,9 +1,16 @@
 -- C, C++, Rust, Go and anything else that is compiled ahead of time. Nothing is done to the target.
 local jp = require "jitprof"
 
+---@param options table
+---@return jitprof.SampleSettings
+local function sampling(options)
+  return { unwind = options.unwind }
+end
+
 return jp.recipe {
   summary = "On-CPU profile of a native process, named from its ELF files",
   runtime = "native",
+  sampling = sampling,
   options = {
     unwind = {
       default = "stack-copy",
@@ -13,6 +20,6 @@ return jp.recipe {
   },
 
   run = function(capture, _, options)
-    capture:sample { unwind = options.unwind }
+    capture:sample(sampling(options))
   end,
 }

@@ -28,9 +28,15 @@ local function missing_map(process)
   )
 end
 
+---@return jitprof.SampleSettings
+local function sampling()
+  return { unwind = "frame-pointer" }
+end
+
 return jp.recipe {
   summary = "On-CPU profile of Node.js, or any runtime that writes a perf map or a jitdump",
   runtime = "node",
+  sampling = sampling,
 
   -- JVMs write perf maps too, but have recipes of their own.
   matches = function(process)
@@ -50,7 +56,7 @@ return jp.recipe {
       end
     end)
 
-    capture:sample { unwind = "frame-pointer" }
+    capture:sample(sampling())
 
     -- The samples still show the runtime's own work: garbage collection, system calls, add-ons.
     if maps:close() == 0 then

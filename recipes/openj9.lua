@@ -7,11 +7,17 @@ local EXPERIMENTAL = "--mode headers is experimental: it reads OpenJ9's private 
   .. "has been tested against a stand-in only"
 local AGREEMENT = "of %d bodies taken from the perf map, the headers name %d alike and %d otherwise"
 
+---@param options {mode: string}
+---@return jitprof.SampleSettings
+local function sampling(options)
+  return { unwind = "stack-copy", stop_at_jit = true, openj9_headers = options.mode == "headers" }
+end
+
 ---The JVM adds a line to its map for each method that it compiles, so the map is read as it grows.
 ---@param capture jitprof.Capture
 local function profile_with_map(capture)
   local maps <close> = openj9.follow_maps(capture)
-  capture:sample { unwind = "stack-copy", stop_at_jit = true }
+  capture:sample(sampling { mode = "perfmap" })
 
   -- Only a launched command can get this far without a map.
   if maps:close() == 0 then
@@ -25,7 +31,7 @@ end
 local function profile_with_headers(capture, target)
   capture:note("experimental", EXPERIMENTAL)
   local before = openj9.compare_names(target)
-  capture:sample { unwind = "stack-copy", stop_at_jit = true, openj9_headers = true }
+  capture:sample(sampling { mode = "headers" })
 
   local names = before or openj9.compare_names(target)
   if names then
@@ -42,6 +48,7 @@ return jp.recipe {
   runtime = "openj9",
   version = openj9.version,
   matches = openj9.matches,
+  sampling = sampling,
   options = {
     mode = {
       default = "perfmap",

@@ -46,7 +46,7 @@ class Profile {
     this.step = number() / 1e9;
     const unit = number();
     this.functions = list(() => ({ name: text(), module: text() }));
-    this.frames = list(() => ({ fn: number(), kind: text() }));
+    this.frames = list(() => ({ fn: number(), kind: text(), includes: text() }));
     this.threads = list(() => ({ name: text(), pid: number(), tid: number() }));
 
     // These have an item for each stack. Stack 0 is the empty one, and callers come first.

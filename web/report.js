@@ -64,6 +64,7 @@
         ...Object.entries(node.kinds).map(([kind, weight]) =>
           key(`--${kind}`, KINDS[kind], percent(weight / node.weight)),
         ),
+        element("div.quiet", describeIncluded(view.included(node.stacks))),
       ],
       onZoom: (path) => {
         urlState.set({ zoom: path.map((node) => node.fn).join(".") });
@@ -84,6 +85,13 @@
       const made = element("span.key", name, figure && element("b", ` ${figure}`));
       made.style.setProperty("--colour", `var(${colour})`);
       return made;
+    }
+
+    /** @param {string[]} names */
+    function describeIncluded(names) {
+      if (!names.length) return "";
+      const more = names.length > 6 ? ` and ${names.length - 6} more` : "";
+      return `Includes inlined code: ${names.slice(0, 6).map(shortName).join(", ")}${more}`;
     }
 
     /** @param {Record<string, string>} changes */

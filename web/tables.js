@@ -53,13 +53,15 @@ class Tables {
    * @param {View} view
    * @param {number} fn
    * @param {string} place
+   * @param {boolean} [isInclusive] its own time holds that of inlined code
    */
-  methodCell(view, fn, place) {
+  methodCell(view, fn, place, isInclusive) {
     const { name, module } = view.profile.functions[fn];
     const label = place === "method" ? name : shortName(name);
     const button = Tables.button(label, `${place}-${fn}`, () => this.change({ method: `${fn}` }));
     button.title = name;
-    return element("td.name", button, place === "method" && module && element("small", module));
+    const remarks = [place === "method" && module, isInclusive && "+inlined"];
+    return element("td.name", button, ...remarks.map((text) => text && element("small", text)));
   }
 
   /**
@@ -94,7 +96,7 @@ class Tables {
           Tables.shareCell(method.self / view.weight),
           Tables.shareCell(method.total / view.weight),
           element("td.number.wide", this.amount(method.self)),
-          this.methodCell(view, method.fn, "method"),
+          this.methodCell(view, method.fn, "method", view.included(method.leaves).length > 0),
         ),
       );
     const amountHeading = element(
@@ -118,15 +120,15 @@ class Tables {
       this.showMethods(view, matches);
     };
     byId("neighbours").replaceChildren(
-      ...(chosen ? this.neighbours(view, chosen.fn) : ["No method matches."]),
+      ...(chosen ? this.neighbours(view, chosen) : ["No method matches."]),
     );
   }
 
   /**
    * @param {View} view
-   * @param {number} fn
+   * @param {{fn: number, leaves: number[]}} method
    */
-  neighbours(view, fn) {
+  neighbours(view, { fn, leaves }) {
     const sides = view.neighbours(fn).flatMap((list, side) => {
       const title = ["Callers", "Callees"][side];
       const rows = list
@@ -139,6 +141,14 @@ class Tables {
         rows.length ? element("table", ...rows) : element("p.quiet", "None was recorded."),
       ];
     });
+    const included = view.included(leaves).map((name) => element("tr", element("td.name", name)));
+    if (included.length) {
+      sides.unshift(
+        element("h3", "Inlined"),
+        element("p.quiet", "Self includes any time in these, which the runtime cannot tell apart."),
+        element("table", ...included),
+      );
+    }
     return [element("b", view.profile.functions[fn].name), ...sides];
   }
 

@@ -93,16 +93,30 @@ class View {
     });
 
     this.total = this.self.slice();
-    const methods = functions.map((names, fn) => ({ ...names, fn, self: 0, total: 0 }));
+    const methods = functions.map((names, fn) => {
+      return { ...names, fn, self: 0, total: 0, leaves: /** @type {number[]} */ ([]) };
+    });
     for (let id = size - 1; id > 0; id--) {
       if (!this.total[id]) continue;
       const method = methods[profile.fn[id]];
       this.total[profile.caller[id]] += this.total[id];
       method.self += this.self[id];
+      if (this.self[id]) method.leaves.push(id);
       if (profile.isOutermost[id]) method.total += this.total[id];
     }
     this.weight = this.total[0];
     this.methods = methods.filter((method) => method.total);
+  }
+
+  /**
+   * The inlined functions whose time may be in the own time of these stacks.
+   * @param {number[]} stacks
+   */
+  included(stacks) {
+    const { frames, frame } = this.profile;
+    const leaves = stacks.filter((id) => this.self[id]);
+    const lists = new Set(leaves.map((id) => frames[frame[id]].includes));
+    return [...new Set([...lists].flatMap((list) => (list ? list.split(";") : [])))];
   }
 
   /** @param {boolean} isInverted */

@@ -92,7 +92,8 @@ static size_t encode_sites(struct writer *writer, const struct jvm_compile_recor
         while (kept < count && kept < call_count(previous) &&
                call_at(site, kept) == call_at(previous, kept))
             kept++;
-        if (last && kept == count && kept == call_count(previous)) {
+        // Older code may be described only at its safepoints, so each of those counts.
+        if (last && !load->is_replayed && kept == count && kept == call_count(previous)) {
             last->end = (uint32_t)end;
             continue;
         }

@@ -48,6 +48,7 @@ static int open_feed(lua_State *L) {
         .format = format,
         .pid = (uint32_t)bind_field_integer(L, 3, "pid", 1, INT32_MAX, 1),
         .is_hotspot = bind_field_boolean(L, 3, "hotspot", false),
+        .hides_inlined = bind_field_boolean(L, 3, "hides_inlined", false),
         .clock_offset = bind_field_integer(L, 3, "clock_offset", INT64_MIN, INT64_MAX, 0),
         .not_before = (uint64_t)bind_field_integer(L, 3, "not_before", 0, INT64_MAX, 0),
     };
@@ -55,17 +56,46 @@ static int open_feed(lua_State *L) {
     return 1;
 }
 
-static int start_log(lua_State *L) {
-    struct tsv_writer writer = {.fd = bind_check_fd(L, 1)};
-    tsv_writer_add_header(&writer);
-    struct error *error = tsv_writer_flush(&writer);
-    tsv_writer_free(&writer);
+static int finish_writing(lua_State *L, struct tsv_writer *writer) {
+    struct error *error = tsv_writer_flush(writer);
+    tsv_writer_free(writer);
     bind_try(L, error);
     return 0;
 }
 
+static int start_log(lua_State *L) {
+    struct tsv_writer writer = {.fd = bind_check_fd(L, 1)};
+    tsv_writer_add_header(&writer);
+    return finish_writing(L, &writer);
+}
+
+static int log_freed(lua_State *L) {
+    struct tsv_writer writer = {.fd = bind_check_fd(L, 1)};
+    luaL_checktype(L, 3, LUA_TTABLE);
+    struct symbol row = {
+        .pid = (uint32_t)bind_check_pid(L, 2),
+        .kind = SYMBOL_UNKNOWN,
+        .name = SYMBOL_CODE_FREED,
+        .end = UINT64_MAX,
+        .since = (uint64_t)bind_field_integer(L, 3, "from", 0, INT64_MAX, 0),
+        .settled = (uint64_t)bind_field_integer(L, 3, "to", 0, INT64_MAX, INT64_MAX),
+        .until = SYMBOL_FOREVER,
+    };
+    uint64_t size = (uint64_t)bind_field_integer(L, 3, "size", 0, INT64_MAX, 0);
+    if (size) { // a rival that never settles
+        row.name = SYMBOL_AMBIGUOUS;
+        row.start = (uint64_t)bind_field_integer(L, 3, "start", 0, INT64_MAX, 0);
+        row.end = row.start + size;
+        row.until = row.settled;
+    }
+    struct symbol_sink sink = tsv_writer_sink(&writer);
+    sink.add(sink.context, &row);
+    return finish_writing(L, &writer);
+}
+
 int bind_open_feed(lua_State *L) {
-    static const luaL_Reg functions[] = {{"open", open_feed}, {"start_log", start_log}, {0}};
+    static const luaL_Reg functions[] = {
+        {"open", open_feed}, {"start_log", start_log}, {"log_freed", log_freed}, {0}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -1,9 +1,11 @@
 #include "bind/bind.h"
-#include "unwind/jvm_layout.h"
+#include "unwind/jvm_epoch.h"
 
 struct jvm {
     struct remote_process process;
     struct vmstructs *vm;
+    struct vm_library library;
+    struct jvm_epoch epoch; // its number is 0 until it was needed
 };
 
 static const struct bind_class jvm_class;
@@ -23,6 +25,27 @@ static int jvm_version(lua_State *L) {
 static int jvm_can_be_walked(lua_State *L) {
     struct jvm_layout layout;
     return bind_outcome(L, jvm_layout_load(check_vm(L), &layout));
+}
+
+static int jvm_may_have_freed_code(lua_State *L) {
+    struct jvm *jvm = bind_check_handle(L, 1, &jvm_class);
+    struct jvm_layout layout = {
+        .version = vmstructs_version(jvm->vm).major,
+        .collected_heap = jvm_member(jvm->vm, "Universe", "_collectedHeap"),
+        .collections = jvm_member(jvm->vm, "CollectedHeap", "_total_collections"),
+    };
+    bool has_freed;
+    if (jvm->epoch.number) {
+        has_freed = jvm_epoch_update(&jvm->epoch, &jvm->process.remote);
+    } else {
+        jvm_epoch_start(&jvm->epoch, &jvm->process.remote, &layout,
+                        vm_library_exports(&jvm->library));
+        has_freed = jvm->epoch.quiet_since;
+    }
+    bool can_tell =
+        layout.collected_heap.size && layout.collections.size && !jvm->epoch.sweeps_unseen;
+    lua_pushboolean(L, has_freed || !can_tell);
+    return 1;
 }
 
 static int jvm_flag(lua_State *L) {
@@ -90,6 +113,8 @@ static int jvm_constant(lua_State *L) {
 static void release_jvm(void *state) {
     struct jvm *jvm = state;
     vmstructs_free(jvm->vm);
+    if (jvm->library.image)
+        elf_image_close(jvm->library.image);
     if (jvm->process.pid)
         remote_process_close(&jvm->process);
 }
@@ -99,6 +124,7 @@ static const luaL_Reg jvm_methods[] = {
     {"constant", jvm_constant},
     {"field", jvm_field},
     {"flag", jvm_flag},
+    {"may_have_freed_code", jvm_may_have_freed_code},
     {"type_size", jvm_type_size},
     {"version", jvm_version},
     {0},
@@ -112,13 +138,10 @@ static const struct bind_class jvm_class = {
 };
 
 static struct error *load(struct jvm *jvm, pid_t pid, int library_fd, uint64_t base) {
-    struct elf_image *library;
-    TRY(elf_image_open(library_fd, &library));
-    struct error *error = remote_process_open(&jvm->process, pid);
-    if (!error)
-        error = vmstructs_load_library(&jvm->process.remote, library, base, &jvm->vm);
-    elf_image_close(library);
-    return error;
+    TRY(elf_image_open(library_fd, &jvm->library.image));
+    TRY(remote_process_open(&jvm->process, pid));
+    TRY(vm_library_place(&jvm->library, base));
+    return vmstructs_load(&jvm->process.remote, vm_library_exports(&jvm->library), &jvm->vm);
 }
 
 static int open_jvm(lua_State *L) {

@@ -66,6 +66,7 @@ static int functions(lua_State *L) {
         bind_set_text(L, "name", function->name);
         bind_set_text(L, "module", *function->module ? function->module : NULL);
         bind_set_text(L, "kind", symbol_kind_name(row->kind));
+        bind_set_text(L, "includes", row->includes);
         set_amount(L, "self", row->self);
         set_amount(L, "total", row->total);
         lua_rawseti(L, -2, (lua_Integer)index + 1);

@@ -38,6 +38,7 @@ static void put_names(struct buffer *out, const struct profile *profile) {
     for (uint32_t id = 0; id < profile->frames.entries.count; id++) {
         buffer_append_uleb128(out, profile_frame(profile, id)->function);
         put_text(out, symbol_kind_name(profile_frame(profile, id)->kind));
+        put_text(out, profile_frame(profile, id)->includes);
     }
     buffer_append_uleb128(out, profile->threads.entries.count);
     for (uint32_t id = 0; id < profile->threads.entries.count; id++) {

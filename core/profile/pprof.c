@@ -198,6 +198,9 @@ static void put_sample(struct writer *writer, const struct profile *profile,
     put_label(writer, "thread", thread->name);
     put_id_label(writer, "tid", thread->tid);
     put_id_label(writer, "pid", thread->pid);
+    const char *includes = profile_leaf(profile, entry->stack)->includes;
+    if (*includes)
+        put_label(writer, "includes_inlined", includes);
     for (size_t index = 0; index < description->label_count; index++) {
         const struct pprof_label *label = &description->labels[index];
         if (!label->pid || label->pid == thread->pid)

@@ -64,6 +64,7 @@ uint32_t profile_add_frame(struct profile *profile, const struct symbol *symbol)
         .kind = symbol->kind,
         .is_named = is_function(symbol->kind, function.name),
         .file = keep(profile, symbol->file),
+        .includes = keep(profile, symbol->includes),
         .line = symbol->line,
     };
     return interner_add(&profile->frames, &frame, sizeof frame);

@@ -14,6 +14,7 @@ struct profile_function {
 
 struct profile_frame {
     const char *file;
+    const char *includes; // as a symbol has it
     uint32_t function, line;
     enum symbol_kind kind;
     uint32_t is_named; // a function, not a stub or a gap; this wide so that no padding is hashed

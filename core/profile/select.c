@@ -78,6 +78,7 @@ static uint32_t copy_frame(struct copying *copying, const struct profile_frame *
     return profile_add_frame(copying->to, &(struct symbol){.name = function->name,
                                                            .module = function->module,
                                                            .file = frame->file,
+                                                           .includes = frame->includes,
                                                            .line = frame->line,
                                                            .kind = frame->kind});
 }

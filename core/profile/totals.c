@@ -1,6 +1,7 @@
 #include "profile/totals.h"
 
 #include "base/memory.h"
+#include "symbols/inlining.h"
 
 void profile_totals_add(struct profile_totals *totals, const struct profile *profile,
                         const struct profile_entry *entry) {
@@ -46,13 +47,33 @@ static void choose_kinds(const struct profile *profile, function_totals *totals)
     }
 }
 
-void profile_function_totals(const struct profile *profile, function_totals *totals) {
+static void list_included(struct profile *profile, function_totals *totals) {
+    size_t count = totals->count;
+    SCOPED_FREE struct inlined_list *lists = xcalloc(count, sizeof *lists);
+    SCOPED_FREE bool *is_counted = xcalloc(profile->frames.entries.count, sizeof(bool));
+    vector_each (entry, &profile->entries) {
+        uint32_t id = profile->tree.stacks.items[entry->stack].frame;
+        const struct profile_frame *leaf = profile_frame(profile, id);
+        if (*leaf->includes && !is_counted[id])
+            inlined_list_add_all(&lists[leaf->function], leaf->includes);
+        is_counted[id] = true;
+    }
+    for (size_t function = 0; function < count; function++) {
+        if (lists[function].names.entries.count)
+            totals->items[function].includes =
+                interner_keep(&profile->texts, inlined_list_finish(&lists[function]));
+        inlined_list_free(&lists[function]);
+    }
+}
+
+void profile_function_totals(struct profile *profile, function_totals *totals) {
     uint32_t count = (uint32_t)profile->functions.entries.count;
     totals->count = 0;
     vector_reserve(totals, count);
     for (uint32_t function = 0; function < count; function++)
         vector_push(totals, (struct function_total){.function = function});
     choose_kinds(profile, totals);
+    list_included(profile, totals);
 
     // A recursive function appears many times in one stack.
     SCOPED_FREE size_t *counted_for = xcalloc(count, sizeof(size_t));

@@ -18,8 +18,9 @@ struct profile_totals {
 struct function_total {
     uint32_t function;
     enum symbol_kind kind; // of the frames that took most of its own time
-    struct amount self;    // samples in the function itself
-    struct amount total;   // samples with it anywhere on the stack, each counted once
+    const char *includes; // the inlined functions that `self` may hold, or NULL; the profile's text
+    struct amount self;   // samples in the function itself
+    struct amount total;  // samples with it anywhere on the stack, each counted once
 };
 
 typedef VECTOR(struct function_total) function_totals;
@@ -29,7 +30,7 @@ void profile_totals_add(struct profile_totals *totals, const struct profile *pro
 struct profile_totals profile_totals(const struct profile *profile);
 
 // Fills `totals`, most self weight first.
-void profile_function_totals(const struct profile *profile, function_totals *totals);
+void profile_function_totals(struct profile *profile, function_totals *totals);
 
 static inline void amount_add(struct amount *amount, const struct profile_entry *entry) {
     amount->count += entry->count;

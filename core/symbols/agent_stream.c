@@ -39,7 +39,23 @@ static const char *name_of(const struct agent_stream_parser *parser, uint64_t id
     return id_plus_one ? interner_get(&parser->names, (uint32_t)(id_plus_one - 1)) : unknown_method;
 }
 
-static bool read_sites(struct agent_stream_parser *parser, struct cursor *body) {
+// A safepoint says nothing of the code before it, except for the call that returns there. A caller
+// is looked up by that call's last byte.
+static bool add_range(struct inlining_builder *builder, uint32_t end, uint32_t call,
+                      bool is_sparse) {
+    if (is_sparse && end && call)
+        inlining_add_range(builder, end - 1, 0);
+    return inlining_add_range(builder, end, call);
+}
+
+static const char *list_calls(struct inlined_list *list, const struct inlining *inlining) {
+    for (uint32_t at = 0; inlining && at < inlining->call_count; at++)
+        inlined_list_add(list, inlining->calls[at].name);
+    inlined_list_add(list, INLINED_UNLISTED); // those with no safepoint
+    return inlined_list_finish(list);
+}
+
+static bool read_sites(struct agent_stream_parser *parser, struct cursor *body, bool is_sparse) {
     struct inlining_builder *builder = &parser->inlining;
     SCOPED(id_map_free) struct id_map known_calls = {0};
     uint32_t path[INLINING_DEEPEST + 1] = {0};
@@ -61,7 +77,7 @@ static bool read_sites(struct agent_stream_parser *parser, struct cursor *body) 
             }
             path[depth + 1] = (uint32_t)id_map_get(&known_calls, key);
         }
-        if (body->failed || !inlining_add_range(builder, end, path[depth]))
+        if (body->failed || !add_range(builder, end, path[depth], is_sparse))
             return false;
     }
     return true;
@@ -89,11 +105,15 @@ static bool read_record(struct agent_stream_parser *parser, struct cursor *body,
         .settled = time,
         .until = SYMBOL_FOREVER,
     };
+    SCOPED(inlined_list_free) struct inlined_list included = {0};
     if (type == STREAM_LOAD) {
-        bool is_whole = read_sites(parser, body);
+        bool is_sparse = is_replayed && parser->old_code_is_sparse;
+        bool is_whole = read_sites(parser, body, is_sparse);
         symbol.inlining = inlining_finish(&parser->inlining);
         if (!is_whole)
             return false;
+        if (is_sparse)
+            symbol.includes = list_calls(&included, symbol.inlining);
         symbol.name = name_of(parser, id_map_get(&parser->name_of_method, method));
         symbol.kind = symbol.name == unknown_method ? SYMBOL_UNKNOWN : SYMBOL_JIT;
         id_map_set(&parser->code_at, start, id_pair(hash_of(method), (uint32_t)size));

@@ -8,6 +8,7 @@
 
 // All zeros is a parser at the start of a stream.
 struct agent_stream_parser {
+    bool old_code_is_sparse;       // set it if replayed code is described only at its safepoints
     uint64_t records, bad_records; // so far
 
     bool has_header, is_lost;

@@ -16,6 +16,7 @@ struct feed_settings {
     enum feed_format format;
     uint32_t pid;
     bool is_hotspot;
+    bool hides_inlined; // its methods may hold inlined code that it does not place
     // For a jitdump: see its reader.
     int64_t clock_offset;
     uint64_t not_before;

@@ -2,9 +2,12 @@
 
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "base/search.h"
 #include "base/text.h"
 #include "symbols/lines.h"
+
+#define LONGEST_LIST ((size_t)16 << 10)
 
 bool inlining_add_call(struct inlining_builder *builder, uint64_t caller, const char *name) {
     if (caller > builder->calls.count)
@@ -92,4 +95,32 @@ bool inlining_parse(struct inlining_builder *builder, char *calls, char *ranges)
             return false;
     }
     return true;
+}
+
+void inlined_list_add(struct inlined_list *list, const char *name) {
+    size_t known = list->names.entries.count;
+    if (!*name || interner_add_text(&list->names, name) < known)
+        return;
+    if (strcmp(name, INLINED_UNLISTED) == 0 || list->text.size + strlen(name) > LONGEST_LIST)
+        list->has_unlisted = true;
+    else
+        buffer_printf(&list->text, "%s%s", list->text.size ? ";" : "", name);
+}
+
+void inlined_list_add_all(struct inlined_list *list, const char *other_list) {
+    SCOPED(buffer_free) struct buffer copy = {0};
+    buffer_append_text(&copy, other_list);
+    for (char *rest = buffer_text(&copy); rest;)
+        inlined_list_add(list, strsep(&rest, ";"));
+}
+
+const char *inlined_list_finish(struct inlined_list *list) {
+    if (list->has_unlisted)
+        buffer_printf(&list->text, "%s" INLINED_UNLISTED, list->text.size ? ";" : "");
+    return buffer_text(&list->text);
+}
+
+void inlined_list_free(struct inlined_list *list) {
+    interner_free(&list->names);
+    buffer_free(&list->text);
 }

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/interner.h"
 #include "base/vector.h"
 
 #define INLINING_DEEPEST 1024
@@ -52,3 +53,21 @@ void inlining_append_fields(struct buffer *row, const struct inlining *inlining)
 
 // Takes the fields unescaped, or NULL, and cuts them up. False if they are malformed.
 bool inlining_parse(struct inlining_builder *builder, char *calls, char *ranges);
+
+// Stands in a list for inlined functions that may be there, but whose names are not known.
+#define INLINED_UNLISTED "[unlisted]"
+
+// Makes "NAME;…" for a symbol's `includes`, with each name once. All zeros is an empty one.
+struct inlined_list {
+    struct interner names;
+    bool has_unlisted;
+    struct buffer text;
+};
+
+// Names past a limit become INLINED_UNLISTED.
+void inlined_list_add(struct inlined_list *list, const char *name);
+void inlined_list_add_all(struct inlined_list *list, const char *other_list);
+
+// The result lasts as long as the list.
+const char *inlined_list_finish(struct inlined_list *list);
+void inlined_list_free(struct inlined_list *list);

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/vector.h"
 
-static const char ambiguous[] = "[ambiguous]";
+static const char ambiguous[] = SYMBOL_AMBIGUOUS;
 
 struct range {
     uint64_t start, end;
@@ -24,6 +24,13 @@ static void collect(void *context, const struct symbol *symbol) {
     if (symbol->kind != SYMBOL_NATIVE && symbol->kind != SYMBOL_KERNEL &&
         symbol->kind != SYMBOL_UNKNOWN && *symbol->name)
         vector_push(ranges, (struct range){symbol->start, symbol->end, symbol->name, symbol->pid});
+}
+
+// perf's map has no times, so a name that is in doubt at some time is so throughout.
+static void collect_doubted(void *context, const struct symbol *symbol) {
+    struct symbol doubted = *symbol;
+    doubted.name = ambiguous;
+    collect(context, &doubted);
 }
 
 static int compare_ranges(const void *left_range, const void *right_range) {
@@ -87,6 +94,7 @@ static struct error *write_map(const struct range *ranges, size_t count, int dir
 struct error *perf_map_write_all(const struct symbol_table *table, int directory) {
     range_list ranges = {0};
     symbol_table_each_hit(table, (struct symbol_sink){collect, &ranges});
+    symbol_table_each_doubted(table, (struct symbol_sink){collect_doubted, &ranges});
     vector_sort(&ranges, compare_ranges);
     struct error *error = NULL;
     for (size_t first = 0, next = 0; first < ranges.count && !error; first = next) {

@@ -18,6 +18,9 @@ enum symbol_kind {
 
 #define SYMBOL_KERNEL_PID 0
 #define SYMBOL_FOREVER UINT64_MAX
+#define SYMBOL_AMBIGUOUS "[ambiguous]"
+// With kind SYMBOL_UNKNOWN: between `since` and `settled`, the runtime may have freed any code.
+#define SYMBOL_CODE_FREED "[code freed]"
 
 struct inlining;
 
@@ -30,7 +33,10 @@ struct symbol {
     const char *name;                 // as reports show it, without the tier
     const char *module, *tier, *file; // NULL or "" when unknown
     const struct inlining *inlining;  // NULL when an address is just one frame
-    uint32_t line;                    // 0 when unknown
+    // Functions that were inlined here and whose code cannot be told from this one's, as a list of
+    // symbols/inlining.h. NULL or "" when there are none.
+    const char *includes;
+    uint32_t line; // 0 when unknown
     uint32_t pid;
     enum symbol_kind kind;
 };

@@ -37,9 +37,14 @@ struct shelf {
     bool has_jit_code;
 };
 
+enum hit {
+    WAS_HIT = 1,
+    WAS_DOUBTED = 2
+};
+
 struct symbol_table {
     VECTOR(struct symbol) symbols;
-    VECTOR(bool) hits;
+    VECTOR(uint8_t) hits; // enum hit
     struct interner texts;
     struct arena inlinings;
     struct id_map shelves;
@@ -121,12 +126,15 @@ static const struct inlining *keep_inlining(struct symbol_table *table,
 enum shelf_kind {
     OUTSIDE_ELF,
     ELF_NAMED,
-    ELF_UNNAMED
+    ELF_UNNAMED,
+    FREEINGS
 };
 
 static enum shelf_kind shelf_kind_of(const struct symbol *symbol) {
     if (symbol->kind == SYMBOL_NATIVE)
         return ELF_NAMED;
+    if (symbol->kind == SYMBOL_UNKNOWN && strcmp(symbol->name, SYMBOL_CODE_FREED) == 0)
+        return FREEINGS;
     return symbol->kind == SYMBOL_UNKNOWN && *symbol->module ? ELF_UNNAMED : OUTSIDE_ELF;
 }
 
@@ -137,6 +145,7 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
     copy.module = keep(table, copy.module);
     copy.tier = keep(table, copy.tier);
     copy.file = keep(table, copy.file);
+    copy.includes = keep(table, copy.includes);
     copy.inlining = keep_inlining(table, copy.inlining);
 
     uint64_t key = id_pair(copy.pid, shelf_kind_of(&copy));
@@ -149,7 +158,7 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
     vector_push(&shelf->order,
                 (struct place){copy.start, copy.end, (uint32_t)table->symbols.count});
     vector_push(&table->symbols, copy);
-    vector_push(&table->hits, false);
+    vector_push(&table->hits, shelf_kind_of(&copy) == FREEINGS ? WAS_HIT : 0);
 }
 
 bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid) {
@@ -295,9 +304,46 @@ static void search_shelf(struct search *search, struct symbol_table *table, enum
         search_tree(search, run->tree, 1, shelf->order.items + run->first, run->count);
 }
 
-static void mark_hit(struct symbol_table *table, const struct symbol *symbol) {
+static void mark(struct symbol_table *table, const struct symbol *symbol, enum hit hit) {
     if (symbol)
-        table->hits.items[symbol - table->symbols.items] = true;
+        table->hits.items[symbol - table->symbols.items] |= (uint8_t)hit;
+}
+
+static bool was_only_looked_at(const struct symbol *symbol) {
+    return symbol && symbol->kind == SYMBOL_JIT && symbol->since < symbol->settled;
+}
+
+// Code that was seen before or after the query's time may not have been there then, if any code was
+// freed in between. Returns that freeing, unless the same code was seen on both sides.
+static const struct symbol *find_doubt(struct symbol_table *table, struct search *search) {
+    static const struct symbol to_come = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_CODE_FREED};
+    const struct symbol *before = search->settled, *after = search->arriving;
+    if (!was_only_looked_at(before ? before : after))
+        return NULL;
+    struct search freeings = {
+        .symbols = search->symbols, .query = search->query, .valid_until = SYMBOL_FOREVER};
+    search_shelf(&freeings, table, FREEINGS);
+    search->valid_until = lesser(search->valid_until, freeings.valid_until);
+    if (freeings.valid_until == SYMBOL_FOREVER && !freeings.settled)
+        return NULL;
+
+    mark(table, before, WAS_HIT);
+    mark(table, after, WAS_HIT);
+    if (before && after && before->name == after->name && before->start == after->start)
+        return NULL;
+    if (freeings.arriving)
+        return freeings.arriving;
+    if (before && (!freeings.settled || freeings.settled->settled < before->settled)) {
+        if (after && after->kind == SYMBOL_JIT && freeings.valid_until < after->settled)
+            search->arriving = search->other_arriving = NULL; // it waited for that freeing
+        return NULL;
+    }
+    if (!after)
+        return freeings.settled;
+    if (freeings.valid_until < after->settled)
+        return &to_come;
+    search->settled = NULL; // it is gone, and nothing else can have come before its successor
+    return NULL;
 }
 
 struct symbol_match symbol_table_find(struct symbol_table *table,
@@ -311,10 +357,11 @@ struct symbol_match symbol_table_find(struct symbol_table *table,
     if (query->in_elf && !search.settled && !search.arriving)
         search_shelf(&search, table, ELF_UNNAMED);
 
+    const struct symbol *doubt = find_doubt(table, &search);
     struct symbol_match match = {search.arriving, search.other_arriving, search.valid_until,
                                  search.start, search.end};
     if (search.settled && search.settled->kind == SYMBOL_UNKNOWN && !*search.settled->name) {
-        mark_hit(table, search.settled);
+        mark(table, search.settled, WAS_HIT);
         match.valid_until = lesser(match.valid_until, search.settled->until);
     } else if (search.settled) {
         if (search.arriving && search.arriving->name != search.settled->name)
@@ -322,13 +369,25 @@ struct symbol_match symbol_table_find(struct symbol_table *table,
         match.symbol = search.settled;
         match.valid_until = lesser(match.valid_until, search.settled->until);
     }
-    mark_hit(table, match.symbol);
-    mark_hit(table, match.rival);
+    mark(table, match.symbol, WAS_HIT);
+    mark(table, match.rival, WAS_HIT);
+    if (!match.rival)
+        match.rival = doubt;
+    if (match.rival)
+        mark(table, match.symbol, WAS_DOUBTED);
     return match;
 }
 
-void symbol_table_each_hit(const struct symbol_table *table, struct symbol_sink sink) {
+static void each_marked(const struct symbol_table *table, enum hit hit, struct symbol_sink sink) {
     for (size_t id = 0; id < table->symbols.count; id++)
-        if (table->hits.items[id])
+        if (table->hits.items[id] & hit)
             sink.add(sink.context, &table->symbols.items[id]);
+}
+
+void symbol_table_each_hit(const struct symbol_table *table, struct symbol_sink sink) {
+    each_marked(table, WAS_HIT, sink);
+}
+
+void symbol_table_each_doubted(const struct symbol_table *table, struct symbol_sink sink) {
+    each_marked(table, WAS_DOUBTED, sink);
 }

@@ -16,7 +16,9 @@ struct symbol_query {
 
 // Of the symbols that cover the address and are not gone, the one that settled last by the query's
 // time holds it; among equals, the one added last. One that may have arrived but has not settled
-// holds it if no other does, and is a rival if it has another name.
+// holds it if no other does, and is a rival if it has another name. Compiled code with no time
+// stamp also has a rival if a SYMBOL_CODE_FREED lies between the query and each time that it was
+// seen.
 struct symbol_match {
     const struct symbol *symbol; // NULL when nothing covers the address
     const struct symbol *rival;  // not NULL when the address is ambiguous
@@ -39,3 +41,6 @@ struct symbol_match symbol_table_find(struct symbol_table *table, const struct s
 // Sends on every symbol that was hit, in the order added, so that a table of only those gives the
 // same answers.
 void symbol_table_each_hit(const struct symbol_table *table, struct symbol_sink sink);
+
+// Sends on every symbol that was found with a rival.
+void symbol_table_each_doubted(const struct symbol_table *table, struct symbol_sink sink);

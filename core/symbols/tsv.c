@@ -27,6 +27,7 @@ enum column {
     LINE,
     INLINED_CALLS,
     INLINED_RANGES,
+    INCLUDES,
     COLUMN_COUNT
 };
 
@@ -48,6 +49,7 @@ static const struct {
     [LINE] = {"line", false},
     [INLINED_CALLS] = {"inlined_calls", false},
     [INLINED_RANGES] = {"inlined_ranges", false},
+    [INCLUDES] = {"includes_inlined", false},
 };
 
 // The meaning of each of a file's columns: COLUMN_COUNT for one that is not known.
@@ -84,6 +86,9 @@ static void add_row(void *context, const struct symbol *symbol) {
     if (symbol->line)
         buffer_printf(rows, "%" PRIu32, symbol->line);
     inlining_append_fields(rows, symbol->inlining);
+    buffer_append_char(rows, '\t');
+    if (symbol->includes && symbol->kind == SYMBOL_JIT)
+        text_append_escaped(rows, symbol->includes, strlen(symbol->includes));
     buffer_append_char(rows, '\n');
     if (rows->size >= FLUSH_SIZE)
         write_rows(writer);
@@ -168,6 +173,7 @@ static struct error *read_fields(char **fields, struct symbol *symbol) {
         .module = fields[MODULE],
         .tier = fields[TIER],
         .file = fields[SOURCE],
+        .includes = fields[INCLUDES],
         .line = (uint32_t)numbers[LINE],
     };
     if (!fields[KIND] || !symbol_kind_parse(trim(fields[KIND]), &symbol->kind))

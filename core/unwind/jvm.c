@@ -16,6 +16,9 @@ static struct error *load(struct jvm *jvm, struct vm_exports exports) {
     struct error *error = jvm_layout_load(vm, &jvm->layout);
     if (!error)
         jvm->threads = jvm_threads_open(vm, &jvm->layout, jvm->live);
+    struct vm_flag flag = {0};
+    error_free(vmstructs_flag(vm, "DebugNonSafepoints", &flag));
+    jvm->describes_all_code = flag.integer;
     vmstructs_free(vm);
     TRY(error);
     TRY(jvm_find_code_heaps(jvm));
@@ -82,6 +85,7 @@ const struct symbol *jvm_label(struct jvm *jvm, const struct symbol *label) {
     copy.module = label->module;
     copy.tier = label->tier;
     copy.file = label->file;
+    copy.includes = label->includes;
     copy.line = label->line;
     return (const void *)interner_get(&jvm->labels, interner_add(&jvm->labels, &copy, sizeof copy));
 }

@@ -95,8 +95,9 @@ static void read_tables(struct jvm *jvm, struct reader *reader, struct jvm_blob 
     blob->scopes = fields->scopes_offset.size
                        ? tables + read_member(reader, start, fields->scopes_offset)
                        : read_member(reader, start, fields->scopes_begin);
-    uint64_t pc_descs_end =
-        moved_out ? blob->scopes : start + read_member(reader, start, fields->dependencies_offset);
+    blob->dependencies =
+        moved_out ? tables : start + read_member(reader, start, fields->dependencies_offset);
+    uint64_t pc_descs_end = moved_out ? blob->scopes : blob->dependencies;
     reader->failed |= pc_descs_end - blob->pc_descs > LARGEST_BLOB;
     blob->pc_desc_count = (pc_descs_end - blob->pc_descs) / jvm->layout.pc_desc.size;
 

@@ -24,7 +24,8 @@ struct jvm_blob {
     // Of a method or a wrapper:
     uint64_t method, compile_id;
     uint64_t stubs_start; // where its deoptimisation handler is
-    uint64_t pc_descs, pc_desc_count, scopes, metadata;
+    uint64_t pc_descs, pc_desc_count, scopes, metadata, dependencies;
+    const char *inlined_methods; // NULL until they were needed
     int32_t original_pc_offset;
     unsigned level;
 };

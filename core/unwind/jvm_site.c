@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "unwind/instruction.h"
+#include "unwind/jvm_inlined.h"
 #include "unwind/jvm_method.h"
 #include "unwind/trace.h"
 
@@ -148,6 +149,17 @@ struct jvm_site *jvm_site_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
         id_map_set_pointer(&jvm->sites, pc, site);
     }
     return site;
+}
+
+const struct symbol *jvm_site_inclusive_label(struct jvm *jvm, struct jvm_site *site,
+                                              uint64_t time) {
+    if (!site->inclusive_label) {
+        struct symbol label = *site->own_label;
+        const char *inlined = jvm_inlined_methods(jvm, site->blob, time);
+        label.includes = *inlined ? inlined : NULL;
+        site->inclusive_label = jvm_label(jvm, &label);
+    }
+    return site->inclusive_label;
 }
 
 struct traced_blob {

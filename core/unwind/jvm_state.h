@@ -38,6 +38,7 @@ struct jvm {
     struct remote_cache *pages;
     struct jvm_threads *threads;
     bool wants_lines;
+    bool describes_all_code; // and not only its safepoints
     struct jvm_epoch epoch;
     bool has_read; // during this walk, something that was not known before
 

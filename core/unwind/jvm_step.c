@@ -131,10 +131,15 @@ static struct jvm_site *original_site(struct jvm *jvm, struct walk *walk,
     return site && site->blob == blob ? site : NULL;
 }
 
-static void add_labels(struct jvm *jvm, struct walk *walk, const struct jvm_site *site) {
+static void add_labels(struct jvm *jvm, struct walk *walk, struct jvm_site *site) {
     if (jvm_blob_is_method(site->blob) &&
         !sighting_is_certain(&site->blob->sighting, &jvm->epoch, walk->time)) {
         walk_add_label(walk, &JVM_AMBIGUOUS);
+        return;
+    }
+    // Between two safepoints, code of any inlined method may run, and the JVM has no record of it.
+    if (walk->frame.interrupted && site->blob->kind == BLOB_METHOD && !jvm->describes_all_code) {
+        walk_add_label(walk, jvm_site_inclusive_label(jvm, site, walk->time));
         return;
     }
     // A call that is no safepoint may have come from any of the inlined methods.

@@ -23,6 +23,9 @@ struct vm_library {
     uint64_t bias;
 };
 
+// Sets its bias from the address at which its first byte is mapped.
+MUST_CHECK struct error *vm_library_place(struct vm_library *library, uint64_t base);
+
 struct vm_exports vm_library_exports(struct vm_library *library);
 
 struct vm_field {
@@ -55,10 +58,6 @@ struct vm_flag {
 // its tables or read its options, so a later try may succeed; "unsupported" is final.
 MUST_CHECK struct error *vmstructs_load(struct remote *memory, struct vm_exports exports,
                                         struct vmstructs **vm);
-
-// The same, given libjvm.so and the address at which its first byte is mapped.
-MUST_CHECK struct error *vmstructs_load_library(struct remote *memory, struct elf_image *library,
-                                                uint64_t base, struct vmstructs **vm);
 
 void vmstructs_free(struct vmstructs *vm);
 

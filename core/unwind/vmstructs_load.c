@@ -245,11 +245,10 @@ struct vm_exports vm_library_exports(struct vm_library *library) {
     return (struct vm_exports){find_in_library, library};
 }
 
-struct error *vmstructs_load_library(struct remote *memory, struct elf_image *library,
-                                     uint64_t base, struct vmstructs **vm) {
+struct error *vm_library_place(struct vm_library *library, uint64_t base) {
     uint64_t first;
-    if (!elf_image_address_of_offset(library, 0, &first))
+    if (!elf_image_address_of_offset(library->image, 0, &first))
         return not_understood("libjvm.so");
-    struct vm_library loaded = {library, base - first};
-    return vmstructs_load(memory, vm_library_exports(&loaded), vm);
+    library->bias = base - first;
+    return NULL;
 }

@@ -27,8 +27,17 @@ local capture = {}
 ---@field taken_from integer? the file was written between these two moments (`task.now()`)
 ---@field taken_until integer?
 ---@field hotspot boolean? names that are no Java methods are stubs
+---@field hides_inlined boolean? its methods may hold inlined code, so their rows are marked
+---@field freeing_is_marked boolean? the recipe calls `mark_code_freed` whenever code may have gone
 ---@field clock_offset integer? how far a jitdump's time namespace is ahead, in nanoseconds
 ---@field not_before integer? a jitdump with an earlier stamp is taken to use another clock
+
+---@class jitprof.FreedCode
+---@field process jitprof.Process? the target by default
+---@field from integer it happened between these two moments (`task.now()`)
+---@field to integer
+---@field start integer? the address of code that is known to have been replaced
+---@field size integer?
 
 ---@class jitprof.Capture
 ---@field target jitprof.Target
@@ -41,6 +50,7 @@ local capture = {}
 ---@field package counters jitprof.Counters
 ---@field package plan jitprof.Plan
 ---@field package sampling jitprof.Sampling?
+---@field package settings jitprof.SampleSettings?
 ---@field package waits jitprof.WaitOptions?
 ---@field package snapshots jitprof.LiveProfiles?
 ---@field package known table<integer, jitprof.Process>
@@ -80,13 +90,18 @@ function Capture:measure_waits(options)
   self.waits = sampling.check_wait_options(self.plan, options or {})
 end
 
----Starts sampling and returns at once.
+---Starts sampling and returns at once. Without settings it takes the recipe's own, its `sampling`.
 ---@param settings jitprof.SampleSettings?
 function Capture:start(settings)
   if self.sampling then
     error("a capture samples only once", 2)
   end
-  self.sampling = sampling.start(self.folder, self.plan, settings or {}, function()
+  local recipe = self.plan.recipe
+  if not settings and recipe.sampling then
+    settings = recipe.sampling(self.plan.options)
+  end
+  self.settings = settings or {}
+  self.sampling = sampling.start(self.folder, self.plan, self.settings, function()
     self.counters:stop()
   end, self.waits)
   self.counters:start(self.sampling.start)
@@ -104,13 +119,33 @@ function Capture:wait()
   return self.sampling:wait()
 end
 
+---@param started jitprof.SampleSettings
+---@param wanted jitprof.SampleSettings
+---@return string? name of a setting that differs
+local function difference(started, wanted)
+  local defaults = { unwind = "stack-copy" }
+  for _, settings in ipairs { wanted, started } do
+    for _, name in ipairs(tables.sorted_keys(settings)) do
+      if (started[name] or defaults[name]) ~= (wanted[name] or defaults[name]) then
+        return name
+      end
+    end
+  end
+end
+
 ---Samples until the time is up, the target exits or the user presses Ctrl-C, and says which.
----After `start` it only waits.
+---After `start` it only waits, and raises if `settings` are not those that sampling began with.
 ---@param settings jitprof.SampleSettings?
 ---@return string reason such as "duration", "signal", "exit" or "budget"
 function Capture:sample(settings)
   if not self.sampling then
-    self:start(settings)
+    self:start(settings or {})
+  end
+  local name = settings and difference(self.settings, settings)
+  if name then
+    local message = "sampling has already started with another value of '%s': give capture:start() "
+      .. "the same settings, or none for those of the recipe's `sampling`"
+    error(message:format(name), 2)
   end
   return self:wait()
 end
@@ -176,14 +211,21 @@ function Capture:follow_symbols(format, file, options)
   self.names:follow(format, file, (options.process or self.target).pid, options)
 end
 
----Reads a snapshot of a runtime's symbols. A range that differs between two snapshots is ambiguous
----for the samples between them.
+---Reads a snapshot of a runtime's symbols. Between two snapshots, code that is not in both is
+---ambiguous: other code may have come and gone at its address.
 ---@param format "perf-map"|"jitdump"
 ---@param file jitprof.File
 ---@param options jitprof.SymbolOptions?
 function Capture:add_symbols(format, file, options)
   options = options or {}
   self.names:add(format, file, (options.process or self.target).pid, options)
+end
+
+---Says that a runtime may have freed code. A snapshot's name is then ambiguous for a sample on the
+---other side of that moment, unless a snapshot on the sample's side has it too.
+---@param freed jitprof.FreedCode
+function Capture:mark_code_freed(freed)
+  self.names:mark_freed((freed.process or self.target).pid, freed)
 end
 
 ---@param self jitprof.Capture

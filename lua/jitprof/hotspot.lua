@@ -1,14 +1,17 @@
 -- HotSpot, the JVM of OpenJDK and its distributions, as seen from outside.
 local errors = require "jitprof.errors"
+local jitdump = require "jitprof.jitdump"
 local native = require "jitprof.native.hotspot"
 local open_files = require "jitprof.internal.process.open_files"
 local openj9 = require "jitprof.openj9"
+local perfmap = require "jitprof.perfmap"
 local task = require "jitprof.task"
 local way_here = require "jitprof.internal.remote.way_here"
 
 local hotspot = {}
 
 local START_POLL_SECONDS = 0.05
+local FIRST_WITH_PERF_MAP = 17
 
 ---Whether a process runs HotSpot. OpenJ9 has a libjvm.so too, and does not count.
 ---@param process jitprof.Process
@@ -59,6 +62,13 @@ function hotspot.has_thread(process, name)
 end
 
 ---@param process jitprof.Process
+---@param mode string
+---@return string
+local function command_for(process, mode)
+  return way_here.add_to(("jitprof run hotspot --mode %s --pid %d"):format(mode, process.pid))
+end
+
+---@param process jitprof.Process
 ---@return jitprof.HotSpot?
 ---@return jitprof.Error? problem nil while the JVM is starting
 local function open_if_started(process)
@@ -79,9 +89,12 @@ local function open_if_started(process)
   elseif jvm then
     jvm:close()
   elseif problem and problem.code ~= "starting" and #process:threads() > 1 then
-    local remedy = "run jitprof as root, with CAP_SYS_PTRACE"
-    if problem.code == "unsupported" then
-      remedy = ("have it write its own map first: jcmd %d Compiler.perfmap"):format(process.pid)
+    local remedy = ("open its attach socket with `jcmd %d VM.version`, then: %s"):format(
+      process.pid,
+      command_for(process, "perfmap")
+    )
+    if problem.code ~= "unsupported" then
+      remedy = "run jitprof as root, with CAP_SYS_PTRACE; or " .. remedy
     end
     local message = "cannot read the settings of the JVM (pid %d): %s"
     return nil, errors.new("jvm-unreadable", message:format(process.pid, problem.message), remedy)
@@ -125,18 +138,40 @@ end
 ---@return boolean? exact_inlining
 function hotspot.survey(process)
   local jvm <close>, problem = hotspot.open(process)
-  if jvm then
-    problem = select(2, jvm:can_be_walked())
-  elseif not errors.is(problem, "jvm-unreadable") then
-    problem = nil
+  if not jvm then
+    return errors.is(problem, "jvm-unreadable") and problem or nil
   end
-  local obstacle = problem
-    and errors.new(
-      "jvm-not-understood",
-      problem.message .. ", so its perf map is used",
-      problem.remedy or "--mode agent"
-    )
-  return obstacle, jvm and jvm:flag "DebugNonSafepoints" == true
+  local is_exact = jvm:flag "DebugNonSafepoints" == true
+  local _, lack = jvm:can_be_walked()
+  if not lack then
+    return nil, is_exact
+  end
+  local remedy = command_for(process, jvm:version() >= FIRST_WITH_PERF_MAP and "perfmap" or "agent")
+  if jvm:flag "DisableAttachMechanism" then
+    remedy = "restart it with -XX:-DisableAttachMechanism, and use --mode agent"
+  end
+  local message = "a JVM's stacks could not be walked: " .. lack.message
+  return errors.new("jvm-not-understood", message, remedy), is_exact
+end
+
+---Names a JVM's code from the jitdump or the perf map that an agent in it keeps up to date, such as
+---libperf-jvmti.so or perf-map-agent. It only reads. Returns whether there is such a file.
+---@param capture jitprof.Capture
+---@param process jitprof.Process
+---@return boolean
+function hotspot.follow_agent_log(capture, process)
+  local dump = process:running() and jitdump.find(process)
+  if dump then
+    jitdump.follow(capture, process, dump.file, true)
+    return true
+  end
+  local map = perfmap.find(process)
+  if map and map.held_open then
+    capture:follow_symbols("perf-map", map.file, { process = process, hides_inlined = true })
+    return true
+  end
+  local _ <close> = map and map.file
+  return false
 end
 
 return hotspot

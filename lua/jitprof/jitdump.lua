@@ -55,6 +55,7 @@ function jitdump.follow(capture, process, file, hotspot)
   capture:follow_symbols("jitdump", file, {
     process = process,
     hotspot = hotspot,
+    hides_inlined = hotspot,
     clock_offset = process:clock_offset(),
     not_before = math.max(0, task.now() - age - NS_PER_SECOND),
   })

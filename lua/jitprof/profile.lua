@@ -22,6 +22,7 @@ local GROUPINGS = { "thread", "pool", "process", "module", "kind", "function" }
 ---@field total_samples integer
 ---@field self_weight integer in the profile's unit
 ---@field total_weight integer
+---@field includes_inlined string[]? inlined functions whose time cannot be told from `self`
 
 ---@class jitprof.ThreadRow
 ---@field name string
@@ -226,6 +227,16 @@ function Profile:each_sample()
   end
 end
 
+---@param list string
+---@return string[]
+local function split(list)
+  local names = {}
+  for name in list:gmatch "[^;]+" do
+    table.insert(names, name)
+  end
+  return names
+end
+
 ---The functions, hottest first. All compiled forms of a method count as one.
 ---@param limit integer? how many at most
 ---@return jitprof.FunctionRow[]
@@ -242,6 +253,7 @@ function Profile:top(limit)
       total_samples = row.total.count,
       self_weight = row.self.weight,
       total_weight = row.total.weight,
+      includes_inlined = row.includes and split(row.includes),
     }
   end
   return rows

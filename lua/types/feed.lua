@@ -21,11 +21,16 @@ function Feed:close() end
 
 ---@param format string
 ---@param log jitprof.File
----@param options {pid: integer, hotspot: boolean?, clock_offset: integer?, not_before: integer?}
+---@param options table `pid`, and `hotspot`, `hides_inlined`, `clock_offset` and `not_before`
 ---@return jitprof.native.Feed
 function feed.open(format, log, options) end
 
 ---@param log jitprof.File
 function feed.start_log(log) end
+
+---@param log jitprof.File
+---@param pid integer
+---@param freed jitprof.FreedCode
+function feed.log_freed(log, pid, freed) end
 
 return feed

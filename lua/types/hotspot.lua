@@ -36,6 +36,10 @@ function HotSpot:constant(name) end
 ---@return jitprof.Error?
 function HotSpot:can_be_walked() end
 
+---Whether compiled code may have been freed since the last call, or at first since the JVM started.
+---@return boolean
+function HotSpot:may_have_freed_code() end
+
 ---Releases the view.
 function HotSpot:close() end
 

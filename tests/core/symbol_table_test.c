@@ -138,6 +138,49 @@ TEST(a_reused_address_has_the_name_of_its_time) {
     symbol_table_free(table);
 }
 
+static const char *name_at(struct symbol_table *table, uint64_t address, uint64_t time) {
+    struct symbol_match match =
+        symbol_table_find(table, &(struct symbol_query){.address = address, .time = time});
+    return match.rival ? "?" : match.symbol->name;
+}
+
+// Lists are taken at 10 and 100, and code is freed from 40 to 50.
+TEST(a_listed_name_does_not_hold_across_a_freeing) {
+    static const struct symbol rows[] = {
+        {0, 1, 0, 10, .name = "kept", .kind = SYMBOL_JIT},
+        {1, 2, 0, 10, .name = "went", .kind = SYMBOL_JIT},
+        {2, 3, 0, 10, .name = "old", .kind = SYMBOL_JIT},
+        {4, 5, 0, 10, .name = "[stub]", .kind = SYMBOL_STUB},
+        {0, UINT64_MAX, 40, 50, .name = SYMBOL_CODE_FREED, .kind = SYMBOL_UNKNOWN},
+        {0, 1, 10, 100, .name = "kept", .kind = SYMBOL_JIT},
+        {2, 3, 10, 100, .name = "new", .kind = SYMBOL_JIT},
+        {3, 4, 10, 100, .name = "came", .kind = SYMBOL_JIT},
+    };
+    static const uint64_t times[] = {20, 45, 60, 110};
+    static const char *const expected[][COUNT_OF(times)] = {
+        {"kept", "kept", "kept", "kept"},
+        {"went", "?", "?", "?"},
+        {"old", "?", "new", "new"},
+        {"?", "?", "came", "came"},
+        {"[stub]", "[stub]", "[stub]", "[stub]"},
+    };
+    for (size_t address = 0; address < COUNT_OF(expected); address++) {
+        for (size_t at = 0; at < COUNT_OF(times); at++) {
+            struct symbol_table *table = symbol_table_new(), *hits = symbol_table_new();
+            for (size_t row = 0; row < COUNT_OF(rows); row++) {
+                struct symbol symbol = rows[row];
+                symbol.until = SYMBOL_FOREVER;
+                symbol_table_add(table, &symbol);
+            }
+            assert_string_equal(name_at(table, address, times[at]), expected[address][at]);
+            symbol_table_each_hit(table, symbol_table_sink(hits));
+            assert_string_equal(name_at(hits, address, times[at]), expected[address][at]);
+            symbol_table_free(table);
+            symbol_table_free(hits);
+        }
+    }
+}
+
 TEST(the_map_for_perf_has_no_overlaps_and_only_hit_generated_code) {
     static const struct symbol symbols[] = {
         {.start = 0x300, .end = 0x310, .name = "two\nlines", .kind = SYMBOL_STUB},
@@ -181,6 +224,7 @@ int main(void) {
         cmocka_unit_test(answers_equal_a_plain_scan_while_symbols_arrive),
         cmocka_unit_test(the_hit_symbols_alone_give_the_same_answers),
         cmocka_unit_test(a_reused_address_has_the_name_of_its_time),
+        cmocka_unit_test(a_listed_name_does_not_hold_across_a_freeing),
         cmocka_unit_test(the_map_for_perf_has_no_overlaps_and_only_hit_generated_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

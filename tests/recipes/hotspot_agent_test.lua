@@ -202,7 +202,7 @@ t.test("inlined methods stand under their callers", function()
   t.at_least(bundle:total_share "JavaMain", 0.9)
   t.contains(fs.read(bundle.path .. "/symbols.tsv"), "0:Inlined.middle(long);1:Inlined.inner(long)")
   t.equal(findings.find(bundle.manifest.notes, "no-frame-pointers"), nil)
-  t.equal(findings.find(bundle.manifest.notes, "inlining-approximate"), nil)
+  t.lacks(bundle.stdout, "[+inlined]")
 end)
 
 t.test("reused addresses keep their names, in another time namespace too", function()

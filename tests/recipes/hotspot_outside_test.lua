@@ -87,16 +87,34 @@ t.test("a JVM that starts while jitprof is held up is walked from its first Java
   java.expect(java.stacks(bundle), ".initPhase", 0)
 end)
 
-t.test("a launched JVM's own flags decide whether its inlining is called approximate", function()
-  local exact = { "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints" }
-  for _, case in ipairs { { 8, exact }, { 17, exact }, { 17, {} } } do
-    local argv =
-      workloads.burn_java { version = case[1], flags = case[2], seconds = 1, idle = true }
-    local script = '"$@"; exit' -- so that the JVM is a child
-    local bundle = jitprof.capture { "hotspot", "--", "sh", "-c", script, "sh", table.unpack(argv) }
-    local note = findings.find(bundle.manifest.notes, "inlining-approximate")
-    t.equal(note == nil, case[2] == exact, "JDK " .. case[1])
+t.test("a launched JVM's own flags decide whether its methods are marked", function()
+  local exact = "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints "
+  for _, case in ipairs { { 8, exact }, { 17, exact }, { 17, "" } } do
+    local argv = java.command(case[1], case[2] .. "Hidden")
+    local bundle =
+      jitprof.capture { "hotspot", "-F", 499, "--", "timeout", 1.5, table.unpack(argv) }
+    t.contains(bundle.stdout, "Hidden.work")
+    t.equal(bundle.stdout:find("[+inlined]", 1, true) == nil, case[2] == exact, "JDK " .. case[1])
   end
+end)
+
+local function extending(start)
+  local path = t.scratch() .. "/site.lua"
+  local source = [[return require("jitprof").recipe {
+    summary = "starts early", extends = "hotspot", before = function(capture) %s end }]]
+  fs.write(path, source:format(start))
+  return path
+end
+
+t.test("a recipe that starts sampling before hotspot's steps keeps the Java walker", function()
+  local jvm = workloads.start(java.command(17, "Scenes lines"))
+  local bundle =
+    jitprof.capture { extending "capture:start()", "-p", jvm.pid, "-F", 999, "-d", 0.5 }
+  java.expect(java.stacks(bundle, "main"), CHAIN, 0.9)
+
+  local path, other = t.scratch() .. "/bundle", extending 'capture:start { unwind = "stack-copy" }'
+  t.equal(jitprof.run({ "run", other, "-p", jvm.pid, "-d", 0.5, "-o", path }).code, 1)
+  t.contains(jitprof.bundle(path).manifest.reasons[1].message, "'hotspot'")
 end)
 
 -- A JDK of links, whose libjvm.so exports one field under another name.
@@ -111,46 +129,56 @@ local function jdk_with_unknown_tables()
   return copy .. "/bin/java"
 end
 
-t.test("a JVM whose tables lack a field is named by its perf map, without lines", function()
+t.test("a JVM whose tables lack a field is left alone, and the remedy names it", function()
   local argv = workloads.burn_java { flags = { "-Xbatch" } }
   argv[1] = jdk_with_unknown_tables()
   local jvm = pod.start { command = argv, binds = { (argv[1]:gsub("/bin/java$", "")) } }
-  local bundle = java.capture(jvm.pid, 0.3, "--lines")
-  t.equal(
-    { bundle.manifest.verdict, bundle.manifest.sampling.unwind },
-    { "degraded", "frame-pointer" }
-  )
-  t.contains(findings.find(bundle.manifest.reasons, "jvm-not-understood").message, "_pcs_offset")
-  t.truthy(findings.find(bundle.manifest.notes, "no-lines"))
-  t.contains(bundle:folded(), "BurnCPU.heavy")
-  t.contains(table.concat(bundle.manifest.cleanup.residue), "attach listener")
+  local before, reason = findings.files(jvm.tmp), nil
+  for _, recipe in ipairs { "offcpu", "auto", "hotspot" } do
+    local manifest = jitprof.capture({ recipe, "-p", jvm.pid, "-F", 999, "-d", 0.3 }).manifest
+    reason = findings.find(manifest.reasons, "jvm-not-understood")
+    t.contains(reason.message, "_pcs_offset")
+    t.at_least(manifest.samples.count, 1)
+    t.equal({ manifest.cleanup.actions, manifest.cleanup.residue }, { {}, {} })
+  end
+  t.equal(jitprof.run({ "run", "top", "-p", jvm.pid, "-d", 0.3 }).code, 0)
+  t.contains(jitprof.run({ "check", "hotspot", "-p", jvm.pid }).stdout, "_pcs_offset")
+  t.contains(jitprof.run({ "ps" }).stdout, tostring(jvm.pid))
+  t.equal({ findings.files(jvm.tmp), jvm.log() }, { before, "ready\n" })
+
+  local line = {}
+  for word in reason.remedy:match("jitprof (.*)"):gmatch "%S+" do
+    table.insert(line, word)
+  end
+  table.move({ "-F", 999, "-d", 0.3 }, 1, 4, #line + 1, line)
+  t.at_least(jitprof.capture(line):self_share "BurnCPU.heavy", 0.5)
 end)
 
 -- Both ways to the memory fail, as under Yama: the system call, and opening the file.
-local function capture_without_memory(pid)
+local function capture_without_memory(pid, mode)
   local path = t.scratch() .. "/bundle"
   local process_vm_readv = system.uname().machine == "x86_64" and 310 or 270
   local script = [[mount --bind -o nodev /dev/null /proc/$1/mem &&
-    exec "$2/deny" 1 $3 "$4" run hotspot --pid $1 -F 999 -d 0.3 -o "$5"]]
-  local arguments = { pid, workloads.folder, process_vm_readv, jitprof.path, path }
+    exec "$2/deny" 1 $3 "$4" run hotspot --pid $1 -F 999 -d 0.3 -o "$5" --mode $6]]
+  local arguments = { pid, workloads.folder, process_vm_readv, jitprof.path, path, mode }
   output { "unshare", "--mount", "sh", "-c", script, "sh", table.unpack(arguments) }
   return jitprof.bundle(path)
 end
 
-t.test(
-  "a JVM whose memory cannot be read is never attached to; a map that is there serves",
-  function()
-    local jvm = pod.start { command = workloads.burn_java { flags = { "-Xbatch" } } }
-    local before, manifest = findings.files(jvm.tmp), capture_without_memory(jvm.pid).manifest
-    t.contains(findings.codes(manifest.reasons), "jvm-not-understood jvm-unreadable")
-    t.at_least(manifest.samples.count, 1)
-    t.equal({ manifest.cleanup.actions, manifest.cleanup.residue }, { {}, {} })
-    t.equal({ findings.files(jvm.tmp), jvm.log() }, { before, "ready\n" })
+t.test("a JVM whose memory cannot be read is never attached to, and the remedy names it", function()
+  local jvm = pod.start { command = workloads.burn_java { flags = { "-Xbatch" } } }
+  local before, manifest =
+    findings.files(jvm.tmp), capture_without_memory(jvm.pid, "outside").manifest
+  t.contains(findings.codes(manifest.reasons), "jvm-unreadable")
+  t.at_least(manifest.samples.count, 1)
+  t.equal({ manifest.cleanup.actions, manifest.cleanup.residue }, { {}, {} })
+  t.equal({ findings.files(jvm.tmp), jvm.log() }, { before, "ready\n" })
 
-    output { workloads.java(17, "jcmd"), jvm.pid, "Compiler.perfmap" }
-    t.contains(capture_without_memory(jvm.pid):folded(), "BurnCPU.heavy")
-  end
-)
+  local remedy = findings.find(manifest.reasons, "jvm-unreadable").remedy
+  output { workloads.java(17, "jcmd"), remedy:match "`jcmd (%d+) (%S+)`" }
+  local bundle = capture_without_memory(jvm.pid, remedy:match "%-%-mode (%a+)")
+  t.contains(bundle:folded(), "BurnCPU.heavy")
+end)
 
 local function count_java_part(counts, frames, count)
   local kept = {}

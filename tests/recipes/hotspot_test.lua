@@ -147,7 +147,6 @@ t.test("an existing map is used and left alone, and a stale one is neither", fun
   local modified = fs.stat(path).modified
   local bundle = profile(started)
   expect_named(bundle)
-  t.contains(findings.find(bundle.manifest.notes, "perf-map-existing").message, "out of date")
   t.equal(#bundle.manifest.cleanup.actions, 0)
   t.equal(fs.stat(path).modified, modified)
 

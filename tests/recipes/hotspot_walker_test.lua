@@ -1,7 +1,5 @@
 -- The stacks of a program whose call tree is known, on each JDK and collector.
 local call_tree = require "tests.support.call_tree"
-local captures = require "tests.support.captures"
-local findings = require "tests.support.findings"
 local java = require "tests.support.java"
 local t = require "tests.support.check"
 
@@ -17,7 +15,7 @@ for _, version in ipairs { 8, 11, 17, 21, 25 } do
   t.test(("JDK %d with no flag shows no impossible call"):format(version), function()
     local bundle, stacks = profile(version, "")
     call_tree.expect_chains(stacks, "interfaces virtuals")
-    t.contains(findings.codes(bundle.manifest.notes), "inlining-approximate")
+    t.contains(bundle.stdout, "[+inlined]")
     t.at_least(bundle.manifest.coverage.rooted, 0.97)
     call_tree.expect_possible_edges(stacks)
   end)
@@ -43,7 +41,7 @@ for _, case in ipairs {
     local stub = version == 8 and "[StubRoutines" or "*arraycopy"
     java.expect(stacks, call_tree.chain_to "CallTree.copies" .. stub, 0)
     call_tree.expect_kinds(bundle)
-    t.equal(captures.codes(bundle.manifest.notes)["inlining-approximate"], nil)
+    t.lacks(bundle.stdout, "[+inlined]")
     call_tree.expect_possible_edges(stacks)
   end)
 end

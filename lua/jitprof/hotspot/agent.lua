@@ -147,7 +147,11 @@ function Agents:open_stream(source, announce)
 
   local stream = assert(root:open(path))
   source.stream = stream
-  self.capture:follow_symbols("hotspot-agent", assert(root:open(path)), { process = process })
+  self.capture:follow_symbols(
+    "hotspot-agent",
+    assert(root:open(path)),
+    { process = process, hides_inlined = not source.exact_inlining }
+  )
   self.capture:record_action(("had the agent in pid %d report compiled code"):format(process.pid))
   local answered = task.poll(self.timeout, POLL_SECONDS, function()
     return state_of(stream) >= FOLLOWING or not process:running()
@@ -322,14 +326,6 @@ function Agents:state_gaps()
     end
     if source.omits_frame_pointers then
       capture:note(findings.no_frame_pointers(OTHER_MODE))
-    end
-    if source.stream and not source.exact_inlining then
-      capture:note(
-        "inlining-approximate",
-        "code that was compiled before the capture is described only at its safepoints: the "
-          .. "compiled method is exact, but which inlined method was running is approximate",
-        "start the JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
-      )
     end
   end
   capture:note("interpreted-unnamed", "the agent cannot name interpreted methods", OTHER_MODE)

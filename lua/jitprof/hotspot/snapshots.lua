@@ -1,12 +1,12 @@
 -- Names for HotSpot's compiled code from `jcmd Compiler.perfmap`, which lists the code cache as it
--- is at one moment.
+-- is at one moment. A name holds for other moments only while the JVM frees no code.
 local arrivals = require "jitprof.internal.capture.arrivals"
 local attach = require "jitprof.hotspot.attach"
+local code_list = require "jitprof.hotspot.code_list"
 local errors = require "jitprof.errors"
 local findings = require "jitprof.hotspot.findings"
 local handle = require "jitprof.internal.handle"
 local hotspot = require "jitprof.hotspot"
-local jitdump = require "jitprof.jitdump"
 local perfmap = require "jitprof.perfmap"
 local shell_words = require "jitprof.internal.shell_words"
 local system = require "jitprof.system"
@@ -16,6 +16,8 @@ local snapshots = {}
 
 local FIRST_WITH_COMMAND = 16
 local FIRST_WITH_FILE_NAME = 23
+local WATCH_SECONDS = 0.02
+local SHORTEST_PAUSE_NS = 100000000
 
 ---What is known of one JVM.
 ---@class jitprof.SnapshotSource
@@ -27,6 +29,10 @@ local FIRST_WITH_FILE_NAME = 23
 ---@field named boolean? whether the capture has had any names from it
 ---@field settled boolean? whether there is nothing more to ask of it
 ---@field existing_modified integer? of the last map used that was not ours
+---@field watcher jitprof.Task? reports when it frees code
+---@field is_stale boolean? whether it has freed code since its latest list
+---@field methods jitprof.CodeList? of that list
+---@field listed_at integer?
 ---@field failure jitprof.Error? of the latest try
 
 ---@class jitprof.Snapshots
@@ -34,6 +40,8 @@ local FIRST_WITH_FILE_NAME = 23
 ---@field private timeout number?
 ---@field private sources jitprof.SnapshotSource[]
 ---@field private newcomers fun(): jitprof.Process[]
+---@field private began integer
+---@field private taken_at integer?
 ---@field private closed boolean?
 local Snapshots = {}
 Snapshots.__index = Snapshots
@@ -44,6 +52,83 @@ Snapshots.__index = Snapshots
 local function how_to_move(process, path)
   return "move it away: "
     .. shell_words.join { "mv", ("/proc/%d/root%s"):format(process.pid, path), "." }
+end
+
+---Tells the capture each time that the JVM may have freed code. If its memory cannot be read, that
+---is all the time.
+---@private
+---@param source jitprof.SnapshotSource
+function Snapshots:watch(source)
+  local process, since = source.process, 0
+  local jvm <close> = hotspot.open(process, self.timeout)
+  while process:running() do
+    local now = task.now()
+    if not jvm or jvm:may_have_freed_code() then
+      self.capture:mark_code_freed { process = process, from = since, to = task.now() }
+      source.is_stale = true
+    end
+    since = now
+    task.sleep(WATCH_SECONDS)
+  end
+end
+
+---@private
+function Snapshots:adopt_newcomers()
+  for _, process in ipairs(self.newcomers()) do
+    local source = {
+      process = process,
+      root = errors.attempt(process.root, process),
+      attachment = attach.to(self.capture, process, self.timeout),
+    }
+    source.watcher = task.spawn(self.watch, self, source)
+    table.insert(self.sources, source)
+    task.sleep(0) -- for its first look
+  end
+end
+
+---@private
+---@param source jitprof.SnapshotSource
+---@param file jitprof.File
+---@param from integer
+---@param to integer
+function Snapshots:add(source, file, from, to)
+  self.capture:add_symbols("perf-map", file, {
+    process = source.process,
+    hotspot = true,
+    hides_inlined = true,
+    freeing_is_marked = true,
+    taken_from = from,
+    taken_until = to,
+  })
+  source.named = true
+end
+
+---Finds the methods that were compiled anew at their old address. Two maps show those as unchanged,
+---though another may have been there in between.
+---@private
+---@param source jitprof.SnapshotSource
+---@param adds_names boolean
+function Snapshots:list_methods(source, adds_names)
+  local connection <close> = source.attachment:connect()
+  local from = task.now()
+  local methods = code_list.parse(connection:jcmd "Compiler.codelist")
+  local to = task.now()
+  for start, old in pairs(source.methods or {}) do
+    if code_list.is_recompiled(old, methods[start]) then
+      self.capture:mark_code_freed {
+        process = source.process,
+        from = source.listed_at,
+        to = from,
+        start = start,
+        size = old.size,
+      }
+    end
+  end
+  source.methods, source.listed_at = methods, from
+  if adds_names then
+    local map <close> = code_list.as_perf_map(methods)
+    self:add(source, map, from, to)
+  end
 end
 
 ---Has the JVM write a map, hands it to the capture and removes it.
@@ -71,6 +156,8 @@ function Snapshots:request(source)
     )
   end
 
+  self:list_methods(source, false)
+
   -- Making the file first proves that what the JVM overwrites, and what we remove, is ours.
   local connection <close> = source.attachment:connect()
   local _ <close> = source.attachment:create_file(path)
@@ -87,35 +174,23 @@ function Snapshots:request(source)
       "free some space in its /tmp"
     )
   end
-  self.capture:add_symbols("perf-map", file, {
-    process = process,
-    hotspot = true,
-    taken_from = taken_from,
-    taken_until = taken_until,
-  })
-  source.named = true
+  self:add(source, file, taken_from, taken_until)
 end
 
----Uses a map that somebody else had this JVM write.
+---Uses a map that somebody else had this JVM write. It may be out of date, so a JVM that still runs
+---is asked for its methods too, in a way that leaves the file alone.
 ---@private
 ---@param source jitprof.SnapshotSource
 ---@param map jitprof.PerfMap
 function Snapshots:use_existing(source, map)
-  local process, modified = source.process, map.file:stat().modified
-  if modified == source.existing_modified then
-    return
+  local modified = map.file:stat().modified
+  if modified ~= source.existing_modified then
+    source.existing_modified = modified
+    local written = math.max(1, task.now() - math.max(0, system.realtime() - modified))
+    self:add(source, map.file, written, written)
   end
-  source.named, source.existing_modified = true, modified
-  local written = math.max(0, task.now() - math.max(0, system.realtime() - modified))
-  self.capture:add_symbols("perf-map", map.file, {
-    process = process,
-    hotspot = map.file:read(2, 0) == "0x", -- Agents write no prefix, and names in other styles.
-    taken_from = written,
-    taken_until = written,
-  })
-  if process:running() then
-    local message = "names come from %s, which was there already and may be out of date"
-    self.capture:note("perf-map-existing", message:format(map.path), how_to_move(process, map.path))
+  if source.process:running() then
+    self:list_methods(source, true)
   end
 end
 
@@ -135,20 +210,16 @@ function Snapshots:take_one(source)
     end
   end
 
-  -- An agent such as libperf-jvmti.so logs every method, so the JVM need not be asked.
-  local dump = running and jitdump.find(process)
-  if dump then
+  -- With a log of every method, the JVM need not be asked.
+  if running and hotspot.follow_agent_log(self.capture, process) then
     source.named, source.settled = true, true
-    jitdump.follow(self.capture, process, dump.file, true)
+    source.watcher:cancel()
     return
   end
 
+  source.is_stale = false
   local map, ignored = perfmap.find(process, source.root)
-  if map and map.held_open then
-    source.named, source.settled = true, true
-    self.capture:follow_symbols("perf-map", map.file, { process = process })
-    return
-  elseif ignored then
+  if ignored then
     self.capture:note(ignored)
   end
   local _ <close> = map and map.file
@@ -171,14 +242,7 @@ end
 ---raises no error: `state_gaps` reports it.
 function Snapshots:take()
   handle.refuse_closed(self.closed, "Snapshots")
-  for _, process in ipairs(self.newcomers()) do
-    table.insert(self.sources, {
-      process = process,
-      root = errors.attempt(process.root, process),
-      attachment = attach.to(self.capture, process, self.timeout),
-    })
-  end
-
+  self:adopt_newcomers()
   for _, source in ipairs(self.sources) do
     if not source.settled then
       source.settled = not source.process:running()
@@ -189,6 +253,25 @@ function Snapshots:take()
       end
     end
   end
+  task.sleep(WATCH_SECONDS) -- so that the watchers have seen all that came before these lists
+  self.taken_at = task.now()
+end
+
+---Whether it is time to `take` again from JVMs that may exit at any moment. The pauses grow with
+---the capture, and are shorter once code was freed.
+---@return boolean
+function Snapshots:is_due()
+  handle.refuse_closed(self.closed, "Snapshots")
+  if not self.taken_at then
+    return true
+  end
+  local pause = (self.taken_at - self.began) // 2
+  for _, source in ipairs(self.sources) do
+    if source.is_stale then
+      pause = (self.taken_at - self.began) // 8
+    end
+  end
+  return task.now() - self.taken_at >= math.max(pause, SHORTEST_PAUSE_NS)
 end
 
 ---Degrades the capture for each JVM that gave no names, and notes the limits of the rest.
@@ -200,7 +283,7 @@ function Snapshots:state_gaps()
   for _, source in ipairs(self.sources) do
     local failure = source.failure
     if failure and source.named then
-      local message = "code that was compiled late may have no names: " .. failure.message
+      local message = "some code may have no name, or be [ambiguous]: " .. failure.message
       self.capture:note("names-incomplete", message, failure.remedy)
     elseif failure then
       -- A system call's error has neither a lasting code nor a remedy.
@@ -214,16 +297,14 @@ function Snapshots:state_gaps()
       self.capture:note(findings.no_frame_pointers())
     end
   end
-  self.capture:note(
-    "interpreted-unnamed",
-    "interpreted methods have no names in a perf map, and inlined ones count as their callers"
-  )
+  self.capture:note("interpreted-unnamed", "interpreted methods have no names in a perf map")
 end
 
 ---Lets go of the JVMs.
 function Snapshots:close()
   self.closed = true
   for _, source in ipairs(self.sources) do
+    local _ <close> = source.watcher
     local _ <close> = source.root
     source.attachment:close()
   end
@@ -235,12 +316,15 @@ Snapshots.__close = Snapshots.close
 ---@param timeout number?
 ---@return jitprof.Snapshots
 function snapshots.new(capture, timeout)
-  return setmetatable({
+  local self = setmetatable({
     capture = capture,
     timeout = timeout,
     sources = {},
+    began = task.now(),
     newcomers = arrivals.watch(capture, hotspot.matches),
   }, Snapshots)
+  self:adopt_newcomers()
+  return self
 end
 
 return snapshots

@@ -33,6 +33,7 @@ local SIZE_LIMIT = 1 << 20
 ---@field options table<string, jitprof.Option>? each becomes a flag, and a line of `--help`
 ---@field version (fun(process: jitprof.Process): string?)? of its runtime
 ---@field check (fun(target: jitprof.Target, options: table): jitprof.Error[]?)? refuses, or warns
+---@field sampling (fun(options: table): jitprof.SampleSettings)? for a `capture:start()` with none
 ---@field run jitprof.Steps? the steps
 ---@field extends string? a recipe whose options, checks and steps this one takes over
 ---@field before jitprof.Steps? with `extends`: steps ahead of the other recipe's
@@ -55,6 +56,7 @@ local FIELDS = {
   options = "table",
   version = "function",
   check = "function",
+  sampling = "function",
   run = "function",
   choose = "function",
   main = "function",

@@ -22,7 +22,7 @@ local RECORD_LIMIT = 4000000
 ---@field private log jitprof.File
 ---@field private followed jitprof.SymbolSource[]
 ---@field private follower jitprof.Task?
----@field private snapshots table<integer, integer> when each process's last snapshot began
+---@field private snapshots table<integer, {from: integer, to: integer}> each process's last
 ---@field private bytes integer
 ---@field private records integer
 local Names = {}
@@ -95,9 +95,16 @@ function Names:open_feed(format, pid, options)
   return feed.open(format, self.log, {
     pid = pid,
     hotspot = options.hotspot,
+    hides_inlined = options.hides_inlined,
     clock_offset = options.clock_offset,
     not_before = options.not_before,
   })
+end
+
+---@param pid integer
+---@param freed jitprof.FreedCode
+function Names:mark_freed(pid, freed)
+  feed.log_freed(self.log, pid, freed)
 end
 
 ---@param format string
@@ -106,10 +113,14 @@ end
 ---@param options jitprof.SymbolOptions
 function Names:add(format, file, pid, options)
   local reader <close> = self:open_feed(format, pid, options)
+  local last, to = self.snapshots[pid], options.taken_until or task.now()
+  if last and not options.freeing_is_marked and last.to < to then
+    self:mark_freed(pid, { from = last.to, to = to - 1 })
+  end
   -- Code that the last snapshot did not have may have arrived at any moment since that one began.
-  local source = { file = file, feed = reader, read_at = self.snapshots[pid] or 0 }
-  self:read(source, options.taken_until)
-  self.snapshots[pid] = options.taken_from or source.read_at
+  local source = { file = file, feed = reader, read_at = last and last.from or 0 }
+  self:read(source, to)
+  self.snapshots[pid] = { from = options.taken_from or to, to = to }
   reader:finish()
   self:report_unreadable(source)
 end

@@ -63,6 +63,7 @@ function extension.compose(own, base, base_file)
     runtime = own.runtime or base.runtime,
     matches = own.matches or base.matches,
     version = own.version or base.version,
+    sampling = own.sampling or base.sampling,
     options = options,
     check = join_checks(own, base),
     choose = base.choose,

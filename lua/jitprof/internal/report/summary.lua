@@ -11,6 +11,7 @@ local percent = units.percent
 
 local ROWS_AFTER_A_CAPTURE = 15
 local SMALLEST_CALLER = 0.01
+local INLINED_MARK, INLINED_SHOWN = "[+inlined]", 6
 
 ---@param manifest table
 ---@return string
@@ -78,11 +79,29 @@ local function describe_samples(manifest, profile)
   return table.concat(parts, ", ")
 end
 
----A function's name with its module, which a name in brackets already has.
+---A function's name with its module, which a name in brackets already has, and its mark.
 ---@param row jitprof.FunctionRow
 ---@return string
 function summary.label(row)
-  return row.name .. (row.module and not row.name:find "^%[" and "  [" .. row.module .. "]" or "")
+  local label = row.name
+  if row.module and not row.name:find "^%[" then
+    label = label .. "  [" .. row.module .. "]"
+  end
+  if row.includes_inlined then
+    label = label .. "  " .. INLINED_MARK
+  end
+  return label
+end
+
+---@param names string[]
+---@return string
+local function list_inlined(names)
+  local shown = {}
+  for index = 1, math.min(#names, INLINED_SHOWN) do
+    shown[index] = names[index]:gsub("%(.*", ""):match "[^.]*%.?[^.]*$"
+  end
+  local more = #names > #shown and (" and %d more"):format(#names - #shown) or ""
+  return table.concat(shown, ", ") .. more
 end
 
 ---@param lines string[]
@@ -93,6 +112,7 @@ local function add_table(lines, profile, limit)
   local is_time = profile.kind == "off-cpu"
   local heading = is_time and "seconds" or "samples"
   table.insert(lines, ("%7s %7s %8s  %s"):format("self", "total", heading, "function"))
+  local has_mark = false
   for _, row in ipairs(profile:top(limit)) do
     local figures = ("%7s %7s %8s  "):format(
       percent(row.self),
@@ -102,6 +122,17 @@ local function add_table(lines, profile, limit)
     if not limit or row.self_samples > 0 or row.total >= SMALLEST_CALLER then
       table.insert(lines, figures .. summary.label(row))
     end
+    local inlined = row.includes_inlined
+    has_mark = has_mark or inlined ~= nil
+    if inlined and inlined[1] ~= "[unlisted]" then
+      table.insert(lines, (" "):rep(#figures + 2) .. "inlined: " .. list_inlined(inlined))
+    end
+  end
+  if has_mark then
+    table.insert(
+      lines,
+      INLINED_MARK .. ": self includes any inlined code, which the runtime cannot tell apart"
+    )
   end
 end
 
