@@ -252,9 +252,10 @@ function Capture:remove_file(name)
 end
 
 ---Creates a file in the bundle whose contents are read for names when the capture is sealed.
+---The command line and the build machines' folders are then removed from it.
 ---@param format "nettrace"
 ---@param name string
----@param options {process: jitprof.Process?, redact: boolean?}? `redact` removes the command line
+---@param options {process: jitprof.Process?}? whose trace it is; the target's by default
 ---@return jitprof.File
 function Capture:create_symbol_file(format, name, options)
   if format ~= "nettrace" then
@@ -262,13 +263,7 @@ function Capture:create_symbol_file(format, name, options)
   end
   options = options or {}
   local owner = options.process or self.target
-  self.folder:add(
-    "traces",
-    { name = name, pid = owner.pid, clock_offset = owner:clock_offset(), redact = options.redact }
-  )
-  if not options.redact then
-    self:note("command-line-kept", "the .nettrace files hold the target's command line", "--redact")
-  end
+  self.folder:add("traces", { name = name, pid = owner.pid, clock_offset = owner:clock_offset() })
   return self:create_file(name)
 end
 
