@@ -91,7 +91,7 @@
     function describeIncluded(names) {
       if (!names.length) return "";
       const more = names.length > 6 ? ` and ${names.length - 6} more` : "";
-      return `Includes inlined code: ${names.slice(0, 6).map(shortName).join(", ")}${more}`;
+      return `May include inlined code: ${names.slice(0, 6).map(shortName).join(", ")}${more}`;
     }
 
     /** @param {Record<string, string>} changes */

@@ -6,9 +6,11 @@
 
 enum {
     DEPENDS_ON_METHOD = 1, // HotSpot's Dependencies::evol_method, which it writes first
-    FIRST_INVOKE = 0xb6,
-    LAST_INVOKE = 0xba,
+    INVOKE_VIRTUAL = 0xb6,
+    INVOKE_STATIC = 0xb8,
+    INVOKE_DYNAMIC = 0xba,
     MOST_RECORDS = 1 << 14,
+    MOST_BYTECODES = 1 << 16,
 };
 
 struct listing {
@@ -16,28 +18,43 @@ struct listing {
     const struct jvm_blob *blob;
     uint64_t time;
     struct reader reader;
+    VECTOR(const struct jvm_method *) methods; // the compiled one, and those found so far
+    struct id_map known;                       // the same, by address
+    struct id_map described;                   // the address of each bytecode that a scope names
     struct inlined_list list;
 };
 
-static void add_method(struct listing *listing, uint64_t index) {
-    uint64_t address = read_word(&listing->reader, listing->blob->metadata + (index - 1) * WORD);
-    if (address == listing->blob->method)
-        return;
+static const struct jvm_method *add_method(struct listing *listing, uint64_t address) {
     const struct jvm_method *method = jvm_method_at(listing->jvm, address, listing->time);
-    inlined_list_add(&listing->list, method ? method->name : INLINED_UNLISTED);
+    if (!method) {
+        inlined_list_add(&listing->list, INLINED_UNLISTED);
+    } else if (!id_map_get(&listing->known, address)) {
+        id_map_set(&listing->known, address, true);
+        vector_push(&listing->methods, method);
+        if (address != listing->blob->method)
+            inlined_list_add(&listing->list, method->name);
+    }
+    return method;
+}
+
+// Reads an index into the code's metadata, and advances `*at`.
+static const struct jvm_method *add_indexed(struct listing *listing, uint64_t *at) {
+    uint64_t index = read_packed(&listing->reader, &listing->jvm->layout, at);
+    return add_method(listing,
+                      read_word(&listing->reader, listing->blob->metadata + (index - 1) * WORD));
 }
 
 // Newer JVMs make compiled code depend on every method in it. False if this one does not.
 static bool add_dependencies(struct listing *listing) {
-    struct reader *reader = &listing->reader;
     uint64_t at = listing->blob->dependencies;
     int count = 0;
-    for (; count < MOST_RECORDS && read_integer(reader, at++, 1) == DEPENDS_ON_METHOD; count++)
-        add_method(listing, read_packed(reader, &listing->jvm->layout, &at));
+    while (count < MOST_RECORDS && read_integer(&listing->reader, at++, 1) == DEPENDS_ON_METHOD) {
+        add_indexed(listing, &at);
+        count++;
+    }
     return count > 0;
 }
 
-// The scopes leave out an inlined method that has no safepoint, call or trap.
 static void add_scopes(struct listing *listing) {
     const struct jvm_layout *layout = &listing->jvm->layout;
     const struct jvm_blob *blob = listing->blob;
@@ -50,33 +67,87 @@ static void add_scopes(struct listing *listing) {
             id_map_set(&seen, scope, true);
             uint64_t at = blob->scopes + scope;
             scope = read_packed(reader, layout, &at);
-            add_method(listing, read_packed(reader, layout, &at));
+            const struct jvm_method *method = add_indexed(listing, &at);
+            uint32_t bci_plus_one = read_packed(reader, layout, &at);
+            if (method)
+                id_map_set(&listing->described, method->bytecodes + bci_plus_one - 1, true);
         }
     }
 }
 
-// An operand may look like a call too, which errs on the safe side.
-static bool may_call(struct listing *listing) {
-    const struct jvm_method *own =
-        jvm_method_at(listing->jvm, listing->blob->method, listing->time);
-    for (uint32_t at = 0; own && at < own->bytecode_size && at <= UINT16_MAX; at++) {
-        uint64_t byte = read_integer(&listing->reader, own->bytecodes + at, 1);
-        if (byte >= FIRST_INVOKE && byte <= LAST_INVOKE)
-            return true;
+// The interpreter has rewritten a call's operand to an index into a cache, or for invokedynamic to
+// a negative number. That tells most calls from operands that look like their opcode.
+static bool may_be_call(struct jvm *jvm, const struct jvm_method *caller, uint64_t at,
+                        uint64_t opcode) {
+    const __typeof__(jvm->layout.calls) *fields = &jvm->layout.calls;
+    struct reader reader = jvm_reader(jvm);
+    if (opcode < INVOKE_VIRTUAL || opcode > INVOKE_DYNAMIC)
+        return false;
+    if (!fields->entry_size)
+        return true;
+    if (opcode == INVOKE_DYNAMIC)
+        return (int32_t)read_integer(&reader, at + 1, 4) < 0;
+    uint64_t cache = read_member(&reader, caller->pool, fields->cache);
+    return read_integer(&reader, at + 1, 2) < read_member(&reader, cache, fields->length);
+}
+
+// The method that the call at `at` always leads to, or 0. Its entry in the cache repeats the
+// opcode.
+static uint64_t fixed_target(struct jvm *jvm, const struct jvm_method *caller, uint64_t at,
+                             uint64_t opcode) {
+    const __typeof__(jvm->layout.calls) *fields = &jvm->layout.calls;
+    struct reader reader = jvm_reader(jvm);
+    if (opcode > INVOKE_STATIC || !fields->entry_size)
+        return 0;
+    uint64_t cache = read_member(&reader, caller->pool, fields->cache);
+    uint64_t index = read_integer(&reader, at + 1, 2);
+    uint64_t entry = cache + fields->header_size + index * fields->entry_size;
+    uint64_t codes = read_member(&reader, entry, fields->codes);
+    if (opcode != INVOKE_VIRTUAL)
+        return (uint8_t)(codes >> 16) == opcode ? read_member(&reader, entry, fields->static_target)
+                                                : 0;
+    // Unless the method is final, this is its place in a vtable.
+    uint64_t target = read_member(&reader, entry, fields->virtual_target);
+    return (uint8_t)(codes >> 24) == opcode && target > UINT16_MAX ? target : 0;
+}
+
+// The scopes leave out an inlined method that has no safepoint, call or trap. A real call always
+// has a scope, so a call that has none was inlined, or was cut out as never reached.
+static void add_silent_callees(struct listing *listing) {
+    size_t budget = MOST_BYTECODES;
+    for (size_t index = 0; index < listing->methods.count; index++) {
+        const struct jvm_method *caller = listing->methods.items[index];
+        for (uint32_t bci = 0; bci < caller->bytecode_size && budget; bci++, budget--) {
+            uint64_t at = caller->bytecodes + bci, opcode = read_integer(&listing->reader, at, 1);
+            if (!may_be_call(listing->jvm, caller, at, opcode))
+                continue;
+            uint64_t target = 0;
+            if (!id_map_get(&listing->described, at))
+                target = fixed_target(listing->jvm, caller, at, opcode);
+            if (target)
+                add_method(listing, target);
+            else
+                inlined_list_add(&listing->list, INLINED_UNLISTED);
+        }
     }
-    return !own;
+    listing->reader.failed |= !budget;
 }
 
 const char *jvm_inlined_methods(struct jvm *jvm, struct jvm_blob *blob, uint64_t time) {
     if (blob->inlined_methods)
         return blob->inlined_methods;
     struct listing listing = {.jvm = jvm, .blob = blob, .time = time, .reader = jvm_reader(jvm)};
-    bool is_whole = add_dependencies(&listing);
-    if (!is_whole)
+    add_method(&listing, blob->method);
+    if (!add_dependencies(&listing)) {
         add_scopes(&listing);
-    if ((!is_whole && may_call(&listing)) || listing.reader.failed)
+        add_silent_callees(&listing);
+    }
+    if (listing.reader.failed)
         inlined_list_add(&listing.list, INLINED_UNLISTED);
     blob->inlined_methods = interner_keep(&jvm->labels, inlined_list_finish(&listing.list));
+    vector_free(&listing.methods);
+    id_map_free(&listing.known);
+    id_map_free(&listing.described);
     inlined_list_free(&listing.list);
     return blob->inlined_methods;
 }

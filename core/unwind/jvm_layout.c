@@ -74,6 +74,12 @@ static const struct wanted WANTED[] = {
     MAYBE(method.class_source_index, {"InstanceKlass", "_source_file_name_index"}),
     NEED(method.symbol_length, {"Symbol", "_length"}),
 
+    MAYBE(calls.cache, {"ConstantPool", "_cache"}),
+    MAYBE(calls.length, {"ConstantPoolCache", "_length"}),
+    MAYBE(calls.codes, {"ConstantPoolCacheEntry", "_indices"}),
+    MAYBE(calls.static_target, {"ConstantPoolCacheEntry", "_f1"}),
+    MAYBE(calls.virtual_target, {"ConstantPoolCacheEntry", "_f2"}),
+
     NEED(interpreter.queue, {"AbstractInterpreter", "_code"}),
     NEED(interpreter.buffer, {"StubQueue", "_stub_buffer"}),
     NEED(interpreter.used, {"StubQueue", "_queue_end"}),
@@ -155,6 +161,8 @@ struct error *jvm_layout_load(const struct vmstructs *vm, struct jvm_layout *lay
     TRY(need_size(vm, "PcDesc", &layout->pc_desc.size));
     TRY(need_size(vm, "ConstMethod", &layout->method.const_method_size));
     TRY(need_size(vm, "ConstantPool", &layout->method.pool_size));
+    if (vmstructs_type_size(vm, "ConstantPoolCache", &layout->calls.header_size))
+        vmstructs_type_size(vm, "ConstantPoolCacheEntry", &layout->calls.entry_size);
     const struct vm_field *body = vmstructs_field(vm, "Symbol", "_body");
     if (!body)
         return lacks("Symbol", "_body");

@@ -36,6 +36,11 @@ struct jvm_layout {
         struct member symbol_length;
         uint64_t symbol_body, const_method_size, pool_size;
     } method;
+    // What the interpreter has resolved, up to JDK 21.
+    struct {
+        struct member cache, length, codes, static_target, virtual_target;
+        uint64_t header_size, entry_size;
+    } calls;
     struct {
         struct member queue, buffer, used, codelet_size, codelet_description;
     } interpreter;

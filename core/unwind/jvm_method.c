@@ -64,6 +64,7 @@ static bool read_method(struct jvm *jvm, uint64_t address, struct jvm_method *me
                   &descriptor);
     *method = (struct jvm_method){
         .bytecodes = constant + fields->const_method_size,
+        .pool = pool,
         .bytecode_size = (uint32_t)read_member(&reader, constant, fields->code_size),
         .has_lines = read_member(&reader, constant, fields->flags) & HAS_LINE_TABLE,
     };

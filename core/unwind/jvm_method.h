@@ -6,7 +6,7 @@
 struct jvm_method {
     struct sighting sighting;
     const char *name, *file;
-    uint64_t bytecodes;
+    uint64_t bytecodes, pool;
     uint32_t bytecode_size;
     bool has_lines;
     const struct symbol *interpreted; // its label without a line, once one was needed

@@ -39,10 +39,10 @@ local function rows_of(bundle, ...)
 end
 
 for _, case in ipairs {
-  { 8, "outside", "[unlisted]" },
-  { 11, "outside", "[unlisted]" },
-  { 17, "outside", "[unlisted]" },
-  { 21, "outside", "[unlisted]" },
+  { 8, "outside", MIX },
+  { 11, "outside", MIX },
+  { 17, "outside", MIX },
+  { 21, "outside", MIX },
   { 25, "outside", MIX },
   { 17, "agent", "[unlisted]" },
   { 17, "perfmap", "[unlisted]" },
@@ -62,10 +62,10 @@ for _, case in ipairs {
 end
 
 t.test("the list of inlined methods reaches every format, also through a filter", function()
-  local bundle = profile(25, HIDDEN)
+  local bundle = profile(21, HIDDEN)
   t.equal(findings.find(bundle.manifest.notes, "inlining-approximate"), nil)
   t.equal(rows_of(bundle, "--thread", "main")[WORK].includes_inlined, { MIX })
-  t.contains(jitprof.run({ "report", bundle.path }).stdout, "inlined: Hidden.mix\n")
+  t.contains(jitprof.run({ "report", bundle.path }).stdout, "may include: Hidden.mix\n")
   local script = 'gzip -dc "$0/profile.pb.gz" | grep -aq includes_inlined'
   t.equal(command.run({ "sh", "-c", script, bundle.path }).code, 0)
 

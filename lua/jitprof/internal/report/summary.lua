@@ -125,7 +125,7 @@ local function add_table(lines, profile, limit)
     local inlined = row.includes_inlined
     has_mark = has_mark or inlined ~= nil
     if inlined and inlined[1] ~= "[unlisted]" then
-      table.insert(lines, (" "):rep(#figures + 2) .. "inlined: " .. list_inlined(inlined))
+      table.insert(lines, (" "):rep(#figures + 2) .. "may include: " .. list_inlined(inlined))
     end
   end
   if has_mark then
