@@ -102,18 +102,30 @@ static void push_gaps(lua_State *L, const gap_list *list) {
     for (size_t index = 0; index < list->count; index++) {
         lua_createtable(L, 0, 2);
         bind_set_text(L, "cause", list->items[index].cause);
-        bind_set_integer(L, "count", (lua_Integer)list->items[index].count);
+        set_amount(L, "amount", list->items[index].amount);
         lua_rawseti(L, -2, (lua_Integer)index + 1);
     }
 }
 
 static int gaps(lua_State *L) {
     struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
-    profile_unnamed_gaps(handle->profile, &handle->gaps);
-    push_gaps(L, &handle->gaps);
-    profile_unrooted_gaps(handle->profile, &handle->gaps);
-    push_gaps(L, &handle->gaps);
-    return 2;
+    static const char *const kinds[GAP_KIND_COUNT] = {"unnamed", "uncharged", "unrooted",
+                                                      "uninterpreted"};
+    luaL_checktype(L, 2, LUA_TTABLE);
+    size_t count = handle->profile->functions.entries.count;
+    bool *interpreters = lua_newuserdatauv(L, count * sizeof *interpreters, 0);
+    for (uint32_t id = 0; id < count; id++) {
+        interpreters[id] =
+            lua_getfield(L, 2, profile_function(handle->profile, id)->name) != LUA_TNIL;
+        lua_pop(L, 1);
+    }
+    lua_newtable(L);
+    for (enum gap_kind kind = 0; kind < GAP_KIND_COUNT; kind++) {
+        profile_gaps(handle->profile, kind, interpreters, &handle->gaps);
+        push_gaps(L, &handle->gaps);
+        lua_setfield(L, -2, kinds[kind]);
+    }
+    return 1;
 }
 
 static int write_folded(lua_State *L) {

@@ -8,11 +8,6 @@ enum {
     MADE_UP_SPACING = 16
 };
 
-// The C library has up to this many frames of its own below `main` or `start_thread`.
-enum {
-    FRAMES_BELOW_ENTRY = 3
-};
-
 #define USER_MARK ((uint64_t)PERF_CONTEXT_USER)
 
 struct process_state *process_state(struct process *process) {

@@ -6,11 +6,13 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "capture/debug_search.h"
 #include "node/root.h"
 #include "perf/tasks.h"
+#include "unwind/remote.h"
 
 enum {
     PROC_PATH_SIZE = 96
@@ -36,8 +38,10 @@ void modules_open(struct modules *modules, uint32_t target_pid) {
 void modules_close(struct modules *modules) {
     id_map_each (slot, &modules->images)
         elf_image_close(slot->pointer);
-    if (modules->vdso)
-        elf_image_close(modules->vdso);
+    vector_each (image, &modules->overwritten)
+        elf_image_close(*image);
+    vector_free(&modules->overwritten);
+    elf_image_close(modules->vdso);
     modules->vdso = NULL;
     vector_each (origin, &modules->origins)
         free(*origin);
@@ -94,18 +98,23 @@ static const char *path_in_jail(uint32_t tid, const char *path) {
     return read_link(link, jail) && text_starts_with(path, jail) ? path + strlen(jail) : path;
 }
 
-static int open_through(uint32_t tid, const struct mmap_record *mmap) {
-    // Only privileged users may follow this link, which also reaches deleted files.
+// Only privileged users may follow this link, which also reaches deleted files.
+static int open_mapped(uint32_t tid, const struct mmap_record *mmap) {
     char link[PROC_PATH_SIZE];
     snprintf(link, sizeof link, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, mmap->start,
              mmap->start + mmap->length);
-    int fd = open_link(link, mmap);
+    return open_link(link, mmap);
+}
+
+static int open_through(uint32_t tid, const struct mmap_record *mmap) {
+    int fd = open_mapped(tid, mmap);
     if (fd >= 0)
         return fd;
     SCOPED_FD int root = open_root(tid);
     fd = open_under(root, mmap->path, mmap);
     if (fd < 0)
         fd = open_under(root, path_in_jail(tid, mmap->path), mmap);
+    char link[PROC_PATH_SIZE];
     snprintf(link, sizeof link, "/proc/%u/exe", tid);
     return fd >= 0 ? fd : open_link(link, mmap);
 }
@@ -133,15 +142,70 @@ static void set_origin(struct modules *modules, struct elf_image *image,
     elf_image_set_debug_finder(image, (struct debug_finder){search_debug_file, origin});
 }
 
-static struct elf_image *list_file(struct modules *modules, uint32_t id, struct elf_image *image,
+static struct elf_image *list_file(struct modules *modules, struct elf_image *image,
                                    const char *path) {
     SCOPED(buffer_free) struct buffer key = {0};
-    buffer_printf(&key, "%u %s", id, path);
+    buffer_printf(&key, "%p %s", (void *)image, path);
     size_t known = modules->known_files.entries.count;
     interner_add(&modules->known_files, key.bytes, key.size);
     if (modules->known_files.entries.count > known)
         vector_push(&modules->files, (struct module_file){image, xstrdup(path)});
     return image;
+}
+
+// Returns the image with this identity, unless its file has been overwritten since it was opened.
+static struct elf_image *current_image(struct modules *modules, uint64_t id) {
+    struct elf_image *image = id_map_get_pointer(&modules->images, id);
+    if (!image || elf_image_is_current(image))
+        return image;
+    vector_push(&modules->overwritten, image);
+    id_map_set_pointer(&modules->images, id, NULL);
+    modules->has_news = true;
+    return NULL;
+}
+
+static struct elf_image *open_image(struct modules *modules, const struct record *record) {
+    const struct mmap_record *mmap = &record->mmap;
+    int fd = open_through(record->tid, mmap);
+    if (fd < 0 && record->tid != record->pid)
+        fd = open_through(record->pid, mmap);
+    if (fd < 0)
+        fd = open_under(modules->root, mmap->path, mmap);
+    struct elf_image *image = NULL;
+    if (fd >= 0)
+        error_free(elf_image_open(fd, &image));
+    if (image)
+        set_origin(modules, image, record);
+    return image;
+}
+
+// A record is read some time after the mapping was made, and the file may have changed in between.
+// Deleting a file changes its status too, but leaves its contents.
+static bool was_written_after(const struct elf_image *image, uint64_t time) {
+    const struct stat *status = &elf_image_file(image)->when_opened;
+    struct timespec stamp = status->st_nlink ? status->st_ctim : status->st_mtim;
+    uint64_t written = (uint64_t)stamp.tv_sec * NS_PER_SECOND + (uint64_t)stamp.tv_nsec;
+    // A stamp in the future, from another machine's clock, wraps around and counts as old.
+    uint64_t records_age = clock_now() - time;
+    return clock_read(CLOCK_REALTIME) - written < records_age;
+}
+
+// On an overlay file system, a process keeps the old contents of a file that is written to.
+static bool holds_other_contents(const struct elf_image *image, const struct record *record) {
+    const struct mmap_record *mmap = &record->mmap;
+    uint64_t bias, head_address;
+    if (!elf_image_bias(image, mmap->start, mmap->length, mmap->offset, &bias) ||
+        !elf_image_address_of_offset(image, 0, &head_address))
+        return false;
+    SCOPED(remote_process_close) struct remote_process process = {.memory_file = -1};
+    error_free(remote_process_open(&process, (pid_t)record->tid));
+    uint8_t head[ELF_HEAD_SIZE];
+    if (!remote_read(&process.remote, bias + head_address, head, sizeof head) ||
+        memcmp(head, ELFMAG, SELFMAG) != 0 || elf_image_has_head(image, head))
+        return false;
+    // Unless the mapping is still there, the head may be that of a later one.
+    SCOPED_FD int still_mapped = open_mapped(record->tid, mmap);
+    return still_mapped >= 0;
 }
 
 struct elf_image *modules_find(struct modules *modules, const struct record *record) {
@@ -157,21 +221,28 @@ struct elf_image *modules_find(struct modules *modules, const struct record *rec
 
     const uint64_t identity[] = {id_pair(mmap->major, mmap->minor), mmap->inode};
     uint32_t id = interner_add(&modules->identities, identity, sizeof identity);
-    struct elf_image *image = id_map_get_pointer(&modules->images, id);
-    if (image)
-        return list_file(modules, id, image, mmap->path);
-
-    int fd = open_through(record->tid, mmap);
-    if (fd < 0 && record->tid != record->pid)
-        fd = open_through(record->pid, mmap);
-    if (fd < 0)
-        fd = open_under(modules->root, mmap->path, mmap);
-    if (fd >= 0)
-        error_free(elf_image_open(fd, &image));
-    if (image)
-        set_origin(modules, image, record);
+    struct elf_image *image = current_image(modules, id);
+    if (!image)
+        image = open_image(modules, record);
     id_map_set_pointer(&modules->images, id, image);
-    return image ? list_file(modules, id, image, mmap->path) : NULL;
+    if (!image || holds_other_contents(image, record))
+        return NULL;
+    if (was_written_after(image, record->time)) {
+        modules->has_news = true;
+        return NULL;
+    }
+    return list_file(modules, image, mmap->path);
+}
+
+bool modules_take_news(struct modules *modules) {
+    for (uint64_t id = 0; id < modules->identities.entries.count; id++) {
+        const struct elf_image *image = id_map_get_pointer(&modules->images, id);
+        if (image && elf_image_was_hit(image))
+            current_image(modules, id);
+    }
+    bool has_news = modules->has_news;
+    modules->has_news = false;
+    return has_news;
 }
 
 const struct module_file *modules_next_hit(const struct modules *modules, size_t *position) {

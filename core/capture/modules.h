@@ -18,6 +18,8 @@ struct modules {
     int root;                   // the target's root, for processes that have already exited; or -1
     struct interner identities; // device and inode
     struct id_map images;       // by identity
+    VECTOR(struct elf_image *) overwritten; // mappings may still point to these
+    bool has_news; // a file was overwritten, so live mappings of it need another look
     struct elf_image *vdso;
     VECTOR(struct module_origin *) origins;
     VECTOR(char *) debug_folders;
@@ -31,8 +33,12 @@ void modules_close(struct modules *modules);
 // Another place to look for debug files, besides the target's root and /usr/lib/debug.
 void modules_add_debug_folder(struct modules *modules, const char *path);
 
-// NULL when the mapping holds no ELF file, or none that can be reached.
+// NULL when the mapping holds no ELF file, or the file that it held at the record's time cannot be
+// reached.
 struct elf_image *modules_find(struct modules *modules, const struct record *record);
+
+// Whether a file was overwritten since the last call. Its live mappings then hold the new contents.
+bool modules_take_news(struct modules *modules);
 
 // The first file from `*position` on that was on a sample's stack, or NULL. Moves past it.
 const struct module_file *modules_next_hit(const struct modules *modules, size_t *position);

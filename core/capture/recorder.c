@@ -268,6 +268,8 @@ static void *run(void *context) {
             recorder->disk_is_full)
             break;
         drain(recorder, now - SETTLING_TIME);
+        if (modules_take_news(&recorder->tracker.modules))
+            tracker_rescan(&recorder->tracker);
         if (is_due(&next_usage, now, USAGE_INTERVAL))
             usage_log_read(&recorder->usage, &recorder->tracker.tasks);
         if (is_due(&next_flush, now, FLUSH_INTERVAL)) {

@@ -189,17 +189,20 @@ static void name_from_headers(struct process_view *view, const struct chain *cha
 void stack_copies_unwind(struct stack_copies *copies, struct chain *chain,
                          const struct record *record) {
     const struct sample_record *sample = &record->sample;
-    // A thread that is exiting has no user state any more, and a 32-bit one none that we can read.
-    if (!sample->registers) {
-        if (!sample_is_in_kernel(record))
-            chain_add_code(chain, sample->ip);
+    struct walk *walk = &copies->walk;
+    if (sample->registers)
+        walk->frame = frame_from_sample(sample->registers);
+    // An exiting thread has no user state any more, and within execve the registers are still those
+    // of the program before. Either way the kernel's frames are the whole stack.
+    if (sample_is_in_kernel(record) &&
+        (!sample->registers || !process_mapping(chain->process, frame_pc(&walk->frame)))) {
+        chain_end(chain, true, NULL);
         return;
     }
-    struct walk *walk = &copies->walk;
-    walk->frame = frame_from_sample(sample->registers);
-    // Within execve, the registers are still those of the program before.
-    if (sample_is_in_kernel(record) && !process_mapping(chain->process, frame_pc(&walk->frame)))
+    if (!sample->registers) { // a 32-bit process
+        chain_add_code(chain, sample->ip);
         return;
+    }
     struct process_view *view = view_of(copies, chain->process);
     walk->find_code = find_code;
     walk->context = chain->process;

@@ -1,56 +1,90 @@
 #include "profile/gaps.h"
 
 #include "base/memory.h"
-#include "profile/totals.h"
 
-typedef const char *cause_finder(const struct profile *profile, const struct profile_entry *entry);
+static const char *name_of(const struct profile *profile, const struct profile_frame *frame) {
+    return profile_function(profile, frame->function)->name;
+}
 
-static const char *why_unnamed(const struct profile *profile, const struct profile_entry *entry) {
-    const struct profile_frame *leaf = profile_leaf(profile, entry->stack);
+static bool is_managed(const struct profile_frame *frame) {
+    return frame->is_named && frame->kind != SYMBOL_NATIVE && frame->kind != SYMBOL_KERNEL;
+}
+
+// Generated code with no name may be any method, so its time belongs to no caller.
+static bool hides_a_method(const struct profile *profile, const struct profile_frame *frame) {
+    return !frame->is_named && frame->kind != SYMBOL_STUB &&
+           !*profile_function(profile, frame->function)->module;
+}
+
+static const char *why_unnamed(const struct profile *profile, uint32_t stack) {
+    const struct profile_frame *leaf = profile_leaf(profile, stack);
     const struct profile_function *function = profile_function(profile, leaf->function);
     if (leaf->is_named)
         return NULL;
     return leaf->kind != SYMBOL_STUB && *function->module ? function->module : function->name;
 }
 
-static const char *why_unrooted(const struct profile *profile, const struct profile_entry *entry) {
-    if (entry->rooted)
-        return NULL;
-    for (uint32_t stack = entry->stack; stack; stack = profile_caller(profile, stack)) {
+static bool has_managed_caller(const struct profile *profile, uint32_t stack) {
+    for (; stack; stack = profile_caller(profile, stack)) {
         const struct profile_frame *frame = profile_leaf(profile, stack);
-        if (frame->kind == SYMBOL_MARKER)
-            return profile_function(profile, frame->function)->name;
+        if (is_managed(frame) || hides_a_method(profile, frame))
+            return is_managed(frame);
     }
+    return false;
+}
+
+static const char *why_unrooted(const struct profile *profile, uint32_t stack) {
+    for (; stack; stack = profile_caller(profile, stack))
+        if (profile_leaf(profile, stack)->kind == SYMBOL_MARKER)
+            return name_of(profile, profile_leaf(profile, stack));
     return "";
 }
 
-static int largest_first(const void *untyped_left, const void *untyped_right) {
-    const struct gap *left = untyped_left, *right = untyped_right;
-    return left->count != right->count ? COMPARE(right->count, left->count)
-                                       : strcmp(left->cause, right->cause);
+static const char *unread_interpreter(const struct profile *profile, uint32_t stack,
+                                      const bool *interpreters) {
+    const char *found = NULL;
+    for (; stack; stack = profile_caller(profile, stack)) {
+        const struct profile_frame *frame = profile_leaf(profile, stack);
+        if (is_managed(frame))
+            return NULL;
+        if (interpreters[frame->function])
+            found = name_of(profile, frame);
+    }
+    return found;
 }
 
-static void collect(const struct profile *profile, cause_finder *find_cause, gap_list *gaps) {
-    SCOPED(id_map_free) struct id_map counts = {0};
-    SCOPED(id_map_free) struct id_map causes = {0};
+static const char *cause_of(const struct profile *profile, const struct profile_entry *entry,
+                            enum gap_kind kind, const bool *interpreters) {
+    if (kind == GAP_UNROOTED)
+        return entry->rooted ? NULL : why_unrooted(profile, entry->stack);
+    if (kind == GAP_UNINTERPRETED)
+        return unread_interpreter(profile, entry->stack, interpreters);
+    const char *cause = why_unnamed(profile, entry->stack);
+    return cause && kind == GAP_UNCHARGED && has_managed_caller(profile, entry->stack) ? NULL
+                                                                                       : cause;
+}
+
+static int heaviest_first(const void *untyped_left, const void *untyped_right) {
+    const struct gap *left = untyped_left, *right = untyped_right;
+    if (left->amount.weight != right->amount.weight)
+        return COMPARE(right->amount.weight, left->amount.weight);
+    return strcmp(left->cause, right->cause);
+}
+
+void profile_gaps(const struct profile *profile, enum gap_kind kind, const bool *interpreters,
+                  gap_list *gaps) {
+    // Equal texts of one profile are one pointer, which leads to the gap's place plus one.
+    SCOPED(id_map_free) struct id_map places = {0};
+    gaps->count = 0;
     vector_each (entry, &profile->entries) {
-        // Equal texts of one profile are one pointer.
-        const char *cause = find_cause(profile, entry);
+        const char *cause = cause_of(profile, entry, kind, interpreters);
         if (!cause)
             continue;
-        id_map_set(&counts, (uintptr_t)cause, id_map_get(&counts, (uintptr_t)cause) + entry->count);
-        id_map_set_pointer(&causes, (uintptr_t)cause, (void *)cause);
+        if (!id_map_get(&places, (uintptr_t)cause)) {
+            vector_push(gaps, (struct gap){.cause = cause});
+            id_map_set(&places, (uintptr_t)cause, gaps->count);
+        }
+        amount_add(&gaps->items[id_map_get(&places, (uintptr_t)cause) - 1].amount, entry);
     }
-    gaps->count = 0;
-    id_map_each (slot, &causes)
-        vector_push(gaps, (struct gap){slot->pointer, id_map_get(&counts, slot->key)});
-    vector_sort(gaps, largest_first);
-}
-
-void profile_unnamed_gaps(const struct profile *profile, gap_list *gaps) {
-    collect(profile, why_unnamed, gaps);
-}
-
-void profile_unrooted_gaps(const struct profile *profile, gap_list *gaps) {
-    collect(profile, why_unrooted, gaps);
+    vector_sort(gaps, heaviest_first);
 }

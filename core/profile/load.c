@@ -4,6 +4,7 @@
 #include "perf/reader.h"
 #include "profile/chain_cache.h"
 #include "profile/resolver.h"
+#include "symbols/namer.h"
 
 // A new chain of callers mostly shares its root with an old one, so parts of chains are kept too.
 enum {
@@ -23,6 +24,7 @@ struct loader {
     struct resolver resolver;
     struct chain_cache callers;
     VECTOR(struct step) steps;
+    struct id_map rooted_stacks; // of another tool's file: 1 for no, 2 for yes
     uint64_t lost_in_rings, lost_by_perfs_count;
 };
 
@@ -30,6 +32,7 @@ static void loader_free(struct loader *loader) {
     resolver_free(&loader->resolver);
     chain_cache_free(&loader->callers);
     vector_free(&loader->steps);
+    id_map_free(&loader->rooted_stacks);
 }
 
 // A stack on its way from the root to the leaf.
@@ -128,6 +131,31 @@ static uint32_t resolve_stack(struct loader *loader, const struct record *record
     return descent.stack;
 }
 
+// Another tool's chains carry no mark, so their outermost frames must show that they are whole. A
+// stack that starts in the kernel is that of a thread with no user part.
+static bool reaches_thread_entry(struct loader *loader, const struct record *record) {
+    if (loader->steps.items[0].in_kernel)
+        return record->sample.chain_length > 0;
+    struct descent descent = {tasks_process(&loader->tasks, record->pid), record->time,
+                              SYMBOL_FOREVER, EMPTY_STACK};
+    for (size_t index = 0; index <= FRAMES_BELOW_ENTRY && index < loader->steps.count; index++) {
+        descend(loader, &descent, &loader->steps.items[index]);
+        const struct profile_frame *frame = profile_leaf(loader->profile, descent.stack);
+        if (is_thread_entry(profile_function(loader->profile, frame->function)->name))
+            return true;
+    }
+    return false;
+}
+
+static bool is_rooted(struct loader *loader, const struct record *record, uint32_t stack) {
+    bool is_marked = chain_is_rooted(record->sample.chain, record->sample.chain_length);
+    if (is_marked || !loader->request->files)
+        return is_marked;
+    if (!id_map_get(&loader->rooted_stacks, stack))
+        id_map_set(&loader->rooted_stacks, stack, 1 + reaches_thread_entry(loader, record));
+    return id_map_get(&loader->rooted_stacks, stack) == 2;
+}
+
 static void add_sample(struct loader *loader, const struct record *record) {
     struct profile *profile = loader->profile;
     uint32_t stack = resolve_stack(loader, record);
@@ -142,7 +170,7 @@ static void add_sample(struct loader *loader, const struct record *record) {
     struct profile_entry one = profile_entry_of_sample(record->sample.period);
     one.thread = profile_add_thread(profile, record->pid, record->tid, name);
     one.stack = stack;
-    one.rooted = chain_is_rooted(record->sample.chain, record->sample.chain_length);
+    one.rooted = is_rooted(loader, record, stack);
     uint32_t entry = profile_add_entry(profile, one);
     profile_keep_sample(profile,
                         (struct profile_sample){record->time, record->sample.period, entry});

@@ -16,12 +16,14 @@
 
 struct segment {
     uint64_t offset, size, address;
+    bool is_code;
 };
 
 struct elf_image {
     struct elf_file file;
     VECTOR(struct segment) segments;
     struct build_id build_id;
+    uint8_t head[ELF_HEAD_SIZE];
     struct debug_finder debug_finder;
     struct elf_file debug;
     struct eh_frame eh_frame;
@@ -42,8 +44,8 @@ static struct error *read_segments(struct elf_image *image) {
         if (!gelf_getphdr(image->file.elf, (int)index, &header))
             return error_new("malformed", "damaged ELF file: %s", elf_errmsg(-1));
         if (header.p_type == PT_LOAD)
-            vector_push(&image->segments,
-                        (struct segment){header.p_offset, header.p_filesz, header.p_vaddr});
+            vector_push(&image->segments, (struct segment){header.p_offset, header.p_filesz,
+                                                           header.p_vaddr, header.p_flags & PF_X});
         else if (header.p_type == PT_NOTE && !image->build_id.size)
             elf_file_read_build_id(&image->file, header.p_offset, header.p_filesz, header.p_align,
                                    &image->build_id);
@@ -56,6 +58,7 @@ struct error *elf_image_open(int fd, struct elf_image **image) {
     struct error *error = elf_file_open(&(*image)->file, fd);
     if (!error)
         error = read_segments(*image);
+    elf_file_read_padded(&(*image)->file, 0, (*image)->head, ELF_HEAD_SIZE);
     if (error) {
         elf_image_close(*image);
         *image = NULL;
@@ -90,6 +93,18 @@ void elf_image_close(struct elf_image *image) {
     buffer_free(&image->name);
     elf_file_close(&image->file);
     free(image);
+}
+
+bool elf_image_has_head(const struct elf_image *image, const uint8_t head[ELF_HEAD_SIZE]) {
+    return memcmp(head, image->head, ELF_HEAD_SIZE) == 0;
+}
+
+// `cp -p` can leave size and time of modification as they were, so the head is compared too.
+bool elf_image_is_current(struct elf_image *image) {
+    uint8_t head[ELF_HEAD_SIZE];
+    return elf_file_is_unchanged(&image->file) &&
+           elf_file_read_padded(&image->file, 0, head, sizeof head) &&
+           elf_image_has_head(image, head);
 }
 
 const struct elf_file *elf_image_file(const struct elf_image *image) {
@@ -135,6 +150,18 @@ bool elf_image_address_of_offset(const struct elf_image *image, uint64_t offset,
         const struct segment *segment = &image->segments.items[at];
         if (offset >= segment->offset && offset - segment->offset < segment->size) {
             *address = segment->address + (offset - segment->offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool elf_image_bias(const struct elf_image *image, uint64_t start, uint64_t length, uint64_t offset,
+                    uint64_t *bias) {
+    vector_each (segment, &image->segments) {
+        if (segment->is_code && segment->offset < offset + length &&
+            offset < segment->offset + segment->size) {
+            *bias = start - offset + segment->offset - segment->address;
             return true;
         }
     }

@@ -26,6 +26,13 @@ MUST_CHECK struct error *elf_image_open_vdso(struct elf_image **image);
 
 void elf_image_close(struct elf_image *image);
 
+// Whether the file still holds what it did when it was opened.
+bool elf_image_is_current(struct elf_image *image);
+
+// A file's first bytes hold its layout and build id, so they tell it from another.
+#define ELF_HEAD_SIZE 1024
+bool elf_image_has_head(const struct elf_image *image, const uint8_t head[ELF_HEAD_SIZE]);
+
 const struct elf_file *elf_image_file(const struct elf_image *image);
 // The first lookup that the file's own tables cannot answer asks `finder` for a debug file, and
 // failing that reads MiniDebugInfo. Without a finder there is only the latter.
@@ -42,6 +49,10 @@ size_t elf_image_build_id(const struct elf_image *image, const uint8_t **id);
 
 // The virtual address of the loaded byte at file offset `offset`.
 bool elf_image_address_of_offset(const struct elf_image *image, uint64_t offset, uint64_t *address);
+
+// What to add to the file's own addresses, given an executable mapping of it.
+bool elf_image_bias(const struct elf_image *image, uint64_t start, uint64_t length, uint64_t offset,
+                    uint64_t *bias);
 
 // The function or PLT entry whose own range holds `address`; never merely the nearest one.
 // Finds nothing once the file has been truncated or overwritten.

@@ -27,7 +27,7 @@ void module_name_append(struct buffer *out, const char *path) {
         buffer_append(out, name, length);
 }
 
-static bool is_thread_entry(const char *name) {
+bool is_thread_entry(const char *name) {
     static const char *const entries[] = {
         "_start",
         "__libc_start_main",

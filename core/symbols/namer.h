@@ -26,6 +26,12 @@ bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_
 // Sends the symbol for one address, if there is one, with no memory of earlier ones.
 void namer_describe(const struct elf_site *site, struct symbol_sink sink);
 
+// The C library has up to this many frames of its own below `main` or `start_thread`.
+#define FRAMES_BELOW_ENTRY 3
+
+// Whether threads are known to start in the function of this name.
+bool is_thread_entry(const char *name);
+
 // The file name that reports show for a mapping's path, appended to `out`.
 void module_name_append(struct buffer *out, const char *path);
 

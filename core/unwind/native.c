@@ -10,6 +10,7 @@
 enum {
     ENTRY_CODE_SIZE = 64,
     LARGEST_FRAMELESS = 64 * WORD,
+    LARGEST_FIRST_FRAME = 6 * WORD,
 };
 
 // What was read off the code at an address that no table covers.
@@ -118,6 +119,29 @@ static bool step_generated(struct walk *walk, const struct code_region *region) 
     return follow_frame_pointer(walk);
 }
 
+// musl's clone() has no table, and no symbol in the shared library. A new thread takes its argument
+// off its empty stack and calls its function, with exactly these instructions.
+static bool is_in_musl_clone(const struct walk *walk, uint64_t return_address) {
+    static const uint8_t x86_64[] = {0x31, 0xed, 0x5f, 0x41, 0xff, 0xd1};
+    static const uint8_t arm64[] = {0xe1, 0x03, 0xc1, 0xa8, 0x20, 0x00, 0x3f, 0xd6};
+    uint8_t code[sizeof arm64];
+    size_t size = HAS_LINK_REGISTER ? sizeof arm64 : sizeof x86_64;
+    return remote_read(walk->memory, return_address - size, code, size) &&
+           memcmp(code, HAS_LINK_REGISTER ? arm64 : x86_64, size) == 0;
+}
+
+// The function that clone() calls never returns, so tracing cannot find its small frame.
+static bool is_first_of_musl_thread(struct walk *walk) {
+    struct frame caller;
+    struct code_region region;
+    struct return_rule rule = {.base = REGISTER_SP, .offset = WORD, .saved_pc = -WORD};
+    for (; rule.offset <= LARGEST_FIRST_FRAME; rule.offset += WORD)
+        if (frame_return(&walk->frame, rule, &walk->stack, &caller) &&
+            walk->find_code(walk->context, frame_pc(&caller) - 1, &region))
+            return is_in_musl_clone(walk, frame_pc(&caller));
+    return false;
+}
+
 static const struct traced *trace_once(struct unwind_file *file, const struct walk *walk,
                                        const struct code_region *region, uint64_t file_address) {
     uint64_t pc = frame_pc(&walk->frame), file_pc = file_address + !walk->frame.interrupted;
@@ -195,6 +219,9 @@ static bool step_without_table(struct unwind_file *file, struct walk *walk,
         return leave_signal_frame(walk);
     if (try_rule(walk, traced_rule(file, walk, region, file_address)))
         return true;
+    walk->rooted = is_first_of_musl_thread(walk);
+    if (walk->rooted)
+        return false;
     if (traced->keeps_frame_pointer)
         return follow_frame_pointer(walk);
     return walk_break(walk, "[broken: no unwind table]");

@@ -1,5 +1,6 @@
 -- Reads the result of a capture.
 local contents = require "jitprof.internal.bundle.contents"
+local coverage = require "jitprof.internal.coverage"
 local errors = require "jitprof.errors"
 local field = require "jitprof.internal.report.field"
 local folder = require "jitprof.internal.capture.folder"
@@ -188,6 +189,7 @@ function Bundle:profile(options)
     error(problem, 2)
   end
   local stacks = load(self, options.lines ~= false, options.times ~= false)
+  coverage.judge(self.manifest, stacks) -- An older release may have judged it by another rule.
   local counters <close> = options.times ~= false and self.files:open "counters.csv" or nil
   local loaded = profile.wrap(stacks, self.manifest, counters and counters:read_all(COUNTERS_LIMIT))
   local stated = field(self.manifest, "number", "samples", "count") or 0

@@ -41,10 +41,11 @@ end
 function openj9.note_limits(capture)
   note_stand_in(capture, capture.target)
   -- Compiled code keeps the VM's thread in the frame pointer, and runs on a stack of its own.
-  capture:note(
-    "leaf-only",
-    "OpenJ9's Java frames cannot be walked from outside, so a stack ends at its first compiled "
-      .. "method or at the interpreter; inlined methods count as their callers"
+  capture:degrade(
+    "stacks-incomplete",
+    "a stack of OpenJ9 ends at its first compiled method or at the interpreter, and inlined "
+      .. "methods count as their callers",
+    "go by the self column; for the callers, take a few javacores with jcmd PID Dump.java"
   )
   capture:note_share(
     "interpreted-unnamed",

@@ -1,4 +1,5 @@
 -- Reads a perf.data file that perf wrote, with names from what else was saved beside it.
+local coverage = require "jitprof.internal.coverage"
 local errors = require "jitprof.errors"
 local foreign_names = require "jitprof.internal.bundle.foreign_names"
 local json = require "jitprof.json"
@@ -69,39 +70,28 @@ local function add_findings(manifest, surveyed, event, stacks)
   end
   local totals = stacks:totals()
   if surveyed.cut_off then
-    add("reasons", "file-cut-off", "perf did not finish this file; what it holds was read")
+    local message = "perf did not finish this file; what it holds was read"
+    add("reasons", "file-cut-off", message, "copy it again, or let perf record end by itself")
   end
   if totals.lost > 0 then
-    add("reasons", "samples-lost", ("perf lost %d records"):format(totals.lost))
+    local message = ("perf lost %d records"):format(totals.lost)
+    add("reasons", "samples-lost", message, "record with a lower -F, or a larger -m")
   end
   if event.has_stack_copies then
-    add(
-      "notes",
-      "leaf-only",
-      "stack copies (--call-graph dwarf) are not unwound from a file: only leaves are shown",
-      "jitprof run native"
-    )
+    local message =
+      "stack copies (--call-graph dwarf) are not unwound from a file: only leaves are shown"
+    add("reasons", "stacks-incomplete", message, "record with jitprof run")
   elseif not event.has_callers then
-    add("notes", "leaf-only", "the samples have no callers", "perf record -g")
-  end
-  if totals.named.count < totals.all.count * 0.99 then
-    add(
-      "notes",
-      "symbols-missing",
-      "code is named only from files that are known to be the ones that ran",
-      "--symfs DIR, --map FILE, --jitdump FILE or --nettrace FILE"
-    )
+    local remedy = "record with perf record -g, or with jitprof run"
+    add("reasons", "stacks-incomplete", "the samples have no callers", remedy)
   end
   manifest.samples = {
     count = totals.all.count,
     lost = totals.lost,
     span_seconds = (totals.last_time - totals.first_time) / 1e9,
   }
-  manifest.coverage = {
-    named = totals.all.count > 0 and totals.named.count / totals.all.count or json.null,
-    rooted = json.null,
-  }
-  manifest.verdict = #manifest.reasons > 0 and "degraded" or "complete"
+  manifest.verdict = "complete"
+  coverage.judge(manifest, stacks)
 end
 
 ---Returns the profile, and a description with the keys of a bundle's manifest and `events`.

@@ -17,6 +17,7 @@ local target = {}
 ---@class jitprof.Target: jitprof.Process
 ---@field container jitprof.Container?
 ---@field pod jitprof.Pod?
+---@field named_containers jitprof.Container[]? those that --pod or --container named
 
 --- With no pid, pod or container, the whole node is searched.
 ---@class jitprof.TargetSelector: jitprof.ContainerOptions
@@ -246,6 +247,7 @@ local function find_process(query, selector)
       wording.list("choose one:", wording.process_choices(query, found))
     )
   end
+  found[1].named_containers = named and scope or nil
   return found[1]
 end
 

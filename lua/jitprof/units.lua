@@ -16,6 +16,14 @@ local function split(text)
   return tonumber(amount), unit or ""
 end
 
+---A figure as manifests hold it, to six decimal places.
+---@nodoc
+---@param value number
+---@return number
+function units.rounded(value)
+  return math.floor(value * 1e6 + 0.5) / 1e6
+end
+
 ---The seconds in "45", "90s", "2m" or "6h"; nil for anything else, or for more than a year.
 ---@param text string
 ---@return number?

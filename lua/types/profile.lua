@@ -34,7 +34,7 @@ local profile = {}
 ---@field named jitprof.Amount
 ---@field rooted jitprof.Amount
 
----@alias jitprof.native.Gap {cause: string, count: integer}
+---@alias jitprof.native.Gap {cause: string, amount: jitprof.Amount}
 
 ---@class jitprof.native.LoadOptions
 ---@field bracket_from integer?
@@ -60,9 +60,9 @@ function Profile:functions(limit) end
 ---@return jitprof.native.Thread[]
 function Profile:threads() end
 
----@return jitprof.native.Gap[] unnamed
----@return jitprof.native.Gap[] unrooted
-function Profile:gaps() end
+---@param interpreters table<string, any> by the names of their main functions
+---@return table<"unnamed"|"uncharged"|"unrooted"|"uninterpreted", jitprof.native.Gap[]>
+function Profile:gaps(interpreters) end
 
 ---@param output jitprof.File
 ---@param unit integer? write weights in this unit, not counts

@@ -110,7 +110,7 @@ t.test("stack copies give leaves, and the report says so", function()
     )
   )
   t.at_least(share(reported, "heavy"), 0.6)
-  t.contains(captures.codes(reported.manifest.notes)["leaf-only"].message, "dwarf")
+  t.contains(captures.codes(reported.manifest.reasons)["stacks-incomplete"].message, "dwarf")
 end)
 
 local FORK, SAMPLE, LOST_SAMPLES, CALLCHAIN_DEFERRED = 7, 9, 13, 22

@@ -1,6 +1,7 @@
 -- Starts the capture thread, shows its progress and ends it.
 local binaries = require "jitprof.internal.bundle.binaries"
 local budget = require "jitprof.internal.capture.budget"
+local bystanders = require "jitprof.internal.capture.bystanders"
 local console = require "jitprof.internal.console"
 local errors = require "jitprof.errors"
 local folder = require "jitprof.internal.capture.folder"
@@ -33,6 +34,7 @@ local ON_CPU_EVENTS =
 ---@class jitprof.Sampling
 ---@field start integer when its samples begin
 ---@field package budget jitprof.Budget
+---@field package bystanders jitprof.BystanderReading? at the start
 ---@field package window jitprof.Window?
 ---@field package cpus table<integer, integer> those online at the start
 ---@field package on_stop fun()
@@ -210,6 +212,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
       sampling = { kernel_frames = waits.kernel_frames or false },
     }
   end
+  self.bystanders = bystanders.read(plan)
   self.watcher = task.spawn(Sampling.watch, self)
   if plan.series then
     plan.series.started:set(status.start)
@@ -282,6 +285,7 @@ function Sampling:stop(reason)
   self.folder:set {
     ending = self.reason,
     clock = { finish = status.finish },
+    bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
     unsampled_cpus = hotplug.unsampled_since(self.cpus, status.per_thread),
   }
   if status.jvm_problem then

@@ -33,8 +33,7 @@ seal.SUMS = "SHA256SUMS"
 
 ---@class jitprof.Measured
 ---@field totals jitprof.native.Totals
----@field unnamed jitprof.native.Gap[]
----@field unrooted jitprof.native.Gap[]
+---@field stacks jitprof.native.Profile
 ---@field readings jitprof.Reading[]
 
 ---Names the samples, and keeps of all the names only those that were needed.
@@ -76,9 +75,7 @@ local function resolve(capture_folder, history)
   local directory <close> = assert(fs.open(capture_folder.path, "r"))
   symbols:write_perf_maps(directory)
 
-  local unnamed, unrooted = stacks:gaps()
-  return stacks,
-    { totals = stacks:totals(), unnamed = unnamed, unrooted = unrooted, readings = readings }
+  return stacks, { totals = stacks:totals(), stacks = stacks, readings = readings }
 end
 
 ---@param loaded jitprof.Profile

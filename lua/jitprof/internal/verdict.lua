@@ -15,12 +15,8 @@ local IDLE_CORES = 0.01
 local LOST_LIMIT = 0.01
 local ACCOUNTED_TOLERANCE = 0.1
 local COUNTER_STEP = 0.02 -- seconds: the user and the system counter each tick 100 times a second
-local UNNAMED_JIT_LIMIT = 0.05
-local UNNAMED_FILE_LIMIT = 0.5
+local UNSAMPLED_LIMIT = 0.1
 local WORTH_A_NOTE = 0.01
-local ROOTED_NOTE = 0.9
-
-local UNNAMED_JIT = { ["[unknown JIT code]"] = true, ["[ambiguous]"] = true, ["[unknown]"] = true }
 
 ---@class jitprof.Judgement
 ---@field manifest table
@@ -119,9 +115,19 @@ local function note_throttling(case)
 end
 
 ---@param case jitprof.Judgement
+---@return boolean
+local function has_busy_bystanders(case)
+  local others = case.facts.bystanders
+  -- Less than this is within the counters' own error, or means that all of them were idle.
+  local least = math.max(2 * COUNTER_STEP, IDLE_CORES * case.manifest.samples.span_seconds)
+  return others ~= nil and others.share > UNSAMPLED_LIMIT and others.seconds > least
+end
+
+---@param case jitprof.Judgement
 local function judge_amount(case)
   local cpu, count = case.manifest.cpu, case.manifest.samples.count
-  if case.manifest.kind == "off-cpu" then -- every wait is measured, and idleness is its subject
+  -- Off the CPU, idleness is the subject. With busy bystanders, what the user named is not idle.
+  if case.manifest.kind == "off-cpu" or has_busy_bystanders(case) then
     return note_throttling(case)
   elseif cpu.cores ~= json.null and cpu.cores < IDLE_CORES then
     local message = ("the target was idle: it used %.2f s of CPU in %.1f s"):format(
@@ -133,10 +139,6 @@ local function judge_amount(case)
     note_few_samples(case)
   end
   note_throttling(case)
-  if not case.manifest.sampling.modes[2] then
-    local message = "only user time was sampled; time in the kernel is left out"
-    case.note("user-only", message, perf_access.how_to_get "CAP_PERFMON")
-  end
 end
 
 ---@param case jitprof.Judgement
@@ -201,74 +203,34 @@ local function judge_accounting(case)
 end
 
 ---@param case jitprof.Judgement
-local function judge_names(case)
-  local generated, in_files, modules = 0, 0, {}
-  for _, gap in ipairs(case.manifest.coverage.unnamed) do
-    if UNNAMED_JIT[gap.cause] then
-      generated = generated + gap.fraction
-    elseif gap.cause == "kernel" and gap.fraction >= WORTH_A_NOTE then
-      local message = percent(gap.fraction)
-        .. " of samples are in kernel code whose names are hidden"
-      case.note(
-        "kernel-symbols-hidden",
-        message,
-        perf_access.how_to_see_kernel_symbols(case.manifest.host.kptr_restrict)
-      )
-    elseif gap.cause ~= "kernel" and not gap.cause:find "^%[" then
-      in_files = in_files + gap.fraction
-      table.insert(
-        modules,
-        gap.fraction >= WORTH_A_NOTE and ("%s (%s)"):format(gap.cause, percent(gap.fraction)) or nil
-      )
-    end
+local function judge_bystanders(case)
+  if not has_busy_bystanders(case) then
+    return
   end
-
-  local enough = case.manifest.samples.count >= FEW_SAMPLES
-  if generated >= WORTH_A_NOTE then
-    local report = enough and generated > UNNAMED_JIT_LIMIT and case.degrade or case.note
-    local remedy = case.manifest.target.runtime == "native"
-        and "jitprof run auto, which picks the runtime's recipe"
-      or "capture again once the runtime has finished compiling"
-    report(
-      "jit-code-unnamed",
-      percent(generated) .. " of samples are in generated code with no certain name",
-      remedy
-    )
+  local others = case.facts.bystanders --[[@as jitprof.Bystanders]]
+  local message = "%s of the CPU time was used by %s, which were not sampled"
+  local whose, remedy = "the target's descendants", "--children"
+  if others.pid then
+    whose = ("%s and other processes beside the target"):format(others.name)
+    remedy = ("jitprof run auto --pid %d --children"):format(others.pid)
   end
-  if #modules > 0 then
-    -- A stripped runtime is a limit of the method; a stripped program defeats the capture.
-    local is_program = case.manifest.target.runtime == "native"
-    local report = enough and is_program and in_files > UNNAMED_FILE_LIMIT and case.degrade
-      or case.note
-    local message = "some code has no symbols, and is shown by its offset: "
-      .. table.concat(modules, ", ")
-    report(
-      "symbols-missing",
-      message,
-      "give --debug-dir DIR with their debug files, or install those"
-    )
-  end
+  case.degrade("processes-unsampled", message:format(percent(others.share), whose), remedy)
 end
 
+---Samples miss the kernel's share of the time where only user time may be sampled.
 ---@param case jitprof.Judgement
-local function judge_stacks(case)
-  local coverage, count = case.manifest.coverage, case.manifest.samples.count
-  local stackless = 0
-  for _, gap in ipairs(coverage.unrooted) do
-    stackless = gap.cause == "[no stack]" and gap.samples or stackless
+local function judge_modes(case)
+  local cpu = case.manifest.cpu
+  if case.manifest.sampling.modes[2] then
+    return
   end
-  if stackless > 0 then
-    local cause = case.manifest.samples.lost > 0 and ", or their sample was lost" or ""
-    local message = "%d of %d waits have no stack: they began before the capture%s"
-    case.note("waits-without-stack", message:format(stackless, count, cause))
+  local message, report = "only user time was sampled; time in the kernel is left out", case.note
+  if cpu.system_seconds ~= json.null and cpu.system_seconds > 2 * COUNTER_STEP then
+    local share = cpu.system_seconds / (cpu.user_seconds + cpu.system_seconds)
+    message = ("%s, which is %s of the CPU time"):format(message, percent(share))
+    report = share > UNSAMPLED_LIMIT and case.degrade or case.note
   end
-  local stacks = count - stackless
-  if stacks >= FEW_SAMPLES and coverage.rooted * count < ROOTED_NOTE * stacks then
-    local message = ("%s of stacks are known to be whole; totals of callers may be too low"):format(
-      percent(coverage.rooted)
-    )
-    case.note("stacks-incomplete", message)
-  end
+  report("user-only", message, perf_access.how_to_get "CAP_PERFMON")
 end
 
 ---Appends to `reasons` and `notes` what the manifest's figures show.
@@ -301,9 +263,9 @@ function verdict.add_findings(manifest, facts, reasons, notes)
     judge_losses,
     judge_cpus,
     judge_amount,
+    judge_modes,
     judge_accounting,
-    judge_names,
-    judge_stacks,
+    judge_bystanders,
   } do
     judge(case)
   end

@@ -23,4 +23,16 @@ function findings.describe(list)
   return kept
 end
 
+---The position in `list` of the finding with this code. The list may come from any file.
+---@param list any[]
+---@param code string
+---@return integer?
+function findings.place(list, code)
+  for index, finding in ipairs(list) do
+    if type(finding) == "table" and finding.code == code then
+      return index
+    end
+  end
+end
+
 return findings

@@ -1,6 +1,7 @@
 -- manifest.json, from a capture's history and what its samples add up to.
 local bundle = require "jitprof.bundle"
 local counters = require "jitprof.internal.capture.counters"
+local coverage = require "jitprof.internal.coverage"
 local findings = require "jitprof.internal.bundle.findings"
 local jp = require "jitprof"
 local json = require "jitprof.json"
@@ -9,18 +10,13 @@ local verdict = require "jitprof.internal.verdict"
 
 local manifest = {}
 
-local CAUSES_LISTED = 20
+local rounded = units.rounded
+
 local CPU_KEYS = "user_seconds system_seconds seconds cores accounted "
   .. "limit_cores throttled_share throttled_seconds"
 -- Copied from the facts as they are.
 local PLAIN_KEYS =
   "recipe target command kind event frequency unit sampling ending host labels identity extra"
-
----@param value number
----@return number
-local function rounded(value)
-  return math.floor(value * 1e6 + 0.5) / 1e6
-end
 
 ---@param facts table
 ---@param measured jitprof.Measured
@@ -44,37 +40,6 @@ local function describe_cpu(facts, measured)
     cpu[key] = cpu[key] or json.null
   end
   return cpu
-end
-
----@param gaps jitprof.native.Gap[]
----@param count integer
----@return table[]
-local function describe_gaps(gaps, count)
-  local listed = {}
-  for index, gap in ipairs(gaps) do
-    local place = math.min(index, CAUSES_LISTED)
-    local cause = gap.cause == "" and "[no evidence of a root]" or gap.cause
-    local samples = gap.count + (listed[place] and listed[place].samples or 0)
-    listed[place] = {
-      cause = index > place and "[other]" or cause,
-      samples = samples,
-      fraction = rounded(samples / count),
-    }
-  end
-  return json.array(listed)
-end
-
----@param measured jitprof.Measured
----@return table
-local function describe_coverage(measured)
-  local totals = measured.totals
-  local count = totals.all.count
-  return {
-    named = count > 0 and rounded(totals.named.count / count) or json.null,
-    rooted = count > 0 and rounded(totals.rooted.count / count) or json.null,
-    unnamed = describe_gaps(measured.unnamed, count),
-    unrooted = describe_gaps(measured.unrooted, count),
-  }
 end
 
 ---@param described table
@@ -105,7 +70,6 @@ local function add_measurements(described, facts, measured)
   described.samples.blocked_seconds = facts.kind == "off-cpu" and rounded(totals.all.weight / 1e9)
     or nil
   described.cpu = describe_cpu(facts, measured)
-  described.coverage = describe_coverage(measured)
 end
 
 ---@param texts string[]
@@ -189,6 +153,9 @@ function manifest.build(history, measured)
     or not measured and "failed"
     or #lists.reasons > 0 and "degraded"
     or "complete"
+  if measured then
+    coverage.judge(described, measured.stacks)
+  end
   return described
 end
 
