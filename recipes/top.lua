@@ -21,6 +21,9 @@ local function plan(options, argv, retry)
   local auto = jp.load_recipe "auto"
   local subject = target.resolve(options, { matches = auto.matches, lenient = true, retry = retry })
   local recipe = auto.choose(subject)
+  if options.early_rundown and recipe ~= "dotnet" then
+    errors.usage("bad-usage", "--early-rundown is for .NET alone", "leave it out")
+  end
   local for_dotnet = { early_rundown = options.early_rundown, late_rundown = false }
   return subject,
     {

@@ -197,10 +197,14 @@ t.test("no flag is dropped, and none is taken for another's value", function()
     { "none of jitprof's formats", "diff", ".", ".", "-o", "x.csv" },
     { "--limit does not apply", "report", ".", "--limit", 3, "-o", "x.folded" },
     { "--limit does not apply", "diff", ".", ".", "--limit", 3, "--format", "html" },
+    { "does not apply to a command", "run", "native", "--no-children", "--", "true" },
+    { "does not apply to a command", "run", "native", "--runtime-root", "/", "--", "true" },
     { "only one of the two inputs", "diff", "-", "-" },
   } do
     expect_refusal({ table.unpack(case, 2) }, 2, case[1])
   end
+  local idle = workloads.start { workloads.burn, "idle" }
+  expect_refusal({ "run", "top", "--pid", idle.pid, "--early-rundown" }, 2, ".NET alone")
   local same = jitprof.capture { "native", "-F", 49, "--frequency=49", "--", "true" }
   t.equal(same.manifest.frequency, 49)
   t.equal(jitprof.run({ "help", "diff" }).stdout, jitprof.run({ "diff", "--help" }).stdout)
