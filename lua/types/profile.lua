@@ -94,6 +94,7 @@ function Profile:write_pprof(output, description) end
 ---@class jitprof.native.Selection
 ---@field threads string[]?
 ---@field tids string[]?
+---@field pids string[]?
 ---@field focus string[]?
 ---@field ignore string[]?
 ---@field by_time boolean?

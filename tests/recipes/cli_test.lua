@@ -81,7 +81,7 @@ t.test("recipes lists each recipe, and show prints it", function()
   local listed = jitprof.run({ "recipes" }).stdout
   for _, file in ipairs(fs.list "recipes") do
     local name = file:gsub("%.lua$", "")
-    t.truthy(("\n" .. listed):find("\n" .. name .. " +%S"), name)
+    t.contains("\n" .. listed, "\n" .. name .. " ")
     t.equal(jitprof.run({ "show", name }).stdout, fs.read("recipes/" .. file))
   end
 end)
@@ -208,6 +208,20 @@ t.test("no flag is dropped, and none is taken for another's value", function()
   local same = jitprof.capture { "native", "-F", 49, "--frequency=49", "--", "true" }
   t.equal(same.manifest.frequency, 49)
   t.equal(jitprof.run({ "help", "diff" }).stdout, jitprof.run({ "diff", "--help" }).stdout)
+end)
+
+t.test("a command that fails is in the verdict, and fails --strict", function()
+  for script, words in pairs { ["exit 7"] = "status 7", ["kill -9 $$"] = "signal KILL" } do
+    local bundle = jitprof.capture { "auto", "--", "sh", "-c", script }
+    t.equal(bundle.manifest.verdict, "degraded")
+    t.contains(captures.codes(bundle.manifest.reasons)["command-failed"].message, words)
+    t.contains(bundle.stdout, words)
+    local strict = { "run", "auto", "--strict", "--", "sh", "-c", script }
+    t.equal(jitprof.run(strict, { cwd = t.scratch() }).code, 4)
+  end
+  local interrupts_both = "kill -INT $PPID; kill -9 $$"
+  local stopped = jitprof.capture { "native", "--", "sh", "-c", interrupts_both }
+  t.equal(captures.codes(stopped.manifest.reasons)["command-failed"], nil)
 end)
 
 t.test("--pid filters report and diff", function()

@@ -241,7 +241,7 @@ t.test("a command is profiled with its children, and its status is recorded", fu
   local bundle = jitprof.capture { "native", "-F", 999, "--", "sh", "-c", script, workloads.burn }
   captures.expect_known_shares(bundle)
   t.equal(bundle.manifest.command.exit_status, 7)
-  t.equal(bundle.manifest.verdict, "complete")
+  t.equal({ #bundle.manifest.reasons, bundle.manifest.reasons[1].code }, { 1, "command-failed" })
   t.near(bundle.manifest.cpu.accounted, 1, 0.05)
   t.lacks(bundle:folded(), "jitprof")
 end)

@@ -54,7 +54,7 @@ local CAPTURE_FLAGS = {
   {
     name = "strict",
     default = false,
-    help = "exit with status 4 if the capture is degraded",
+    help = "exit with status 4 if it is degraded, or COMMAND fails",
   },
   { name = "json", default = false, help = "print the bundle's path and manifest as JSON" },
   {

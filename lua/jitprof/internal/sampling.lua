@@ -79,6 +79,12 @@ function sampling.check_wait_options(plan, options)
   elseif plan.event ~= "cpu-clock" then
     local message = ("an off-CPU capture measures waits, not %s"):format(plan.event)
     errors.usage("bad-usage", message, "leave out --event")
+  elseif plan.has_own_rate then
+    errors.usage(
+      "bad-usage",
+      "an off-CPU capture measures every wait",
+      "leave out -F and --max-rate"
+    )
   end
   return options
 end

@@ -175,7 +175,8 @@ function seal.seal(capture_folder)
   local has_page = write_page(path, described, stacks)
   if stacks then
     add_report(path, "profile.pb.gz", "pprof", function(file)
-      profile.wrap(stacks, described):write(file, "pprof")
+      local output <close> = assert(fs.open(file, "w"))
+      profile.wrap(stacks, described):write_pprof(output)
     end)
   end
   write_sums(path)

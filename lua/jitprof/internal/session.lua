@@ -137,15 +137,18 @@ end
 ---@param capture_folder jitprof.Folder
 ---@param command jitprof.Child
 ---@param goes_on boolean whether another capture of it follows
-local function record_command(capture_folder, command, goes_on)
+---@param was_interrupted boolean Ctrl-C reaches the command too, and that is no failure of its own
+local function record_command(capture_folder, command, goes_on, was_interrupted)
   local exit = command:wait(0)
   if not exit and not goes_on then
     console.say(("the command is still running, as pid %d"):format(command.pid))
   elseif exit and exit.code ~= 0 then
-    console.say(
-      "the command ended with "
-        .. (exit.code and "status " .. exit.code or "signal " .. exit.signal)
-    )
+    capture_folder:add_finding(was_interrupted and "notes" or "reasons", {
+      code = "command-failed",
+      message = "the command ended with "
+        .. (exit.code and "status " .. exit.code or "signal " .. exit.signal),
+      remedy = not was_interrupted and "make it succeed without jitprof first" or nil,
+    })
   end
   exit = exit or {}
   capture_folder:set {
@@ -218,7 +221,7 @@ function session.run(plan, interruptions)
     local was_released = not plan.command or running:has_sampled()
     if plan.child and was_released then
       local goes_on = plan.series ~= nil and not plan.series.is_last
-      record_command(capture_folder, plan.child, goes_on)
+      record_command(capture_folder, plan.child, goes_on, interruptions.happened:get() ~= nil)
     end
     return seal.seal(capture_folder)
   end)

@@ -152,7 +152,7 @@ function folder.reopen(path)
   reopened.log:write "\n" -- ends a line that was cut off
   for _, name in ipairs(assert(fs.list(path))) do
     local is_unfinished = name:find "^SHA256SUMS%.%x+%.new$" or name:find "^%.jitprof%-%x+$"
-    if is_unfinished or name == "profile.pb.gz" then -- from sealing that was cut off
+    if is_unfinished then -- from a write that was cut off
       fs.remove(path .. "/" .. name)
     end
   end
