@@ -315,6 +315,19 @@ scene("a killed connection loses nothing, and the command that it gives fetches 
   await_no_objects(laptop)
 end)
 
+scene("a stdout that takes nothing leaves the bundle on the node, also for fetch", function()
+  local laptop = laptops.new(cluster)
+  local line = "jitprof run hotspot --kube --pod %s -d 0.2 -o - '%s' >/dev/full"
+  local result = shell(laptop, line:format(normal, table.concat(laptop:flags(), "' '")))
+  t.equal(result.code, 1, result.stderr)
+  local fetch = result.stderr:match "all the same; fetch it with: ([^\n]*)"
+  expect_refusal(shell(laptop, fetch .. " -o - >&-"), 2, "stdout")
+  expect_refusal(shell(laptop, fetch .. " -o - >/dev/full"), 1, "stdout")
+  succeeded(shell(laptop, fetch .. " -o b"))
+  captures.expect_sums_hold(jitprof.bundle(laptop.home .. "/b"))
+  laptop:expect_nothing_left()
+end)
+
 scene("when the laptop vanishes, the pod and its Job go by themselves; the bundles stay", function()
   local laptop = laptops.new(cluster)
   local only = "--selector=alone=yes"
@@ -399,8 +412,10 @@ esac]]
 scene("stand-in: each of two nodes gets one helper pod, and a limit makes turns", function()
   local laptop = laptops.new(cluster)
   laptop:set_kubectl(TWO_NODES)
+  succeeded(shell(laptop, "mkdir -m 755 fleet"))
   local result =
     succeeded(laptop:run { "run", "auto", "deploy/api", "-d1", "--concurrency", 2, "-o", "fleet" })
+  t.equal(shell(laptop, "find fleet -maxdepth 2 -type d ! -perm 700").stdout, "")
   local made = assert(fs.read(laptop.env.HOME .. "/made"))
   for _, node in ipairs { "node1", "node2" } do
     t.equal(select(2, made:gsub('"nodeName":"' .. node, "")), 1, node)

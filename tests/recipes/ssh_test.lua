@@ -448,6 +448,34 @@ test("stand-in: an old ssh is given no option that it does not know", function()
   t.contains(result.stdout, jvm.name)
 end)
 
+test("the folders of a bundle are closed to other users, here and there", function()
+  local here = t.scratch()
+  fs.set_permissions(here, tonumber("755", 8))
+  expect(0, on_pod("native", "-d", 0.1, "--remote-dir", "/var/tmp/new", "-o", here))
+  for _, folder in ipairs { here, server.folder .. "/var-tmp/new" } do
+    t.equal(fs.stat(folder).mode, tonumber("700", 8), folder)
+  end
+end)
+
+test("a stdout that is closed or full loses no capture", function()
+  local function run(redirection)
+    local line = { "sh", "-c", 'exec "$0" "$@" ' .. redirection, jitprof.path }
+    local arguments = on_pod("native", "-d", 0.1, "-o", "-")
+    return command.run(table.move(arguments, 1, #arguments, 5, line), { env = server.env() })
+  end
+  local closed = run ">&-"
+  t.equal(closed.code, 2, closed.stderr)
+  t.lacks(closed.stderr, "sampling")
+  local full = run ">/dev/full"
+  t.equal(full.code, 1, full.stderr)
+  fetch(full.stderr)
+end)
+
+test("a command that fails there fails --strict here", function()
+  local result = expect(4, { "run", "native", "--ssh=node", "--sudo", "--strict", "--", "false" })
+  t.contains(result.stdout, "status 1")
+end)
+
 test("a copy that finds no room does not cost the download", function()
   local result = expect(0, on_pod("native", "-d", 0.1, "--remote-dir", "/mnt", "--json"))
   t.contains(result.stderr, "warning: no copy stays there")

@@ -24,3 +24,21 @@ t.test("on cgroup v2, a JVM's pod is found and sampled by cgroup, with its CPU l
   t.at_least(manifest.cpu.throttled_share, 0.5)
   t.contains(bundle.notes["cpu-throttled"].message, "0.3 cores")
 end)
+
+local LOOK = [[
+local memory = require("jitprof.cgroup").of(require("jitprof.process").open(%d)):memory()
+print(memory.is_known, memory.available and math.ceil(memory.available / (1 << 20)))]]
+local AS_HELPER = [[
+sh -c 'echo $$ >/sys/fs/cgroup/pods/b/helper/cgroup.procs && exec "$@"' sh \
+  /usr/bin/unshare --cgroup /usr/bin/setpriv --bounding-set=-sys_admin jitprof eval '%s']]
+
+t.test("from its own cgroup namespace, a limit on the group above a process is found", function()
+  local pid = vm.guest:start "sh -c 'echo ready; exec sleep 600'"
+  vm.guest:output(([[cd /sys/fs/cgroup && mkdir -p pods/a/target pods/b/helper &&
+    for each in . pods pods/a; do echo +memory >$each/cgroup.subtree_control; done &&
+    echo %d >pods/a/target/cgroup.procs]]):format(pid))
+  local look = AS_HELPER:format(LOOK:format(pid))
+  t.equal(vm.guest:output(look), "true\tnil")
+  vm.guest:output "echo 64M >/sys/fs/cgroup/pods/a/memory.max"
+  t.equal(vm.guest:output(look), "true\t64")
+end)
