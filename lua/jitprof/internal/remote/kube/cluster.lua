@@ -30,7 +30,8 @@ function cluster.of(options)
   elseif options.concurrency < 1 then
     errors.usage("bad-value", "--concurrency takes 1 or more", "for example: --concurrency 10")
   end
-  return { kubectl = client.new(options), options = options } --[[@as jitprof.kube.Cluster]]
+  local reached = { kubectl = client.new(options), options = options }
+  return reached
 end
 
 ---Whoever may exec in a helper pod is root on its node, so it never runs beside its target unasked.
