@@ -46,7 +46,10 @@ function Following:include_current(store, is_optimised, path)
   path = path or self.app.path
   local file = assert(fs.stat(path))
   self.current = file.device .. ":" .. file.inode
-  if self.files[self.current] then
+  local known = self.files[self.current]
+  if known then
+    -- A changed result may have been met before it was recognised.
+    known.is_optimised = known.is_optimised or is_optimised
     return
   end
   local watch = collector.watch(path, { frequency = self.frequency, sampling = self.is_sampling })
