@@ -105,6 +105,7 @@ t.test("an original outlasts any file at the path, and serves a result that retu
   fs.rename(backup, site.path)
   t.equal({ site:command("--rollback").code, site:is_original() }, { 0, true })
   t.equal(#site:status().originals, 2)
+  t.equal({ optimise(site, "--log", kept).code, fs.sha256(kept) }, { 2, site.original })
 end)
 
 t.test("a new version that its vendor has run through BOLT is an upgrade", function()
@@ -133,6 +134,23 @@ t.test("the service undoes a change that cannot start, and leaves one that can",
   service.stop(running)
   t.equal({ fs.sha256(site.path), kept_hashes(site)[site.original] }, { signed, true })
   t.equal({ site:command("--rollback").code, site:is_original() }, { 0, true })
+end)
+
+t.test("a changed result that crashes is rolled back, and ours is not blamed", function()
+  local site = service.site()
+  local running = serve_with_profile(site)
+  running.await "generation 1 is active"
+  run(
+    "sh",
+    "-c",
+    'patchelf --set-rpath /opt/lib --output "$0.new" "$0"; mv "$0.new" "$0"',
+    site.path
+  )
+  running.await "was changed after it was optimised"
+  site:work(60).child:signal "SEGV"
+  running.await "the original is back"
+  t.equal({ site:is_original(), site:status().state }, { true, "rolled-back" })
+  service.stop(running)
 end)
 
 t.test("what BOLT would drop is refused by both forms", function()

@@ -1,10 +1,11 @@
 -- The command line's say over the configuration.
 local command_line = require "jitprof.bolt.command_line"
 local config = require "jitprof.bolt.config"
+local destination = require "jitprof.internal.report.destination"
 local errors = require "jitprof.errors"
-local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
 local optimiser = require "jitprof.bolt.optimiser"
+local record = require "jitprof.bolt.record"
 
 local settings = {}
 
@@ -24,29 +25,20 @@ local function words_of(options, name)
   return options[name] and words
 end
 
---- Lines added to an input, to the state or to a bundle would ruin it. A log is plain text, and
---- does not start as JSON does.
+--- Lines added to an input, a bundle or a binary's state would ruin it.
 ---@param options table
 ---@param apps jitprof.bolt.AppConfig[]
 local function expect_safe_log(options, apps)
-  local present <close> = options.log and fs.open_regular(options.log)
-  if not present then
-    return
-  end
   local inputs = { options.profile or options.config or config.USUAL_PATH }
   for _, app in ipairs(apps) do
     table.insert(inputs, app.path)
     inputs[#inputs + 1] = app.default_profile
+    local folder = record.folder(options.state_dir, app.path)
+    for _, name in ipairs(fs.list(folder) or {}) do
+      table.insert(inputs, folder .. "/" .. name)
+    end
   end
-  local start = present:read(64) or ""
-  local is_unfit = start:find "^{" ~= nil or start:find "^[^\0]+\0" ~= nil
-  for _, input in ipairs(inputs) do
-    is_unfit = is_unfit or files.are_same(options.log, input)
-  end
-  if is_unfit then
-    local message = ("--log: %s is an input, or some other file that is no log"):format(options.log)
-    errors.usage("bad-value", message, "give the log a file of its own")
-  end
+  destination.check(options.log, inputs)
 end
 
 ---@param general jitprof.bolt.General
@@ -60,7 +52,9 @@ function settings.override(general, apps, options)
   if objection then
     errors.usage("bad-value", "--bolt-options cannot name a profile or an output", objection)
   end
-  expect_safe_log(options, apps)
+  if options.log then
+    expect_safe_log(options, apps)
+  end
   for _, app in ipairs(apps) do
     app.bolt_dir = options.bolt_dir or app.bolt_dir
     app.bolt_options = bolt_options or app.bolt_options
