@@ -23,6 +23,7 @@ local profile = {}
 ---@field name string
 ---@field module string?
 ---@field kind string
+---@field includes string?
 ---@field self jitprof.Amount
 ---@field total jitprof.Amount
 

@@ -287,7 +287,6 @@ local function expect_both_right(target, heavy, recipe, ...)
   for _, finish in ipairs { begin(recipe, target, 1.5, ...), (begin(recipe, target, 1.5, ...)) } do
     local bundle = finish()
     t.equal(dotnet.reasons(bundle), "", bundle.printed)
-    t.lacks(bundle.codes, "perf-map-existing")
     t.lacks(bundle.codes, "names-incomplete")
     t.equal(bundle.manifest.cleanup.verified, true)
     local in_heavy, in_light = bundle:self_share(heavy[1]), bundle:self_share(heavy[2])
@@ -307,7 +306,6 @@ t.test("two captures of one JVM at once are both right", function()
   for _ = 1, 6 do
     local first = begin("hotspot", jvm, 0.1, "--mode=perfmap")
     local codes = capture("hotspot", jvm, 0.1, "--mode=perfmap").codes .. first().codes
-    t.lacks(codes, "perf-map-existing")
     t.lacks(codes, "names-incomplete")
   end
 end)

@@ -15,9 +15,13 @@ function java.command(version, words, launcher)
   return argv
 end
 
--- Captures a running process in the default mode. Further arguments go to jitprof.
+-- Captures a running process in the default mode. Further arguments go to jitprof, with any
+-- -F first.
 function java.capture(pid, seconds, ...)
-  return jitprof.capture { "hotspot", "--pid", pid, "-F", 1999, "-d", seconds, ... }
+  if ... == "-F" then
+    return jitprof.capture { "hotspot", "--pid", pid, "-d", seconds, ... }
+  end
+  return java.capture(pid, seconds, "-F", 1999, ...)
 end
 
 -- Starts a workload, captures it and ends it.

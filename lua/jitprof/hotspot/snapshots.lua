@@ -156,8 +156,6 @@ function Snapshots:request(source)
     )
   end
 
-  self:list_methods(source, false)
-
   -- Making the file first proves that what the JVM overwrites, and what we remove, is ours.
   local connection <close> = source.attachment:connect()
   local _ <close> = source.attachment:create_file(path)
@@ -175,6 +173,7 @@ function Snapshots:request(source)
     )
   end
   self:add(source, file, taken_from, taken_until)
+  self:list_methods(source, false)
 end
 
 ---Uses a map that somebody else had this JVM write. It may be out of date, so a JVM that still runs

@@ -20,7 +20,7 @@ return function(arguments)
     for _, name in ipairs(recipe.names()) do
       local line, problem = errors.attempt(describe, name)
       console.print(
-        text.printable(("%-9s %s"):format(name, line or ("unusable: " .. problem.message))) .. "\n"
+        text.printable(("%-15s %s"):format(name, line or ("unusable: " .. problem.message))) .. "\n"
       )
     end
   end
