@@ -1,6 +1,7 @@
 -- No method gets another's time unmarked: neither an inlined one's, nor its predecessor's.
 local browser = require "tests.support.browser"
 local call_tree = require "tests.support.call_tree"
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local findings = require "tests.support.findings"
 local fs = require "jitprof.fs"
@@ -175,4 +176,21 @@ t.test("a map from an earlier jcmd does not name the code that has taken its add
   end)
   expect_mostly(counts.Second, "Second")
   expect_mostly(counts.Kept, "Kept")
+end)
+
+t.test("a recipe's second snapshot does not name the samples since its first", function()
+  local recipe = captures.recipe [[
+    local function snapshot(line)
+      local file <close> = require("jitprof.fs").temporary()
+      file:write(line)
+      capture:add_symbols("perf-map", file)
+      jp.sleep(0.4)
+    end
+    capture:start { unwind = "frame-pointer" }
+    snapshot "1000 10 early\n"
+    snapshot "1000 ffffffffffff late\n"
+    capture:stop()]]
+  local bundle = jitprof.capture { recipe, "-p", start(17, HIDDEN).pid, "-F", 999 }
+  t.at_least(bundle:self_share "[ambiguous]", 0.2)
+  t.at_least(bundle:self_share "late", 0.2)
 end)

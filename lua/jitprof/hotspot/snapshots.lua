@@ -72,7 +72,7 @@ function Snapshots:watch(source)
   end
 end
 
----@private
+---@package
 function Snapshots:adopt_newcomers()
   for _, process in ipairs(self.newcomers()) do
     local source = {
