@@ -88,11 +88,17 @@ t.test("pprof is told what was measured", function()
   t.near(share(pprof("-top", foreign), "heavy"), 0.75, 0.04)
 end)
 
-t.test("pprof gets a Java method's line beside its name, not in it", function()
-  local jvm = workloads.start(workloads.burn_java())
-  local bundle = jitprof.capture { "hotspot", "--pid", jvm.pid, "--lines", "-F", 999, "-d", 1 }
-  local raw = pprof("-raw", bundle.path .. "/profile.pb.gz")
-  t.truthy(raw:find "BurnCPU%.heavy%b() [^\n:]*:[1-9]%d* ", raw)
+t.test("pprof gets a Java method's line beside its name, where the JVM knows it", function()
+  local exact = { "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints" }
+  for _, flags in ipairs { exact, {} } do
+    local jvm = workloads.start(workloads.burn_java { flags = flags })
+    local bundle = jitprof.capture { "hotspot", "--pid", jvm.pid, "--lines", "-F", 999, "-d", 1 }
+    jvm.stop()
+    local raw = pprof("-raw", bundle.path .. "/profile.pb.gz")
+    local line = flags == exact and "[1-9]%d*" or "0"
+    t.truthy(raw:find("BurnCPU%.heavy%b() [^\n:]*:" .. line .. " "), raw)
+    t.equal(captures.codes(bundle.manifest.notes)["no-lines"] == nil, flags == exact)
+  end
 end)
 
 t.test("a bundle is sealed although its pprof file cannot be written", function()
