@@ -48,7 +48,7 @@ for _, version in ipairs(dotnet.VERSIONS) do
     t.at_most(coverage.stubs, 0.2)
     t.contains(bundle:folded(), ";[unknown libcoreclr.so+0x")
     t.at_most(bundle.manifest.coverage.named, 1 - bundle:self_share "[stub]")
-    t.truthy(findings.find(bundle.manifest.notes, "symbols-missing"))
+    t.contains(bundle.stdout, "(symbols-missing)")
     t.equal(dotnet.reasons(bundle), "")
   end)
 

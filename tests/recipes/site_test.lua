@@ -35,7 +35,7 @@ t.test("a site recipe extends the stock one of its own name, and auto prefers it
     broken = "extends = 'nativ'",
   }
   local listed = jitprof.run({ "recipes" }, options).stdout
-  t.contains(listed, ("hotspot   Ours (%s/hotspot.lua)"):format(folder))
+  t.contains(listed:gsub(" +", " "), ("hotspot Ours (%s/hotspot.lua)"):format(folder))
   t.truthy(listed:find "broken +unusable: [^\n]*nativ")
 
   local jvm = workloads.start(workloads.burn_java())

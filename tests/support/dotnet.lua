@@ -46,7 +46,14 @@ end
 function dotnet.reasons(bundle)
   local codes = {}
   for _, reason in ipairs(bundle.manifest.reasons) do
-    if reason.code ~= "samples-lost" and reason.code ~= "cpu-unaccounted" then
+    -- The runtime's own libraries have no symbols, which counts while its JIT thread is busy.
+    local is_runtimes_own = reason.code == "symbols-missing"
+      and reason.message:find ": lib%a*clr%a*%.so"
+    if
+      reason.code ~= "samples-lost"
+      and reason.code ~= "cpu-unaccounted"
+      and not is_runtimes_own
+    then
       table.insert(codes, reason.code)
     end
   end

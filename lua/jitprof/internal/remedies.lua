@@ -69,7 +69,7 @@ local function for_stacks(taken, cause)
     return is_32_bit and "build it with -fno-omit-frame-pointer" or "--unwind stack-copy"
   elseif cause == "[frames in the heap]" then
     return "for the callers in a virtual thread, use jcmd PID JFR.start; here, " .. ONLY_SELF_TIME
-  elseif taken.runtime == "native" and cause:find "unwind table" then
+  elseif taken.runtime == "native" and cause and cause:find "unwind table" then
     return "build it with -fasynchronous-unwind-tables; until then, " .. ONLY_SELF_TIME
   end
   return ONLY_SELF_TIME

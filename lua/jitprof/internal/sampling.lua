@@ -80,11 +80,7 @@ function sampling.check_wait_options(plan, options)
     local message = ("an off-CPU capture measures waits, not %s"):format(plan.event)
     errors.usage("bad-usage", message, "leave out --event")
   elseif plan.has_own_rate then
-    errors.usage(
-      "bad-usage",
-      "an off-CPU capture measures every wait",
-      "leave out -F and --max-rate"
-    )
+    console.say "warning: -F and --max-rate have no effect here, because every wait is measured"
   end
   return options
 end

@@ -63,13 +63,17 @@ local function command_line(subject, settings)
   end
   local arguments = { settings.recipe or "auto" }
   add_flag(arguments, pid and "pid" or "pod", pid or subject)
-  for name in pairs(FLAGS) do
-    add_flag(arguments, name, settings[name])
-  end
+  local values = {}
   for name, value in pairs(node.settings()) do
-    add_flag(arguments, name, value)
+    values[name] = value
+  end
+  for name in pairs(FLAGS) do
+    values[name] = settings[name]
   end
   for name, value in pairs(settings.options or {}) do
+    values[name] = value
+  end
+  for name, value in pairs(values) do
     add_flag(arguments, name, value)
   end
   return arguments
