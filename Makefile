@@ -65,8 +65,8 @@ STATIC_LDLIBS := -llua5.4 -luv_a -ljson-c -lbpf $(LIMITED_LIBDW) -lelf -llzma -l
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 MAIN := core/bind/main.c
-SOURCES := $(filter-out $(MAIN) core/agent/%,$(wildcard core/*/*.c))
-EMBEDDED := $(sort $(shell find lua recipes web -type f ! -path 'web/*config.*' 2>/dev/null))
+SOURCES := $(filter-out $(MAIN),$(wildcard core/*/*.c core/runtime/*/*.c))
+EMBEDDED := $(sort $(shell find lua recipes -type f ! -path '*/web/*config.*' 2>/dev/null))
 # Parsing the modules at each start would be a fifth of a short capture's cost. Both architectures
 # have the same bytecode.
 LUAC ?= luac5.4
@@ -110,7 +110,7 @@ $(BUILD)/sanitized/%.o: %.c | build-packages
 
 # The HotSpot agent must load under any C library, so it uses none, and takes no CFLAGS or LDFLAGS
 # that might bring one in. A JVM may unload an agent whose threads still run; nodelete prevents it.
-$(BUILD)/agent.so: $(wildcard core/agent/*.[ch]) | build-packages
+$(BUILD)/agent.so: $(wildcard core/runtime/hotspot/agent/*.[ch]) | build-packages
 	@mkdir -p $(@D)
 	$(CC) -std=c11 -Icore $(WARNINGS) -O2 -ffreestanding -fno-stack-protector -fPIC \
 		-fno-omit-frame-pointer -fvisibility=hidden -shared -nostdlib \
@@ -140,7 +140,7 @@ demo:
 	@tests/demo.sh $(BUILD)
 
 docs: $(BUILD)/jitprof
-	$< eval 'jp.print(require("jitprof.internal.manual.markdown").page())' >$(BUILD)/api.md
+	$< eval 'jp.print(require("jitprof.cli.manual.markdown").page())' >$(BUILD)/api.md
 	cp $(BUILD)/api.md docs/api.md
 
 clean:

@@ -41,7 +41,7 @@ linter() {
 }
 
 lint() {
-  local c_files scripts lua_folders=(lua recipes tests)
+  local c_files scripts lua_folders=(lua recipes tests) web=lua/jitprof/report/web
   read -ra c_files <<<"${C_FILES:?}"
   mapfile -t scripts < <(find .ci/run core docs lua tests vendor -name '*.sh' -o -path .ci/run)
   linter clang-format clang-format --dry-run --Werror "${c_files[@]}"
@@ -51,8 +51,8 @@ lint() {
   linter lua-language-server "$JITPROF_TOOLS/luals/bin/lua-language-server" --check . \
     --checklevel=Warning --logpath="$scratch/log" --metapath="$scratch/meta"
   NODE_PATH=$JITPROF_TOOLS/npm/node_modules \
-    linter eslint "$JITPROF_TOOLS/npm/node_modules/.bin/eslint" --config web/eslint.config.cjs web
-  linter tsc "$JITPROF_TOOLS/npm/node_modules/.bin/tsc" --project web
+    linter eslint "$JITPROF_TOOLS/npm/node_modules/.bin/eslint" --config "$web"/eslint.config.cjs "$web"
+  linter tsc "$JITPROF_TOOLS/npm/node_modules/.bin/tsc" --project "$web"
   linter shellcheck shellcheck "${scripts[@]}"
   linter layers tests/lint/layers.sh
 }
@@ -86,7 +86,7 @@ conclude() {
 
 run_c_test() {
   local file=$1 program status started good left_out
-  program=$JITPROF_BUILD/tests/$(basename "$file" .c)
+  program=$JITPROF_BUILD/${file%.c}
   # Building again tells a fresh program from one left by an earlier build.
   if ! build "$program" 2>/dev/null; then
     echo "FAIL  $file does not build"
@@ -164,7 +164,7 @@ check() {
   for file in "${files[@]}"; do
     if [[ -f $file && $file == *_test.c ]]; then
       c_files+=("$file")
-      programs+=("$JITPROF_BUILD/tests/$(basename "$file" .c)")
+      programs+=("$JITPROF_BUILD/${file%.c}")
     elif [[ -f $file && $file == *.lua ]]; then
       lua_files+=("$file")
     else

@@ -1,7 +1,7 @@
 # Rules that build and run the tests. The top-level Makefile includes this file.
 
-TESTS ?= $(sort $(wildcard tests/core/*_test.c)) $(sort $(wildcard tests/lua/*_test.lua)) \
-	$(sort $(wildcard tests/recipes/*_test.lua)) tests/fuzz/seeds_test.lua
+TESTS ?= $(sort $(wildcard tests/core/*_test.c tests/runtime/*/*_test.c)) \
+	$(sort $(wildcard $(patsubst %,tests/%/*_test.lua,fuzz lua recipes runtime/*)))
 C_FILES := $(sort $(shell find core tests -name '*.[ch]'))
 
 export JITPROF_BUILD := $(BUILD)
@@ -47,11 +47,11 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy
 
 CORE_TEST_SUPPORT := $(filter-out %_test.c,$(wildcard tests/core/*.c))
 
-$(BUILD)/sanitized/libcore.a: $(filter-out $(BUILD)/sanitized/core/bind/%,$(SANITIZED_OBJECTS))
+$(BUILD)/sanitized/libcore.a: $(filter-out $(BUILD)/sanitized/core/bind/% %/bind.o,$(SANITIZED_OBJECTS))
 	rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/tests/%_test: $(BUILD)/sanitized/tests/core/%_test.o \
+$(BUILD)/tests/%_test: $(BUILD)/sanitized/tests/%_test.o \
 		$(CORE_TEST_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/libcore.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcmocka

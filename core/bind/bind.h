@@ -15,7 +15,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "bind/modules.h"
-#include "node/user.h"
+#include "linux/user.h"
 
 // A kind of handle. Each gets close(), __close and __gc, which all end in `release`, once.
 struct bind_class {

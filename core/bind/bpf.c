@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "bind/bind.h"
-#include "bpf/object.h"
+#include "linux/bpf_object.h"
 
 struct ring_handle {
     struct ring_buffer *ring;

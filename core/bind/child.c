@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 
 #include "bind/bind.h"
-#include "node/child.h"
+#include "linux/child.h"
 
 static struct child *check_child(lua_State *L);
 

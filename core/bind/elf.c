@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "bind/bind.h"
-#include "symbols/elf_image.h"
+#include "elf/elf_image.h"
 
 static int defines(lua_State *L) {
     const char *name = bind_check_text(L, 2);

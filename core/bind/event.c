@@ -1,5 +1,5 @@
 // Events by name, and plain counters of them.
-#include "perf/event.h"
+#include "source/event.h"
 
 #include "bind/bind.h"
 

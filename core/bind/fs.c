@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "bind/bind.h"
 #include "bind/file.h"
-#include "node/root.h"
+#include "linux/root.h"
 
 static int optional_directory(lua_State *L, int index) {
     return lua_isnoneornil(L, index) ? AT_FDCWD : bind_check_fd(L, index);

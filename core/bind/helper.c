@@ -1,4 +1,4 @@
-#include "node/helper.h"
+#include "linux/helper.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>

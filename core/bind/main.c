@@ -1,5 +1,5 @@
 #include "bind/runtime.h"
 
 int main(int argc, char **argv) {
-    return runtime_run("return require('jitprof.internal.cli').main(...)", argc, argv);
+    return runtime_run("return require('jitprof.cli').main(...)", argc, argv);
 }

@@ -1,4 +1,4 @@
-#include "node/process.h"
+#include "linux/process.h"
 
 #include "bind/bind.h"
 

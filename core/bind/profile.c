@@ -2,7 +2,7 @@
 #include "bind/profile_handle.h"
 #include "bind/survey.h"
 #include "bind/symbols.h"
-#include "capture/debug_search.h"
+#include "elf/debug_search.h"
 #include "perf/journal.h"
 #include "profile/load.h"
 

@@ -11,7 +11,7 @@
 #include "bind/bind.h"
 #include "bind/embedded.h"
 #include "bind/loop.h"
-#include "node/child.h"
+#include "linux/child.h"
 
 enum {
     LARGE_ALLOCATION = 256 * 1024,
@@ -46,12 +46,29 @@ static void prepare_signals(void) {
     pthread_sigmask(SIG_SETMASK, &none, NULL);
 }
 
-static int search_embedded(lua_State *L) {
-    const char *name = bind_check_text(L, 1);
+static int load_by_full_name(lua_State *L) {
+    lua_getglobal(L, "require");
+    lua_pushvalue(L, 2);
+    lua_call(L, 1, 1);
+    return 1;
+}
+
+static const struct embedded_file *find_module(lua_State *L, const char *name) {
     const char *stem = luaL_gsub(L, name, ".", "/");
     const struct embedded_file *file = embedded_find(lua_pushfstring(L, "compiled/%s", stem));
-    if (!file)
-        file = embedded_find(lua_pushfstring(L, "compiled/%s/init", stem));
+    return file ? file : embedded_find(lua_pushfstring(L, "compiled/%s/init", stem));
+}
+
+static int search_embedded(lua_State *L) {
+    const char *name = bind_check_text(L, 1);
+    const struct embedded_file *file = find_module(L, name);
+    // A runtime's modules go by their short names too: jitprof.NAME is jitprof.runtime.NAME.
+    const char *full_name = luaL_gsub(L, name, "jitprof.", "jitprof.runtime.");
+    if (!file && find_module(L, full_name)) {
+        lua_pushcfunction(L, load_by_full_name);
+        lua_pushstring(L, full_name);
+        return 2;
+    }
     if (!file) {
         lua_pushfstring(L, "no built-in module '%s'", name);
         return 1;

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "bind/bind.h"
 #include "bind/file.h"
-#include "node/unix_socket.h"
+#include "linux/unix_socket.h"
 
 static int not_yet(lua_State *L) {
     lua_pushboolean(L, false);

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "perf/event.h"
+#include "source/event.h"
 
 static void release(void *state) {
     survey_free(state);

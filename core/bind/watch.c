@@ -1,4 +1,4 @@
-#include "watch/watch.h"
+#include "bolt/watch.h"
 #include "base/clock.h"
 #include "bind/bind.h"
 

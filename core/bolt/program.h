@@ -3,7 +3,7 @@
 
 #include "base/id_map.h"
 #include "base/interner.h"
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 
 struct bolt_function {
     uint64_t address, size;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "symbols/elf_file.h"
+#include "elf/elf_file.h"
 
 struct bolt_section {
     char name[128]; // cut short if it is longer

@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "capture/debug_search.h"
-#include "node/root.h"
+#include "elf/debug_search.h"
+#include "linux/root.h"
 #include "perf/tasks.h"
 #include "unwind/remote.h"
 

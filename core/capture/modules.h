@@ -6,7 +6,7 @@
 #include "base/interner.h"
 #include "base/vector.h"
 #include "perf/record.h"
-#include "symbols/elf_image.h"
+#include "elf/elf_image.h"
 
 // An image under one of the paths that it was mapped by.
 struct module_file {

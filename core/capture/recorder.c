@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "capture/attachment.h"
+#include "source/attachment.h"
 #include "capture/frame_pointers.h"
 #include "capture/thread_names.h"
 #include "capture/tracker.h"

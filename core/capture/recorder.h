@@ -4,8 +4,8 @@
 
 #include "capture/modules.h"
 #include "capture/stack_copies.h"
-#include "node/proc_scan.h"
-#include "perf/sampler.h"
+#include "linux/proc_scan.h"
+#include "source/sampler.h"
 
 struct recorder;
 

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "node/proc_scan.h"
-#include "symbols/elf_file.h"
-#include "unwind/openj9_headers.h"
+#include "linux/proc_scan.h"
+#include "elf/elf_file.h"
+#include "runtime/openj9/headers.h"
 
 enum {
     // One sample may read up to the first; what exceeds the second is dropped before the next.

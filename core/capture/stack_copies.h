@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/chain.h"
-#include "unwind/openj9_glue.h"
+#include "runtime/openj9/glue.h"
 #include "unwind/unwinder.h"
 
 struct unwind_rules {

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "node/proc_scan.h"
+#include "linux/proc_scan.h"
 
 // A name is read a little after the sample. Of a thread that is renamed for each piece of work, it
 // may by then be the next one's.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/tracker.h"
-#include "unwind/jvm_threads.h"
+#include "runtime/hotspot/jvm_threads.h"
 
 // Call it before the sample is journalled. `threads` may be NULL.
 void thread_names_update(struct tracker *tracker, struct jvm_threads *threads,

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "capture/chain.h"
-#include "node/proc_scan.h"
+#include "linux/proc_scan.h"
 
 void tracker_free(struct tracker *tracker) {
     tasks_free(&tracker->tasks);

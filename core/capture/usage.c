@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/memory.h"
-#include "node/proc_scan.h"
+#include "linux/proc_scan.h"
 
 struct error *usage_log_start(struct usage_log *log) {
     buffer_append_text(&log->row, "time_ns,user_ns,system_ns,threads,rss_bytes\n");

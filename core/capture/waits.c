@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "capture/stack_copies.h"
 #include "capture/thread_names.h"
-#include "node/proc_scan.h"
+#include "linux/proc_scan.h"
 
 static const char no_stack[] = "[no stack]";
 

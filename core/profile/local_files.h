@@ -3,7 +3,7 @@
 #pragma once
 
 #include "profile/survey.h"
-#include "symbols/debug_file.h"
+#include "elf/debug_file.h"
 #include "symbols/namer.h"
 
 // Start one as {.survey = survey, .root = folder or NULL}, and optionally a finder.

@@ -1,7 +1,7 @@
 // Follows a runtime's growing symbol file, and turns it into rows of a capture's log of names.
 #pragma once
 
-#include "symbols/agent_stream.h"
+#include "runtime/hotspot/agent_stream.h"
 #include "symbols/jitdump.h"
 #include "symbols/perf_map.h"
 #include "symbols/tsv.h"

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/search.h"
 #include "base/text.h"
-#include "symbols/demangle.h"
+#include "elf/demangle.h"
 #include "symbols/lines.h"
 
 #define KERNEL_PROPER 0

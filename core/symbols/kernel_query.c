@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "base/memory.h"
-#include "symbols/demangle.h"
+#include "elf/demangle.h"
 #include "symbols/lines.h"
 
 // The one element of the map that the program reads and writes.

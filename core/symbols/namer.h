@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/id_map.h"
-#include "symbols/elf_image.h"
+#include "elf/elf_image.h"
 #include "symbols/symbol.h"
 
 // Start one as {.sink = sink}.

@@ -5,7 +5,7 @@
 #include "base/id_map.h"
 #include "base/interner.h"
 #include "base/memory.h"
-#include "symbols/elf_facts.h"
+#include "elf/elf_facts.h"
 #include "unwind/allowance.h"
 #include "unwind/dwarf_expression.h"
 

@@ -1,7 +1,7 @@
 // Unwinds by an ELF file's .eh_frame. libdw decodes each row once.
 #pragma once
 
-#include "symbols/elf_image.h"
+#include "elf/elf_image.h"
 #include "unwind/frame.h"
 
 struct cfi_table;

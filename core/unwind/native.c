@@ -2,7 +2,7 @@
 
 #include "base/arena.h"
 #include "base/memory.h"
-#include "symbols/elf_facts.h"
+#include "elf/elf_facts.h"
 #include "unwind/cfi.h"
 #include "unwind/instruction.h"
 #include "unwind/trace.h"

@@ -1,7 +1,7 @@
 // From registers and a copied stack to frames.
 #pragma once
 
-#include "unwind/jvm.h"
+#include "runtime/hotspot/jvm.h"
 #include "unwind/native.h"
 
 // Fills in the walk's results. `jvm` may be NULL.

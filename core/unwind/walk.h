@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
-#include "symbols/elf_image.h"
+#include "elf/elf_image.h"
 #include "symbols/symbol.h"
 #include "unwind/frame.h"
 #include "unwind/remote.h"

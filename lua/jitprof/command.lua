@@ -1,10 +1,10 @@
 --- Child processes. Arguments are a list, and no shell reads them.
 local errors = require "jitprof.errors"
-local exit = require "jitprof.internal.process.exit"
+local exit = require "jitprof.process.exit"
 local fs = require "jitprof.fs"
 local native = require "jitprof.native.child"
 local native_stream = require "jitprof.native.stream"
-local stream = require "jitprof.internal.stream"
+local stream = require "jitprof.task.stream"
 local system = require "jitprof.system"
 local task = require "jitprof.task"
 

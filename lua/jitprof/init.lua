@@ -1,9 +1,9 @@
 -- What nearly every recipe needs: `local jp = require "jitprof"`.
-local console = require "jitprof.internal.console"
+local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
-local naming_flags = require "jitprof.internal.target.naming_flags"
-local recipe = require "jitprof.internal.recipe"
-local site = require "jitprof.internal.recipe.site"
+local naming_flags = require "jitprof.target.naming_flags"
+local recipe = require "jitprof.recipe"
+local site = require "jitprof.recipe.site"
 local task = require "jitprof.task"
 
 local jp = {}
@@ -55,7 +55,7 @@ end
 ---@param settings jitprof.CaptureSettings?
 ---@return jitprof.Bundle
 function jp.capture(target, settings)
-  return require("jitprof.internal.capture.scripted").capture(target, settings or {})
+  return require("jitprof.capture.scripted").capture(target, settings or {})
 end
 
 ---Whether `jp.capture` would work; touches nothing. Raises the first refusal, or returns warnings.
@@ -63,20 +63,20 @@ end
 ---@param settings jitprof.CaptureSettings?
 ---@return jitprof.Error[] warnings
 function jp.check(target, settings)
-  return require("jitprof.internal.capture.scripted").check(target, settings or {})
+  return require("jitprof.capture.scripted").check(target, settings or {})
 end
 
 ---What `jitprof ps` lists, busiest first. It takes half a second, to see who is busy.
 ---@param options {all: boolean?, runtime_root: string?}? `all` lists every process
 ---@return jitprof.Candidate[]
 function jp.ps(options)
-  return require("jitprof.internal.candidates").list(options)
+  return require("jitprof.target.candidates").list(options)
 end
 
 ---The pods on this node, by name, each with its `containers`.
 ---@return {namespace: string?, name: string, containers: jitprof.Container[]}[]
 function jp.pods()
-  return require("jitprof.internal.capture.scripted").pods()
+  return require("jitprof.capture.scripted").pods()
 end
 
 ---Ends the run with exit status 3, because a prerequisite is missing.

@@ -1,5 +1,5 @@
 -- Jitdumps: the file jit-PID.dump, in which a runtime logs the code that it generates, and when.
-local open_files = require "jitprof.internal.process.open_files"
+local open_files = require "jitprof.process.open_files"
 local system = require "jitprof.system"
 local task = require "jitprof.task"
 

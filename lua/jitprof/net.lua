@@ -1,12 +1,12 @@
 --- Unix and TCP sockets.
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
-local handle = require "jitprof.internal.handle"
-local helper = require "jitprof.internal.process.helper"
+local handle = require "jitprof.base.handle"
+local helper = require "jitprof.process.helper"
 local native = require "jitprof.native.stream"
 local process = require "jitprof.process"
-local stream = require "jitprof.internal.stream"
-local tables = require "jitprof.internal.tables"
+local stream = require "jitprof.task.stream"
+local tables = require "jitprof.base.tables"
 local task = require "jitprof.task"
 
 local net = {}

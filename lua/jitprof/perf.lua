@@ -1,8 +1,8 @@
 --- The kernel's events, and plain counters of them.
 local errors = require "jitprof.errors"
 local native = require "jitprof.native.event"
-local perf_access = require "jitprof.internal.capture.perf_access"
-local spelling = require "jitprof.internal.spelling"
+local perf_access = require "jitprof.capture.perf_access"
+local spelling = require "jitprof.base.spelling"
 
 local perf = {}
 

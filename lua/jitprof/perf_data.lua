@@ -1,13 +1,13 @@
 -- Reads a perf.data file that perf wrote, with names from what else was saved beside it.
-local coverage = require "jitprof.internal.coverage"
+local coverage = require "jitprof.bundle.coverage"
 local errors = require "jitprof.errors"
-local foreign_names = require "jitprof.internal.bundle.foreign_names"
+local foreign_names = require "jitprof.bundle.foreign_names"
 local json = require "jitprof.json"
 local native_profile = require "jitprof.native.profile"
 local native_survey = require "jitprof.native.survey"
 local native_symbols = require "jitprof.native.symbols"
 local profile = require "jitprof.profile"
-local spelling = require "jitprof.internal.spelling"
+local spelling = require "jitprof.base.spelling"
 
 local perf_data = {}
 

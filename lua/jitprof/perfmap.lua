@@ -1,8 +1,8 @@
 -- Perf maps: the file /tmp/perf-PID.map, in which a runtime names the code that it generates.
-local arrivals = require "jitprof.internal.capture.arrivals"
+local arrivals = require "jitprof.capture.arrivals"
 local errors = require "jitprof.errors"
 local jitdump = require "jitprof.jitdump"
-local open_files = require "jitprof.internal.process.open_files"
+local open_files = require "jitprof.process.open_files"
 local task = require "jitprof.task"
 
 local perfmap = {}

@@ -1,12 +1,12 @@
 -- Counted stacks, as values: no operation changes a profile.
-local destination = require "jitprof.internal.report.destination"
+local destination = require "jitprof.report.destination"
 local native = require "jitprof.native.profile"
-local origin = require "jitprof.internal.report.origin"
-local pprof = require "jitprof.internal.report.pprof"
-local selection = require "jitprof.internal.report.selection"
-local spelling = require "jitprof.internal.spelling"
-local tables = require "jitprof.internal.tables"
-local writers = require "jitprof.internal.report.writers"
+local origin = require "jitprof.report.origin"
+local pprof = require "jitprof.report.pprof"
+local selection = require "jitprof.report.selection"
+local spelling = require "jitprof.base.spelling"
+local tables = require "jitprof.base.tables"
+local writers = require "jitprof.report.writers"
 
 local profile = {}
 

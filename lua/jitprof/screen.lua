@@ -1,7 +1,7 @@
 -- A view that is drawn again and again: in place on a terminal, and one after another elsewhere.
-local console = require "jitprof.internal.console"
-local handle = require "jitprof.internal.handle"
-local summary = require "jitprof.internal.report.summary"
+local console = require "jitprof.base.console"
+local handle = require "jitprof.base.handle"
+local summary = require "jitprof.report.summary"
 local system = require "jitprof.system"
 local text = require "jitprof.text"
 local units = require "jitprof.units"

@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "base/memory.h"
-#include "symbols/demangle.h"
+#include "elf/demangle.h"
 
 static const char *const names[][2] = {
     {"_ZN2ns3Foo3barEiPKc", "ns::Foo::bar(int, char const*)"},

@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "symbols/elf_facts.h"
+#include "elf/elf_facts.h"
 #include "unwind/cfi.h"
 
 #define BUILD_ID "\x01\x23\x45\x67\x89"

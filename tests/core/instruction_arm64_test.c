@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "unwind/jvm_machine.h"
+#include "runtime/hotspot/jvm_machine.h"
 #include "unwind/trace.h"
 
 #define NOP 0xd503201fU

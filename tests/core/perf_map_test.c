@@ -4,8 +4,8 @@
 
 #include "base/io.h"
 #include "base/memory.h"
-#include "symbols/csharp_name.h"
-#include "symbols/java_name.h"
+#include "runtime/dotnet/csharp_name.h"
+#include "runtime/java_name.h"
 #include "symbols/perf_map.h"
 
 static const struct symbol defaults = {.pid = 7, .since = 1, .settled = 2, .until = 3};

@@ -7,7 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
-#include "node/root.h"
+#include "linux/root.h"
 
 static char folder[] = "/tmp/jitprof-test-XXXXXX";
 static int root;

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "fuzz.h"
-#include "symbols/elf_facts.h"
+#include "elf/elf_facts.h"
 #include "symbols/kallsyms.h"
 #include "unwind/cfi.h"
 #include "unwind/instruction.h"

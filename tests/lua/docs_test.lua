@@ -34,11 +34,9 @@ end)
 local SOURCE_FOLDERS = {
   core = "",
   docs = "",
-  internal = "lua/jitprof/",
   lua = "",
   tests = "",
   vendor = "",
-  web = "",
 }
 
 t.test("every source file that the manual names exists", function()

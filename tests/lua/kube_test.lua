@@ -1,6 +1,6 @@
 -- The parts of --kube that need no cluster.
 local bundle = require "jitprof.bundle"
-local comparison = require "jitprof.internal.remote.kube.comparison"
+local comparison = require "jitprof.remote.kube.comparison"
 local crio = require "tests.support.crio"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
@@ -8,7 +8,7 @@ local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local profile = require "jitprof.profile"
 local t = require "tests.support.check"
-local targets = require "jitprof.internal.remote.kube.targets"
+local targets = require "jitprof.remote.kube.targets"
 local workloads = require "tests.support.workloads"
 
 t.test("a target is a pod, a workload or a selector", function()

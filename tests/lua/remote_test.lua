@@ -1,13 +1,13 @@
 -- What comes from another machine is not trusted. The tests stand in for that machine.
-local bootstrap = require "jitprof.internal.remote.bootstrap"
+local bootstrap = require "jitprof.remote.bootstrap"
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
-local job = require "jitprof.internal.remote.job"
-local lines = require "jitprof.internal.lines"
-local output = require "jitprof.internal.bundle.output"
+local job = require "jitprof.remote.job"
+local lines = require "jitprof.base.lines"
+local output = require "jitprof.bundle.output"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
-local wire = require "jitprof.internal.remote.wire"
+local wire = require "jitprof.remote.wire"
 
 local LIMITS = { largest = 1 << 17, silence = 30 }
 local BUNDLE = "tests/fixtures/bundle-1.zip"

@@ -1,6 +1,6 @@
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
-local helper = require "jitprof.internal.process.helper"
+local helper = require "jitprof.process.helper"
 local host = require "tests.support.host"
 local net = require "jitprof.net"
 local process = require "jitprof.process"

@@ -59,7 +59,7 @@ local function check_shares(path)
   t.near(bundle:total_share "BurnCPU.heavy", 0.75, 0.05, bundle:folded())
   t.near(bundle:total_share "BurnCPU.light", 0.25, 0.05, bundle:folded())
   t.at_least(bundle:total_share "BurnCPU.main", 0.9)
-  t.contains(assert(fs.read(path .. "/report.html")), assert(fs.read "web/style.css"):sub(1, 200))
+  t.contains(assert(fs.read(path .. "/report.html")), assert(fs.read "lua/jitprof/report/web/style.css"):sub(1, 200))
 end
 
 local function start_jvm(state)
@@ -155,7 +155,7 @@ t.test("the man page has no warnings, and every command, recipe and option", fun
   t.equal(page:match "@%u+@", nil)
 
   local topics, options = {}, 0
-  for _, file in ipairs(assert(fs.list "lua/jitprof/internal/commands")) do
+  for _, file in ipairs(assert(fs.list "lua/jitprof/cli/commands")) do
     table.insert(topics, { file:match "^(.*)%.lua$" })
   end
   for _, path in ipairs(embedded.list "recipes/") do
@@ -195,7 +195,7 @@ t.test("the checksums cover the release, and the source archive is the source", 
   local folder = t.scratch()
   succeed { "tar", "-xf", DIST .. "/" .. archive, "-C", folder }
   folder = folder .. "/jitprof-" .. version()
-  for _, part in ipairs { "Makefile", "core", "lua", "recipes", "vendor", "web" } do
+  for _, part in ipairs { "Makefile", "core", "lua", "recipes", "vendor" } do
     succeed { "diff", "-r", part, folder .. "/" .. part }
   end
   local steps = succeed(

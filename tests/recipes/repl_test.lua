@@ -121,7 +121,7 @@ t.test("piped input prints only results, and stops at the first error", function
 end)
 
 t.test("an empty TMPDIR does not put temporary bundles in /", function()
-  local code = 'require("jitprof.internal.bundle.scratch").folder()'
+  local code = 'require("jitprof.bundle.scratch").folder()'
   t.contains(jitprof.run({ "eval", code }, { env = { TMPDIR = "" } }).stdout, "/var/tmp/jitprof-")
 end)
 

@@ -2,13 +2,13 @@
 -- Prints "tried NAME", and "accepted NAME WHAT" for each such call that raised nothing.
 -- No string here is the name of a signal, command or host, or a path out of the working folder.
 local bundle = require "jitprof.bundle"
-local catalogue = require "jitprof.internal.manual.catalogue"
+local catalogue = require "jitprof.cli.manual.catalogue"
 local command = require "jitprof.command"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local process = require "jitprof.process"
-local signatures = require "jitprof.internal.manual.signatures"
+local signatures = require "jitprof.cli.manual.signatures"
 local task = require "jitprof.task"
 
 assert(require("jitprof.system").pid() == 1, "run this in a pid namespace of its own")
@@ -245,7 +245,7 @@ local function run_recipe(output, run)
     'return require("jitprof").recipe { summary = "The grid", run = require "grid_step" }'
   )
   local pid = tostring(subject.pid)
-  require "jitprof.internal.commands.run" { "./site.lua", "--pid", pid, "-d", "0.1", "-o", output }
+  require "jitprof.cli.commands.run" { "./site.lua", "--pid", pid, "-d", "0.1", "-o", output }
 end
 
 task.main(function()

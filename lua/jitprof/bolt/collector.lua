@@ -1,7 +1,7 @@
 --- Samples every process that executes one file, whatever its name and however often it restarts.
 local errors = require "jitprof.errors"
 local native = require "jitprof.native.watch"
-local perf_access = require "jitprof.internal.capture.perf_access"
+local perf_access = require "jitprof.capture.perf_access"
 local process = require "jitprof.process"
 
 local collector = {}

@@ -4,8 +4,8 @@ local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
 local ini = require "jitprof.bolt.ini"
 local known_keys = require "jitprof.bolt.keys"
-local spelling = require "jitprof.internal.spelling"
-local tables = require "jitprof.internal.tables"
+local spelling = require "jitprof.base.spelling"
+local tables = require "jitprof.base.tables"
 local text = require "jitprof.text"
 
 local config = {}

@@ -4,7 +4,7 @@ local binary = require "jitprof.bolt.binary"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local metadata = require "jitprof.native.metadata"
-local tables = require "jitprof.internal.tables"
+local tables = require "jitprof.base.tables"
 
 local losses = {}
 

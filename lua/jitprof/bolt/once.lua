@@ -11,7 +11,7 @@ local readiness = require "jitprof.bolt.readiness"
 local rehearsal = require "jitprof.bolt.rehearsal"
 local samples = require "jitprof.bolt.samples"
 local settings = require "jitprof.bolt.settings"
-local shell_words = require "jitprof.internal.shell_words"
+local shell_words = require "jitprof.base.shell_words"
 local store = require "jitprof.bolt.store"
 
 local once = {}

@@ -1,7 +1,7 @@
 -- The command line's say over the configuration.
 local command_line = require "jitprof.bolt.command_line"
 local config = require "jitprof.bolt.config"
-local destination = require "jitprof.internal.report.destination"
+local destination = require "jitprof.report.destination"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local optimiser = require "jitprof.bolt.optimiser"

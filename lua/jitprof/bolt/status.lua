@@ -1,5 +1,5 @@
 -- --status and --rollback, which go by the state on disk alone.
-local columns = require "jitprof.internal.report.columns"
+local columns = require "jitprof.report.columns"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local jp = require "jitprof"

@@ -1,6 +1,6 @@
 --- Runs a command that may hang or print without end, and leaves none of its processes behind.
 local command = require "jitprof.command"
-local lines = require "jitprof.internal.lines"
+local lines = require "jitprof.base.lines"
 local task = require "jitprof.task"
 
 local supervise = {}

@@ -1,5 +1,5 @@
 -- The maps and ring buffers of a loaded BPF object.
-local tables = require "jitprof.internal.tables"
+local tables = require "jitprof.base.tables"
 local task = require "jitprof.task"
 
 local maps = {}

@@ -2,7 +2,7 @@
 local errors = require "jitprof.errors"
 local files = require "jitprof.container.files"
 local fs = require "jitprof.fs"
-local site = require "jitprof.internal.recipe.site"
+local site = require "jitprof.recipe.site"
 
 local known = {}
 

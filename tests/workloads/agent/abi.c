@@ -1,7 +1,7 @@
-// Compiles only if core/agent/jvm.h agrees with the JDK whose headers are on the include path.
+// Compiles only if core/runtime/hotspot/agent/jvm.h agrees with the JDK whose headers are on the include path.
 #include <stddef.h>
 
-#include "agent/jvm.h"
+#include "runtime/hotspot/agent/jvm.h"
 
 // The linters read this file without a JDK.
 #ifdef WITH_JDK

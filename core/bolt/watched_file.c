@@ -1,0 +1,99 @@
+#include "bolt/watched_file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+#include "source/event.h"
+
+struct probe {
+    struct watched_file *file;
+    uint64_t address;
+};
+
+static struct file_id id_of(const struct statx *status) {
+    return (struct file_id){status->stx_dev_major, status->stx_dev_minor, status->stx_ino};
+}
+
+static void note_mapping(void *context, const struct proc_mapping *mapping) {
+    struct probe *probe = context;
+    if (mapping->start == probe->address)
+        probe->file->in_maps = (struct file_id){mapping->major, mapping->minor, mapping->inode};
+}
+
+static void note_record(void *context, const struct record *record) {
+    struct probe *probe = context;
+    const struct mmap_record *mmap = &record->mmap;
+    if (record->type == PERF_RECORD_MMAP2 && mmap->start == probe->address)
+        probe->file->in_records = (struct file_id){mmap->major, mmap->minor, mmap->inode};
+}
+
+// Maps the file here for a moment, to see how a mapping of it is described.
+static struct error *learn_mapped_ids(struct watched_file *file, struct rings *rings,
+                                      struct perf_event_attr tracking) {
+    VECTOR(int) events = {0};
+    struct error *error = NULL;
+    tracking.inherit = 0;
+    for (size_t index = 0; index < rings->all.count && !error; index++) {
+        const struct ring *ring = &rings->all.items[index];
+        int event = event_open(&tracking, 0, ring->cpu, 0);
+        if (event < 0 || ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+            error = error_errno("perf_event_open");
+        vector_push(&events, event);
+    }
+    // This fails on a noexec mount. Nothing runs from there, and stat's numbers stand.
+    void *memory = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, file->fd, 0);
+    vector_each (event, &events)
+        release_fd(event);
+    vector_free(&events);
+    if (memory != MAP_FAILED) {
+        struct probe probe = {file, (uintptr_t)memory};
+        proc_each_code_mapping((uint32_t)getpid(), note_mapping, &probe);
+        rings_drain(rings, &tracking, UINT64_MAX,
+                    (struct record_sink){.add = note_record, .context = &probe});
+        munmap(memory, 1);
+    }
+    return error;
+}
+
+struct error *watched_file_open(struct watched_file *file, const char *path, struct rings *rings,
+                                const struct perf_event_attr *tracking) {
+    struct statx status;
+    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (file->fd < 0 || statx(file->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO, &status) < 0) {
+        struct error *error = error_errno("cannot open %s", path);
+        error->code = "binary-unreadable";
+        return error;
+    }
+    if (!S_ISREG(status.stx_mode))
+        return error_new("binary-unreadable", "%s is not a regular file", path);
+    file->in_stat = file->in_maps = file->in_records = id_of(&status);
+    return learn_mapped_ids(file, rings, *tracking);
+}
+
+enum execution watched_file_execution(const struct watched_file *file, uint32_t pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%u/exe", pid);
+    struct statx status;
+    // Without the flag, someone else's program on a dead network mount would block us.
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &status) < 0)
+        return errno == ENOENT || errno == ESRCH ? EXECUTES_NOTHING : EXECUTES_OTHER;
+    return file_id_equal(id_of(&status), file->in_stat) ? EXECUTES_FILE : EXECUTES_OTHER;
+}
+
+void watched_file_scan(const struct watched_file *file, id_list *pids) {
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+        if (pid && watched_file_execution(file, pid) == EXECUTES_FILE)
+            vector_push(pids, pid);
+    }
+    closedir(processes);
+}

@@ -1,0 +1,161 @@
+#include "linux/proc_scan.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/memory.h"
+
+enum {
+    PATH_SIZE = 96,
+    SMALL_FILE_LIMIT = 65536,
+    LIST_LIMIT = 32 << 20,
+};
+
+static char *read_small_file(const char *path, struct buffer *storage) {
+    storage->size = 0;
+    struct error *error = io_read_file(AT_FDCWD, path, SMALL_FILE_LIMIT, storage);
+    bool failed = error != NULL;
+    error_free(error);
+    return failed || !storage->size ? NULL : buffer_text(storage);
+}
+
+void proc_list_threads(uint32_t pid, id_list *tids) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task", pid);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (entry->d_name[0] != '.')
+            vector_push(tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+    closedir(directory);
+}
+
+void proc_list_children(uint32_t pid, uint32_t tid, id_list *pids) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/children", pid, tid);
+    SCOPED(buffer_free) struct buffer list = {0};
+    error_free(io_read_file(AT_FDCWD, path, LIST_LIMIT, &list));
+    char *at = buffer_text(&list);
+    for (uint32_t child; (child = (uint32_t)strtoul(at, &at, 10));)
+        vector_push(pids, child);
+}
+
+const char *proc_thread_name(uint32_t pid, uint32_t tid, struct buffer *storage) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/comm", pid, tid);
+    char *name = read_small_file(path, storage);
+    if (name)
+        name[storage->size - 1] = '\0'; // the newline
+    return name;
+}
+
+bool proc_thread_is_blocked(uint32_t pid, uint32_t tid) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/stat", pid, tid);
+    SCOPED(buffer_free) struct buffer storage = {0};
+    const char *stat = read_small_file(path, &storage);
+    const char *name_end = stat ? strrchr(stat, ')') : NULL;
+    return name_end && name_end[1] && !strchr("RZX", name_end[2]);
+}
+
+bool proc_inner_tid(uint32_t pid, uint32_t tid, uint32_t *inner) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/status", pid, tid);
+    SCOPED(buffer_free) struct buffer storage = {0};
+    char *status = read_small_file(path, &storage);
+    char *next = status ? strstr(status, "\nNSpid:") : NULL;
+    *inner = tid;
+    if (next)
+        for (next += strlen("\nNSpid:"); *next == '\t';)
+            *inner = (uint32_t)strtoul(next + 1, &next, 10);
+    return status != NULL;
+}
+
+// "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH"
+static bool parse_code_mapping(char *line, struct proc_mapping *mapping) {
+    mapping->start = strtoull(line, &line, 16);
+    mapping->end = strtoull(line + 1, &line, 16);
+    if (strnlen(line, 6) < 6 || line[3] != 'x')
+        return false;
+    mapping->offset = strtoull(line + 6, &line, 16);
+    mapping->major = (uint32_t)strtoul(line, &line, 16);
+    mapping->minor = (uint32_t)strtoul(line + 1, &line, 16);
+    mapping->inode = strtoull(line, &line, 10);
+    line[strcspn(line, "\n")] = '\0';
+    mapping->path = line + strspn(line, " ");
+    return true;
+}
+
+size_t proc_each_code_mapping(uint32_t tid,
+                              void (*visit)(void *context, const struct proc_mapping *mapping),
+                              void *context) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/maps", tid);
+    FILE *maps = fopen(path, "re");
+    if (!maps)
+        return 0;
+    SCOPED_FREE char *line = NULL;
+    size_t capacity = 0, count = 0;
+    while (getline(&line, &capacity, maps) > 0) {
+        struct proc_mapping mapping;
+        if (parse_code_mapping(line, &mapping)) {
+            visit(context, &mapping);
+            count++;
+        }
+    }
+    fclose(maps);
+    return count;
+}
+
+bool proc_read_usage(uint32_t pid, struct proc_usage *usage) {
+    // Numbered as in proc(5).
+    enum {
+        STATE = 3,
+        PPID,
+        UTIME = 14,
+        STIME,
+        CUTIME,
+        CSTIME,
+        THREADS = 20,
+        START = 22,
+        RSS = 24
+    };
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/stat", pid);
+    SCOPED(buffer_free) struct buffer storage = {0};
+    const char *text = read_small_file(path, &storage);
+    // The name in parentheses may itself hold any character.
+    char *at = text ? strrchr(text, ')') : NULL;
+    if (!at || strlen(at) < strlen(") S "))
+        return false;
+    at += strlen(") S");
+    uint64_t fields[RSS + 1] = {0};
+    for (int field = PPID; field <= RSS; field++)
+        fields[field] = strtoull(at, &at, 10);
+
+    uint64_t tick = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    *usage = (struct proc_usage){
+        .parent = (uint32_t)fields[PPID],
+        .threads = (uint32_t)fields[THREADS],
+        .start_time = fields[START],
+        .user = fields[UTIME] * tick,
+        .system = fields[STIME] * tick,
+        .children_user = fields[CUTIME] * tick,
+        .children_system = fields[CSTIME] * tick,
+        .resident = fields[RSS] * (uint64_t)sysconf(_SC_PAGESIZE),
+    };
+    // A process that is being reaped shows no threads and no times.
+    return usage->threads > 0;
+}
+
+long proc_sysctl(const char *name, long fallback) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/sys/%s", name);
+    SCOPED(buffer_free) struct buffer storage = {0};
+    const char *text = read_small_file(path, &storage);
+    return text ? strtol(text, NULL, 10) : fallback;
+}

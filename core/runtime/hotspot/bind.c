@@ -1,0 +1,163 @@
+#include "bind/bind.h"
+#include "runtime/hotspot/jvm_epoch.h"
+
+struct jvm {
+    struct remote_process process;
+    struct vmstructs *vm;
+    struct vm_library library;
+    struct jvm_epoch epoch; // its number is 0 until it was needed
+};
+
+static const struct bind_class jvm_class;
+
+static const struct vmstructs *check_vm(lua_State *L) {
+    const struct jvm *jvm = bind_check_handle(L, 1, &jvm_class);
+    return jvm->vm;
+}
+
+static int jvm_version(lua_State *L) {
+    struct vm_version version = vmstructs_version(check_vm(L));
+    lua_pushinteger(L, version.major);
+    lua_pushstring(L, version.release);
+    return 2;
+}
+
+static int jvm_can_be_walked(lua_State *L) {
+    struct jvm_layout layout;
+    return bind_outcome(L, jvm_layout_load(check_vm(L), &layout));
+}
+
+static int jvm_may_have_freed_code(lua_State *L) {
+    struct jvm *jvm = bind_check_handle(L, 1, &jvm_class);
+    struct jvm_layout layout = {
+        .version = vmstructs_version(jvm->vm).major,
+        .collected_heap = jvm_member(jvm->vm, "Universe", "_collectedHeap"),
+        .collections = jvm_member(jvm->vm, "CollectedHeap", "_total_collections"),
+    };
+    bool has_freed;
+    if (jvm->epoch.number) {
+        has_freed = jvm_epoch_update(&jvm->epoch, &jvm->process.remote);
+    } else {
+        jvm_epoch_start(&jvm->epoch, &jvm->process.remote, &layout,
+                        vm_library_exports(&jvm->library));
+        has_freed = jvm->epoch.quiet_since;
+    }
+    bool can_tell =
+        layout.collected_heap.size && layout.collections.size && !jvm->epoch.sweeps_unseen;
+    lua_pushboolean(L, has_freed || !can_tell);
+    return 1;
+}
+
+static int jvm_flag(lua_State *L) {
+    const struct vmstructs *vm = check_vm(L);
+    struct vm_flag flag;
+    struct error *error = vmstructs_flag(vm, bind_check_text(L, 2), &flag);
+    if (error)
+        return bind_failure(L, error);
+    switch (flag.kind) {
+    case VM_FLAG_BOOLEAN:
+        lua_pushboolean(L, flag.integer != 0);
+        break;
+    case VM_FLAG_INTEGER:
+        lua_pushinteger(L, flag.integer);
+        break;
+    case VM_FLAG_REAL:
+        lua_pushnumber(L, flag.real);
+        break;
+    case VM_FLAG_TEXT:
+        lua_pushstring(L, flag.text);
+        break;
+    }
+    return 1;
+}
+
+static int push_nil(lua_State *L) {
+    lua_pushnil(L);
+    return 1;
+}
+
+static int jvm_field(lua_State *L) {
+    const struct vmstructs *vm = check_vm(L);
+    const struct vm_field *found =
+        vmstructs_field(vm, bind_check_text(L, 2), bind_check_text(L, 3));
+    if (!found)
+        return push_nil(L);
+    struct vm_field field = *found;
+    lua_newtable(L);
+    bind_set_text(L, "type", field.type[0] ? field.type : NULL);
+    if (field.is_static)
+        bind_set_integer(L, "address", (lua_Integer)field.address);
+    else
+        bind_set_integer(L, "offset", (lua_Integer)field.offset);
+    return 1;
+}
+
+static int jvm_type_size(lua_State *L) {
+    const struct vmstructs *vm = check_vm(L);
+    uint64_t size;
+    if (!vmstructs_type_size(vm, bind_check_text(L, 2), &size))
+        return push_nil(L);
+    lua_pushinteger(L, (lua_Integer)size);
+    return 1;
+}
+
+static int jvm_constant(lua_State *L) {
+    const struct vmstructs *vm = check_vm(L);
+    int64_t value;
+    if (!vmstructs_constant(vm, bind_check_text(L, 2), &value))
+        return push_nil(L);
+    lua_pushinteger(L, value);
+    return 1;
+}
+
+static void release_jvm(void *state) {
+    struct jvm *jvm = state;
+    vmstructs_free(jvm->vm);
+    if (jvm->library.image)
+        elf_image_close(jvm->library.image);
+    if (jvm->process.pid)
+        remote_process_close(&jvm->process);
+}
+
+static const luaL_Reg jvm_methods[] = {
+    {"can_be_walked", jvm_can_be_walked},
+    {"constant", jvm_constant},
+    {"field", jvm_field},
+    {"flag", jvm_flag},
+    {"may_have_freed_code", jvm_may_have_freed_code},
+    {"type_size", jvm_type_size},
+    {"version", jvm_version},
+    {0},
+};
+
+static const struct bind_class jvm_class = {
+    .name = "HotSpot",
+    .size = sizeof(struct jvm),
+    .methods = jvm_methods,
+    .release = release_jvm,
+};
+
+static struct error *load(struct jvm *jvm, pid_t pid, int library_fd, uint64_t base) {
+    TRY(elf_image_open(library_fd, &jvm->library.image));
+    TRY(remote_process_open(&jvm->process, pid));
+    TRY(vm_library_place(&jvm->library, base));
+    return vmstructs_load(&jvm->process.remote, vm_library_exports(&jvm->library), &jvm->vm);
+}
+
+static int open_jvm(lua_State *L) {
+    pid_t pid = bind_check_pid(L, 1);
+    bind_check_fd(L, 2);
+    uint64_t base = (uint64_t)luaL_checkinteger(L, 3);
+    struct jvm *jvm = bind_new_handle(L, &jvm_class);
+    struct error *error = load(jvm, pid, bind_take_fd(L, 2), base);
+    if (!error)
+        return 1;
+    bind_close_handle(L, lua_gettop(L), &jvm_class);
+    return bind_failure(L, error);
+}
+
+int bind_open_hotspot(lua_State *L) {
+    static const luaL_Reg functions[] = {{"open", open_jvm}, {0}};
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,91 @@
+#include "runtime/hotspot/jvm_state.h"
+
+#include "base/memory.h"
+#include "runtime/hotspot/jvm_blob.h"
+
+// A compiler at work for a minute needs less.
+enum {
+    MOST_CACHED = 8 << 20
+};
+
+const struct symbol JVM_AMBIGUOUS = {.kind = SYMBOL_UNKNOWN, .name = "[ambiguous]"};
+
+static struct error *load(struct jvm *jvm, struct vm_exports exports) {
+    struct vmstructs *vm = NULL;
+    TRY(vmstructs_load(jvm->live, exports, &vm));
+    struct error *error = jvm_layout_load(vm, &jvm->layout);
+    if (!error)
+        jvm->threads = jvm_threads_open(vm, &jvm->layout, jvm->live);
+    struct vm_flag flag = {0};
+    error_free(vmstructs_flag(vm, "DebugNonSafepoints", &flag));
+    jvm->describes_all_code = flag.integer;
+    vmstructs_free(vm);
+    TRY(error);
+    TRY(jvm_find_code_heaps(jvm));
+    if (!exports.find(exports.context, "_ZN12StubCodeDesc5_listE", &jvm->stub_list))
+        jvm->stub_list = 0;
+    jvm_epoch_start(&jvm->epoch, jvm->live, &jvm->layout, exports);
+    return NULL;
+}
+
+struct error *jvm_open(const struct jvm_source *source, struct jvm **opened) {
+    struct jvm *jvm = xcalloc(1, sizeof *jvm);
+    jvm->live = source->live;
+    jvm->pages = source->pages;
+    jvm->wants_lines = source->wants_lines;
+    struct error *error = load(jvm, source->exports);
+    if (error)
+        jvm_close(jvm);
+    else
+        *opened = jvm;
+    return error;
+}
+
+static void drop_caches(struct jvm *jvm) {
+    arena_free(&jvm->arena);
+    id_map_free(&jvm->blobs);
+    id_map_free(&jvm->sites);
+    id_map_free(&jvm->methods);
+}
+
+void jvm_close(struct jvm *jvm) {
+    drop_caches(jvm);
+    jvm_threads_close(jvm->threads);
+    vector_free(&jvm->frameless);
+    interner_free(&jvm->labels);
+    buffer_free(&jvm->scratch);
+    free(jvm);
+}
+
+struct jvm_threads *jvm_threads(const struct jvm *jvm) {
+    return jvm->threads;
+}
+
+void jvm_begin_batch(struct jvm *jvm) {
+    if (jvm->arena.total > MOST_CACHED)
+        drop_caches(jvm);
+    jvm_epoch_update(&jvm->epoch, jvm->live);
+    // Two passes of the sweeper within one batch are not plausible, but over a capture they are.
+    jvm->epoch.number += jvm->epoch.sweeps_unseen;
+}
+
+bool jvm_unloaded_meanwhile(struct jvm *jvm) {
+    bool unloaded = jvm->has_read && jvm_epoch_update(&jvm->epoch, jvm->live);
+    jvm->has_read = false;
+    if (unloaded)
+        remote_cache_free(jvm->pages);
+    return unloaded;
+}
+
+const struct symbol *jvm_label(struct jvm *jvm, const struct symbol *label) {
+    struct symbol copy;
+    memset(&copy, 0, sizeof copy); // the padding too
+    copy.kind = label->kind;
+    copy.name = label->name;
+    copy.module = label->module;
+    copy.tier = label->tier;
+    copy.file = label->file;
+    copy.includes = label->includes;
+    copy.line = label->line;
+    return (const void *)interner_get(&jvm->labels, interner_add(&jvm->labels, &copy, sizeof copy));
+}

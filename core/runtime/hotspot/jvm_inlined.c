@@ -1,0 +1,153 @@
+#include "runtime/hotspot/jvm_inlined.h"
+
+#include "base/memory.h"
+#include "symbols/inlining.h"
+#include "runtime/hotspot/jvm_method.h"
+
+enum {
+    DEPENDS_ON_METHOD = 1, // HotSpot's Dependencies::evol_method, which it writes first
+    INVOKE_VIRTUAL = 0xb6,
+    INVOKE_STATIC = 0xb8,
+    INVOKE_DYNAMIC = 0xba,
+    MOST_RECORDS = 1 << 14,
+    MOST_BYTECODES = 1 << 16,
+};
+
+struct listing {
+    struct jvm *jvm;
+    const struct jvm_blob *blob;
+    uint64_t time;
+    struct reader reader;
+    VECTOR(const struct jvm_method *) methods; // the compiled one, and those found so far
+    struct id_map known;                       // the same, by address
+    struct id_map described;                   // the address of each bytecode that a scope names
+    struct inlined_list list;
+};
+
+static const struct jvm_method *add_method(struct listing *listing, uint64_t address) {
+    const struct jvm_method *method = jvm_method_at(listing->jvm, address, listing->time);
+    if (!method) {
+        inlined_list_add(&listing->list, INLINED_UNLISTED);
+    } else if (!id_map_get(&listing->known, address)) {
+        id_map_set(&listing->known, address, true);
+        vector_push(&listing->methods, method);
+        if (address != listing->blob->method)
+            inlined_list_add(&listing->list, method->name);
+    }
+    return method;
+}
+
+// Reads an index into the code's metadata, and advances `*at`.
+static const struct jvm_method *add_indexed(struct listing *listing, uint64_t *at) {
+    uint64_t index = read_packed(&listing->reader, &listing->jvm->layout, at);
+    return add_method(listing,
+                      read_word(&listing->reader, listing->blob->metadata + (index - 1) * WORD));
+}
+
+// Newer JVMs make compiled code depend on every method in it. False if this one does not.
+static bool add_dependencies(struct listing *listing) {
+    uint64_t at = listing->blob->dependencies;
+    int count = 0;
+    while (count < MOST_RECORDS && read_integer(&listing->reader, at++, 1) == DEPENDS_ON_METHOD) {
+        add_indexed(listing, &at);
+        count++;
+    }
+    return count > 0;
+}
+
+static void add_scopes(struct listing *listing) {
+    const struct jvm_layout *layout = &listing->jvm->layout;
+    const struct jvm_blob *blob = listing->blob;
+    struct reader *reader = &listing->reader;
+    SCOPED(id_map_free) struct id_map seen = {0};
+    for (uint64_t index = 0; index < blob->pc_desc_count && index < MOST_RECORDS; index++) {
+        uint64_t entry = blob->pc_descs + index * layout->pc_desc.size;
+        uint64_t scope = read_member(reader, entry, layout->pc_desc.scope_offset);
+        while (scope && !id_map_get(&seen, scope) && seen.count < MOST_RECORDS) {
+            id_map_set(&seen, scope, true);
+            uint64_t at = blob->scopes + scope;
+            scope = read_packed(reader, layout, &at);
+            const struct jvm_method *method = add_indexed(listing, &at);
+            uint32_t bci_plus_one = read_packed(reader, layout, &at);
+            if (method)
+                id_map_set(&listing->described, method->bytecodes + bci_plus_one - 1, true);
+        }
+    }
+}
+
+// The interpreter has rewritten a call's operand to an index into a cache, or for invokedynamic to
+// a negative number. That tells most calls from operands that look like their opcode.
+static bool may_be_call(struct jvm *jvm, const struct jvm_method *caller, uint64_t at,
+                        uint64_t opcode) {
+    const __typeof__(jvm->layout.calls) *fields = &jvm->layout.calls;
+    struct reader reader = jvm_reader(jvm);
+    if (opcode < INVOKE_VIRTUAL || opcode > INVOKE_DYNAMIC)
+        return false;
+    if (!fields->entry_size)
+        return true;
+    if (opcode == INVOKE_DYNAMIC)
+        return (int32_t)read_integer(&reader, at + 1, 4) < 0;
+    uint64_t cache = read_member(&reader, caller->pool, fields->cache);
+    return read_integer(&reader, at + 1, 2) < read_member(&reader, cache, fields->length);
+}
+
+// The method that the call at `at` always leads to, or 0. Its entry in the cache repeats the
+// opcode.
+static uint64_t fixed_target(struct jvm *jvm, const struct jvm_method *caller, uint64_t at,
+                             uint64_t opcode) {
+    const __typeof__(jvm->layout.calls) *fields = &jvm->layout.calls;
+    struct reader reader = jvm_reader(jvm);
+    if (opcode > INVOKE_STATIC || !fields->entry_size)
+        return 0;
+    uint64_t cache = read_member(&reader, caller->pool, fields->cache);
+    uint64_t index = read_integer(&reader, at + 1, 2);
+    uint64_t entry = cache + fields->header_size + index * fields->entry_size;
+    uint64_t codes = read_member(&reader, entry, fields->codes);
+    if (opcode != INVOKE_VIRTUAL)
+        return (uint8_t)(codes >> 16) == opcode ? read_member(&reader, entry, fields->static_target)
+                                                : 0;
+    // Unless the method is final, this is its place in a vtable.
+    uint64_t target = read_member(&reader, entry, fields->virtual_target);
+    return (uint8_t)(codes >> 24) == opcode && target > UINT16_MAX ? target : 0;
+}
+
+// The scopes leave out an inlined method that has no safepoint, call or trap. A real call always
+// has a scope, so a call that has none was inlined, or was cut out as never reached.
+static void add_silent_callees(struct listing *listing) {
+    size_t budget = MOST_BYTECODES;
+    for (size_t index = 0; index < listing->methods.count; index++) {
+        const struct jvm_method *caller = listing->methods.items[index];
+        for (uint32_t bci = 0; bci < caller->bytecode_size && budget; bci++, budget--) {
+            uint64_t at = caller->bytecodes + bci, opcode = read_integer(&listing->reader, at, 1);
+            if (!may_be_call(listing->jvm, caller, at, opcode))
+                continue;
+            uint64_t target = 0;
+            if (!id_map_get(&listing->described, at))
+                target = fixed_target(listing->jvm, caller, at, opcode);
+            if (target)
+                add_method(listing, target);
+            else
+                inlined_list_add(&listing->list, INLINED_UNLISTED);
+        }
+    }
+    listing->reader.failed |= !budget;
+}
+
+const char *jvm_inlined_methods(struct jvm *jvm, struct jvm_blob *blob, uint64_t time) {
+    if (blob->inlined_methods)
+        return blob->inlined_methods;
+    struct listing listing = {.jvm = jvm, .blob = blob, .time = time, .reader = jvm_reader(jvm)};
+    add_method(&listing, blob->method);
+    if (!add_dependencies(&listing)) {
+        add_scopes(&listing);
+        add_silent_callees(&listing);
+    }
+    if (listing.reader.failed)
+        inlined_list_add(&listing.list, INLINED_UNLISTED);
+    blob->inlined_methods = interner_keep(&jvm->labels, inlined_list_finish(&listing.list));
+    vector_free(&listing.methods);
+    id_map_free(&listing.known);
+    id_map_free(&listing.described);
+    inlined_list_free(&listing.list);
+    return blob->inlined_methods;
+}

@@ -1,0 +1,130 @@
+#include "runtime/hotspot/jvm_method.h"
+
+#include "base/clock.h"
+#include "runtime/java_name.h"
+
+enum {
+    LONGEST_SYMBOL = 4096,
+    HAS_LINE_TABLE = 1,
+    MOST_LINE_ENTRIES = 65536,
+    LINE_TABLE_END = 0,
+    LINE_TABLE_ESCAPE = 0xff,
+};
+
+struct symbol_text {
+    struct span span;
+    char bytes[LONGEST_SYMBOL];
+};
+
+static void read_symbol(struct jvm *jvm, struct reader *reader, uint64_t symbol,
+                        struct symbol_text *text) {
+    uint64_t length = read_member(reader, symbol, jvm->layout.method.symbol_length);
+    length = length < sizeof text->bytes ? length : sizeof text->bytes;
+    // Modified UTF-8 has no zero bytes, and memory that holds something else has many.
+    reader->failed = reader->failed || !length ||
+                     !remote_read(reader->memory, symbol + jvm->layout.method.symbol_body,
+                                  text->bytes, length) ||
+                     memchr(text->bytes, '\0', length);
+    text->span = (struct span){text->bytes, text->bytes + (reader->failed ? 0 : length)};
+}
+
+static void read_constant(struct jvm *jvm, struct reader *reader, uint64_t pool, uint64_t index,
+                          struct symbol_text *text) {
+    reader->failed |= !index || index >= read_member(reader, pool, jvm->layout.method.pool_length);
+    uint64_t entry = read_word(reader, pool + jvm->layout.method.pool_size + index * WORD);
+    read_symbol(jvm, reader, entry & ~UINT64_C(1), text);
+}
+
+static const char *keep_scratch(struct jvm *jvm) {
+    return interner_keep(&jvm->labels, buffer_text(&jvm->scratch));
+}
+
+static const char *read_file_name(struct jvm *jvm, uint64_t pool, uint64_t holder) {
+    struct reader reader = jvm_reader(jvm);
+    uint64_t index = read_member(&reader, pool, jvm->layout.method.pool_source_index) |
+                     read_member(&reader, holder, jvm->layout.method.class_source_index);
+    struct symbol_text file;
+    read_constant(jvm, &reader, pool, index, &file);
+    jvm->scratch.size = 0;
+    buffer_append(&jvm->scratch, file.bytes, span_size(file.span));
+    return keep_scratch(jvm);
+}
+
+static bool read_method(struct jvm *jvm, uint64_t address, struct jvm_method *method) {
+    const __typeof__(jvm->layout.method) *fields = &jvm->layout.method;
+    struct reader reader = jvm_reader(jvm);
+    uint64_t constant = read_member(&reader, address, fields->const_method);
+    uint64_t pool = read_member(&reader, constant, fields->constants);
+    uint64_t holder = read_member(&reader, pool, fields->holder);
+
+    struct symbol_text class_name, name, descriptor;
+    read_symbol(jvm, &reader, read_member(&reader, holder, fields->class_name), &class_name);
+    read_constant(jvm, &reader, pool, read_member(&reader, constant, fields->name_index), &name);
+    read_constant(jvm, &reader, pool, read_member(&reader, constant, fields->signature_index),
+                  &descriptor);
+    *method = (struct jvm_method){
+        .bytecodes = constant + fields->const_method_size,
+        .pool = pool,
+        .bytecode_size = (uint32_t)read_member(&reader, constant, fields->code_size),
+        .has_lines = read_member(&reader, constant, fields->flags) & HAS_LINE_TABLE,
+    };
+    if (reader.failed || !span_size(descriptor.span) || *descriptor.span.start != '(')
+        return false;
+
+    jvm->scratch.size = 0;
+    if (!java_name_append(&jvm->scratch, class_name.span, name.span, descriptor.span) &&
+        span_size(descriptor.span) < LONGEST_SYMBOL)
+        return false;
+    method->name = keep_scratch(jvm);
+    method->file = jvm->wants_lines ? read_file_name(jvm, pool, holder) : NULL;
+    return true;
+}
+
+struct jvm_method *jvm_method_at(struct jvm *jvm, uint64_t address, uint64_t time) {
+    struct jvm_method *known = id_map_get_pointer(&jvm->methods, address), now;
+    if (known && known->sighting.epoch == jvm->epoch.number)
+        return known;
+    jvm->has_read = true;
+    if (address % WORD || !read_method(jvm, address, &now))
+        return NULL;
+    if (!known) {
+        known = arena_allocate(&jvm->arena, sizeof *known);
+        id_map_set_pointer(&jvm->methods, address, known);
+    }
+    now.sighting.first_read = known->name == now.name ? known->sighting.first_read : clock_now();
+    *known = now;
+    sighting_confirm(&known->sighting, &jvm->epoch, time);
+    return known;
+}
+
+static int64_t read_change(struct jvm *jvm, struct reader *reader, uint64_t *address) {
+    uint32_t zigzag = read_packed(reader, &jvm->layout, address);
+    return zigzag & 1 ? -(int64_t)(zigzag >> 1) - 1 : (int64_t)(zigzag >> 1);
+}
+
+// The table follows the bytecodes, as changes of (bci, line) in no particular order.
+static uint32_t find_line(struct jvm *jvm, const struct jvm_method *method, int64_t wanted) {
+    struct reader reader = jvm_reader(jvm);
+    uint64_t address = method->bytecodes + method->bytecode_size;
+    int64_t bci = 0, line = 0, best_bci = -1, best_line = 0;
+    for (int count = 0; count < MOST_LINE_ENTRIES; count++) {
+        int64_t byte = (int64_t)read_integer(&reader, address++, 1);
+        if (byte == LINE_TABLE_END)
+            break;
+        bci += byte == LINE_TABLE_ESCAPE ? read_change(jvm, &reader, &address) : byte >> 3;
+        line += byte == LINE_TABLE_ESCAPE ? read_change(jvm, &reader, &address) : byte & 7;
+        if (bci <= wanted && bci > best_bci) {
+            best_bci = bci;
+            best_line = line;
+        }
+    }
+    return reader.failed || best_line < 0 || best_line > UINT16_MAX ? 0 : (uint32_t)best_line;
+}
+
+const struct symbol *jvm_method_label(struct jvm *jvm, const struct jvm_method *method,
+                                      enum symbol_kind kind, const char *tier, int64_t bci) {
+    struct symbol label = {.kind = kind, .name = method->name, .tier = tier, .file = method->file};
+    if (jvm->wants_lines && method->has_lines && bci < method->bytecode_size)
+        label.line = find_line(jvm, method, bci < 0 ? 0 : bci);
+    return jvm_label(jvm, &label);
+}

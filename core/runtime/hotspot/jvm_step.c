@@ -1,0 +1,179 @@
+// Frames of compiled methods and stubs, and the places where Java meets native code.
+#include "unwind/instruction.h"
+#include "runtime/hotspot/jvm_machine.h"
+#include "runtime/hotspot/jvm_site.h"
+
+static const struct symbol FRAMES_IN_HEAP = {.kind = SYMBOL_MARKER, .name = "[frames in the heap]"};
+static const struct symbol NO_BLOB = {.kind = SYMBOL_UNKNOWN, .name = "[unknown JIT code]"};
+
+static bool is_call_stub_return(struct jvm *jvm, uint64_t pc) {
+    if (!jvm->call_stub_return) {
+        struct reader reader = jvm_reader(jvm);
+        jvm->call_stub_return = read_member(&reader, 0, jvm->layout.entry.return_address);
+    }
+    return pc == jvm->call_stub_return;
+}
+
+// The JVM points the return address of a frame that it has deoptimised at a handler.
+static bool is_deoptimised(const struct jvm_site *site, uint64_t pc) {
+    return site->blob->kind == BLOB_METHOD && pc >= site->blob->stubs_start;
+}
+
+// A virtual thread's oldest frame on the stack returns to code that fetches the next ones.
+static bool is_return_barrier(const struct jvm_site *site) {
+    return site->blob->kind == BLOB_CONTINUATION_STUBS && !site->follows_call;
+}
+
+static bool is_return_address(struct jvm *jvm, const struct walk *walk, uint64_t pc) {
+    const struct jvm_site *site = jvm_owns(jvm, pc) ? jvm_site_at(jvm, pc, walk->time) : NULL;
+    return site && (site->follows_call || site->blob->kind == BLOB_INTERPRETER ||
+                    is_deoptimised(site, pc) || is_return_barrier(site));
+}
+
+bool jvm_resume(struct jvm *jvm, struct walk *walk, const struct frame *caller) {
+    if (frame_sp(caller) < frame_sp(&walk->frame) || frame_sp(caller) % WORD ||
+        !is_return_address(jvm, walk, frame_pc(caller)))
+        return false;
+    walk->frame = *caller;
+    return true;
+}
+
+static struct return_rule whole_frame(const struct jvm_blob *blob) {
+    return blob->frame_size ? frame_record_rule(REGISTER_SP, (int32_t)blob->frame_size)
+                            : NO_RETURN_RULE;
+}
+
+// Only stubs are ever called by native code.
+static bool try_rule(struct jvm *jvm, struct walk *walk, const struct jvm_blob *blob,
+                     struct return_rule rule) {
+    struct frame caller;
+    struct code_region region;
+    if (frame_link_is_stale(&walk->frame, rule, blob->code_start, blob->code_end) ||
+        !frame_return(&walk->frame, rule, &walk->stack, &caller))
+        return false;
+    if (jvm_blob_is_method(blob) || jvm_owns(jvm, frame_pc(&caller)))
+        return jvm_resume(jvm, walk, &caller);
+    if (!walk->find_code(walk->context, frame_pc(&caller) - 1, &region) ||
+        !instruction_before_is_call(walk->memory, frame_pc(&caller)))
+        return false;
+    walk->frame = caller;
+    return true;
+}
+
+// At a safepoint the frame has its nominal size. Anywhere else it may be half built or have words
+// pushed on it, and only the code can tell.
+static bool return_from(struct jvm *jvm, struct walk *walk, struct jvm_site *site, uint64_t pc) {
+    const struct jvm_blob *blob = site->blob;
+    bool is_whole = !walk->frame.interrupted &&
+                    (site->is_safepoint || (blob->kind != BLOB_METHOD && !site->pops_after_call));
+    if (is_whole && try_rule(jvm, walk, blob, whole_frame(blob)))
+        return true;
+    if (is_whole && walk->stack.overrun)
+        return false;
+    if (try_rule(jvm, walk, blob, jvm_site_trace(jvm, site, pc)))
+        return true;
+    bool is_past_prologue =
+        blob->frame_complete >= 0 && pc >= blob->code_start + (uint64_t)blob->frame_complete;
+    return is_past_prologue && try_rule(jvm, walk, blob, whole_frame(blob));
+}
+
+// An interpreted caller is found by its frame pointer. A compiled one needs the right stack
+// pointer, which shows in whether its own return address is where it should be.
+bool jvm_resume_from_adapter(struct jvm *jvm, struct walk *walk, const struct frame *caller) {
+    uint64_t pc = frame_pc(caller);
+    struct frame next;
+    const struct jvm_site *site = jvm_owns(jvm, pc) ? jvm_site_at(jvm, pc, walk->time) : NULL;
+    if (site && site->blob->kind == BLOB_METHOD &&
+        !(frame_return(caller, whole_frame(site->blob), &walk->stack, &next) &&
+          is_return_address(jvm, walk, frame_pc(&next))))
+        return false;
+    return jvm_resume(jvm, walk, caller);
+}
+
+// Native code called Java here, and left a note of the Java frame that it was called from.
+static bool leave_entry_frame(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
+    const __typeof__(jvm->layout.entry) *fields = &jvm->layout.entry;
+    struct stack_copy *stack = &walk->stack;
+    uint64_t wrapper, sp, pc, fp;
+    struct frame caller;
+    if (!stack_read_slot(stack, frame_fp(&walk->frame), NATIVE_JVM->call_wrapper_slot, &wrapper) ||
+        !stack_read(stack, wrapper + fields->anchor.offset + fields->sp.offset, &sp) ||
+        !stack_read(stack, wrapper + fields->anchor.offset + fields->pc.offset, &pc) ||
+        !stack_read(stack, wrapper + fields->anchor.offset + fields->fp.offset, &fp) ||
+        !frame_return(&walk->frame, FRAME_POINTER_RULE, stack, &caller))
+        return walk_break(walk, "[broken: entry frame]");
+
+    if (!sp) {
+        entry->frames_above_root = walk->frames.count;
+    } else if (pc || stack_read_slot(stack, sp, -1, &pc)) {
+        entry->earlier_java = frame_resumed_at(&walk->frame, pc, sp);
+        entry->earlier_java.registers[REGISTER_FP] = fp;
+        entry->has_earlier_java = is_return_address(jvm, walk, pc);
+    }
+    walk->frame = caller;
+    return true;
+}
+
+// The frame pointer that a thawed frame saved is that of the carrier's call into the continuation.
+static bool leave_continuation(struct jvm *jvm, struct walk *walk) {
+    struct frame carrier;
+    walk_add_label(walk, &FRAMES_IN_HEAP);
+    walk->has_gap = true;
+    return frame_return(&walk->frame, FRAME_POINTER_RULE, &walk->stack, &carrier) &&
+           jvm_resume(jvm, walk, &carrier);
+}
+
+static struct jvm_site *original_site(struct jvm *jvm, struct walk *walk,
+                                      const struct jvm_blob *blob, uint64_t *pc) {
+    uint64_t slot = frame_sp(&walk->frame) + (uint64_t)(int64_t)blob->original_pc_offset;
+    struct jvm_site *site =
+        stack_read(&walk->stack, slot, pc) ? jvm_site_at(jvm, *pc, walk->time) : NULL;
+    return site && site->blob == blob ? site : NULL;
+}
+
+static void add_labels(struct jvm *jvm, struct walk *walk, struct jvm_site *site) {
+    if (jvm_blob_is_method(site->blob) &&
+        !sighting_is_certain(&site->blob->sighting, &jvm->epoch, walk->time)) {
+        walk_add_label(walk, &JVM_AMBIGUOUS);
+        return;
+    }
+    // Between two safepoints, code of any inlined method may run, and the JVM has no record of it.
+    if (walk->frame.interrupted && site->blob->kind == BLOB_METHOD && !jvm->describes_all_code) {
+        walk_add_label(walk, jvm_site_inclusive_label(jvm, site, walk->time));
+        return;
+    }
+    // A call that is no safepoint may have come from any of the inlined methods.
+    if (!site->label_count || (!walk->frame.interrupted && !site->is_safepoint)) {
+        walk_add_label(walk, site->own_label);
+        return;
+    }
+    for (unsigned index = 0; index < site->label_count; index++)
+        walk_add_label(walk, site->labels[index]);
+}
+
+bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
+    uint64_t pc = frame_pc(&walk->frame);
+    bool is_caller = !walk->frame.interrupted;
+    if (is_caller && is_call_stub_return(jvm, pc))
+        return leave_entry_frame(jvm, walk, entry);
+
+    struct jvm_site *site = jvm_site_at(jvm, pc, walk->time);
+    if (site && is_caller && is_deoptimised(site, pc))
+        site = original_site(jvm, walk, site->blob, &pc);
+    if (!site) {
+        walk_add_label(walk, &NO_BLOB);
+        return walk_break(walk, "[broken: code is gone]");
+    }
+    if (site->blob->kind == BLOB_INTERPRETER)
+        return jvm_interpreter_step(jvm, walk);
+    if (is_caller && is_return_barrier(site))
+        return leave_continuation(jvm, walk);
+
+    add_labels(jvm, walk, site);
+    if (site->blob->kind == BLOB_ADAPTERS)
+        return NATIVE_JVM->return_from_adapter(jvm, walk, site->blob->code_start) ||
+               walk_break(walk, "[broken: adapter]");
+    return return_from(jvm, walk, site, pc) ||
+           walk_break(walk, jvm_blob_is_method(site->blob) ? "[broken: compiled frame]"
+                                                           : "[broken: stub]");
+}

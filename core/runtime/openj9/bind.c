@@ -1,0 +1,26 @@
+#include "bind/bind.h"
+#include "runtime/openj9/headers.h"
+
+static int compare_names(lua_State *L) {
+    pid_t pid = bind_check_pid(L, 1);
+    int map_fd = bind_check_fd(L, 2);
+    struct remote_process process;
+    struct openj9_agreement agreement = {0};
+    struct error *error = remote_process_open(&process, pid);
+    if (!error)
+        error = openj9_compare_names(&process.remote, map_fd, &agreement);
+    remote_process_close(&process);
+    if (error)
+        return bind_failure(L, error);
+    lua_newtable(L);
+    bind_set_integer(L, "bodies", (lua_Integer)agreement.bodies);
+    bind_set_integer(L, "same", (lua_Integer)agreement.same);
+    bind_set_integer(L, "different", (lua_Integer)agreement.different);
+    return 1;
+}
+
+int bind_open_openj9(lua_State *L) {
+    static const luaL_Reg functions[] = {{"compare_names", compare_names}, {0}};
+    luaL_newlib(L, functions);
+    return 1;
+}

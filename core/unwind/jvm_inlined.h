@@ -1,7 +1,0 @@
-// Lists the methods that were inlined into a compiled one, for code that cannot be told apart.
-#pragma once
-
-#include "unwind/jvm_blob.h"
-
-// For a symbol's `includes`. It lasts as long as the labels do, and is "" if nothing is inlined.
-const char *jvm_inlined_methods(struct jvm *jvm, struct jvm_blob *blob, uint64_t time);

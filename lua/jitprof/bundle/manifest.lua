@@ -1,0 +1,162 @@
+-- manifest.json, from a capture's history and what its samples add up to.
+local bundle = require "jitprof.bundle"
+local counters = require "jitprof.capture.counters"
+local coverage = require "jitprof.bundle.coverage"
+local findings = require "jitprof.bundle.findings"
+local jp = require "jitprof"
+local json = require "jitprof.json"
+local units = require "jitprof.units"
+local verdict = require "jitprof.bundle.verdict"
+
+local manifest = {}
+
+local rounded = units.rounded
+
+local CPU_KEYS = "user_seconds system_seconds seconds cores accounted "
+  .. "limit_cores throttled_share throttled_seconds"
+-- Copied from the facts as they are.
+local PLAIN_KEYS =
+  "recipe target command kind event frequency unit sampling ending host labels identity extra"
+
+---@param facts table
+---@param measured jitprof.Measured
+---@return table
+local function describe_cpu(facts, measured)
+  local first, last = measured.readings[1], measured.readings[#measured.readings]
+  local cpu = { limit_cores = facts.cpu_limit }
+  if first and last.time > first.time then
+    local user, system =
+      math.max(last.user - first.user, 0), math.max(last.system - first.system, 0)
+    local counted = user + (facts.sampling.modes[2] and system or 0)
+    cpu.user_seconds, cpu.system_seconds = user / 1e9, system / 1e9
+    cpu.seconds = rounded((last.time - first.time) / 1e9)
+    cpu.cores = rounded((user + system) / (last.time - first.time))
+    if facts.event == "cpu-clock" and counted > 0 then
+      cpu.accounted = rounded(measured.totals.bracket_weight / counted)
+    end
+    cpu.throttled_share, cpu.throttled_seconds = counters.throttling(measured.readings)
+  end
+  for key in CPU_KEYS:gmatch "%S+" do
+    cpu[key] = cpu[key] or json.null
+  end
+  return cpu
+end
+
+---@param described table
+---@param facts table
+---@param measured jitprof.Measured
+local function add_measurements(described, facts, measured)
+  local totals, clock = measured.totals, facts.clock
+  -- A capture that was cut off ends with the last thing that it wrote.
+  local finish = clock.finish
+    or math.max(
+      clock.start,
+      totals.last_time,
+      (measured.readings[#measured.readings] or clock).time or 0
+    )
+  described.time = {
+    start = units.format_time(clock.start + clock.realtime_offset),
+    ["end"] = units.format_time(finish + clock.realtime_offset),
+    start_monotonic_ns = tostring(clock.start),
+    end_monotonic_ns = tostring(finish),
+  }
+  described.samples = {
+    count = totals.all.count,
+    kernel = totals.kernel.count,
+    lost = totals.lost,
+    throttled = totals.throttles,
+    span_seconds = rounded((finish - clock.start) / 1e9),
+  }
+  described.samples.blocked_seconds = facts.kind == "off-cpu" and rounded(totals.all.weight / 1e9)
+    or nil
+  described.cpu = describe_cpu(facts, measured)
+end
+
+---@param texts string[]
+---@return string[]
+local function distinct_texts(texts)
+  local seen, kept = {}, json.array()
+  for _, text in ipairs(texts) do
+    kept[#kept + 1] = not seen[text] and text or nil
+    seen[text] = true
+  end
+  return kept
+end
+
+---@param lists table<string, any[]>
+---@return table
+local function describe_cleanup(lists)
+  local open, verified = {}, true
+  for _, record in ipairs(lists.undo) do
+    open[record.id] = true
+  end
+  for _, outcome in ipairs(lists.undone) do
+    open[outcome.id] = nil
+    if outcome.problem then
+      verified = false
+      table.insert(
+        lists.reasons,
+        { code = "cleanup-failed", message = outcome.problem, remedy = "do so by hand" }
+      )
+    end
+  end
+  return {
+    actions = distinct_texts(lists.actions),
+    residue = distinct_texts(lists.residue),
+    verified = verified and not next(open),
+  }
+end
+
+---A host tid that two threads had in turn is null.
+---@param batches table<string, integer>[]
+---@return table
+local function describe_ns_tids(batches)
+  local ns_tids = {}
+  for _, batch in ipairs(batches) do
+    for tid, inside in pairs(batch) do
+      ns_tids[tid] = (ns_tids[tid] or inside) == inside and inside or json.null
+    end
+  end
+  return ns_tids
+end
+
+---@param history jitprof.History
+---@param measured jitprof.Measured? nil when sampling never started
+---@return table
+function manifest.build(history, measured)
+  local facts, lists, null = history.facts, history.lists, json.null
+  local described = {
+    format = bundle.FORMAT,
+    jitprof = {
+      version = jp.version,
+      cpu_seconds = facts.own_cpu_seconds or null,
+      peak_rss_bytes = facts.own_peak_rss or null,
+    },
+    time = null,
+    samples = { count = 0, lost = 0, span_seconds = 0 },
+    cpu = { user_seconds = null, system_seconds = null, accounted = null },
+    coverage = { named = null, rooted = null },
+    ns_tids = describe_ns_tids(lists.ns_tids),
+    cleanup = describe_cleanup(lists),
+  }
+  for key in PLAIN_KEYS:gmatch "%S+" do
+    described[key] = facts[key] or null
+  end
+  if measured then
+    add_measurements(described, facts, measured)
+  end
+
+  verdict.add_findings(described, facts, lists.reasons, lists.notes)
+  described.reasons, described.notes =
+    findings.describe(lists.reasons), findings.describe(lists.notes)
+  described.verdict = facts.verdict
+    or not measured and "failed"
+    or #lists.reasons > 0 and "degraded"
+    or "complete"
+  if measured then
+    coverage.judge(described, measured.stacks)
+  end
+  return described
+end
+
+return manifest

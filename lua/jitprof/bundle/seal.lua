@@ -1,0 +1,192 @@
+-- Turns a capture's folder into a bundle. It reads nothing else, so it serves `recover` too.
+local console = require "jitprof.base.console"
+local counters = require "jitprof.capture.counters"
+local errors = require "jitprof.errors"
+local evidence = require "jitprof.capture.evidence"
+local folder = require "jitprof.capture.folder"
+local fs = require "jitprof.fs"
+local json = require "jitprof.json"
+local manifest = require "jitprof.bundle.manifest"
+local native_profile = require "jitprof.native.profile"
+local native_symbols = require "jitprof.native.symbols"
+local origin = require "jitprof.report.origin"
+local profile = require "jitprof.profile"
+local report_page = require "jitprof.report.report_page"
+local traces = require "jitprof.runtime.dotnet.traces"
+local units = require "jitprof.units"
+local window = require "jitprof.capture.window"
+
+local seal = {}
+
+local COUNTERS_LIMIT = 1 << 30
+local NO_SAMPLES = { first_time = 0, last_time = 0 }
+local NO_REPORT = "The bundle has no %s (%s); `jitprof report --format %s` makes one."
+local ROOM_FOR_SUMS = 64 * 1024
+
+seal.SUMS = "SHA256SUMS"
+
+---@class jitprof.Sealed
+---@field path string
+---@field manifest table
+---@field profile jitprof.Profile? nil when sampling never started
+---@field has_page boolean? whether report.html could be written
+
+---@class jitprof.Measured
+---@field totals jitprof.native.Totals
+---@field stacks jitprof.native.Profile
+---@field readings jitprof.Reading[]
+
+---Names the samples, and keeps of all the names only those that were needed.
+---@param capture_folder jitprof.Folder
+---@param history jitprof.History
+---@return jitprof.native.Profile
+---@return jitprof.Measured
+local function resolve(capture_folder, history)
+  local clock, keep_last = history.facts.clock, history.facts.sampling.keep_last_seconds
+  local readings = counters.read(capture_folder, clock, keep_last)
+  if keep_last then
+    clock.start = readings[1] and readings[1].time or clock.start
+    window.join(capture_folder, clock.start)
+  else
+    local writable <close> = assert(fs.open(capture_folder:file "perf.data", "r+"))
+    native_profile.trim_journal(writable)
+  end
+  counters.write_csv(capture_folder, readings, clock, history.lists.counters)
+
+  local symbols <close> = native_symbols.new_table()
+  local names <close> = assert(fs.open(capture_folder:file(folder.NAMES), "r"))
+  symbols:load(names)
+  local sampling, lists = history.facts.sampling, history.lists
+  sampling.all_methods_known = traces.load(capture_folder, lists.traces, symbols, lists.reasons)
+    or nil
+
+  local first, last = readings[1], readings[#readings]
+  local journal <close> = assert(fs.open(capture_folder:file "perf.data", "r"))
+  local stacks = native_profile.load(journal, symbols, {
+    bracket_from = first and first.time,
+    bracket_to = last and last.time,
+    timeline_start = clock.start,
+    lines = sampling.lines,
+    stubs = sampling.all_methods_known,
+  })
+
+  local hits <close> = assert(fs.open(capture_folder:file "symbols.tsv", "w"))
+  symbols:write_hits(hits)
+  local directory <close> = assert(fs.open(capture_folder.path, "r"))
+  symbols:write_perf_maps(directory)
+
+  return stacks, { totals = stacks:totals(), stacks = stacks, readings = readings }
+end
+
+---@param loaded jitprof.Profile
+---@param lists table<string, any[]>
+local function note_shares(loaded, lists)
+  for _, wanted in ipairs(lists.shares) do
+    local share = 0
+    for _, row in ipairs(loaded:top()) do
+      local counts = false
+      for _, prefix in ipairs(wanted.prefixes) do
+        counts = counts or row.name:sub(1, #prefix) == prefix
+      end
+      share = share + (counts and row.self or 0)
+    end
+    local message = wanted.message:gsub("%%s", function()
+      return units.percent(share)
+    end)
+    table.insert(lists.notes, { code = wanted.code, message = message })
+  end
+end
+
+---@param root string
+---@param prefix string
+---@param names string[]
+---@return string[]
+local function list_files(root, prefix, names)
+  for _, name in ipairs(assert(fs.list(root .. "/" .. prefix))) do
+    local path = prefix .. name
+    local kind = assert(fs.lstat(root .. "/" .. path)).type
+    if kind == "directory" and path ~= folder.WORKING then
+      list_files(root, path .. "/", names)
+    elseif kind == "file" and path ~= seal.SUMS then
+      table.insert(names, path)
+    end
+  end
+  return names
+end
+
+---@param path string
+local function write_sums(path)
+  local lines = list_files(path, "", {})
+  table.sort(lines)
+  for index, name in ipairs(lines) do
+    lines[index] = ("%s  %s\n"):format(fs.sha256(path .. "/" .. name), name)
+  end
+  fs.replace(path .. "/" .. seal.SUMS, table.concat(lines))
+end
+
+---A report can be made again from the other files, so it must never cost the bundle its seal.
+---@param path string
+---@param name string
+---@param format string
+---@param write fun(file: string)
+---@return boolean is_written
+local function add_report(path, name, format, write)
+  local file, room = path .. "/" .. name, ("%s/%s/room"):format(path, folder.WORKING)
+  local is_written, problem = errors.try(function()
+    fs.write(room, ("\0"):rep(ROOM_FOR_SUMS))
+    write(file)
+  end)
+  errors.attempt(fs.remove, room)
+  if not is_written then
+    errors.attempt(fs.remove, file)
+    console.say(NO_REPORT:format(name, errors.describe(problem), format))
+  end
+  return is_written
+end
+
+---@param path string
+---@param described table
+---@param stacks jitprof.native.Profile?
+---@return boolean is_written
+local function write_page(path, described, stacks)
+  return add_report(path, "report.html", "html", function(file)
+    local source = origin.of(described, stacks and stacks:totals() or NO_SAMPLES)
+    source.counters = fs.read(path .. "/counters.csv", COUNTERS_LIMIT)
+    fs.write(file, report_page.format(source, stacks and stacks:pack(source.start)))
+  end)
+end
+
+---@param capture_folder jitprof.Folder
+---@return jitprof.Sealed
+function seal.seal(capture_folder)
+  capture_folder:release_reserve()
+  evidence.record_after(capture_folder)
+  local history, path = capture_folder:history(), capture_folder.path
+  local stacks, measured
+  traces.redact(capture_folder, history.lists.traces)
+  if history.facts.clock then
+    stacks, measured = resolve(capture_folder, history)
+    note_shares(profile.wrap(stacks), history.lists)
+  elseif fs.lstat(path .. "/perf.data") then
+    fs.remove(path .. "/perf.data")
+  end
+  local described = manifest.build(history, measured)
+  fs.write(path .. "/manifest.json", json.encode(described, { pretty = true }) .. "\n")
+  local has_page = write_page(path, described, stacks)
+  if stacks then
+    add_report(path, "profile.pb.gz", "pprof", function(file)
+      local output <close> = assert(fs.open(file, "w"))
+      profile.wrap(stacks, described):write_pprof(output)
+    end)
+  end
+  write_sums(path)
+  capture_folder:remove_working_files()
+  return {
+    path = path,
+    manifest = described,
+    has_page = has_page,
+    profile = stacks and profile.wrap(stacks, described),
+  }
+end
+
+return seal

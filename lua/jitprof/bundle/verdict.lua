@@ -1,0 +1,281 @@
+-- Judges a capture by its own figures. docs/troubleshooting.md lists these thresholds.
+local json = require "jitprof.json"
+local perf_access = require "jitprof.capture.perf_access"
+local units = require "jitprof.units"
+
+local verdict = {}
+
+local percent = units.percent
+
+local FEW_SAMPLES = 100
+local COARSE_SAMPLES, ENOUGH_SAMPLES = 400, 1000
+local SHORT_TURN = 0.001 -- seconds on a CPU between waits
+local LEAST_WITH_WAKEUPS = 0.25
+local IDLE_CORES = 0.01
+local LOST_LIMIT = 0.01
+local ACCOUNTED_TOLERANCE = 0.1
+local COUNTER_STEP = 0.02 -- seconds: the user and the system counter each tick 100 times a second
+local UNSAMPLED_LIMIT = 0.1
+local WORTH_A_NOTE = 0.01
+
+---@class jitprof.Judgement
+---@field manifest table
+---@field facts table
+---@field degrade fun(code: string, message: string, remedy: string?)
+---@field note fun(code: string, message: string, remedy: string?)
+
+---@param case jitprof.Judgement
+local function judge_ending(case)
+  local ending, seconds = case.manifest.ending, case.manifest.samples.span_seconds
+  if ending == "exec" then
+    local message = ("the target became another program after %.1f s of sampling"):format(seconds)
+    case.degrade("target-exec", message, "capture again; `auto` picks the recipe for the new one")
+  elseif ending == "output-closed" then
+    case.note("interrupted", ("the terminal or pipe was closed after %.1f s"):format(seconds))
+  elseif ending == "exit" and not case.facts.launched then
+    local message = ("the target exited after %.1f s of sampling"):format(seconds)
+    case.degrade("target-exited", message, "capture again once it is back")
+  elseif ending == "signal" and not case.manifest.sampling.keep_last_seconds then
+    case.note("interrupted", ("a signal ended sampling after %.1f s"):format(seconds))
+  end
+end
+
+---@param case jitprof.Judgement
+local function judge_losses(case)
+  local samples = case.manifest.samples
+  local slower = case.manifest.kind == "off-cpu" and "capture while the target switches less often"
+    or "-F " .. math.max(1, case.manifest.frequency // 4)
+  if samples.lost > 0 then
+    local share = samples.lost / (samples.count + samples.lost)
+    local message = ("%d records (%s) were lost in the kernel"):format(samples.lost, percent(share))
+    local report = share > LOST_LIMIT and case.degrade or case.note
+    if case.facts.rings_hit_lock_limit then
+      local cause = ", and the limit on locked memory kept the buffers small"
+      report("samples-lost", message .. cause, perf_access.how_to_lock_more() .. "; or " .. slower)
+    else
+      report("samples-lost", message, slower .. ", or a larger --ring-memory")
+    end
+  end
+  if samples.throttled > 0 then
+    local message = ("the kernel paused sampling %d times, as it cost too much"):format(
+      samples.throttled
+    )
+    case.degrade("sampling-throttled", message, slower)
+  end
+end
+
+---@param case jitprof.Judgement
+local function note_few_samples(case)
+  local samples = case.manifest.samples
+  local count = math.max(samples.count, 1)
+  -- The 95% interval of a share is widest at one half.
+  local margin = math.min(1.96 * math.sqrt(0.25 / count) * 100, 100)
+  local factor = ENOUGH_SAMPLES / count
+  local remedy = ("-d %d"):format(math.ceil(math.max(samples.span_seconds, 0.1) * factor))
+  local frequency = math.ceil(case.manifest.frequency * factor)
+  case.note(
+    "few-samples",
+    ("with %d samples, a share may be off by %.0f points"):format(samples.count, margin),
+    ("%s%s gives about %d"):format(
+      remedy,
+      frequency < 10000 and " or -F " .. frequency or "",
+      ENOUGH_SAMPLES
+    )
+  )
+end
+
+---@param case jitprof.Judgement
+local function judge_identity(case)
+  local identity = case.manifest.identity
+  -- The ending has said it already.
+  if
+    identity.unchanged ~= false
+    or case.manifest.ending == "exit"
+    or case.manifest.ending == "exec"
+  then
+    return
+  end
+  local message = "the target is not as it was before: " .. table.concat(identity.changed, ", ")
+  case.degrade("identity-changed", message, "see `identity` in the manifest, and capture again")
+end
+
+---@param case jitprof.Judgement
+local function note_throttling(case)
+  local cpu = case.manifest.cpu
+  if cpu.throttled_share ~= json.null and cpu.throttled_share >= WORTH_A_NOTE then
+    local message = "the target ran into its %s in %s of periods; throttled time yields no samples"
+    local limit = cpu.limit_cores == json.null and "CPU limit"
+      or ("limit of %g cores"):format(cpu.limit_cores)
+    case.note(
+      "cpu-throttled",
+      message:format(limit, percent(cpu.throttled_share)),
+      "raise its CPU limit, if it should be faster"
+    )
+  end
+end
+
+---@param case jitprof.Judgement
+---@return boolean
+local function has_busy_bystanders(case)
+  local others = case.facts.bystanders
+  -- Less than this is within the counters' own error, or means that all of them were idle.
+  local least = math.max(2 * COUNTER_STEP, IDLE_CORES * case.manifest.samples.span_seconds)
+  return others ~= nil and others.share > UNSAMPLED_LIMIT and others.seconds > least
+end
+
+---@param case jitprof.Judgement
+local function judge_amount(case)
+  local cpu, count = case.manifest.cpu, case.manifest.samples.count
+  -- Off the CPU, idleness is the subject. With busy bystanders, what the user named is not idle.
+  if case.manifest.kind == "off-cpu" or has_busy_bystanders(case) then
+    return note_throttling(case)
+  elseif cpu.cores ~= json.null and cpu.cores < IDLE_CORES then
+    local message = ("the target was idle: it used %.2f s of CPU in %.1f s"):format(
+      cpu.user_seconds + cpu.system_seconds,
+      cpu.seconds
+    )
+    case.note("idle", message, "capture while it is under load")
+  elseif count < COARSE_SAMPLES then
+    note_few_samples(case)
+  end
+  note_throttling(case)
+end
+
+---@param case jitprof.Judgement
+local function judge_cpus(case)
+  local cpus, accounted = case.facts.unsampled_cpus, case.manifest.cpu.accounted
+  if not cpus then
+    return
+  end
+  local message = ("%s %s came online during the capture; what ran there was not sampled"):format(
+    cpus[2] and "CPUs" or "CPU",
+    table.concat(cpus, ", ")
+  )
+  local missed_little = accounted ~= json.null and accounted >= 1 - ACCOUNTED_TOLERANCE
+  local report = missed_little and case.note or case.degrade
+  report("cpu-came-online", message, "capture again")
+end
+
+---@param case jitprof.Judgement
+---@return boolean
+local function is_explained_by_losses(case)
+  local samples = case.manifest.samples
+  local with_lost = case.manifest.cpu.accounted * (1 + samples.lost / math.max(samples.count, 1))
+  return samples.lost > LOST_LIMIT * (samples.count + samples.lost)
+    and with_lost >= 1 - ACCOUNTED_TOLERANCE
+end
+
+---Every silent failure of sampling shows as a difference from the kernel's own count.
+---@param case jitprof.Judgement
+local function judge_accounting(case)
+  local cpu, sampling = case.manifest.cpu, case.manifest.sampling
+  if cpu.accounted == json.null then
+    return
+  end
+  local seconds = cpu.user_seconds + (sampling.modes[2] and cpu.system_seconds or 0)
+  local tolerance = ACCOUNTED_TOLERANCE + COUNTER_STEP / seconds
+  if
+    seconds * case.manifest.frequency >= FEW_SAMPLES and math.abs(cpu.accounted - 1) > tolerance
+  then
+    local message = ("the samples account for %s of the target's CPU time"):format(
+      percent(cpu.accounted)
+    )
+    -- Another reason has the cause and the remedy.
+    if cpu.accounted < 1 and (case.facts.unsampled_cpus or is_explained_by_losses(case)) then
+      return case.degrade("cpu-unaccounted", message)
+    end
+    local remedy = sampling.scope == "threads"
+        and "as root, --scope cgroup, which sees short-lived threads"
+      or "capture again, with a longer -d"
+    -- The threads that were there to the end must be the ones that used the time.
+    local turns = case.facts.turns
+    local turn = turns
+      and turns.seconds > seconds * (1 - ACCOUNTED_TOLERANCE)
+      and turns.seconds / turns.count
+    local is_plausible = cpu.accounted < 1 and cpu.accounted > LEAST_WITH_WAKEUPS
+    if is_plausible and turn and turn < SHORT_TURN and case.manifest.samples.lost == 0 then
+      local cause = ": its threads wake up often and run for %.0f µs at a time, and the kernel's "
+        .. "work of waking them is counted but not sampled; nothing was lost"
+      return case.note("frequent-wakeups", message .. cause:format(turn * 1e6))
+    end
+    case.degrade("cpu-unaccounted", message, remedy)
+  end
+end
+
+---@param case jitprof.Judgement
+local function judge_bystanders(case)
+  if not has_busy_bystanders(case) then
+    return
+  end
+  local others = case.facts.bystanders --[[@as jitprof.Bystanders]]
+  local message = "%s of the CPU time was used by %s, which were not sampled"
+  local whose, remedy = "the target's descendants", "--children"
+  if others.pid then
+    whose = ("%s and other processes beside the target"):format(others.name)
+    remedy = ("jitprof run auto --pid %d --children"):format(others.pid)
+  end
+  case.degrade("processes-unsampled", message:format(percent(others.share), whose), remedy)
+end
+
+---Samples miss the kernel's share of the time where only user time may be sampled.
+---@param case jitprof.Judgement
+local function judge_modes(case)
+  local cpu = case.manifest.cpu
+  if case.manifest.sampling.modes[2] then
+    return
+  end
+  local message, report = "only user time was sampled; time in the kernel is left out", case.note
+  if cpu.system_seconds ~= json.null and cpu.system_seconds > 2 * COUNTER_STEP then
+    local share = cpu.system_seconds / (cpu.user_seconds + cpu.system_seconds)
+    message = ("%s, which is %s of the CPU time"):format(message, percent(share))
+    report = share > UNSAMPLED_LIMIT and case.degrade or case.note
+  end
+  report("user-only", message, perf_access.how_to_get "CAP_PERFMON")
+end
+
+---Appends to `reasons` and `notes` what the manifest's figures show.
+---@param manifest table
+---@param facts table
+---@param reasons table[]
+---@param notes table[]
+function verdict.add_findings(manifest, facts, reasons, notes)
+  ---@param list table[]
+  local function appender(list)
+    return function(code, message, remedy)
+      table.insert(list, { code = code, message = message, remedy = remedy })
+    end
+  end
+  local case =
+    { manifest = manifest, facts = facts, degrade = appender(reasons), note = appender(notes) }
+  if manifest.time == json.null then
+    if #reasons == 0 then
+      case.degrade(
+        "nothing-sampled",
+        "the recipe ended without sampling",
+        "call capture:sample() in its `run`"
+      )
+    end
+    return
+  end
+  for _, judge in ipairs {
+    judge_ending,
+    judge_identity,
+    judge_losses,
+    judge_cpus,
+    judge_amount,
+    judge_modes,
+    judge_accounting,
+    judge_bystanders,
+  } do
+    judge(case)
+  end
+end
+
+---@param word any a manifest's verdict
+---@param strict boolean
+---@return integer
+function verdict.exit_status(word, strict)
+  return word == "failed" and 1 or strict and word == "degraded" and 4 or 0
+end
+
+return verdict

@@ -1,0 +1,87 @@
+-- Stops a capture before it fills the disk, and keeps room for sealing it if something else does.
+local disk = require "jitprof.base.disk"
+local folder = require "jitprof.capture.folder"
+local fs = require "jitprof.fs"
+local units = require "jitprof.units"
+
+local budget = {}
+
+local USUAL_RESERVE = 8 << 20
+-- The rest of --max-size is for what sealing adds.
+local SAMPLING_SHARE = 0.9
+local PAGE_SIZE = 64 << 10 -- of report.html, before any data
+
+-- The parts of a series share one floor, which would otherwise sink as they fill the disk.
+---@type integer?
+local series_floor = nil
+
+---@class jitprof.Budget
+---@field private folder jitprof.Folder
+---@field private max_size integer
+---@field private floor integer
+---@field private last_size integer?
+local Budget = {}
+Budget.__index = Budget
+
+---@param capture_folder jitprof.Folder
+---@param plan jitprof.Plan
+---@return jitprof.Budget
+function budget.new(capture_folder, plan)
+  local floor, free = disk.floor(capture_folder.path)
+  if plan.series then
+    series_floor = series_floor or floor
+    floor = series_floor
+  end
+  local reserve <close> = assert(fs.open(capture_folder:file(folder.RESERVE), "a"))
+  local room = plan.min_free and free or free - floor
+  reserve:allocate(math.max(math.min(USUAL_RESERVE, room // 4), 1))
+  floor = plan.min_free or floor
+  return setmetatable({ folder = capture_folder, max_size = plan.max_size, floor = floor }, Budget)
+end
+
+---Whether sampling must end. If so, the reason is recorded.
+---@param status jitprof.native.RecorderStatus
+---@return boolean
+function Budget:is_spent(status)
+  local unwritten = status.journal_count == 1
+      and status.journal_size - (fs.stat(self.folder:file "perf.data") or {
+        size = status.journal_size,
+      }).size
+    or 0
+  local free, finding = fs.free_space(self.folder.path), nil
+  local size = self.folder:size() + unwritten
+  -- By the next look it will have grown as much again.
+  local growth = math.max(size - (self.last_size or size), 0)
+  self.last_size = size
+  if status.disk_is_full or free - unwritten - growth < self.floor then
+    self.folder:release_reserve()
+    local message = "sampling ended early, as the disk had less than %s free"
+    finding = {
+      code = "disk-full",
+      message = message:format(units.format_size(self.floor)),
+      remedy = "give -o a place with more room, or lower --min-free",
+    }
+  elseif self.max_size > 0 and size + growth + PAGE_SIZE > self.max_size * SAMPLING_SHARE then
+    local message = "sampling ended early, as the bundle neared %s"
+    finding = {
+      code = "size-limit",
+      message = message:format(units.format_size(self.max_size)),
+      remedy = "a larger --max-size, a lower -F, or --rotate",
+    }
+  end
+  if finding then
+    self.folder:add_finding("reasons", finding)
+  end
+  return finding ~= nil
+end
+
+---@return number bytes how much may still be added to the folder
+---@return string flag the one that sets this limit
+function Budget:room()
+  local on_disk = fs.free_space(self.folder.path) - self.floor
+  local in_bundle = self.max_size > 0 and self.max_size * SAMPLING_SHARE - self.folder:size()
+    or math.huge
+  return math.min(on_disk, in_bundle), on_disk < in_bundle and "--min-free" or "--max-size"
+end
+
+return budget

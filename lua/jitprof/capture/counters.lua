@@ -1,0 +1,306 @@
+-- counters.csv. The capture thread reads the target's CPU time; this adds what is around it.
+local cgroup = require "jitprof.cgroup"
+local errors = require "jitprof.errors"
+local folder = require "jitprof.capture.folder"
+local fs = require "jitprof.fs"
+local json = require "jitprof.json"
+local procfs = require "jitprof.process.procfs"
+local task = require "jitprof.task"
+local units = require "jitprof.units"
+
+local counters = {}
+
+local FILE_LIMIT = 1 << 30
+local SECOND = 1000000000
+local THREADS_WATCHED = 256
+local MOST_NS_TIDS = 10000
+local COLUMNS = "time,elapsed_seconds,cores,user_seconds,system_seconds,threads,rss_bytes,"
+  .. "periods,throttled_periods,throttled_seconds,load1"
+
+---@class jitprof.Reading
+---@field time integer
+---@field user integer nanoseconds
+---@field system integer
+---@field threads integer
+---@field rss integer
+---@field around table<string, number> what Lua read at about that time
+
+---@class jitprof.Counters
+---@field private folder jitprof.Folder
+---@field private target jitprof.Process
+---@field private group jitprof.Cgroup
+---@field private own table<string, number?> the latest figures of the recipe's
+---@field private readers table<string, fun(): number?>
+---@field private tasks jitprof.Task[]
+---@field private started integer?
+---@field private limit number? the latest CPU limit seen
+---@field private seen_tids table<string, boolean>
+---@field private tids_noted integer
+---@field private failed boolean?
+---@field private turns table<string, integer[]>? at the start
+local Counters = {}
+Counters.__index = Counters
+
+---@param capture_folder jitprof.Folder
+---@param target jitprof.Process
+---@return jitprof.Counters
+function counters.new(capture_folder, target)
+  return setmetatable({
+    folder = capture_folder,
+    target = target,
+    group = cgroup.of(target),
+    seen_tids = {},
+    tids_noted = 0,
+    own = {},
+    readers = {},
+    tasks = {},
+  }, Counters)
+end
+
+---Each thread's nanoseconds on a CPU, and in how many turns.
+---@param target jitprof.Process
+---@return table<string, integer[]>
+local function read_turns(target)
+  local turns, threads = {}, ("/proc/%d/task/"):format(target.pid)
+  for index, tid in ipairs(fs.list(threads) or {}) do
+    local statistics = index <= THREADS_WATCHED and fs.read(threads .. tid .. "/schedstat") or ""
+    local time, count = statistics:match "(%d+) %d+ (%d+)"
+    turns[tid] = time and { tonumber(time), tonumber(count) }
+  end
+  return turns
+end
+
+---Notes the ids that new threads have in their container, a limited number at a time.
+---@private
+function Counters:note_ns_tids()
+  if self.target.ns_pid == self.target.pid or self.tids_noted >= MOST_NS_TIDS then
+    return
+  end
+  local threads, seen, found, count = ("/proc/%d/task/"):format(self.target.pid), {}, {}, 0
+  for _, tid in ipairs(fs.list(threads) or {}) do
+    if not self.seen_tids[tid] and count < THREADS_WATCHED then
+      local ids = procfs.numbers(procfs.status(fs.read(threads .. tid .. "/status") or "").NSpid)
+      found[tid], count = ids[#ids], count + 1
+    end
+    seen[tid] = self.seen_tids[tid] or found[tid] ~= nil
+  end
+  self.seen_tids, self.tids_noted = seen, self.tids_noted + count
+  if next(found) then
+    errors.attempt(self.folder.add, self.folder, "ns_tids", found)
+  end
+end
+
+---@private
+function Counters:record()
+  local cpu = self.group:cpu()
+  local row = { load1 = tonumber((fs.read "/proc/loadavg" or ""):match "%S+") }
+  -- The group can be removed between one read and the next.
+  if cpu.periods and cpu.throttled_periods and cpu.throttled_seconds then
+    row.periods, row.throttled_periods = cpu.periods, cpu.throttled_periods
+    row.throttled_seconds = cpu.throttled_seconds
+  end
+  if cpu.limit and cpu.limit ~= self.limit then
+    self.limit = cpu.limit
+    errors.attempt(self.folder.set, self.folder, { cpu_limit = cpu.limit })
+  end
+  for name, value in pairs(self.own) do
+    row[name] = value
+  end
+  -- A full disk ends the capture by another way.
+  errors.attempt(
+    fs.append,
+    self.folder:file(folder.COUNTERS),
+    ("%d %s\n"):format(task.now(), json.encode(row))
+  )
+  self:note_ns_tids()
+end
+
+---@private
+---@param from integer
+---@param action fun()
+function Counters:each_second(from, action)
+  table.insert(
+    self.tasks,
+    task.spawn(function()
+      while true do
+        local late = task.now() - from
+        task.sleep((late < 0 and -late or SECOND - late % SECOND) / SECOND)
+        action()
+      end
+    end)
+  )
+end
+
+---@private
+---@param name string
+---@param from integer
+function Counters:follow(name, from)
+  -- It is asked a little early, so that its answer is there for the row.
+  self:each_second(from - SECOND // 4, function()
+    self.own[name] = nil
+    local answered, value = errors.try(self.readers[name])
+    if not answered and errors.is(value, "cancelled") then
+      error(value, 0)
+    elseif not answered and not self.failed then
+      self.failed = true
+      self.folder:add_finding(
+        "notes",
+        { code = "counter-failed", message = ("%s: %s"):format(name, errors.describe(value)) }
+      )
+    end
+    self.own[name] = type(value) == "number" and value or nil
+  end)
+end
+
+---@param name string
+---@param read fun(): number?
+function Counters:add(name, read)
+  local is_free = type(name) == "string"
+    and name:find "^%l[%l%d_]*$"
+    and not self.readers[name]
+    and not ("," .. COLUMNS .. ","):find("," .. name .. ",", 1, true)
+  if not is_free or type(read) ~= "function" then
+    error(("a counter needs a function and a new name in lower case, not '%s'"):format(name), 3)
+  end
+  self.readers[name] = read
+  self.folder:add("counters", name)
+  if self.started then
+    self:follow(name, self.started)
+  end
+end
+
+---@param time integer when the samples begin
+function Counters:start(time)
+  self.started = time
+  self:record()
+  self:each_second(time, function()
+    self:record()
+  end)
+  for name in pairs(self.readers) do
+    self:follow(name, time)
+  end
+  self.turns = read_turns(self.target)
+end
+
+function Counters:stop()
+  self:record()
+  local time, count = 0, 0
+  for tid, now in pairs(self.turns and read_turns(self.target) or {}) do
+    local before = self.turns[tid] or { 0, 0 }
+    time, count = time + now[1] - before[1], count + now[2] - before[2]
+  end
+  self.folder:set { turns = count > 0 and { count = count, seconds = time / SECOND } or nil }
+  for _, each in ipairs(self.tasks) do
+    each:cancel()
+  end
+end
+
+function Counters:close()
+  for _, each in ipairs(self.tasks) do
+    each:close()
+  end
+end
+Counters.__close = Counters.close
+
+---@param capture_folder jitprof.Folder
+---@param readings jitprof.Reading[]
+local function add_surroundings(capture_folder, readings)
+  local distances, index = {}, 1
+  local log = fs.read(capture_folder:file(folder.COUNTERS), FILE_LIMIT) or ""
+  for stamp, row in log:gmatch "(%d+) ({[^\n]*})\n" do
+    local time = tonumber(stamp)
+    while readings[index + 1] and readings[index + 1].time <= time do
+      index = index + 1
+    end
+    for near = index, math.min(index + 1, #readings) do
+      local distance = math.abs(readings[near].time - time)
+      if distance < (distances[near] or SECOND * 0.6) then
+        distances[near], readings[near].around = distance, json.decode(row) or {}
+      end
+    end
+  end
+end
+
+---The readings of a capture, or of its last `seconds`.
+---@param capture_folder jitprof.Folder
+---@param clock {finish: integer?}
+---@param seconds number?
+---@return jitprof.Reading[]
+function counters.read(capture_folder, clock, seconds)
+  local rows, readings = fs.read(capture_folder:file(folder.USAGE), FILE_LIMIT) or "", {}
+  local finish = clock.finish or tonumber(rows:sub(-200):match ".*\n(%d+),[%d,]+\n") or 0
+  local from = seconds and finish - seconds * SECOND or 0
+  for time, user, system, threads, rss in rows:gmatch "(%d+),(%d+),(%d+),(%d+),(%d+)\n" do
+    local reading = {
+      time = tonumber(time),
+      user = tonumber(user),
+      system = tonumber(system),
+      threads = tonumber(threads),
+      rss = tonumber(rss),
+      around = {},
+    }
+    readings[reading.time <= from and 1 or #readings + 1] = reading
+  end
+  add_surroundings(capture_folder, readings)
+  return readings
+end
+
+---@param readings jitprof.Reading[]
+---@return number? share of the CPU limit's periods
+---@return number? seconds
+function counters.throttling(readings)
+  local first, last
+  for _, reading in ipairs(readings) do
+    last = reading.around.periods and reading.around or last
+    first = first or last
+  end
+  if first and last ~= first then
+    local share = (last.throttled_periods - first.throttled_periods)
+      / math.max(last.periods - first.periods, 1)
+    return share, last.throttled_seconds - first.throttled_seconds
+  end
+end
+
+---@param value number?
+---@param base number?
+---@return string
+local function cell(value, base)
+  value = type(value) == "number" and value - (base or 0) or nil
+  return not value and ""
+    or math.type(value) == "integer" and tostring(value)
+    or ("%.10g"):format(math.floor(value * 1e6 + 0.5) / 1e6)
+end
+
+---@param capture_folder jitprof.Folder
+---@param readings jitprof.Reading[]
+---@param clock {start: integer, realtime_offset: integer}
+---@param own_names string[]
+function counters.write_csv(capture_folder, readings, clock, own_names)
+  local lines, first = { table.concat({ COLUMNS, table.unpack(own_names) }, ",") }, readings[1]
+  local limited = {} -- the first reading under a CPU limit
+  for index, reading in ipairs(readings) do
+    local before, around = readings[index - 1], reading.around
+    limited = limited.periods and limited or around
+    local used = before and reading.user + reading.system - before.user - before.system
+    local cells = {
+      units.format_time(reading.time + clock.realtime_offset),
+      cell((reading.time - clock.start) / SECOND),
+      cell(before and math.max(used, 0) / math.max(reading.time - before.time, 1)),
+      cell((reading.user - first.user) / SECOND),
+      cell((reading.system - first.system) / SECOND),
+      cell(reading.threads),
+      cell(reading.rss > 0 and reading.rss or nil), -- a process that has ended has none
+      cell(around.periods, limited.periods),
+      cell(around.throttled_periods, limited.throttled_periods),
+      cell(around.throttled_seconds, limited.throttled_seconds),
+      cell(around.load1),
+    }
+    for _, name in ipairs(own_names) do
+      table.insert(cells, cell(around[name]))
+    end
+    lines[index + 1] = table.concat(cells, ",")
+  end
+  fs.write(capture_folder:file "counters.csv", table.concat(lines, "\n") .. "\n")
+end
+
+return counters

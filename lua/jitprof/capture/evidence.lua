@@ -1,0 +1,109 @@
+-- Which process was profiled, on which machine, and whether it was still the same afterwards.
+local cgroup = require "jitprof.cgroup"
+local container = require "jitprof.container"
+local elf = require "jitprof.native.elf"
+local fs = require "jitprof.fs"
+local json = require "jitprof.json"
+local perf_access = require "jitprof.capture.perf_access"
+local process = require "jitprof.process"
+local system = require "jitprof.system"
+
+local evidence = {}
+
+local IDENTITY_KEYS = "boot_id pid start_time running executable_build_id container_id "
+  .. "container_started_at image image_id restart_count health oom_kills"
+
+---@param subject jitprof.Process? nil once it is gone
+---@param home jitprof.Container?
+---@return table
+local function identify(subject, home)
+  local running = subject ~= nil and subject:running()
+  local identity = { boot_id = system.boot_id(), running = running }
+  if subject and running then
+    local program <close> = fs.open_regular(subject:directory() .. "/exe")
+    identity.pid, identity.start_time = subject.pid, subject.start_time
+    identity.executable_build_id = program and elf.build_id(program)
+    identity.oom_kills = home and cgroup.of(subject):memory().oom_kills
+  end
+  if home then
+    identity.container_id, identity.container_started_at = home.id, home.started_at
+    identity.image, identity.image_id = home.image, home.image_id
+    identity.restart_count, identity.health = home.restart_count, home.health
+  end
+  for key in IDENTITY_KEYS:gmatch "%S+" do
+    identity[key] = identity[key] == nil and json.null or identity[key]
+  end
+  return identity
+end
+
+---@return table
+local function describe_host()
+  local uname = system.uname()
+  return {
+    name = uname.hostname,
+    kernel = uname.release,
+    architecture = uname.machine,
+    cpus = system.cpu_count(),
+    uptime_seconds = (system.realtime() - system.booted_at()) // 1000000000,
+    perf_event_paranoid = perf_access.setting "perf_event_paranoid" or json.null,
+    kptr_restrict = perf_access.setting "kptr_restrict" or json.null,
+  }
+end
+
+---@param capture_folder jitprof.Folder
+---@param plan jitprof.Plan
+function evidence.record_before(capture_folder, plan)
+  local before = identify(plan.target, plan.target.container)
+  if plan.command then
+    before.executable_build_id = json.null -- it is still jitprof's
+  end
+  capture_folder:set {
+    host = describe_host(),
+    labels = plan.labels,
+    identity = { before = before },
+    runtime_root = plan.runtime_root,
+    own_pid = system.pid(),
+  }
+end
+
+---@param facts table
+---@return table
+local function identify_again(facts)
+  local before = facts.identity.before
+  local subject = math.type(before.pid)
+      and before.boot_id == system.boot_id()
+      and process.open(before.pid)
+    or nil
+  subject = subject and subject.start_time == before.start_time and subject or nil
+  local options, home = { runtime_root = facts.runtime_root }, nil
+  if before.container_id ~= json.null then
+    home = subject and container.of(subject, options)
+    for _, each in ipairs(home and {} or container.all(options)) do
+      home = each.id == before.container_id and each or home
+    end
+  end
+  return identify(subject, home)
+end
+
+---It goes by the folder alone, so it serves `recover` too.
+---@param capture_folder jitprof.Folder
+function evidence.record_after(capture_folder)
+  local facts = capture_folder:history().facts
+  if not facts.identity or facts.identity.after then
+    return
+  end
+  local after, changed = identify_again(facts), json.array()
+  for key in IDENTITY_KEYS:gmatch "%S+" do
+    changed[#changed + 1] = facts.identity.before[key] ~= after[key] and key or nil
+  end
+  -- A command is meant to start and to end.
+  local unchanged = facts.launched and json.null or #changed == 0
+  local usage = facts.own_pid == system.pid() and system.usage()
+  capture_folder:set {
+    identity = { after = after, changed = changed, unchanged = unchanged },
+    own_cpu_seconds = usage and usage.user + usage.system or nil,
+    own_peak_rss = usage and usage.peak_memory or nil,
+  }
+end
+
+return evidence

@@ -1,0 +1,315 @@
+-- Whether a capture would work. Nothing here changes or signals the target.
+local disk = require "jitprof.base.disk"
+local errors = require "jitprof.errors"
+local folder = require "jitprof.capture.folder"
+local fs = require "jitprof.fs"
+local node = require "jitprof.node"
+local perf_access = require "jitprof.capture.perf_access"
+local process = require "jitprof.process"
+local recorder = require "jitprof.native.recorder"
+local scope = require "jitprof.capture.scope"
+local shell_words = require "jitprof.base.shell_words"
+local system = require "jitprof.system"
+local units = require "jitprof.units"
+
+local preflight = {}
+
+local SHORTEST_ID = 12
+local SPARE_DESCRIPTORS = 256
+local COMFORTABLE_RING = 1 << 20 -- 16 stack copies
+local BYTES_PER_SAMPLE = 600 -- a Java stack of 65 frames
+local BYTES_BESIDES_SAMPLES = 1 << 20
+
+---@class jitprof.Checked
+---@field name string what was checked
+---@field detail string? what was found, when all is well
+---@field refusal jitprof.Error?
+---@field warnings jitprof.Error[]
+
+---A check refuses by raising. It returns what it found, and any warnings.
+---@alias jitprof.Check fun(plan: jitprof.Plan, known: table): string?, jitprof.Error[]?
+
+---@param name string as /proc/PID/limits has it
+---@return number
+local function own_limit(name)
+  return tonumber((process.self():read "limits" or ""):match(name .. " +(%d+)")) or math.huge
+end
+
+---@type jitprof.Check
+local function check_perf_event(plan, known)
+  local threads = plan.target:directory():match "%d+$"
+  local cgroup <close> =
+    scope.open_cgroup({ plan.target }, plan.scope == "threads" and "threads" or "cgroup")
+  local granted, problem = recorder.probe {
+    event = plan.event,
+    ring_memory = plan.ring_memory,
+    tid = tonumber(threads) --[[@as integer]],
+    cgroup = cgroup,
+  }
+  if not granted then
+    return perf_access.refuse(problem, plan)
+  end
+  known.granted = granted
+  local found = ("%s, by %s (perf_event_paranoid %s)"):format(
+    plan.event,
+    granted.per_thread and "thread" or "cgroup",
+    perf_access.setting "perf_event_paranoid"
+  )
+  return found,
+    {
+      not granted.samples_kernel and errors.new(
+        "user-only",
+        "only user time can be sampled",
+        perf_access.how_to_get "CAP_PERFMON"
+      ) or nil,
+    }
+end
+
+---@type jitprof.Check
+local function check_target(plan)
+  local root <close>, problem = errors.attempt(plan.target.root, plan.target)
+  if root then
+    return "its files and memory can be read"
+  elseif errors.is(problem, "ESRCH") then
+    errors.refuse(
+      "no-such-process",
+      ("process %d has ended"):format(plan.target.pid),
+      "start it again"
+    )
+  end
+  local message = ("the files of process %d cannot be read, so nothing could be named"):format(
+    plan.target.pid
+  )
+  errors.refuse("target-unreadable", message, perf_access.how_to_get "CAP_SYS_PTRACE")
+end
+
+---@type jitprof.Check
+local function check_locked_memory(_, known)
+  if not known.granted then
+    return nil
+  elseif perf_access.has "CAP_IPC_LOCK" then
+    return "not limited"
+  end
+  local cpus = system.cpu_count()
+  local allowed = (perf_access.setting "perf_event_mlock_kb" or 0) * 1024 * cpus
+    + own_limit "Max locked memory"
+  if allowed >= cpus * COMFORTABLE_RING then
+    return allowed < math.huge and units.format_size(allowed) or "not limited"
+  end
+  local message = ("only %s can be locked for %d CPUs' samples, so some may be lost"):format(
+    units.format_size(allowed),
+    cpus
+  )
+  return nil, { errors.new("locked-memory", message, perf_access.how_to_lock_more()) }
+end
+
+---@type jitprof.Check
+local function check_descriptors(plan, known)
+  if not known.granted then
+    return nil
+  end
+  local threads = known.granted.per_thread and (plan.target:stat() or {}).threads or 1
+  local needed, limit =
+    (threads + 1) * system.cpu_count() + SPARE_DESCRIPTORS, own_limit "Max open files"
+  if needed > limit then
+    local message = ("sampling needs %d descriptors, and the limit is %d"):format(needed, limit)
+    errors.refuse(
+      "too-few-descriptors",
+      message,
+      threads > 1 and "as root, --scope cgroup; else raise `ulimit -Hn`" or "raise `ulimit -Hn`"
+    )
+  end
+  return ("%d needed"):format(needed)
+end
+
+---@type jitprof.Check
+local function check_kernel_symbols(_, known)
+  if not (known.granted and known.granted.samples_kernel) then
+    return nil
+  end
+  -- The first few hundred lines can be per-CPU symbols, which are at 0 anyway.
+  local symbols <close> = fs.open "/proc/kallsyms"
+  for _ = 1, symbols and 64 or 0 do
+    local address = (assert(symbols):read(4096) or ""):match "\n(%x+) [Tt] "
+    if address and address:find "[^0]" then
+      return "readable"
+    elseif address then
+      break
+    end
+  end
+  local remedy = perf_access.how_to_see_kernel_symbols(perf_access.setting "kptr_restrict")
+  local message = "kernel frames will have no names, as /proc/kallsyms hides its addresses from us"
+  return nil, { errors.new("kernel-symbols-hidden", message, remedy) }
+end
+
+---The nearest folder that exists on the way to the bundle.
+---@param path string
+---@return string
+local function existing_parent(path)
+  repeat
+    path = path:match "^(.+)/[^/]+/*$" or path:find "^/" and "/" or "."
+  until fs.stat(path)
+  return path
+end
+
+---@type jitprof.Check
+local function check_disk(plan)
+  local place = existing_parent(plan.output)
+  local cores = math.min((plan.target:stat() or {}).threads or 1, system.cpu_count())
+  local expected = BYTES_BESIDES_SAMPLES
+    + (plan.keep_last or plan.duration or 0) * plan.frequency * cores * BYTES_PER_SAMPLE
+  local floor, free = disk.floor(fs.stat(plan.output) and plan.output or place)
+  local found = ("%s free in %s, for up to about %s"):format(
+    units.format_size(free),
+    place,
+    units.format_size(expected)
+  )
+  if plan.min_free and free < plan.min_free then
+    errors.refuse("disk-full", "only " .. found, "a lower --min-free, or -o elsewhere")
+  elseif free < BYTES_BESIDES_SAMPLES then
+    errors.refuse("disk-full", "only " .. found, "give -o a place with more room")
+  end
+  return found,
+    {
+      free - (plan.min_free or floor) < expected
+          and errors.new(
+            "disk-tight",
+            ("only %s, and %s must stay free"):format(
+              found,
+              units.format_size(plan.min_free or floor)
+            ),
+            "a shorter -d, a lower -F, or -o elsewhere"
+          )
+        or nil,
+    }
+end
+
+---@type jitprof.Check
+local function check_leftovers(plan)
+  local place, warnings = existing_parent(plan.output), {}
+  for _, name in ipairs(fs.list(place) or {}) do
+    local path = place .. "/" .. name
+    if name:find "^jitprof%-" and folder.is_abandoned(path) then
+      local message = node.outside(path)
+        .. " is a capture that was cut off, and its cleanup may be unfinished"
+      table.insert(
+        warnings,
+        errors.new("leftover-capture", message, "jitprof recover " .. shell_words.quote(path))
+      )
+    end
+  end
+  local root <close> = errors.attempt(plan.target.root, plan.target)
+  local trigger = "/tmp/.attach_pid" .. plan.target.ns_pid
+  if root and root:lstat(trigger) then
+    local remedy = ("jitprof recover on the capture that left it, or rm /proc/%d/root%s"):format(
+      plan.target.pid,
+      trigger
+    )
+    table.insert(
+      warnings,
+      errors.new("leftover-file", "an earlier attach left " .. trigger .. " in the target", remedy)
+    )
+  end
+  return "none", warnings
+end
+
+---@param expected string
+---@param names string[] that it may equal
+---@param ids string[] that it may begin, with enough digits
+---@return boolean
+local function is_one_of(expected, names, ids)
+  local digits = expected:lower():gsub("^.*sha256:", "")
+  for _, id in pairs(ids) do
+    if #digits >= SHORTEST_ID and id:gsub("^sha256:", ""):sub(1, #digits) == digits then
+      return true
+    end
+  end
+  for _, name in pairs(names) do
+    if name == expected then
+      return true
+    end
+  end
+  return false
+end
+
+---@type jitprof.Check
+local function check_expectations(plan)
+  local container = plan.target.container or {}
+  local function expect(what, expected, names, ids)
+    if expected and not is_one_of(expected, names, ids) then
+      local actual = names[1] or ids[1] or "not known"
+      local message = ("the target's %s is %s, not %s"):format(what, actual, expected)
+      errors.refuse("unexpected-" .. what, message, "find the right target with `jitprof ps`")
+    end
+  end
+  expect("container", plan.expect_container, { container.name }, { container.id })
+  expect(
+    "image",
+    plan.expect_image,
+    { container.image },
+    { container.image_id, container.image_digest }
+  )
+  return (plan.expect_container or plan.expect_image) and "as expected" or nil
+end
+
+---@type jitprof.Check
+local function check_recipe(plan)
+  if plan.child or not plan.recipe.check then
+    return "needs nothing more"
+  end
+  local warnings = plan.recipe.check(plan.target, plan.options)
+  return "has what it needs", type(warnings) == "table" and warnings or nil
+end
+
+---@type {[1]: string, [2]: jitprof.Check, of_target: boolean?}[]
+local CHECKS = {
+  { "perf_event", check_perf_event, of_target = true },
+  { "target", check_target, of_target = true },
+  { "identity", check_expectations },
+  { "locked memory", check_locked_memory },
+  { "descriptors", check_descriptors, of_target = true },
+  { "kernel symbols", check_kernel_symbols },
+  { "disk", check_disk },
+  { "leftovers", check_leftovers },
+  { "recipe", check_recipe, of_target = true },
+}
+
+---Checks that have nothing to go on, after an earlier one has failed, are left out.
+---@param plan jitprof.Plan
+---@param only_of_target boolean? leave out what is the same for every process
+---@return jitprof.Checked[]
+function preflight.run(plan, only_of_target)
+  local results, known, refused = {}, {}, false
+  for _, check in ipairs(CHECKS) do
+    if (check.of_target or not only_of_target) and not (refused and check[2] == check_recipe) then
+      local passed, detail, warnings = errors.try(check[2], plan, known)
+      if not passed and not (errors.is(detail) and detail.status == errors.REFUSED) then
+        error(detail, 0)
+      end
+      refused = refused or not passed and check[2] == check_target
+      if detail or warnings then
+        table.insert(results, {
+          name = check[1],
+          detail = passed and detail or nil,
+          refusal = not passed and detail or nil,
+          warnings = warnings or {},
+        })
+      end
+    end
+  end
+  return results
+end
+
+---@param results jitprof.Checked[]
+---@return jitprof.Error[] refusals
+---@return jitprof.Error[] warnings
+function preflight.findings(results)
+  local refusals, warnings = {}, {}
+  for _, result in ipairs(results) do
+    refusals[#refusals + 1] = result.refusal
+    table.move(result.warnings, 1, #result.warnings, #warnings + 1, warnings)
+  end
+  return refusals, warnings
+end
+
+return preflight

@@ -1,0 +1,59 @@
+-- The frequency to sample at: the one asked for, unless the kernel or the capture thread could not
+-- keep it up. It stays the same for the whole capture, so that all samples weigh the same.
+local perf_access = require "jitprof.capture.perf_access"
+local scope = require "jitprof.capture.scope"
+local system = require "jitprof.system"
+local task = require "jitprof.task"
+
+local rate = {}
+
+local WATCH_SECONDS = 0.2 -- two periods of a CPU limit
+
+---@param processes jitprof.Process[]
+---@return number
+local function busy_cores(processes)
+  local before, started = scope.cpu_seconds(processes), task.now()
+  task.sleep(WATCH_SECONDS)
+  return (scope.cpu_seconds(processes) - before) / ((task.now() - started) / 1e9)
+end
+
+---@param capture_folder jitprof.Folder
+---@param message string
+---@param remedy string
+local function note(capture_folder, message, remedy)
+  local finding = { code = "frequency-lowered", message = message, remedy = remedy }
+  capture_folder:add_finding("notes", finding)
+end
+
+---One thread unwinds all stack copies. Only a large node pays for watching the target first.
+---@param capture_folder jitprof.Folder
+---@param wanted integer
+---@param most integer samples a second in all, or 0 for any number
+---@param processes jitprof.Process[]
+---@return integer
+function rate.within_budget(capture_folder, wanted, most, processes)
+  local cores = most > 0 and wanted * system.cpu_count() > most and busy_cores(processes) or 0
+  if wanted * cores <= most then
+    return wanted
+  end
+  local lowered = math.max(1, math.floor(most / cores))
+  local message = "the target keeps %.1f cores busy, so it is sampled at %d Hz, not %d, "
+    .. "to stay within %d samples a second"
+  note(capture_folder, message:format(cores, lowered, wanted, most), "--max-rate 0")
+  return lowered
+end
+
+---The kernel lowers its limit by itself when interrupts take too long.
+---@param capture_folder jitprof.Folder
+---@param wanted integer
+---@return integer
+function rate.within_kernel_limit(capture_folder, wanted)
+  local limit = perf_access.setting "perf_event_max_sample_rate" or wanted
+  if wanted > limit then
+    local message = ("this kernel allows %d samples a second, not %d"):format(limit, wanted)
+    note(capture_folder, message, "-F " .. limit)
+  end
+  return math.min(wanted, limit)
+end
+
+return rate

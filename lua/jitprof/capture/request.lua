@@ -1,0 +1,245 @@
+-- The arguments of `run` and `check`, and the way from them to a plan for one capture.
+local command = require "jitprof.command"
+local console = require "jitprof.base.console"
+local errors = require "jitprof.errors"
+local flags = require "jitprof.cli.flags"
+local host_flags = require "jitprof.cli.host_flags"
+local node = require "jitprof.node"
+local order = require "jitprof.remote.order"
+local output = require "jitprof.bundle.output"
+local passed_on = require "jitprof.recipe.passed_on"
+local process = require "jitprof.process"
+local recipe = require "jitprof.recipe"
+local shell_words = require "jitprof.base.shell_words"
+local target = require "jitprof.target"
+local text = require "jitprof.text"
+local way_here = require "jitprof.remote.way_here"
+
+local request = {}
+
+local OWN_FLAGS = { table.unpack(host_flags.list) }
+table.move(order.flags, 1, #order.flags, #OWN_FLAGS + 1, OWN_FLAGS)
+
+local CHECK_MAIN_FLAGS = {
+  { name = "json", default = false, help = "print JSON" },
+  table.unpack(order.flags),
+}
+
+local TARGET_FLAGS = { pid = true, pod = true, container = true }
+
+---@class jitprof.Request
+---@field flags table<string, any> the host's
+---@field main (fun(): integer?)? all there is to do, where no capture is taken here
+---@field check_main (fun(): jitprof.Error[]?)? all there is to check, in such a recipe
+---@field private verb string
+---@field private file jitprof.RecipeFile
+---@field private recipe jitprof.Recipe
+---@field private line jitprof.CommandLine
+---@field private child jitprof.Child?
+local Request = {}
+Request.__index = Request
+
+---@param name string
+---@param definition jitprof.Recipe?
+local function print_help(name, definition)
+  local summary = definition and definition.summary
+    or "`jitprof recipes` lists the recipes; `auto` picks one."
+  local usage = "Usage: jitprof %s [options] [-- COMMAND...]\n%s\n"
+  if definition and definition.choose then
+    summary = summary .. ". It also takes the options of the recipe that it picks."
+  end
+  console.print(usage:format(text.printable(name), text.printable(summary)))
+  console.print(
+    flags.help("Options of this recipe:", definition and recipe.flags(definition) or {})
+  )
+  if not (definition and definition.main) then
+    console.print(flags.help("Options of every capture:", host_flags.list))
+    console.print(flags.help("On another machine:", order.flags))
+  end
+end
+
+---@param verb string
+---@param name string
+---@param line jitprof.CommandLine
+---@return jitprof.Retry
+local function retry_of(verb, name, line)
+  return function(target_flags)
+    local words = { "jitprof", verb, shell_words.quote(name), target_flags }
+    for _, flag in ipairs(line.given) do
+      for _, word in ipairs(TARGET_FLAGS[flag.name] and {} or flag.written) do
+        table.insert(words, shell_words.quote(word))
+      end
+    end
+    return way_here.add_to(table.concat(words, " "))
+  end
+end
+
+---@param verb string
+---@param name string
+---@param definition jitprof.Recipe
+---@param line jitprof.CommandLine
+---@return jitprof.Request
+local function without_capture(verb, name, definition, line)
+  if verb == "check" and not definition.check_main then
+    errors.usage(
+      "bad-usage",
+      name .. " takes no capture, and checks its needs itself",
+      "jitprof run " .. shell_words.quote(name)
+    )
+  elseif order.of(verb, line) then
+    errors.usage(
+      "bad-usage",
+      name .. " takes no capture, and runs only on this machine",
+      "copy jitprof to the node and run it there"
+    )
+  elseif line.words[1] then
+    errors.usage(
+      "bad-usage",
+      ('"%s" is not an option'):format(line.words[1]),
+      "put -- before a command"
+    )
+  end
+  local function call()
+    node.configure(line.values[2])
+    local steps = assert(verb == "run" and definition.main or definition.check_main)
+    local options = recipe.guard_options(definition, line.values[2])
+    return steps(options, line.command, retry_of(verb, name, line))
+  end
+  local field = verb == "run" and "main" or "check_main"
+  return setmetatable({ [field] = call, flags = line.values[1] }, Request)
+end
+
+---Returns nil after printing the help.
+---@param verb "run"|"check"
+---@param arguments string[] the recipe first
+---@return jitprof.Request?
+function request.parse(verb, arguments)
+  local word = arguments[1]
+  if word == "--help" or word == "-h" then
+    return print_help(verb .. " RECIPE")
+  elseif not word or word:find "^%-" then
+    errors.usage(
+      "bad-usage",
+      "the recipe must come first",
+      ("for example: jitprof %s auto --pid N"):format(verb)
+    )
+  end
+  local file = recipe.find(word)
+  local definition = recipe.load(file)
+  local main_flags = verb == "check" and CHECK_MAIN_FLAGS or order.flags
+  local host, own = definition.main and main_flags or OWN_FLAGS, recipe.flags(definition)
+  local rest = { table.unpack(arguments, 2) }
+  local line = definition.choose and passed_on.parse(host, own, rest)
+    or flags.parse({ host, own }, rest)
+  if line.help then
+    return print_help(verb .. " " .. word, definition)
+  elseif definition.main then
+    return without_capture(verb, word, definition, line)
+  end
+  local elsewhere = order.of(verb, line, word)
+  host_flags.check(line, elsewhere)
+  if elsewhere then
+    local function main()
+      return elsewhere:carry_out()
+    end
+    return setmetatable({ main = main }, Request)
+  end
+  host_flags.check_against_node(line.values[1])
+  node.configure(line.values[1])
+  return setmetatable(
+    { verb = verb, file = file, recipe = definition, line = line, flags = line.values[1] },
+    Request
+  )
+end
+
+---@private
+---@return jitprof.Target
+function Request:find_target()
+  return target.resolve(self.flags, {
+    matches = self.recipe.matches,
+    lenient = self.recipe.choose ~= nil,
+    retry = retry_of(self.verb, self.file.name, self.line),
+  })
+end
+
+---@private
+---@return jitprof.Target
+function Request:launch()
+  local argv = self.line.command --[[@as string[] ]]
+  command.expect(argv[1])
+  local stderr <close> = console.stderr()
+  self.child = command.spawn(argv, {
+    paused = true,
+    stdin = "inherit",
+    stdout = (self.flags.json or output.uses_stdout(self.flags.output)) and stderr or "inherit",
+    stderr = "inherit",
+  })
+  local launched = target.of(assert(process.open(self.child.pid)))
+  launched.name = argv[1]:match "[^/]*$"
+  return launched
+end
+
+---@param subject jitprof.Target
+---@return string
+local function default_output(subject)
+  local name = subject.pod and subject.pod.name
+    or subject.container and subject.container.name
+    or subject.name
+  return output.unused_path(node.default_output(output.stem(name)))
+end
+
+---Finds the target, or starts it paused, and says what it is.
+---@return jitprof.Plan
+function Request:plan()
+  local host, launches = self.flags, self.line.command ~= nil
+  local subject = launches and self:launch() or self:find_target()
+  console.say("target: " .. target.describe(subject))
+
+  local file, definition, options = self.file, self.recipe, self.line.values[2]
+  if definition.choose then
+    local given = options
+    local chosen
+    chosen, definition = recipe.choose(file, definition, subject, self.line.command)
+    console.say(("%s chose the recipe %s"):format(file.name, chosen.name))
+    file = self.recipe.extends and file or chosen
+    options = passed_on.options(self.line, chosen.name, definition)
+    for name, value in pairs(given) do
+      options[name] = value
+    end
+  end
+
+  local frequency, max_rate = host_flags.rates(host)
+  return {
+    target = subject,
+    child = self.child,
+    command = self.child,
+    recipe = definition,
+    recipe_file = file,
+    options = recipe.guard_options(definition, options),
+    output = not output.uses_stdout(host.output) and host.output or default_output(subject),
+    with_binaries = host.with_binaries,
+    duration = host_flags.seconds(host, launches),
+    frequency = frequency,
+    max_rate = max_rate,
+    has_own_rate = (host.frequency or host.max_rate) ~= nil,
+    event = host.event,
+    children = host.children or launches,
+    scope = host.scope,
+    ring_memory = host.ring_memory,
+    debug_dirs = host.debug_dir,
+    runtime_root = host.runtime_root,
+    labels = host_flags.labels(host.label),
+    expect_image = host.expect_image,
+    expect_container = host.expect_container,
+    max_size = host.max_size,
+    min_free = host.min_free,
+    keep_last = host.keep_last,
+  }
+end
+
+function Request:close()
+  local _ <close> = self.child
+end
+Request.__close = Request.close
+
+return request

@@ -1,0 +1,336 @@
+-- Starts the capture thread, shows its progress and ends it.
+local binaries = require "jitprof.bundle.binaries"
+local budget = require "jitprof.capture.budget"
+local bystanders = require "jitprof.capture.bystanders"
+local console = require "jitprof.base.console"
+local errors = require "jitprof.errors"
+local folder = require "jitprof.capture.folder"
+local fs = require "jitprof.fs"
+local handle = require "jitprof.base.handle"
+local hotplug = require "jitprof.capture.hotplug"
+local perf = require "jitprof.perf"
+local perf_access = require "jitprof.capture.perf_access"
+local rate = require "jitprof.capture.rate"
+local recorder = require "jitprof.native.recorder"
+local scope = require "jitprof.capture.scope"
+local system = require "jitprof.system"
+local tables = require "jitprof.base.tables"
+local task = require "jitprof.task"
+local window = require "jitprof.capture.window"
+
+local sampling = {}
+
+local PROGRESS_INTERVAL = 0.25
+local SETTINGS = {
+  unwind = "string",
+  stop_at_jit = "boolean",
+  hotspot = "boolean",
+  lines = "boolean",
+  openj9_headers = "boolean",
+}
+local ON_CPU_EVENTS =
+  { ["cpu-clock"] = "nanoseconds", cycles = "cycles", ["ref-cycles"] = "cycles" }
+
+---@class jitprof.Sampling
+---@field start integer when its samples begin
+---@field package budget jitprof.Budget
+---@field package bystanders jitprof.BystanderReading? at the start
+---@field package window jitprof.Window?
+---@field package cpus table<integer, integer> those online at the start
+---@field package on_stop fun()
+---@field package folder jitprof.Folder
+---@field package plan jitprof.Plan
+---@field package recorder jitprof.native.Recorder
+---@field package ended jitprof.Event
+---@field package reason string?
+---@field package watcher jitprof.Task
+local Sampling = {}
+Sampling.__index = Sampling
+
+---@param capture_folder jitprof.Folder
+---@param target jitprof.Process
+---@param settings jitprof.SampleSettings
+---@return string
+local function choose_unwinding(capture_folder, target, settings)
+  local unwind = settings.unwind or "stack-copy"
+  local problem = tables.check_fields(settings, SETTINGS)
+  if problem or unwind ~= "stack-copy" and (unwind ~= "frame-pointer" or settings.hotspot) then
+    error(problem or 'unwind must be "stack-copy" or, without hotspot, "frame-pointer"', 0)
+  elseif settings.openj9_headers and unwind ~= "stack-copy" then
+    error('openj9_headers needs unwind = "stack-copy"', 0)
+  end
+  local program <close> = fs.open_regular(target:directory() .. "/exe")
+  if unwind == "stack-copy" and program and program:read(5) == "\127ELF\1" then
+    local message = "the stacks of a 32-bit process are found by frame pointers alone"
+    capture_folder:add_finding("notes", { code = "32-bit-process", message = message })
+    return "frame-pointer"
+  end
+  return unwind
+end
+
+---@param plan jitprof.Plan
+---@param options any
+---@return jitprof.WaitOptions
+function sampling.check_wait_options(plan, options)
+  local problem = type(options) ~= "table" and "the options must be a table"
+    or tables.check_fields(options, { kernel_frames = "boolean" })
+  if problem then
+    error(problem, 3)
+  elseif plan.event ~= "cpu-clock" then
+    local message = ("an off-CPU capture measures waits, not %s"):format(plan.event)
+    errors.usage("bad-usage", message, "leave out --event")
+  elseif plan.has_own_rate then
+    console.say "warning: -F and --max-rate have no effect here, because every wait is measured"
+  end
+  return options
+end
+
+---@param plan jitprof.Plan
+---@return jitprof.Process[] the target first
+local function sampled_processes(plan)
+  local processes = plan.children and plan.target:descendants() or {}
+  table.insert(processes, 1, plan.target)
+  return processes
+end
+
+---@param capture_folder jitprof.Folder
+---@param plan jitprof.Plan
+---@param unwind string
+---@return integer
+local function choose_frequency(capture_folder, plan, unwind)
+  local frequency = rate.within_kernel_limit(capture_folder, plan.frequency)
+  if unwind ~= "stack-copy" or plan.command then -- which has no load yet
+    return frequency
+  end
+  return rate.within_budget(capture_folder, frequency, plan.max_rate, sampled_processes(plan))
+end
+
+---@param capture_folder jitprof.Folder
+---@param plan jitprof.Plan
+---@param settings jitprof.SampleSettings
+---@param frequency integer
+---@param unwind string
+---@param waits jitprof.WaitOptions?
+---@return jitprof.native.Recorder
+local function start_recorder(capture_folder, plan, settings, frequency, unwind, waits)
+  local processes, pids = sampled_processes(plan), {}
+  for index, each in ipairs(processes) do
+    pids[index] = each.pid
+  end
+  local cgroup <close> = scope.open_cgroup(processes, plan.scope, waits ~= nil)
+  local journal_path = capture_folder:file(plan.keep_last and window.FIRST_PIECE or "perf.data")
+  local journal <close> = assert(fs.open(journal_path, "x"))
+  local reserve <close> = assert(fs.open(capture_folder:file(folder.RESERVE), "a"))
+  local names <close> = assert(fs.open(capture_folder:file(folder.NAMES), "a"))
+  local usage <close> = assert(fs.open(capture_folder:file(folder.USAGE), "a"))
+  local started, problem = recorder.start {
+    event = plan.event,
+    frequency = frequency,
+    ring_memory = plan.ring_memory,
+    off_cpu = waits ~= nil,
+    omits_kernel_frames = waits and not waits.kernel_frames,
+    pids = pids,
+    children = plan.children,
+    launched = plan.command ~= nil,
+    cgroup = cgroup,
+    duration = plan.duration and math.ceil(plan.duration * 1e9),
+    copies_stacks = unwind == "stack-copy",
+    stop_at_jit = settings.stop_at_jit,
+    hotspot = settings.hotspot,
+    lines = settings.lines,
+    openj9_headers = settings.openj9_headers,
+    debug_dirs = plan.debug_dirs,
+    in_series = plan.series ~= nil,
+    not_before = plan.series and plan.series.not_before,
+    reserve = reserve,
+    journal = journal,
+    names = names,
+    usage = usage,
+  }
+  if not started then
+    fs.remove(journal_path)
+    perf_access.refuse(problem, plan, waits ~= nil)
+  end
+  return started --[[@as jitprof.native.Recorder]]
+end
+
+---@param capture_folder jitprof.Folder
+---@param plan jitprof.Plan
+---@param settings jitprof.SampleSettings
+---@param on_stop fun()
+---@param waits jitprof.WaitOptions? for an off-CPU capture
+---@return jitprof.Sampling
+function sampling.start(capture_folder, plan, settings, on_stop, waits)
+  local unwind = choose_unwinding(capture_folder, plan.target, settings)
+  local frequency = waits and plan.frequency or choose_frequency(capture_folder, plan, unwind)
+  local self = setmetatable(
+    { folder = capture_folder, plan = plan, ended = task.event(), on_stop = on_stop },
+    Sampling
+  )
+  self.budget = budget.new(capture_folder, plan)
+  self.cpus = hotplug.snapshot()
+  self.recorder = start_recorder(capture_folder, plan, settings, frequency, unwind, waits)
+
+  -- The events were opened on a pid, which must still have been the target's.
+  if not plan.target:stat() then
+    self.recorder:close()
+    perf_access.refuse(errors.new("ESRCH", "gone"), plan)
+  end
+
+  local status = self.recorder:status()
+  if not status.samples_kernel and perf.is_in_kernel(plan.event) then
+    self.recorder:close()
+    errors.refuse(
+      "perf-event-denied",
+      plan.event .. " happens in the kernel, which we may not sample",
+      perf_access.how_to_get "CAP_PERFMON"
+    )
+  end
+  self.start = status.start
+  self.window = plan.keep_last and window.new(capture_folder, self.recorder, plan.keep_last)
+  capture_folder:set {
+    kind = ON_CPU_EVENTS[plan.event] and "on-cpu" or "event",
+    unit = ON_CPU_EVENTS[plan.event] or "events",
+    event = plan.event,
+    frequency = frequency,
+    rings_hit_lock_limit = status.rings_hit_lock_limit,
+    clock = { start = status.start, realtime_offset = system.realtime() - task.now() },
+    sampling = {
+      unwind = unwind,
+      lines = settings.lines or false,
+      scope = status.per_thread and "threads" or "cgroup",
+      modes = { "user", status.samples_kernel and "kernel" or nil },
+      children = plan.children,
+      keep_last_seconds = plan.keep_last,
+      ring_bytes = status.ring_memory,
+    },
+  }
+  if waits then
+    capture_folder:set {
+      kind = "off-cpu",
+      unit = "nanoseconds",
+      event = "context-switches",
+      frequency = false,
+      sampling = { kernel_frames = waits.kernel_frames or false },
+    }
+  end
+  self.bystanders = bystanders.read(plan)
+  self.watcher = task.spawn(Sampling.watch, self)
+  if plan.series then
+    plan.series.started:set(status.start)
+  end
+  return self
+end
+
+---@private
+---@param status jitprof.native.RecorderStatus
+---@return number seconds_left
+function Sampling:show_progress(status)
+  local elapsed, duration = (task.now() - status.start) / 1e9, self.plan.duration
+  local time = duration and ("%.0f of %g s"):format(elapsed, duration)
+    or ("%.0f s (Ctrl-C ends it)"):format(elapsed)
+  local lost = status.lost > 0 and (", %d lost"):format(status.lost) or ""
+  if elapsed >= 0 then
+    console.progress(("sampling: %s, %d samples%s"):format(time, status.samples, lost))
+  end
+  return duration and duration - elapsed or math.huge
+end
+
+---@private
+function Sampling:watch()
+  -- Nothing else would end sampling if this fails. Its error is raised by `close`.
+  local _ <close> = handle.on_close(function()
+    pcall(self.stop, self, "error")
+    self.reason = self.reason or "error"
+    self.ended:set(self.reason)
+  end)
+  local exited <close> = task.spawn(function()
+    self.plan.target:wait_exit()
+    return true
+  end)
+  while not self.reason do
+    local status = self.recorder:status()
+    local left = self:show_progress(status)
+    if self.window then
+      self.window:slide(status)
+    end
+    if status.finish or left <= 0 then
+      self:stop "duration"
+    elseif self.budget:is_spent(status) then
+      self:stop "budget"
+    elseif status.target_has_execed and not self.plan.child then
+      self:stop "exec"
+    elseif exited:wait(math.min(left, PROGRESS_INTERVAL)) then
+      self:stop "exit"
+    end
+  end
+end
+
+---@param reason string
+---@return boolean stopped false if it had ended already
+function Sampling:stop(reason)
+  if self.reason then
+    return false
+  end
+  local had_finished = self.recorder:status().finish ~= nil
+  self.recorder:stop()
+  console.end_progress()
+  local status = self.recorder:status()
+  self.reason = status.failure and "error"
+    or status.disk_is_full and "budget"
+    or had_finished and "duration"
+    or reason
+  self.ended:set(self.reason)
+  if status.disk_is_full and reason ~= "budget" then
+    self.budget:is_spent(status)
+  end
+  self.folder:set {
+    ending = self.reason,
+    clock = { finish = status.finish },
+    bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
+    unsampled_cpus = hotplug.unsampled_since(self.cpus, status.per_thread),
+  }
+  if status.jvm_problem then
+    self.folder:add_finding("reasons", {
+      code = "jvm-not-understood",
+      message = "a JVM's stacks could not be walked: " .. status.jvm_problem,
+      remedy = "--mode perfmap",
+    })
+  end
+  if status.failure then
+    self.folder:add_finding("reasons", {
+      code = "write-failed",
+      message = "sampling ended early: " .. status.failure.message,
+      remedy = "give -o a place with more room",
+    })
+  end
+  self.on_stop()
+  return true
+end
+
+---@return string reason
+function Sampling:wait()
+  return self.ended:wait()
+end
+
+---@return boolean
+function Sampling:has_ended()
+  return self.reason ~= nil
+end
+
+---@return integer[]
+function Sampling:pids()
+  return self.recorder:pids()
+end
+
+function Sampling:close()
+  local _ <close> = self.recorder
+  local _ <close> = self.watcher
+  -- Not at the stop, where it would hold up the recipe's last look at the target.
+  if self.plan.with_binaries and self.reason then
+    binaries.save(self.folder, self.recorder, self.budget)
+  end
+end
+Sampling.__close = Sampling.close
+
+return sampling

@@ -1,0 +1,151 @@
+-- Captures that Lua asks for. They go the way of `jitprof run`, so they get the same checks.
+local bundle = require "jitprof.bundle"
+local console = require "jitprof.base.console"
+local container = require "jitprof.container"
+local errors = require "jitprof.errors"
+local handle = require "jitprof.base.handle"
+local interruptions = require "jitprof.capture.interruptions"
+local node = require "jitprof.node"
+local output = require "jitprof.bundle.output"
+local preflight = require "jitprof.capture.preflight"
+local request = require "jitprof.capture.request"
+local scratch = require "jitprof.bundle.scratch"
+local session = require "jitprof.capture.session"
+local tables = require "jitprof.base.tables"
+
+local scripted = {}
+
+---@class jitprof.CaptureSettings
+---@field recipe string? "auto" if absent
+---@field options table<string, any>? the recipe's own, or any other flag of `jitprof run`
+---@field duration (number|string)? 30 s if absent; 0 is until Ctrl-C
+---@field frequency integer?
+---@field event string?
+---@field keep_last (number|string)?
+---@field output string? a folder or zip; without it the bundle is temporary until it is saved
+---@field during fun(capture: jitprof.Capture)? runs as a task for as long as sampling lasts
+
+local FLAGS = {
+  duration = "number|string",
+  frequency = "number",
+  event = "string",
+  keep_last = "number|string",
+  output = "string",
+}
+local SETTINGS = { recipe = "string", options = "table", during = "function" }
+for name, types in pairs(FLAGS) do
+  SETTINGS[name] = types
+end
+
+---@param arguments string[]
+---@param name string
+---@param value any
+local function add_flag(arguments, name, value)
+  local flag = name:gsub("_", "-")
+  for _, each in ipairs(type(value) == "table" and value or { value }) do
+    local word = each == true and "--" .. flag or each == false and "--no-" .. flag
+    table.insert(arguments, word or ("--%s=%s"):format(flag, each))
+  end
+end
+
+---@param subject any
+---@param settings jitprof.CaptureSettings
+---@return string[]
+local function command_line(subject, settings)
+  subject = type(subject) == "table" and subject.process or subject
+  local mistake = tables.check_fields(settings, SETTINGS)
+  local pid = math.type(subject) == "integer" and subject
+    or type(subject) == "table" and subject.pid
+  if mistake or not pid and type(subject) ~= "string" then
+    error(mistake or "the target must be a pid, a pod's name or a process", 3)
+  elseif type(subject) == "table" and subject.running and not subject:running() then
+    errors.refuse("no-such-process", ("process %d has ended"):format(pid), "find it again")
+  end
+  local arguments = { settings.recipe or "auto" }
+  add_flag(arguments, pid and "pid" or "pod", pid or subject)
+  local values = {}
+  for name, value in pairs(node.settings()) do
+    values[name] = value
+  end
+  for name in pairs(FLAGS) do
+    values[name] = settings[name]
+  end
+  for name, value in pairs(settings.options or {}) do
+    values[name] = value
+  end
+  for name, value in pairs(values) do
+    add_flag(arguments, name, value)
+  end
+  return arguments
+end
+
+---A request sets the node's roots, which must not outlast it.
+---@return table
+local function keep_roots()
+  local before = node.settings()
+  return handle.on_close(function()
+    node.configure(before)
+  end)
+end
+
+---@param subject any
+---@param settings jitprof.CaptureSettings
+---@return jitprof.Error[] warnings
+function scripted.check(subject, settings)
+  local _ <close> = keep_roots()
+  local asked <close> = request.parse("check", command_line(subject, settings))
+  if not asked or asked.main or asked.check_main then
+    error("jp.check takes a recipe that captures on this machine", 2)
+  end
+  local refusals, warnings = preflight.findings(preflight.run(asked:plan()))
+  if refusals[1] then
+    error(refusals[1], 0)
+  end
+  return warnings
+end
+
+---@param subject any
+---@param settings jitprof.CaptureSettings
+---@return jitprof.Bundle
+function scripted.capture(subject, settings)
+  local _ <close> = keep_roots()
+  local asked <close> = request.parse("run", command_line(subject, settings))
+  if not asked or asked.main or asked.flags.rotate or output.uses_stdout(asked.flags.output) then
+    error("jp.capture takes one capture, into a folder or a zip", 2)
+  end
+  local plan = asked:plan()
+  local planned = asked.flags.output and output.plan(asked.flags.output, plan.output)
+    or { folder = scratch.folder() }
+  plan.output, plan.during = planned.folder, settings.during
+
+  local _ <close> = console.keep_alive()
+  local watched <close> = interruptions.watch()
+  local sealed, failure = session.run(plan, watched)
+  local _ <close> = assert(sealed).profile
+  local path = output.deliver(planned, assert(sealed)).path
+  if failure then
+    scratch.remove(path)
+    error(failure, 0)
+  end
+  return bundle.open(path)
+end
+
+---@return table[]
+function scripted.pods()
+  local by_name, pods = {}, {}
+  for _, each in ipairs((container.all())) do
+    if each.pod then
+      local key = (each.pod.namespace or "") .. "/" .. each.pod.name
+      by_name[key] = by_name[key]
+        or { namespace = each.pod.namespace, name = each.pod.name, containers = {} }
+      local containers = by_name[key].containers
+      containers[#containers + 1] = not each.pause and each or nil
+    end
+  end
+  for index, key in ipairs(tables.sorted_keys(by_name)) do
+    pods[index] = by_name[key]
+  end
+  return pods
+end
+
+return scripted

@@ -1,0 +1,88 @@
+-- jitprof report
+local console = require "jitprof.base.console"
+local destination = require "jitprof.report.destination"
+local errors = require "jitprof.errors"
+local fs = require "jitprof.fs"
+local inputs = require "jitprof.bundle.inputs"
+local profile = require "jitprof.profile"
+local query = require "jitprof.report.query"
+local summary = require "jitprof.report.summary"
+local system = require "jitprof.system"
+local usage = require "jitprof.cli.usage"
+local writers = require "jitprof.report.writers"
+
+local STDOUT = 1
+
+local USAGE = {
+  synopsis = "report INPUT... [options]",
+  summary = "Prints the profile in a bundle, or in any perf.data (- is stdin). Several are merged.",
+  least = 1,
+  most = math.maxinteger - 1,
+  flags = {
+    {
+      name = "format",
+      choices = writers.FORMATS,
+      help = "the form of the report (default: by the name after -o, else top)",
+    },
+    table.unpack(query.FLAGS),
+  },
+}
+table.move(inputs.FLAGS, 1, #inputs.FLAGS, #USAGE.flags + 1, USAGE.flags)
+
+---@param paths string[]
+---@param options table
+---@return jitprof.Profile
+---@return boolean has_foreign whether a perf.data is among them
+local function load_all(paths, options)
+  local loaded, seen, has_foreign = {}, {}, false
+  for index, path in ipairs(paths) do
+    local real = fs.realpath(path) or path
+    if seen[real] then
+      errors.usage("bad-usage", path .. " is named twice", "name each input once")
+    end
+    local each, manifest = inputs.load(path, options)
+    loaded[index], seen[real], has_foreign = each, true, has_foreign or manifest.source ~= nil
+  end
+  if #loaded == 1 then
+    return loaded[1], has_foreign
+  end
+  local merged = profile.merge(loaded)
+  for _, each in ipairs(loaded) do
+    each:close()
+  end
+  return merged, has_foreign
+end
+
+---@param arguments string[]
+return function(arguments)
+  local options, words = usage.parse(USAGE, arguments)
+  if not options then
+    return
+  end
+  local filter = query.settle(options, words)
+  if
+    options.format == "pprof"
+    and (options.output or "-") == "-"
+    and system.is_terminal(STDOUT)
+  then
+    errors.usage(
+      "output-is-terminal",
+      "pprof's format is binary, and stdout is a terminal",
+      "add -o profile.pb.gz"
+    )
+  end
+  options.times = options.times or options.format == "html"
+  local whole <close>, has_foreign = load_all(words, options)
+  local part <close> = next(filter) and whole:filter(filter) or nil
+  local shown = part or whole
+  if shown.samples == 0 and whole.samples > 0 then
+    console.say(query.describe_miss(whole, filter))
+  end
+  -- This format has no room for findings.
+  if options.format == "folded" and (has_foreign or #words > 1) then
+    console.say(summary.findings(profile.manifest_of(whole)))
+  end
+  destination.write(options.output, function(file)
+    shown:write(file, options.format, { limit = options.limit })
+  end)
+end

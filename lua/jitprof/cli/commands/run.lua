@@ -1,0 +1,69 @@
+-- jitprof run
+local console = require "jitprof.base.console"
+local interruptions = require "jitprof.capture.interruptions"
+local json = require "jitprof.json"
+local node = require "jitprof.node"
+local output = require "jitprof.bundle.output"
+local request = require "jitprof.capture.request"
+local series = require "jitprof.capture.series"
+local session = require "jitprof.capture.session"
+local summary = require "jitprof.report.summary"
+local verdict = require "jitprof.bundle.verdict"
+local whereabouts = require "jitprof.bundle.whereabouts"
+
+---Takes one capture and says how it went.
+---@param plan jitprof.Plan
+---@param flags table<string, any>
+---@param watched jitprof.Interruptions
+---@return string? verdict
+local function capture(plan, flags, watched)
+  local planned = output.plan(flags.output, plan.output, plan.series and plan.series.suffix)
+  plan.output = planned.folder
+  local sealed, failure = session.run(plan, watched)
+  if not sealed then
+    return nil
+  end
+  local _ <close> = sealed.profile
+  local delivered = output.deliver(planned, sealed)
+
+  if flags.json then
+    local outside, on_node = node.outside(delivered.path)
+    local result = { path = delivered.path, sha256 = delivered.sha256, manifest = sealed.manifest }
+    result.host_path = on_node and not planned.stdout and outside or nil
+    console.print(json.encode(result, { pretty = not plan.series }) .. "\n")
+  elseif sealed.profile or not failure then
+    summary.print(sealed, delivered)
+  elseif delivered.sha256 then
+    console.print(whereabouts.describe(delivered.path, delivered.sha256))
+  end
+  if failure then
+    error(failure, 0)
+  end
+  return sealed.manifest.verdict
+end
+
+---@param arguments string[]
+---@return integer?
+return function(arguments)
+  local asked <close> = request.parse("run", arguments)
+  if not asked or asked.main then
+    return asked and asked.main()
+  end
+  local whole, flags, verdicts = asked:plan(), asked.flags, {}
+  local _ <close> = console.keep_alive()
+  local watched <close> = interruptions.watch()
+
+  ---@param plan jitprof.Plan
+  local function capture_one(plan)
+    verdicts[capture(plan, flags, watched) or "none"] = true
+  end
+  if flags.rotate then
+    series.run(whole, flags.rotate, watched.happened, capture_one)
+  else
+    capture_one(whole)
+  end
+  return verdict.exit_status(
+    verdicts.failed and "failed" or verdicts.degraded and "degraded",
+    flags.strict
+  )
+end

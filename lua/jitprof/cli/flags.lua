@@ -1,0 +1,258 @@
+-- Command-line flags, and the help that is made from their declarations.
+local errors = require "jitprof.errors"
+local spelling = require "jitprof.base.spelling"
+local tables = require "jitprof.base.tables"
+local units = require "jitprof.units"
+
+local flags = {}
+
+---@class jitprof.Option
+---@field help string
+---@field default (string|number|boolean)?
+---@field type ("boolean"|"string"|"integer"|"number"|"duration"|"size"|"list")? else the default's
+---@field choices string[]? the values that it may have
+---@field value string? what `--help` calls the value
+---@field short string? a letter that stands for it too
+---@field bare boolean? its value may be left out, and is then `true`
+
+---@class jitprof.Flag: jitprof.Option
+---@field name string with `_` where the flag has `-`
+
+---@param word string
+---@return integer?
+local function parse_integer(word)
+  return word:find "^%-?%d+$" and math.tointeger(tonumber(word)) or nil
+end
+
+---@type table<string, {parse: function, value: string, expected: string}>
+local TYPES = {
+  string = { parse = tostring, value = "TEXT", expected = "text" },
+  list = { parse = tostring, value = "TEXT", expected = "text" },
+  integer = { parse = parse_integer, value = "N", expected = "a whole number" },
+  number = { parse = tonumber, value = "N", expected = "a number" },
+  duration = {
+    parse = units.parse_duration,
+    value = "TIME",
+    expected = "a time such as 45, 90s, 2m or 6h",
+  },
+  size = { parse = units.parse_size, value = "SIZE", expected = "a size such as 512K, 64M or 1G" },
+}
+
+---The option's type, or nil if it names one that does not exist.
+---@param option jitprof.Option
+---@return string?
+function flags.type_of(option)
+  local name = option.type
+    or option.default == nil and "string"
+    or math.type(option.default)
+    or type(option.default)
+  name = name == "float" and "number" or name
+  return (name == "boolean" or TYPES[name]) and name or nil
+end
+
+---@param flag jitprof.Flag
+---@return string
+local function long_name(flag)
+  return "--" .. flag.name:gsub("_", "-")
+end
+
+---@param flag jitprof.Flag
+---@param word string
+---@return any
+local function convert(flag, word)
+  for _, choice in ipairs(flag.choices or {}) do
+    if choice:lower() == word:lower() then
+      return choice
+    end
+  end
+  local kind = TYPES[flags.type_of(flag)]
+  local value = not flag.choices and kind.parse(word)
+  if not value then
+    local expected = flag.choices and "one of " .. table.concat(flag.choices, ", ") or kind.expected
+    local message = ('%s takes %s, not "%s"'):format(long_name(flag), expected, word)
+    errors.usage("bad-value", message, spelling.suggest(word, flag.choices or {}))
+  end
+  return value
+end
+
+---@param flag jitprof.Flag
+---@return any
+local function default_of(flag)
+  local kind = flags.type_of(flag)
+  if kind == "list" then
+    return {}
+  elseif kind == "boolean" then
+    return flag.default or false
+  end
+  return type(flag.default) == "string" and convert(flag, flag.default --[[@as string]])
+    or flag.default
+end
+
+---@alias jitprof.IndexedFlag {flag: jitprof.Flag, values: table, group: integer, negated: boolean?}
+
+---A flag on the command line. Its items are the flag's name and, if there is one, its value.
+---@class jitprof.GivenFlag
+---@field name string
+---@field flag jitprof.Flag
+---@field group integer
+---@field written string[] the very words
+---@field [integer] string
+
+---@class jitprof.CommandLine
+---@field values table<string, any>[] one table for each group of flags
+---@field words string[] what was no flag
+---@field command string[]? what came after `--`
+---@field given jitprof.GivenFlag[]
+---@field help boolean
+
+---@param groups jitprof.Flag[][]
+---@param line jitprof.CommandLine
+---@return table<string, jitprof.IndexedFlag>
+local function index_flags(groups, line)
+  local index = {}
+  for number, group in ipairs(groups) do
+    local values = {}
+    line.values[number] = values
+    for _, flag in ipairs(group) do
+      values[flag.name] = default_of(flag)
+      index[long_name(flag)] = { flag = flag, values = values, group = number }
+      index["-" .. (flag.short or long_name(flag):sub(2))] = index[long_name(flag)]
+      if flags.type_of(flag) == "boolean" then
+        index["--no-" .. long_name(flag):sub(3)] =
+          { flag = flag, values = values, group = number, negated = true }
+      end
+    end
+  end
+  return index
+end
+
+---Splits "--name=value" and "-d30".
+---@param word string
+---@return string name
+---@return string? value
+local function split_flag(word)
+  local name, value = word:match "^(%-%-[^=]+)=(.*)$"
+  if not name then
+    name, value = word:match "^(%-%a)=?(.+)$"
+  end
+  return name or word, value
+end
+
+---Whether the word after a flag shows that its value was left out. A negative time, or the options
+---of another program, also start with a dash. A path hardly starts with two.
+---@param word string
+---@param flag jitprof.Flag
+---@param index table<string, jitprof.IndexedFlag>
+---@return boolean
+local function is_next_flag(word, flag, index)
+  local name = word:match "^(%-%-[^=]+)=" or word:match "^(%-%a)[=%d]" or word
+  if index[name] or word == "--" or word == "--help" or word == "-h" then
+    return true
+  end
+  local wanted = flag.value or ""
+  return word:find "^%-%-" ~= nil and (wanted:find "FILE" or wanted:find "DIR") ~= nil
+end
+
+---A flag that holds one value may be repeated only with that value.
+---@param line jitprof.CommandLine
+---@param entry jitprof.IndexedFlag
+---@param given jitprof.GivenFlag
+---@param value any
+local function set(line, entry, given, value)
+  if flags.type_of(entry.flag) == "list" then
+    table.insert(entry.values[given.name], value)
+  else
+    for _, earlier in ipairs(line.given) do
+      if earlier.flag == entry.flag and entry.values[given.name] ~= value then
+        local one, other = table.concat(earlier.written, " "), table.concat(given.written, " ")
+        local message = ("%s cannot be combined with %s"):format(one, other)
+        errors.usage("bad-usage", message, "give only one")
+      end
+    end
+    entry.values[given.name] = value
+  end
+  table.insert(line.given, given)
+end
+
+---Where groups share a name, the later group gets the flag.
+---@param groups jitprof.Flag[][]
+---@param arguments string[]
+---@return jitprof.CommandLine
+function flags.parse(groups, arguments)
+  ---@type jitprof.CommandLine
+  local line = { values = {}, words = {}, given = {}, help = false }
+  local index, rest = index_flags(groups, line), { table.unpack(arguments) }
+  while #rest > 0 do
+    local word = table.remove(rest, 1)
+    local name, value = split_flag(word)
+    local entry = index[name]
+    local given = entry
+      and {
+        name = entry.flag.name,
+        flag = entry.flag,
+        group = entry.group,
+        written = { word },
+        name,
+      }
+    if word == "--" then
+      line.command = rest
+      break
+    elseif word == "--help" or word == "-h" then
+      line.help = true
+    elseif not word:find "^%-." then
+      table.insert(line.words, word)
+    elseif not entry then
+      local known = tables.sorted_keys(index)
+      local remedy = spelling.suggest(name, known) or "--help lists the options"
+      errors.usage("unknown-option", "there is no option " .. name, remedy)
+    elseif flags.type_of(entry.flag) == "boolean" then
+      if value then
+        errors.usage("bad-value", ("%s takes no value"):format(name), "write just " .. name)
+      end
+      set(line, entry, given, not entry.negated)
+    elseif entry.flag.bare and not value and (rest[1] or "-"):find "^%-" then
+      set(line, entry, given, true)
+    elseif not value and not rest[1] then
+      errors.usage("bad-value", name .. " needs a value", "--help describes it")
+    elseif not value and is_next_flag(rest[1], entry.flag, index) then
+      local remedy = ("if that is the value, write %s=%s"):format(long_name(entry.flag), rest[1])
+      errors.usage("bad-value", ("%s needs a value before %s"):format(name, rest[1]), remedy)
+    else
+      given.written[2] = not value and table.remove(rest, 1) or nil
+      given[2] = value or given.written[2]
+      set(line, entry, given, convert(entry.flag, given[2]))
+    end
+  end
+  return line
+end
+
+---@param flag jitprof.Flag
+---@return string
+local function synopsis(flag)
+  local kind = flags.type_of(flag)
+  local name = flag.default == true and "--no-" .. long_name(flag):sub(3) or long_name(flag)
+  local value = flag.value
+    or flag.choices and table.concat(flag.choices, "|")
+    or TYPES[kind] and TYPES[kind].value
+  return (flag.short and "-" .. flag.short .. ", " or "") .. name .. (value and " " .. value or "")
+end
+
+---@param title string
+---@param group jitprof.Flag[]
+---@return string
+function flags.help(title, group)
+  local lines = { "", title }
+  for _, flag in ipairs(group) do
+    local left, right = synopsis(flag), flag.default == true and "do not " .. flag.help or flag.help
+    if flag.default ~= nil and type(flag.default) ~= "boolean" then
+      right = ("%s (default: %s)"):format(right, flag.default)
+    end
+    table.insert(
+      lines,
+      ("  %-26s %s"):format(#left > 26 and left .. "\n" .. (" "):rep(28) or left, right)
+    )
+  end
+  return #group > 0 and table.concat(lines, "\n") .. "\n" or ""
+end
+
+return flags

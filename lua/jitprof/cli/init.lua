@@ -1,0 +1,105 @@
+-- The command line: picks a command, and turns its outcome into an exit status.
+local console = require "jitprof.base.console"
+local destination = require "jitprof.report.destination"
+local errors = require "jitprof.errors"
+local jp = require "jitprof"
+local scratch = require "jitprof.bundle.scratch"
+local spelling = require "jitprof.base.spelling"
+local task = require "jitprof.task"
+
+local cli = {}
+
+-- Each is the module jitprof.cli.commands.NAME: a function from arguments to an exit status.
+local COMMANDS = {
+  { "run", "RECIPE [TARGET] [options]", "profile a process, and leave a bundle" },
+  { "check", "RECIPE [TARGET] [options]", "would that work? Touches nothing" },
+  { "ps", "[options]", "list what can be profiled on this node" },
+  { "report", "INPUT [options]", "print the profile in a bundle or a perf.data" },
+  { "diff", "BEFORE AFTER [options]", "show what got hotter or colder" },
+  { "verify", "BUNDLE", "check that a bundle is as it was sealed" },
+  { "recover", "DIR", "seal a capture that was cut off, and finish its cleanup" },
+  { "fetch", "NODE:PATH [options]", "bring a bundle that --kube had to leave on a node" },
+  { "repl", "[TARGET]", "ask questions in Lua, at a prompt" },
+  { "eval", "CODE [TARGET]", "print the result of some Lua" },
+  { "stubs", "DIR", "write the Lua API's types, for an editor" },
+  { "recipes", "", "list the recipes" },
+  { "show", "RECIPE", "print a recipe, to read or to copy" },
+  { "agent", "FILE", "write the HotSpot agent, for java -agentpath" },
+}
+
+local EXAMPLES = [[
+
+Examples:
+  jitprof run auto --pod shop/checkout -d 30
+  jitprof run auto --kube deploy/checkout -n shop
+  jitprof run native --pid 4242 -F 999
+  jitprof run native -- xz -k big.log
+
+`jitprof COMMAND --help` and `jitprof run RECIPE --help` list the options.
+]]
+
+---@return string
+local function help()
+  local lines =
+    { "jitprof shows where a running Java, .NET or native process spends its CPU.\n\nUsage:\n" }
+  for _, command in ipairs(COMMANDS) do
+    table.insert(
+      lines,
+      ("  jitprof %-33s %s\n"):format(command[1] .. " " .. command[2], command[3])
+    )
+  end
+  return table.concat(lines) .. EXAMPLES
+end
+
+---@param arguments string[]
+---@return integer?
+local function dispatch(arguments)
+  local word, names = arguments[1], {}
+  if not word then
+    io.stderr:write(help())
+    return 2
+  elseif word == "remote-side" then
+    return require "jitprof.cli.commands.remote-side" { table.unpack(arguments, 2) }
+  end
+  destination.check()
+  local wants_help = word == "--help" or word == "-h" or word == "help"
+  if wants_help and arguments[2] and not arguments[2]:find "^%-" then
+    local topic = { table.unpack(arguments, 2) }
+    table.insert(topic, "--help")
+    return dispatch(topic)
+  elseif wants_help then
+    return console.print(help())
+  elseif word == "--version" then
+    return console.print("jitprof " .. jp.version .. "\n")
+  end
+  for index, command in ipairs(COMMANDS) do
+    names[index] = command[1]
+    if word == command[1] then
+      return require("jitprof.cli.commands." .. word) { table.unpack(arguments, 2) }
+    end
+  end
+  local remedy = spelling.suggest(word, names) or "`jitprof --help` lists the commands"
+  return errors.usage("unknown-command", ('there is no command "%s"'):format(word), remedy)
+end
+
+---@param arguments string[]
+---@return integer status
+function cli.main(arguments)
+  local finished, result = pcall(task.main, function()
+    return dispatch(arguments)
+  end)
+  scratch.remove_all()
+  local unwritten = console.finish()
+  if finished and unwritten then
+    console.say("jitprof: " .. errors.describe(unwritten))
+    return (result or 0) == 0 and unwritten.status or result
+  elseif finished then
+    return result or 0
+  elseif console.has_lost_reader(result) then
+    return 0
+  end
+  console.say("jitprof: " .. errors.describe(result))
+  return errors.is(result) and result.status or 1
+end
+
+return cli

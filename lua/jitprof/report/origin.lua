@@ -1,0 +1,256 @@
+-- What a profile knows besides its stacks: what was measured, when, and what was done to it since.
+local errors = require "jitprof.errors"
+local field = require "jitprof.report.field"
+local json = require "jitprof.json"
+local units = require "jitprof.units"
+
+local origin = {}
+
+local VERDICTS = { "complete", "degraded", "failed" }
+local SEVERITY = { complete = 1, degraded = 2, failed = 3 }
+local TIMES_NOT_KEPT = {
+  "this profile was loaded without its samples' times",
+  "load it with bundle:profile(), leaving out `times = false`",
+}
+local CLOCKS_DIFFER = {
+  "a perf.data has no time of day, so it shares no clock with what it was merged with",
+  "filter each input by itself",
+}
+
+---@class jitprof.Origin
+---@field manifest table
+---@field kind string
+---@field unit string
+---@field event string?
+---@field frequency any
+---@field is_uneven boolean? its samples were taken at several frequencies
+---@field start integer of the capture, by its samples' clock
+---@field finish integer
+---@field spans {[1]: integer, [2]: integer}[] the times that are covered
+---@field realtime_offset integer? from that clock to the time of day
+---@field timeless string[]? why its samples have no times, and the remedy
+---@field counters string? the text of counters.csv
+---@field filter string? all that were applied, for people
+---@field unfiltered integer? the number of samples before those
+
+---@param fields table
+---@return table
+local function copy(fields)
+  local copied = {}
+  for key, value in pairs(fields) do
+    copied[key] = value
+  end
+  return copied
+end
+
+---@param event string
+---@return string
+local function unit_of(event)
+  return (event:find "^cpu%-clock" or event:find "^task%-clock") and "nanoseconds"
+    or event:find "cycles" and "cycles"
+    or "events"
+end
+
+---@param manifest table
+---@param totals jitprof.native.Totals
+---@return jitprof.Origin
+function origin.of(manifest, totals)
+  local function time(key)
+    return field(manifest.time, "string", key) or ""
+  end
+  local start = math.tointeger(tonumber(time "start_monotonic_ns"))
+  local finish = math.tointeger(tonumber(time "end_monotonic_ns")) or totals.last_time
+  local date, event = units.parse_time(time "start"), field(manifest, "string", "event")
+  return {
+    manifest = manifest,
+    kind = field(manifest, "string", "kind") or "on-cpu",
+    unit = field(manifest, "string", "unit") or unit_of(event or ""),
+    event = event,
+    frequency = field(manifest, "number", "frequency") or manifest,
+    start = start or totals.first_time,
+    finish = finish,
+    spans = { { start or totals.first_time, finish } },
+    realtime_offset = start and date and date - start,
+    timeless = not totals.has_times and TIMES_NOT_KEPT or nil,
+  }
+end
+
+---@param self jitprof.Origin
+function origin.need_times(self)
+  if self.timeless then
+    errors.usage("no-sample-times", self.timeless[1], self.timeless[2])
+  end
+end
+
+---Time that several captures cover counts once.
+---@param self jitprof.Origin
+---@return number
+function origin.seconds(self)
+  local spans, covered, reached = table.move(self.spans, 1, #self.spans, 1, {}), 0, math.mininteger
+  table.sort(spans, function(a, b)
+    return a[1] < b[1]
+  end)
+  for _, span in ipairs(spans) do
+    covered = covered + math.max(span[2] - math.max(span[1], reached), 0)
+    reached = math.max(reached, span[2])
+  end
+  return covered / 1e9
+end
+
+---What a folded line counts, where a number of samples would mislead.
+---@param self jitprof.Origin
+---@return integer?
+function origin.folded_unit(self)
+  if self.unit ~= "nanoseconds" then
+    return 1
+  elseif self.kind ~= "on-cpu" or self.is_uneven then
+    return 1000
+  end
+end
+
+---@param self jitprof.Origin
+---@param filter jitprof.Filter
+---@param wanted jitprof.native.Selection
+---@param samples integer before the filter
+---@return jitprof.Origin
+function origin.narrow(self, filter, wanted, samples)
+  local narrowed, parts = copy(self), { self.filter }
+  for _, key in ipairs { "pid", "thread", "from", "to", "focus", "ignore" } do
+    local value = filter[key]
+    if value then
+      table.insert(
+        parts,
+        key .. " " .. (type(value) == "table" and table.concat(value, " or ") or value)
+      )
+    end
+  end
+  narrowed.filter = parts[1] and table.concat(parts, ", ")
+  narrowed.unfiltered, narrowed.spans = self.unfiltered or samples, {}
+  for index, span in ipairs(self.spans) do
+    local from = math.max(span[1], wanted.from or 0)
+    narrowed.spans[index] = { from, math.max(from, math.min(span[2], wanted.to or span[2])) }
+  end
+  return narrowed
+end
+
+---@param manifest table
+---@param list string
+---@return table[]
+local function findings(manifest, list)
+  local found = field(manifest, "table", list) or {}
+  return table.move(found, 1, #found, 1, json.array())
+end
+
+---The manifest, without the figures that a filter has made untrue.
+---@param self jitprof.Origin
+---@return table
+function origin.describe(self)
+  if not self.filter then
+    return self.manifest
+  end
+  local described = copy(self.manifest)
+  described.samples = { span_seconds = origin.seconds(self) }
+  described.cpu = { accounted = field(self.manifest.cpu, "number", "accounted") }
+  described.notes = findings(self.manifest, "notes")
+  table.insert(described.notes, 1, {
+    code = "filtered",
+    message = ("shares are of the samples with %s; the verdict is of all %d"):format(
+      self.filter,
+      self.unfiltered
+    ),
+  })
+  return described
+end
+
+---@param self jitprof.Origin
+---@return string
+local function measure(self)
+  -- "cycles:ppp" is cycles, but "sched:sched_switch" is not sched.
+  local what = self.kind == "event" and (self.event or "?"):gsub(":[ukhpPGH]+$", "") or self.kind
+  return ("%s in %s"):format(what, self.unit)
+end
+
+---@param merged jitprof.Origin
+---@param origins jitprof.Origin[]
+---@return table
+local function merge_manifests(merged, origins)
+  local manifest = {
+    source = ("%d profiles, merged"):format(#origins),
+    kind = merged.kind,
+    unit = merged.unit,
+    event = merged.event,
+    samples = { span_seconds = origin.seconds(merged) },
+    inputs = json.array(),
+    reasons = json.array(),
+    notes = json.array(),
+  }
+  local worst, seen = 1, {}
+  for index, each in ipairs(origins) do
+    manifest.inputs[index] = each.manifest
+    worst = math.max(worst, SEVERITY[each.manifest.verdict or "complete"] or SEVERITY.degraded)
+    for _, list in ipairs { "reasons", "notes" } do
+      for _, finding in ipairs(findings(origin.describe(each), list)) do
+        local message = field(finding, "string", "message") or ""
+        table.insert(manifest[list] --[[@as table]], not seen[message] and finding or nil)
+        seen[message] = true
+      end
+    end
+  end
+  manifest.verdict = VERDICTS[worst]
+  if merged.is_uneven and merged.kind ~= "off-cpu" then
+    table.insert(manifest.notes, {
+      code = "frequencies-differ",
+      message = "frequencies may differ, so shares go by weight, and folded stacks count "
+        .. (merged.unit == "nanoseconds" and "microseconds" or merged.unit),
+    })
+  end
+  return manifest
+end
+
+---@param origins jitprof.Origin[]
+---@return jitprof.Origin
+---@return integer[] shifts what to add to the times of each
+function origin.merge(origins)
+  local first, shifts = origins[1], {}
+  local merged = copy(first)
+  if #origins == 1 then
+    return merged, shifts
+  end
+  merged.spans, merged.filter, merged.unfiltered, merged.counters = {}, nil, nil, nil
+  for index, each in ipairs(origins) do
+    if measure(each) ~= measure(first) then
+      errors.usage(
+        "profiles-differ",
+        ("profile 1 is %s, and profile %d is %s"):format(measure(first), index, measure(each)),
+        "merge only profiles of one kind and unit"
+      )
+    end
+    local shares_clock = each.manifest == first.manifest
+      or each.realtime_offset and first.realtime_offset
+    -- Captures with no clock in common are laid end to end, so that their lengths add up.
+    local shift = shares_clock and (each.realtime_offset or 0) - (first.realtime_offset or 0)
+      or merged.finish - each.start
+    shifts[index] = shift
+    merged.timeless = merged.timeless or not shares_clock and CLOCKS_DIFFER or each.timeless
+    merged.is_uneven = merged.is_uneven or each.is_uneven or each.frequency ~= first.frequency
+    merged.start = math.min(merged.start, each.start + shift)
+    merged.finish = math.max(merged.finish, each.finish + shift)
+    for _, span in ipairs(each.spans) do
+      table.insert(merged.spans, { span[1] + shift, span[2] + shift })
+    end
+  end
+  -- Another machine may have booted after the first capture's, and times cannot be negative.
+  local lift = merged.realtime_offset or 0
+  for index, shift in ipairs(shifts) do
+    shifts[index] = shift + lift
+  end
+  for _, span in ipairs(merged.spans) do
+    span[1], span[2] = span[1] + lift, span[2] + lift
+  end
+  merged.start, merged.finish = merged.start + lift, merged.finish + lift
+  merged.realtime_offset = merged.realtime_offset and 0
+  merged.manifest = merge_manifests(merged, origins)
+  return merged, shifts
+end
+
+return origin

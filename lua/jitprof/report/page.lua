@@ -1,0 +1,62 @@
+-- Self-contained HTML pages, from the style and scripts in report/web/.
+local embedded = require "jitprof.native.embedded"
+local json = require "jitprof.json"
+local text = require "jitprof.text"
+
+local page = {}
+
+-- The nonce is no secret: having one is what turns off inline event handlers.
+local TEMPLATE = [[
+<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; base-uri 'none'; ]] .. [[
+form-action 'none'; script-src 'nonce-jitprof'; style-src 'unsafe-inline'; img-src data:">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>%s</title>
+<style>
+%s</style>
+<body>
+<noscript>This page needs JavaScript. <code>jitprof report</code> prints plain text.</noscript>
+%s
+<script type="application/json" id="data">%s</script>
+%s</html>
+]]
+
+---@param name string of a file in web/
+---@return string
+function page.source(name)
+  return (assert(embedded.read("lua/jitprof/report/web/" .. name)))
+end
+
+---Makes any text safe in an element or a quoted attribute.
+---@param words string
+---@return string
+function page.escape(words)
+  return (
+    text.printable(words):gsub("[&<>\"']", function(character)
+      return ("&#%d;"):format(character:byte())
+    end)
+  )
+end
+
+---`body` is trusted HTML, and `scripts` are names in web/. They get `data` from `pageData()`, which
+---is in common.js.
+---@param parts {title: string, body: string, scripts: string[], data: table}
+---@return string
+function page.assemble(parts)
+  local scripts = {}
+  for index, name in ipairs(parts.scripts) do
+    scripts[index] = ('<script nonce="jitprof">\n%s</script>\n'):format(page.source(name))
+  end
+  return TEMPLATE:format(
+    page.escape(parts.title),
+    page.source "style.css",
+    parts.body,
+    (json.encode(parts.data):gsub("<", "\\u003c")),
+    table.concat(scripts)
+  )
+end
+
+return page

@@ -1,0 +1,101 @@
+-- The flags that `report` and `diff` share: which samples to show, and where to.
+local destination = require "jitprof.report.destination"
+local errors = require "jitprof.errors"
+local inputs = require "jitprof.bundle.inputs"
+local writers = require "jitprof.report.writers"
+
+local query = {}
+
+local PROCESSES_LISTED = 10
+
+---@type jitprof.Flag[]
+query.FLAGS = {
+  { name = "output", short = "o", value = "FILE", help = "write it to a file" },
+  {
+    name = "limit",
+    type = "integer",
+    help = "functions to list; 0 lists all (default: 30 in top, all in json)",
+  },
+  { name = "pid", type = "list", value = "N", help = "only these processes" },
+  {
+    name = "thread",
+    type = "list",
+    value = "NAME|TID",
+    help = "only these threads; * is any text",
+  },
+  { name = "from", value = "TIME", help = "only from then: 10s, -1m (before the end) or RFC 3339" },
+  { name = "to", value = "TIME", help = "only until then" },
+  { name = "focus", type = "list", value = "FUNCTION", help = "only stacks with this function" },
+  { name = "ignore", type = "list", value = "FUNCTION", help = "no stacks with this function" },
+}
+
+---@param word string
+---@return integer?
+local function id_of(word)
+  return word:find "^%d+$" and math.tointeger(tonumber(word)) or nil
+end
+
+---@param options table
+---@return jitprof.Filter
+local function filter_of(options)
+  local filter = { from = options.from, to = options.to }
+  for _, name in ipairs { "pid", "thread", "focus", "ignore" } do
+    filter[name] = options[name][1] and options[name]
+  end
+  for index, word in ipairs(options.thread) do
+    options.thread[index] = id_of(word) or word
+  end
+  for index, word in ipairs(options.pid) do
+    options.pid[index] = id_of(word)
+      or errors.usage("bad-value", ('--pid takes a whole number, not "%s"'):format(word))
+  end
+  return filter
+end
+
+---Checks the flags before any input is read, and sets `format`, `times` and `pid` for the reading.
+---@param options table
+---@param paths string[] the inputs
+---@return jitprof.Filter
+function query.settle(options, paths)
+  local name_files = inputs.name_files(options)
+  destination.check(options.output, paths)
+  destination.check(options.output, name_files)
+  options.format = options.format or writers.choose(options.output, "top")
+  if options.output == "" then
+    errors.usage("bad-value", "-o needs a name", "leave it out for stdout")
+  elseif options.limit and options.limit < 0 then
+    errors.usage("bad-value", "--limit cannot be negative", "--limit 0 lists every function")
+  elseif options.limit and options.format ~= "top" and options.format ~= "json" then
+    local message = ("--limit does not apply to the format %s"):format(options.format)
+    errors.usage("bad-usage", message, "leave it out; --focus and --ignore narrow any format")
+  end
+  local filter = filter_of(options)
+  options.times, options.pid = (filter.from or filter.to) ~= nil, nil
+  -- With files of names, --pid says whose they are.
+  if name_files[1] and filter.pid then
+    if #filter.pid > 1 then
+      errors.usage("bad-usage", name_files[1] .. " can belong to only one --pid", "give only one")
+    end
+    options.pid, filter.pid = filter.pid[1], nil
+  end
+  return filter
+end
+
+---What to say when a filter leaves nothing.
+---@param whole jitprof.Profile
+---@param filter jitprof.Filter
+---@return string
+function query.describe_miss(whole, filter)
+  local hint = "To match part of a name, write '*part*'."
+  if filter.pid then
+    local pids = {}
+    for index, row in ipairs(whole:group "process") do
+      pids[index] = index <= PROCESSES_LISTED and row.pid or nil
+    end
+    hint = ("Its busiest processes are %s."):format(table.concat(pids, ", "))
+  end
+  local miss = "None of the %d samples in %.1f s passes the filter. %s"
+  return miss:format(whole.samples, whole.seconds, hint)
+end
+
+return query

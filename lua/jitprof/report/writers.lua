@@ -1,0 +1,101 @@
+-- The formats of a report.
+local errors = require "jitprof.errors"
+local json = require "jitprof.json"
+local origin = require "jitprof.report.origin"
+local report_page = require "jitprof.report.report_page"
+local summary = require "jitprof.report.summary"
+
+local writers = {}
+
+local TOP_ROWS = 30
+local BY_EXTENSION = {
+  txt = "top",
+  folded = "folded",
+  collapsed = "folded",
+  json = "json",
+  html = "html",
+  htm = "html",
+  gz = "pprof",
+  pprof = "pprof",
+}
+
+writers.FORMATS = { "top", "folded", "json", "html", "pprof" }
+
+---The format that a file's name calls for, if any.
+---@param path string?
+---@return string?
+function writers.format_of(path)
+  local name = (path or ""):lower()
+  -- Of the formats, only pprof's is ever compressed.
+  local packed = BY_EXTENSION[name:match "%.(%w+)%.gz$"]
+  if packed and packed ~= "pprof" then
+    return nil
+  end
+  return BY_EXTENSION[name:match "%.(%w+)$"]
+end
+
+---Like `format_of`, but refuses a name whose extension promises what jitprof does not write.
+---@param path string?
+---@param default string for a name with no extension
+---@return string
+function writers.choose(path, default)
+  local format = writers.format_of(path)
+  if not format and (path or ""):find "[^/]%.%d*%a%w*$" then
+    errors.usage(
+      "bad-value",
+      ("the name %s calls for none of jitprof's formats"):format(path),
+      "end it in .html (which has a flame graph), .txt, .json, .folded or .pb.gz, or name a format"
+    )
+  end
+  return format or default
+end
+
+---@param output jitprof.File
+---@param profile jitprof.Profile
+---@param source jitprof.Origin
+---@param limit integer?
+function writers.top(output, profile, source, limit)
+  local rows = limit ~= 0 and (limit or TOP_ROWS) or nil
+  output:write(summary.format(origin.describe(source), profile, rows))
+end
+
+---@param output jitprof.File
+---@param profile jitprof.Profile
+function writers.folded(output, profile)
+  profile:write_folded(output)
+end
+
+---@param output jitprof.File
+---@param profile jitprof.Profile
+function writers.pprof(output, profile)
+  profile:write_pprof(output)
+end
+
+---@param output jitprof.File
+---@param profile jitprof.Profile
+---@param source jitprof.Origin
+---@param limit integer?
+function writers.json(output, profile, source, limit)
+  local functions, manifest = profile:top(limit ~= 0 and limit or nil), source.manifest
+  for _, row in ipairs(functions) do
+    row.module = row.module or json.null
+  end
+  local report = {
+    manifest = manifest,
+    filter = source.filter,
+    samples = { count = profile.samples, kernel_share = profile.kernel_share },
+    events = manifest.events or { { name = manifest.event, count = profile.samples } },
+    functions = json.array(functions),
+    threads = json.array(profile:threads()),
+  }
+  output:write(json.encode(report, { pretty = true }) .. "\n")
+end
+
+---@param output jitprof.File
+---@param profile jitprof.Profile
+---@param source jitprof.Origin
+function writers.html(output, profile, source)
+  output:write(report_page.format(source, profile:pack()))
+end
+
+return writers
