@@ -50,7 +50,8 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wstrict-prototypes -Wmi
 	-Wformat=2 -Wno-format-nonliteral -Wvla
 INCLUDES := -Icore \
 	$(patsubst -I%,-isystem $(SYSROOT)%,$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null))
-C_DIALECT := -std=c11 -D_GNU_SOURCE $(INCLUDES)
+RUNTIMES := $(sort $(patsubst core/runtime/%/runtime.c,%,$(wildcard core/runtime/*/runtime.c)))
+C_DIALECT := -std=c11 -D_GNU_SOURCE $(INCLUDES) '-DEACH_RUNTIME(DO)=$(foreach name,$(RUNTIMES),DO($(name)))'
 COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(CFLAGS) -pthread -MMD -MP
 # For core/unwind/allowance.c, which sees libdw's allocations only if that is linked statically.
 # --undefined takes it out of an archive that comes before the libraries that allocate.
@@ -99,6 +100,9 @@ $(SYSROOT)/var/lib/dpkg/status:
 		"packages gcc-$(subst _,-,$(TRIPLET)) and libc6-dev-$(DEBIAN_ARCH_$(ARCH))-cross." >&2; exit 1; }
 	@vendor/sysroot.sh $(DEBIAN_ARCH_$(ARCH)) $(SYSROOT)
 endif
+
+# core/runtime/registry.c lists the runtimes by the names of their folders.
+$(filter %/registry.o,$(OBJECTS) $(SANITIZED_OBJECTS)): core/runtime
 
 $(BUILD)/plain/%.o: %.c | build-packages
 	@mkdir -p $(@D)

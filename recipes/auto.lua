@@ -53,6 +53,7 @@ end
 return jp.recipe {
   summary = "Picks the recipe by the target's runtime, and says which",
   matches = runtime_of,
+  whole = true,
 
   choose = function(target, argv)
     if argv then

@@ -10,6 +10,7 @@ end
 return jp.recipe {
   summary = "On-CPU profile of a native process, named from its ELF files",
   runtime = "native",
+  whole = true,
   sampling = sampling,
   options = {
     unwind = {

@@ -19,7 +19,8 @@ local function plan(options, argv, retry)
 
   -- A managed runtime comes first; in a container with none, the main process will do.
   local auto = jp.load_recipe "auto"
-  local subject = target.resolve(options, { matches = auto.matches, lenient = true, retry = retry })
+  local subject =
+    target.resolve(options, { matches = auto.matches, lenient = true, whole = true, retry = retry })
   local recipe = auto.choose(subject)
   if options.early_rundown and recipe ~= "dotnet" then
     errors.usage("bad-usage", "--early-rundown is for .NET alone", "leave it out")

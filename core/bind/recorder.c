@@ -9,10 +9,13 @@
 #define FREQUENCY_LIMIT 1000000
 #define PID_LIMIT (1 << 22)
 
+// The lists are on their way to or from Lua, which may raise at any step.
 struct recorder_handle {
     struct recorder *recorder;
     id_list pids;
-    text_list debug_folders; // the settings' own strings, for the start only
+    VECTOR(int) cgroups;
+    text_list debug_folders, usage_files;
+    sampled_processes processes;
 };
 
 static void release(void *state) {
@@ -20,29 +23,53 @@ static void release(void *state) {
     if (handle->recorder)
         recorder_free(handle->recorder);
     vector_free(&handle->pids);
+    vector_free(&handle->cgroups);
     vector_free(&handle->debug_folders);
+    vector_free(&handle->usage_files);
+    vector_free(&handle->processes);
 }
 
 static const struct bind_class recorder_class;
 
-static int status(lua_State *L) {
-    const struct recorder_handle *handle = bind_check_handle(L, 1, &recorder_class);
-    struct recorder_status now = recorder_status(handle->recorder);
+static struct recorder *check_recorder(lua_State *L) {
+    return ((const struct recorder_handle *)bind_check_handle(L, 1, &recorder_class))->recorder;
+}
+
+static unsigned check_part(lua_State *L, int index) {
+    return (unsigned)bind_check_range(L, index, 1, INT32_MAX);
+}
+
+static void set_problems(lua_State *L, const struct runtime_problem *problems) {
     lua_newtable(L);
-    bind_set_integer(L, "start", (lua_Integer)now.start);
-    if (now.end)
-        bind_set_integer(L, "finish", (lua_Integer)now.end);
-    bind_set_integer(L, "samples", (lua_Integer)now.samples);
-    bind_set_integer(L, "lost", (lua_Integer)now.lost);
+    for (size_t index = 0; RUNTIMES[index]; index++) {
+        if (!problems[index].error)
+            continue;
+        lua_newtable(L);
+        bind_set_integer(L, "pid", problems[index].pid);
+        bind_set_text(L, "message", problems[index].error->message);
+        lua_setfield(L, -2, RUNTIMES[index]->name);
+    }
+    lua_setfield(L, -2, "problems");
+}
+
+static int status(lua_State *L) {
+    struct recorder_status now = recorder_status(check_recorder(L), check_part(L, 2));
+    lua_newtable(L);
+    bind_set_integer(L, "start", (lua_Integer)now.part.start);
+    if (now.part.end)
+        bind_set_integer(L, "finish", (lua_Integer)now.part.end);
+    bind_set_integer(L, "samples", (lua_Integer)now.part.samples);
+    bind_set_integer(L, "lost", (lua_Integer)now.part.lost);
+    bind_set_integer(L, "unwritten", (lua_Integer)now.part.unwritten);
+    bind_set_integer(L, "segment_count", now.part.segment_count);
     bind_set_integer(L, "ring_memory", (lua_Integer)now.ring_memory);
-    bind_set_integer(L, "journal_size", (lua_Integer)now.journal_size);
-    bind_set_integer(L, "journal_count", now.journal_count);
     bind_set_boolean(L, "target_has_execed", now.target_has_execed);
+    bind_set_boolean(L, "is_deserted", now.is_deserted);
     bind_set_boolean(L, "disk_is_full", now.disk_is_full);
     bind_set_boolean(L, "rings_hit_lock_limit", now.rings_hit_lock_limit);
     bind_set_boolean(L, "per_thread", now.per_thread);
     bind_set_boolean(L, "samples_kernel", now.samples_kernel);
-    bind_set_text(L, "jvm_problem", now.jvm_problem ? now.jvm_problem->message : NULL);
+    set_problems(L, now.problems);
     if (now.failure) {
         bind_push_error(L, error_new(now.failure->code, "%s", now.failure->message));
         lua_setfield(L, -2, "failure");
@@ -50,135 +77,177 @@ static int status(lua_State *L) {
     return 1;
 }
 
-static int pids(lua_State *L) {
+static int processes(lua_State *L) {
     struct recorder_handle *handle = bind_check_handle(L, 1, &recorder_class);
-    handle->pids.count = 0;
-    recorder_list_processes(handle->recorder, &handle->pids);
+    handle->processes.count = 0;
+    recorder_list_processes(handle->recorder, &handle->processes);
     lua_newtable(L);
-    for (size_t index = 0; index < handle->pids.count; index++) {
-        lua_pushinteger(L, handle->pids.items[index]);
-        lua_rawseti(L, -2, (lua_Integer)index + 1);
+    vector_each (process, &handle->processes) {
+        lua_newtable(L);
+        for (size_t index = 0; RUNTIMES[index]; index++)
+            if (process->runtimes >> index & 1)
+                bind_set_boolean(L, RUNTIMES[index]->name, true);
+        lua_rawseti(L, -2, process->pid);
     }
     return 1;
 }
 
-static int switch_journal(lua_State *L) {
-    const struct recorder_handle *handle = bind_check_handle(L, 1, &recorder_class);
-    recorder_switch_journal(handle->recorder, bind_check_fd(L, 2));
-    return 0;
-}
-
-static int stop(lua_State *L) {
-    const struct recorder_handle *handle = bind_check_handle(L, 1, &recorder_class);
-    recorder_stop(handle->recorder);
-    return 0;
-}
-
-static const struct modules *check_modules(lua_State *L) {
-    const struct recorder_handle *handle = bind_check_handle(L, 1, &recorder_class);
-    const struct modules *modules = recorder_modules(handle->recorder);
-    luaL_argcheck(L, modules, 1, "the recorder must be stopped first");
-    return modules;
-}
-
-static int binaries(lua_State *L) {
-    const struct modules *modules = check_modules(L);
-    lua_newtable(L);
-    size_t position = 0;
-    lua_Integer count = 0;
-    for (const struct module_file *file; (file = modules_next_hit(modules, &position));) {
-        file_push_status(L, &elf_image_file(file->image)->when_opened);
-        bind_set_text(L, "path", file->path);
-        bind_set_integer(L, "id", (lua_Integer)position);
-        lua_rawseti(L, -2, ++count);
-    }
-    return 1;
-}
-
-static int open_binary(lua_State *L) {
-    const struct modules *modules = check_modules(L);
-    lua_Integer id = bind_check_range(L, 2, 1, (lua_Integer)modules->files.count);
-    const struct module_file *file = &modules->files.items[id - 1];
-    int *fd = bind_new_file(L, file->path);
-    *fd = fcntl(elf_image_file(file->image)->fd, F_DUPFD_CLOEXEC, 0);
-    if (*fd < 0)
-        bind_try(L, error_errno("cannot open %s", file->path));
-    return 1;
-}
-
-static const luaL_Reg methods[] = {{"binaries", binaries},
-                                   {"open_binary", open_binary},
-                                   {"status", status},
-                                   {"pids", pids},
-                                   {"stop", stop},
-                                   {"switch_journal", switch_journal},
-                                   {0}};
-static const struct bind_class recorder_class = {"Recorder", sizeof(struct recorder_handle),
-                                                 methods, release};
-
-static int field_fd(lua_State *L, const char *key, bool required) {
-    if (!bind_push_field(L, 1, key, LUA_TUSERDATA))
-        return required ? luaL_error(L, "the field '%s' is missing", key) : -1;
+static int field_fd(lua_State *L, int index, const char *key) {
+    if (!bind_push_field(L, index, key, LUA_TUSERDATA))
+        return luaL_error(L, "the field '%s' is missing", key);
     int fd = bind_check_fd(L, -1);
     lua_pop(L, 1);
     return fd;
 }
 
-static void field_pids(lua_State *L, id_list *list) {
-    if (!bind_push_field(L, 1, "pids", LUA_TTABLE) || lua_rawlen(L, -1) == 0)
-        luaL_error(L, "the field 'pids' must list the processes to sample");
-    for (lua_Integer index = 1; lua_rawgeti(L, -1, index) != LUA_TNIL; index++) {
-        uint32_t pid = (uint32_t)bind_check_range(L, -1, 1, PID_LIMIT);
-        vector_push(list, pid);
-        lua_pop(L, 1);
-    }
-    lua_pop(L, 2);
-    luaL_argcheck(L, list->count > 0, 1, "the field 'pids' is no list");
+static struct segment_files check_files(lua_State *L, int index) {
+    luaL_checktype(L, index, LUA_TTABLE);
+    return (struct segment_files){.journal = field_fd(L, index, "journal"),
+                                  .names = field_fd(L, index, "names"),
+                                  .usage = field_fd(L, index, "usage"),
+                                  .processes = field_fd(L, index, "processes"),
+                                  .reserve = field_fd(L, index, "reserve")};
 }
 
-static void field_debug_dirs(lua_State *L, text_list *list) {
-    if (!bind_push_field(L, 1, "debug_dirs", LUA_TTABLE))
-        return;
-    for (lua_Integer index = 1; lua_rawgeti(L, -1, index) != LUA_TNIL; index++) {
-        luaL_checktype(L, -1, LUA_TSTRING);
-        const char *path = bind_check_text(L, -1);
-        vector_push(list, path);
-        lua_pop(L, 1);
+// From the second and third arguments.
+static struct part_request check_part_request(lua_State *L) {
+    luaL_checktype(L, 3, LUA_TTABLE);
+    return (struct part_request){
+        .files = check_files(L, 2),
+        .not_before = (uint64_t)bind_field_integer(L, 3, "not_before", 0, INT64_MAX, 0),
+        .duration = (uint64_t)bind_field_integer(L, 3, "duration", 0, INT64_MAX, 0),
+        .has_successor = bind_field_boolean(L, 3, "has_successor", false),
+    };
+}
+
+static int add_part(lua_State *L) {
+    struct part_request request = check_part_request(L);
+    unsigned number = recorder_add_part(check_recorder(L), &request);
+    luaL_argcheck(L, number, 1, "the last part has not begun");
+    lua_pushinteger(L, number);
+    return 1;
+}
+
+static int cut(lua_State *L) {
+    struct segment_files files = check_files(L, 2);
+    recorder_cut(check_recorder(L), &files);
+    return 0;
+}
+
+static int stop(lua_State *L) {
+    recorder_stop(check_recorder(L));
+    return 0;
+}
+
+static const struct binaries *check_binaries(lua_State *L) {
+    const struct binaries *binaries = recorder_binaries(check_recorder(L), check_part(L, 2));
+    luaL_argcheck(L, binaries, 2, "the part must have ended");
+    return binaries;
+}
+
+static int binaries(lua_State *L) {
+    const struct binaries *listed = check_binaries(L);
+    lua_newtable(L);
+    for (size_t index = 0; index < listed->files.count; index++) {
+        file_push_status(L, &listed->files.items[index].status);
+        bind_set_text(L, "path", listed->files.items[index].path);
+        bind_set_integer(L, "id", (lua_Integer)index + 1);
+        lua_rawseti(L, -2, (lua_Integer)index + 1);
     }
-    lua_pop(L, 2);
+    return 1;
+}
+
+static int open_binary(lua_State *L) {
+    const struct binaries *listed = check_binaries(L);
+    lua_Integer id = bind_check_range(L, 3, 1, (lua_Integer)listed->files.count);
+    const struct binary *file = &listed->files.items[id - 1];
+    int *fd = bind_new_file(L, file->path);
+    *fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+    if (*fd < 0)
+        bind_try(L, error_errno("cannot open %s", file->path));
+    return 1;
+}
+
+static const luaL_Reg methods[] = {
+    {"add_part", add_part},   {"binaries", binaries}, {"cut", cut},   {"open_binary", open_binary},
+    {"processes", processes}, {"status", status},     {"stop", stop}, {0}};
+static const struct bind_class recorder_class = {"Recorder", sizeof(struct recorder_handle),
+                                                 methods, release};
+
+// Pushes an item of the list `key` in the first argument. Past its end, pushes nothing.
+static bool push_item(lua_State *L, const char *key, size_t index) {
+    bool is_there = bind_push_field(L, 1, key, LUA_TTABLE);
+    if (is_there) {
+        is_there = lua_rawgeti(L, -1, (lua_Integer)index + 1) != LUA_TNIL;
+        lua_remove(L, -2);
+    }
+    lua_pop(L, !is_there);
+    return is_there;
+}
+
+static text_list field_texts(lua_State *L, const char *key, text_list *list) {
+    for (; push_item(L, key, list->count); lua_pop(L, 1)) {
+        luaL_checktype(L, -1, LUA_TSTRING);
+        const char *text = bind_check_text(L, -1);
+        vector_push(list, text);
+    }
+    return *list;
+}
+
+static struct source_scope field_scope(lua_State *L, struct recorder_handle *handle) {
+    for (; push_item(L, "pids", handle->pids.count); lua_pop(L, 1)) {
+        uint32_t pid = (uint32_t)bind_check_range(L, -1, 1, PID_LIMIT);
+        vector_push(&handle->pids, pid);
+    }
+    for (; push_item(L, "cgroups", handle->cgroups.count); lua_pop(L, 1)) {
+        int fd = bind_check_fd(L, -1);
+        vector_push(&handle->cgroups, fd);
+    }
+    return (struct source_scope){.is_whole_node = bind_field_boolean(L, 1, "whole_node", false),
+                                 .cgroups = handle->cgroups.items,
+                                 .cgroup_count = handle->cgroups.count,
+                                 .pids = &handle->pids};
+}
+
+static struct source_settings field_source(lua_State *L) {
+    return (struct source_settings){
+        .event = bind_field_text(L, 1, "event", "cpu-clock"),
+        .frequency = (uint64_t)bind_field_integer(L, 1, "frequency", 1, FREQUENCY_LIMIT, 1),
+        .ring_memory = (size_t)bind_field_integer(L, 1, "ring_memory", 0, INT64_MAX, 0),
+        .off_cpu = bind_field_boolean(L, 1, "off_cpu", false),
+    };
+}
+
+static struct walk_rules field_walk_rules(lua_State *L) {
+    struct walk_rules rules = {
+        .copies_stacks = bind_field_boolean(L, 1, "copies_stacks", false),
+        .wants_lines = bind_field_boolean(L, 1, "lines", false),
+        .stop_at_jit = bind_field_boolean(L, 1, "stop_at_jit", false),
+        .omits_kernel_frames = bind_field_boolean(L, 1, "omits_kernel_frames", false),
+    };
+    if (bind_push_field(L, 1, "runtimes", LUA_TTABLE))
+        for (size_t index = 0; RUNTIMES[index]; index++)
+            rules.modes[index] = bind_field_text(L, lua_gettop(L), RUNTIMES[index]->name, NULL);
+    lua_pop(L, 1);
+    return rules;
 }
 
 static int start(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
     struct recorder_settings settings = {
-        .sampler = {.event = bind_field_text(L, 1, "event", "cpu-clock"),
-                    .frequency =
-                        (uint64_t)bind_field_integer(L, 1, "frequency", 1, FREQUENCY_LIMIT, 99),
-                    .ring_memory =
-                        (size_t)bind_field_integer(L, 1, "ring_memory", 0, INT64_MAX, 0)},
+        .source = field_source(L),
+        .takes_whole_scope = bind_field_boolean(L, 1, "takes_whole_scope", false),
         .follows_children = bind_field_boolean(L, 1, "children", false),
-        .omits_kernel_frames = bind_field_boolean(L, 1, "omits_kernel_frames", false),
+        .target = (uint32_t)bind_field_integer(L, 1, "target", 1, PID_LIMIT, 0),
         .launched = bind_field_boolean(L, 1, "launched", false),
-        .copies_stacks = bind_field_boolean(L, 1, "copies_stacks", false),
-        .unwinding = {.stop_at_jit = bind_field_boolean(L, 1, "stop_at_jit", false),
-                      .walks_hotspot = bind_field_boolean(L, 1, "hotspot", false),
-                      .reads_openj9_headers = bind_field_boolean(L, 1, "openj9_headers", false),
-                      .wants_lines = bind_field_boolean(L, 1, "lines", false)},
-        .duration = (uint64_t)bind_field_integer(L, 1, "duration", 0, INT64_MAX, 0),
-        .cgroup = field_fd(L, "cgroup", false),
-        .in_series = bind_field_boolean(L, 1, "in_series", false),
-        .not_before = (uint64_t)bind_field_integer(L, 1, "not_before", 0, INT64_MAX, 0),
-        .reserve_fd = field_fd(L, "reserve", true),
-        .journal_fd = field_fd(L, "journal", true),
-        .names_fd = field_fd(L, "names", true),
-        .usage_fd = field_fd(L, "usage", true),
+        .walking = field_walk_rules(L),
+        .keeps_binaries = bind_field_boolean(L, 1, "with_binaries", false),
+        .first_part = check_part_request(L),
     };
-    settings.sampler.off_cpu = bind_field_boolean(L, 1, "off_cpu", false);
     struct recorder_handle *handle = bind_new_handle(L, &recorder_class);
-    field_pids(L, &handle->pids);
-    settings.pids = handle->pids;
-    field_debug_dirs(L, &handle->debug_folders);
-    settings.debug_folders = handle->debug_folders;
+    settings.scope = field_scope(L, handle);
+    settings.debug_folders = field_texts(L, "debug_dirs", &handle->debug_folders);
+    settings.usage_files = field_texts(L, "usage_files", &handle->usage_files);
     struct error *error = recorder_start(&settings, &handle->recorder);
     if (!error)
         return 1;
@@ -189,22 +258,17 @@ static int start(lua_State *L) {
 // Opens events as `start` would, and closes them again before they have counted anything.
 static int probe(lua_State *L) {
     luaL_checktype(L, 1, LUA_TTABLE);
-    struct sampler_settings settings = {
-        .event = bind_field_text(L, 1, "event", "cpu-clock"),
-        .frequency = 1,
-        .ring_memory = (size_t)bind_field_integer(L, 1, "ring_memory", 0, INT64_MAX, 0),
-    };
-    uint32_t tid = (uint32_t)bind_field_integer(L, 1, "tid", 1, PID_LIMIT, getpid());
-    int cgroup = field_fd(L, "cgroup", false);
+    struct source_settings settings = field_source(L);
+    struct source_scope scope = field_scope(L, bind_new_handle(L, &recorder_class));
+    scope.is_trial = true;
 
-    struct sampler sampler;
-    struct error *error = sampler_open(&sampler, &settings);
-    if (!error && cgroup >= 0)
-        error_free(sampler_attach_cgroup(&sampler, cgroup));
-    if (!error && !sampler.events.count)
-        error = sampler_attach_thread(&sampler, tid);
-    bool per_thread = sampler.per_thread, samples_kernel = !sampler.attr.exclude_kernel;
-    sampler_close(&sampler);
+    struct source source;
+    struct error *error = source_open(&source, &settings);
+    if (!error)
+        error = source_attach(&source, &scope);
+    bool per_thread = source.per_thread, samples_kernel = !source.attr.exclude_kernel;
+    source_close(&source);
+    bind_close_handle(L, -1, &recorder_class);
     if (error)
         return bind_failure(L, error);
     lua_newtable(L);

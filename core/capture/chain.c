@@ -1,7 +1,6 @@
 #include "capture/chain.h"
 
 #include "base/memory.h"
-#include "capture/stack_copies.h"
 
 // A made-up address lies in the middle of its range, since readers look up the byte before it.
 enum {
@@ -9,20 +8,6 @@ enum {
 };
 
 #define USER_MARK ((uint64_t)PERF_CONTEXT_USER)
-
-struct process_state *process_state(struct process *process) {
-    if (!process->state)
-        process->state = xcalloc(1, sizeof(struct process_state));
-    return process->state;
-}
-
-void process_state_free(void *untyped) {
-    struct process_state *state = untyped;
-    id_map_free(&state->named);
-    id_map_free(&state->made_up);
-    process_view_free(state->view);
-    free(state);
-}
 
 void chain_free(struct chain *chain) {
     vector_free(&chain->entries);
@@ -40,68 +25,90 @@ static void add_kernel_code(struct chain *chain, uint64_t address) {
     vector_push(&chain->entries, disguise);
 }
 
-size_t chain_begin(struct chain *chain, struct process *process, const struct record *record) {
-    const struct sample_record *sample = &record->sample;
-    chain->entries.count = 0;
-    chain->process = process;
-    chain->entry_reach = 0;
-
-    size_t used = 0;
-    if (sample_is_in_kernel(record))
-        vector_push(&chain->entries, (uint64_t)PERF_CONTEXT_KERNEL);
-    for (; used < sample->chain_length && sample->chain[used] != USER_MARK; used++)
-        if (chain->entries.count && !chain_entry_is_mark(sample->chain[used]))
-            add_kernel_code(chain, sample->chain[used]);
-    if (chain->entries.count == 1)
-        add_kernel_code(chain, sample->ip);
-    vector_push(&chain->entries, USER_MARK);
-    return used + (used < sample->chain_length);
+// A segment states each mapping anew at its start, and a reader takes no name from before that.
+static uint64_t stated_since(const struct chain *chain, uint64_t since) {
+    return since > chain->segment_start ? since : chain->segment_start;
 }
 
-void chain_add_code(struct chain *chain, uint64_t address) {
+// Returns whether threads are known to start in this code.
+static bool add_code(struct chain *chain, struct process *process, uint64_t address,
+                     uint64_t time) {
+    struct process_state *state = process->state;
     uint64_t lookup = lookup_address(chain, address);
     vector_push(&chain->entries, address);
-    const struct mapping *mapping = process_mapping(chain->process, lookup);
-    if (!mapping || !mapping->image)
-        return;
+    const struct mapping *mapping = process_mapping(process, lookup);
+    if (!mapping)
+        return false;
+    if (!mapping->image) {
+        vector_each (instance, &state->instances)
+            if (instance->runtime->name_code)
+                instance->runtime->name_code(instance->state, lookup, time, chain->namer.sink);
+        return false;
+    }
     elf_image_mark_hit(mapping->image);
+    if (chain->binaries && !id_map_get(&state->named, lookup))
+        binaries_add(chain->binaries, mapping->image, mapping->path);
     struct elf_site site = {
-        .pid = chain->process->pid,
+        .pid = process->pid,
         .address = lookup,
         .file_offset = lookup - mapping->start + mapping->offset,
-        .mapped_since = mapping->since,
+        .mapped_since = stated_since(chain, process_mapped_since(process, mapping)),
         .image = mapping->image,
         .path = mapping->path,
     };
-    if (namer_visit_elf(&chain->namer, &process_state(chain->process)->named, &site))
-        chain->entry_reach = chain->entries.count + FRAMES_BELOW_ENTRY;
+    return namer_visit_elf(&chain->namer, &state->named, &site);
 }
 
-void chain_add_made_up(struct chain *chain, uint64_t key, const struct symbol *frame) {
-    struct id_map *known = &process_state(chain->process)->made_up;
-    uint64_t address = id_map_get(known, key);
-    if (!address) {
+// Frames with one `key` must be alike.
+static void add_made_up(struct chain *chain, struct process *process, const void *key,
+                        const struct symbol *frame) {
+    struct process_state *state = process->state;
+    uint64_t start = id_map_get(&state->made_up, (uintptr_t)key);
+    if (!start) {
+        start = MADE_UP_START + chain->made_up_count++ * MADE_UP_SPACING % MADE_UP_LENGTH;
+        id_map_set(&state->made_up, (uintptr_t)key, start);
+    }
+    if (!id_map_get(&state->named, start)) {
+        id_map_set(&state->named, start, true);
         struct symbol symbol = *frame;
-        symbol.pid = chain->process->pid;
-        symbol.start = MADE_UP_START + chain->made_up_count++ * MADE_UP_SPACING;
-        symbol.end = symbol.start + MADE_UP_SPACING;
-        symbol.since = symbol.settled = chain->process->since;
+        symbol.pid = process->pid;
+        symbol.start = start;
+        symbol.end = start + MADE_UP_SPACING;
+        symbol.since = symbol.settled = process->since;
         symbol.until = SYMBOL_FOREVER;
         chain->namer.sink.add(chain->namer.sink.context, &symbol);
-        address = symbol.start + MADE_UP_SPACING / 2;
-        id_map_set(known, key, address);
     }
-    vector_push(&chain->entries, address);
+    vector_push(&chain->entries, start + MADE_UP_SPACING / 2);
 }
 
-bool chain_is_at_thread_entry(const struct chain *chain) {
-    return chain->entries.count <= chain->entry_reach;
-}
+void chain_build(struct chain *chain, struct process *process, const struct sampled_stack *stack,
+                 struct record *sample) {
+    process_state(process);
+    chain->entries.count = 0;
+    if (stack->kernel_count)
+        vector_push(&chain->entries, (uint64_t)PERF_CONTEXT_KERNEL);
+    for (size_t index = 0; index < stack->kernel_count; index++)
+        if (!chain_entry_is_mark(stack->kernel[index]))
+            add_kernel_code(chain, stack->kernel[index]);
 
-void chain_end(struct chain *chain, bool rooted, const char *marker) {
+    vector_push(&chain->entries, USER_MARK);
+    bool rooted = stack->rooted;
+    for (size_t index = 0; index < stack->frame_count; index++) {
+        const struct walked_frame *frame = &stack->frames[index];
+        if (frame->label)
+            add_made_up(chain, process, frame->label, frame->label);
+        else if (add_code(chain, process, frame->address, sample->time))
+            rooted |= !stack->has_gap && stack->frame_count - index <= FRAMES_BELOW_ENTRY + 1;
+    }
     if (rooted)
         vector_push(&chain->entries, USER_MARK);
-    else if (marker)
-        chain_add_made_up(chain, (uintptr_t)marker,
-                          &(struct symbol){.kind = SYMBOL_MARKER, .name = marker});
+    else if (stack->ending)
+        add_made_up(chain, process, stack->ending,
+                    &(struct symbol){.kind = SYMBOL_MARKER, .name = stack->ending});
+
+    sample->misc = stack->kernel_count ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+    sample->sample.chain = chain->entries.items;
+    sample->sample.chain_length = chain->entries.count;
+    bool has_frame = chain->entries.count > 1 && !chain_entry_is_mark(chain->entries.items[1]);
+    sample->sample.ip = has_frame ? chain->entries.items[1] : 0;
 }

@@ -23,13 +23,17 @@ void kernel_frames_open(struct kernel_frames *kernel, struct symbol_sink names,
         kernel->query = kernel_query_open();
     if (!kernel->query)
         kernel->table = kallsyms_of_running_kernel();
+}
 
+void kernel_frames_begin_segment(struct kernel_frames *kernel) {
+    id_map_free(&kernel->addresses);
+    id_map_free(&kernel->stated);
     struct record record = kernel_record(PERF_RECORD_MMAP2);
     record.mmap = (struct mmap_record){.start = TEXT_START,
                                        .length = AREA_SIZE,
                                        .offset = TEXT_START,
                                        .path = "[kernel.kallsyms]_text"};
-    journal_add(journal, &record);
+    journal_add(kernel->journal, &record);
 }
 
 void kernel_frames_free(struct kernel_frames *kernel) {
@@ -37,6 +41,7 @@ void kernel_frames_free(struct kernel_frames *kernel) {
     kallsyms_free(kernel->table);
     id_map_free(&kernel->addresses);
     id_map_free(&kernel->functions);
+    id_map_free(&kernel->stated);
 }
 
 static bool find_function(struct kernel_frames *kernel, uint64_t address,
@@ -53,30 +58,28 @@ static bool moves_with_text(const struct kernel_frames *kernel,
            function->start - kernel->text < AREA_SIZE - LARGEST_KERNEL_FUNCTION;
 }
 
-// Returns 0 when there is no more room. perf learns the name from the journal.
-static uint64_t place_loaded(struct kernel_frames *kernel, const struct kernel_function *function) {
-    uint64_t start = LOADED_START + kernel->loaded_size, size = function->end - function->start;
-    if (size > AREA_SIZE - kernel->loaded_size)
-        return 0;
-    kernel->loaded_size += size;
-    struct record record = kernel_record(PERF_RECORD_KSYMBOL);
-    record.mmap = (struct mmap_record){.start = start, .length = size, .path = function->name};
-    journal_add(kernel->journal, &record);
-    return start;
+// Returns where the function starts in the bundle, or 0 when there is no more room.
+static uint64_t place(struct kernel_frames *kernel, const struct kernel_function *function) {
+    if (moves_with_text(kernel, function))
+        return TEXT_START + (function->start - kernel->text);
+    uint64_t size = function->end - function->start;
+    if (!id_map_get(&kernel->functions, function->start) &&
+        size <= AREA_SIZE - kernel->loaded_size) {
+        id_map_set(&kernel->functions, function->start, LOADED_START + kernel->loaded_size);
+        kernel->loaded_size += size;
+    }
+    return id_map_get(&kernel->functions, function->start);
 }
 
-// Returns where the function starts in the bundle, or 0.
-static uint64_t place(struct kernel_frames *kernel, const struct kernel_function *function) {
-    uint64_t start = id_map_get(&kernel->functions, function->start);
-    if (start)
-        return start;
-    if (moves_with_text(kernel, function))
-        start = TEXT_START + (function->start - kernel->text);
-    else
-        start = place_loaded(kernel, function);
-    if (!start)
-        return 0;
-    id_map_set(&kernel->functions, function->start, start);
+static void state(struct kernel_frames *kernel, const struct kernel_function *function,
+                  uint64_t start) {
+    id_map_set(&kernel->stated, start, true);
+    if (start >= LOADED_START) { // perf learns such a name from the journal
+        struct record record = kernel_record(PERF_RECORD_KSYMBOL);
+        record.mmap = (struct mmap_record){
+            .start = start, .length = function->end - function->start, .path = function->name};
+        journal_add(kernel->journal, &record);
+    }
     kernel->names.add(kernel->names.context, &(struct symbol){
                                                  .pid = SYMBOL_KERNEL_PID,
                                                  .start = start,
@@ -86,7 +89,6 @@ static uint64_t place(struct kernel_frames *kernel, const struct kernel_function
                                                  .name = function->name,
                                                  .module = function->module,
                                              });
-    return start;
 }
 
 uint64_t kernel_frames_disguise(struct kernel_frames *kernel, uint64_t address) {
@@ -95,6 +97,8 @@ uint64_t kernel_frames_disguise(struct kernel_frames *kernel, uint64_t address) 
         return disguise;
     struct kernel_function function;
     uint64_t start = find_function(kernel, address, &function) ? place(kernel, &function) : 0;
+    if (start && !id_map_get(&kernel->stated, start))
+        state(kernel, &function, start);
     disguise = start ? start + (address - function.start) : UNKNOWN_ADDRESS;
     id_map_set(&kernel->addresses, address, disguise);
     return disguise;

@@ -18,8 +18,10 @@ enum {
     PROC_PATH_SIZE = 96
 };
 
-// Where an image was first seen, which is where its debug file is looked for.
-struct module_origin {
+struct module {
+    struct elf_image *image;
+    uint64_t device;
+    // Where it was first seen, which is where its debug file is looked for.
     const struct modules *modules;
     uint32_t tid;
     char path[];
@@ -35,26 +37,37 @@ void modules_open(struct modules *modules, uint32_t target_pid) {
     *modules = (struct modules){.root = open_root(target_pid)};
 }
 
+static bool close_unless_used(struct module *module, const struct id_map *used) {
+    if (id_map_get(used, (uintptr_t)module->image))
+        return false;
+    elf_image_close(module->image);
+    free(module);
+    return true;
+}
+
+void modules_evict(struct modules *modules, const struct id_map *used) {
+    struct id_map kept = {0};
+    id_map_each (slot, &modules->files)
+        if (!close_unless_used(slot->pointer, used))
+            id_map_set_pointer(&kept, slot->key, slot->pointer);
+    id_map_free(&modules->files);
+    modules->files = kept;
+
+    size_t count = 0;
+    vector_each (module, &modules->overwritten)
+        if (!close_unless_used(*module, used))
+            modules->overwritten.items[count++] = *module;
+    modules->overwritten.count = count;
+}
+
 void modules_close(struct modules *modules) {
-    id_map_each (slot, &modules->images)
-        elf_image_close(slot->pointer);
-    vector_each (image, &modules->overwritten)
-        elf_image_close(*image);
+    modules_evict(modules, &(struct id_map){0});
     vector_free(&modules->overwritten);
     elf_image_close(modules->vdso);
     modules->vdso = NULL;
-    vector_each (origin, &modules->origins)
-        free(*origin);
-    vector_free(&modules->origins);
     vector_each (folder, &modules->debug_folders)
         free(*folder);
     vector_free(&modules->debug_folders);
-    vector_each (file, &modules->files)
-        free(file->path);
-    vector_free(&modules->files);
-    interner_free(&modules->known_files);
-    id_map_free(&modules->images);
-    interner_free(&modules->identities);
     release_fd(&modules->root);
 }
 
@@ -120,7 +133,7 @@ static int open_through(uint32_t tid, const struct mmap_record *mmap) {
 }
 
 static bool search_debug_file(void *context, const struct debug_query *query) {
-    const struct module_origin *origin = context;
+    const struct module *origin = context;
     vector_each (folder, &origin->modules->debug_folders)
         if (debug_search_tree(query, *folder, origin->path) ||
             debug_search_files(query, *folder, origin->path))
@@ -131,40 +144,12 @@ static bool search_debug_file(void *context, const struct debug_query *query) {
            debug_search_tree(query, SYSTEM_DEBUG_FOLDER, origin->path);
 }
 
-static void set_origin(struct modules *modules, struct elf_image *image,
-                       const struct record *record) {
-    size_t size = strlen(record->mmap.path) + 1;
-    struct module_origin *origin = xcalloc(1, sizeof *origin + size);
-    origin->modules = modules;
-    origin->tid = record->tid;
-    memcpy(origin->path, record->mmap.path, size);
-    vector_push(&modules->origins, origin);
-    elf_image_set_debug_finder(image, (struct debug_finder){search_debug_file, origin});
+static void retire(struct modules *modules, uint64_t key) {
+    vector_push(&modules->overwritten, id_map_get_pointer(&modules->files, key));
+    id_map_set_pointer(&modules->files, key, NULL);
 }
 
-static struct elf_image *list_file(struct modules *modules, struct elf_image *image,
-                                   const char *path) {
-    SCOPED(buffer_free) struct buffer key = {0};
-    buffer_printf(&key, "%p %s", (void *)image, path);
-    size_t known = modules->known_files.entries.count;
-    interner_add(&modules->known_files, key.bytes, key.size);
-    if (modules->known_files.entries.count > known)
-        vector_push(&modules->files, (struct module_file){image, xstrdup(path)});
-    return image;
-}
-
-// Returns the image with this identity, unless its file has been overwritten since it was opened.
-static struct elf_image *current_image(struct modules *modules, uint64_t id) {
-    struct elf_image *image = id_map_get_pointer(&modules->images, id);
-    if (!image || elf_image_is_current(image))
-        return image;
-    vector_push(&modules->overwritten, image);
-    id_map_set_pointer(&modules->images, id, NULL);
-    modules->has_news = true;
-    return NULL;
-}
-
-static struct elf_image *open_image(struct modules *modules, const struct record *record) {
+static struct module *open_module(struct modules *modules, const struct record *record) {
     const struct mmap_record *mmap = &record->mmap;
     int fd = open_through(record->tid, mmap);
     if (fd < 0 && record->tid != record->pid)
@@ -174,9 +159,29 @@ static struct elf_image *open_image(struct modules *modules, const struct record
     struct elf_image *image = NULL;
     if (fd >= 0)
         error_free(elf_image_open(fd, &image));
-    if (image)
-        set_origin(modules, image, record);
-    return image;
+    if (!image)
+        return NULL;
+    size_t size = strlen(mmap->path) + 1;
+    struct module *module = xcalloc(1, sizeof *module + size);
+    *module = (struct module){image, id_pair(mmap->major, mmap->minor), modules, record->tid};
+    memcpy(module->path, mmap->path, size);
+    elf_image_set_debug_finder(image, (struct debug_finder){search_debug_file, module});
+    return module;
+}
+
+static struct elf_image *current_image(struct modules *modules, const struct record *record) {
+    uint64_t device = id_pair(record->mmap.major, record->mmap.minor);
+    uint64_t key = record->mmap.inode ^ device * UINT64_C(0x9e3779b97f4a7c15);
+    struct module *module = id_map_get_pointer(&modules->files, key);
+    if (module && module->device == device && elf_image_is_current(module->image))
+        return module->image;
+    if (module) {
+        retire(modules, key);
+        modules->has_news = true;
+    }
+    module = open_module(modules, record);
+    id_map_set_pointer(&modules->files, key, module);
+    return module ? module->image : NULL;
 }
 
 // A record is read some time after the mapping was made, and the file may have changed in between.
@@ -219,37 +224,26 @@ struct elf_image *modules_find(struct modules *modules, const struct record *rec
     if (!mmap->inode || mapping_path_is_anonymous(mmap->path))
         return NULL;
 
-    const uint64_t identity[] = {id_pair(mmap->major, mmap->minor), mmap->inode};
-    uint32_t id = interner_add(&modules->identities, identity, sizeof identity);
-    struct elf_image *image = current_image(modules, id);
-    if (!image)
-        image = open_image(modules, record);
-    id_map_set_pointer(&modules->images, id, image);
+    struct elf_image *image = current_image(modules, record);
     if (!image || holds_other_contents(image, record))
         return NULL;
     if (was_written_after(image, record->time)) {
         modules->has_news = true;
         return NULL;
     }
-    return list_file(modules, image, mmap->path);
+    return image;
 }
 
 bool modules_take_news(struct modules *modules) {
-    for (uint64_t id = 0; id < modules->identities.entries.count; id++) {
-        const struct elf_image *image = id_map_get_pointer(&modules->images, id);
-        if (image && elf_image_was_hit(image))
-            current_image(modules, id);
+    id_map_each (slot, &modules->files) {
+        const struct module *module = slot->pointer;
+        if (elf_image_take_hit(module->image) && !elf_image_is_current(module->image)) {
+            retire(modules, slot->key);
+            modules->has_news = true;
+            break; // The table has changed. Any others are found by the look that follows.
+        }
     }
     bool has_news = modules->has_news;
     modules->has_news = false;
     return has_news;
-}
-
-const struct module_file *modules_next_hit(const struct modules *modules, size_t *position) {
-    while (*position < modules->files.count) {
-        const struct module_file *file = &modules->files.items[(*position)++];
-        if (elf_image_was_hit(file->image))
-            return file;
-    }
-    return NULL;
 }

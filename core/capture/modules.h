@@ -3,28 +3,17 @@
 #pragma once
 
 #include "base/id_map.h"
-#include "base/interner.h"
 #include "base/vector.h"
-#include "perf/record.h"
 #include "elf/elf_image.h"
-
-// An image under one of the paths that it was mapped by.
-struct module_file {
-    const struct elf_image *image;
-    char *path;
-};
+#include "perf/record.h"
 
 struct modules {
-    int root;                   // the target's root, for processes that have already exited; or -1
-    struct interner identities; // device and inode
-    struct id_map images;       // by identity
-    VECTOR(struct elf_image *) overwritten; // mappings may still point to these
+    int root;            // the target's root, for processes that have already exited; or -1
+    struct id_map files; // `struct module` by device and inode
+    VECTOR(struct module *) overwritten; // mappings may still point to these
     bool has_news; // a file was overwritten, so live mappings of it need another look
     struct elf_image *vdso;
-    VECTOR(struct module_origin *) origins;
     VECTOR(char *) debug_folders;
-    struct interner known_files; // identity and path
-    VECTOR(struct module_file) files;
 };
 
 void modules_open(struct modules *modules, uint32_t target_pid);
@@ -40,5 +29,5 @@ struct elf_image *modules_find(struct modules *modules, const struct record *rec
 // Whether a file was overwritten since the last call. Its live mappings then hold the new contents.
 bool modules_take_news(struct modules *modules);
 
-// The first file from `*position` on that was on a sample's stack, or NULL. Moves past it.
-const struct module_file *modules_next_hit(const struct modules *modules, size_t *position);
+// Closes every file whose image is not among the keys of `used`.
+void modules_evict(struct modules *modules, const struct id_map *used);

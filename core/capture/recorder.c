@@ -1,66 +1,72 @@
 #include "capture/recorder.h"
 
-#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "source/attachment.h"
-#include "capture/frame_pointers.h"
 #include "capture/thread_names.h"
 #include "capture/tracker.h"
-#include "capture/usage.h"
 #include "capture/waits.h"
-#include "symbols/tsv.h"
 
 #define DRAIN_INTERVAL (100 * NS_PER_MILLISECOND)
-// What a JVM unloads between a sample and its unwinding cannot be named, nor what it leaves at its
+// What a runtime unloads between a sample and its walk cannot be named, nor what it leaves at its
 // exit. But at a low rate, waking up is most of the cost.
-#define JVM_DRAIN_INTERVAL (20 * NS_PER_MILLISECOND)
-#define SLOW_JVM_DRAIN_INTERVAL (50 * NS_PER_MILLISECOND)
+#define RUNTIME_DRAIN_INTERVAL (20 * NS_PER_MILLISECOND)
+#define SLOW_RUNTIME_DRAIN_INTERVAL (50 * NS_PER_MILLISECOND)
 #define SLOW_FREQUENCY 200
 #define USAGE_INTERVAL (250 * NS_PER_MILLISECOND)
 #define FLUSH_INTERVAL NS_PER_SECOND
+#define EVICTION_INTERVAL (5 * NS_PER_SECOND)
 // A record is stamped a little before it appears, so another CPU may still deliver an older one.
 #define SETTLING_TIME (2 * NS_PER_MILLISECOND)
+#define NEVER UINT64_MAX
 
 enum {
     FLUSH_SIZE = 512 * 1024,
-    DISK_SLACK = 256 * 1024,
     STACK_COPY_SIZE = 65528, // the most that the kernel takes
+    PARTS_KEPT = 3,          // one that is being sealed, the current one and the next
+};
+
+struct part {
+    struct part_status status;  // guarded by the lock
+    struct segment_files files; // until it begins
+    uint64_t start, deadline;
+    bool has_successor;
+    uint64_t samples, lost;
+    unsigned segment_count;
+    struct binaries binaries;
 };
 
 struct recorder {
-    struct sampler sampler;
+    struct source source;
     struct tracker tracker;
+    struct walker walker;
     struct chain chain;
-    struct frame_pointer_rules frame_pointers;
-    struct stack_copies stack_copies;
     struct waits waits;
-    struct journal journal;
-    struct tsv_writer names;
-    struct usage_log usage;
+    struct segment segment;
+    struct usage usage;
+    struct part *part; // the one in progress, or NULL between two
+    unsigned parts_begun;
     struct error *failure;
-    uint64_t start, deadline, drain_interval;
-    uint64_t samples, lost;
-    bool missed_records, in_series, disk_is_full;
-    bool target_has_execed, target_pid_is_reused;
-    bool off_cpu, omits_kernel_frames;
-    int reserve_fd;
-    unsigned journal_count;
+    uint64_t lost, next_usage, next_flush, next_eviction;
+    uint64_t runtime_drain_interval;
+    uint32_t target;
+    bool missed_records, target_has_execed, target_pid_is_reused;
+    bool off_cpu, launched, keeps_binaries, has_readable_runtime;
 
     pthread_t thread;
     bool thread_runs;
     int wake_fd;
     atomic_bool must_stop;
-    atomic_int next_journal_fd;
 
-    pthread_mutex_t lock; // guards the two below
+    pthread_mutex_t lock; // guards what follows
+    struct part parts[PARTS_KEPT];
+    unsigned parts_added;
+    struct segment_files next_segment;
     struct recorder_status status;
-    id_list pids;
+    sampled_processes processes;
 };
 
 static void keep_first_failure(struct recorder *recorder, struct error *error) {
@@ -70,82 +76,54 @@ static void keep_first_failure(struct recorder *recorder, struct error *error) {
         recorder->failure = error;
 }
 
-static void make_room(struct recorder *recorder) {
-    struct statvfs disk;
-    size_t needed = recorder->journal.unwritten.size + recorder->names.rows.size + DISK_SLACK;
-    if (fstatvfs(recorder->journal.fd, &disk) < 0 || !disk.f_blocks ||
-        disk.f_bavail * disk.f_frsize >= needed)
-        return;
-    recorder->disk_is_full = true;
-    if (ftruncate(recorder->reserve_fd, 0) < 0)
-        keep_first_failure(recorder, error_errno("cannot make room on a full disk"));
-}
-
-// Names go first, so that no sample on disk lacks its own.
 static void flush(struct recorder *recorder) {
-    make_room(recorder);
-    keep_first_failure(recorder, tsv_writer_flush(&recorder->names));
     if (!recorder->failure)
-        keep_first_failure(recorder, journal_flush(&recorder->journal));
+        keep_first_failure(recorder, segment_flush(&recorder->segment));
 }
 
-static void switch_journal(struct recorder *recorder) {
-    int fd = atomic_exchange(&recorder->next_journal_fd, -1);
-    if (fd < 0)
-        return;
-    flush(recorder);
-    close(recorder->journal.fd);
-    journal_free(&recorder->journal);
-    keep_first_failure(recorder, journal_start(&recorder->journal, fd, &recorder->sampler.attr));
-    recorder->journal_count++;
+static bool is_in_part(const struct recorder *recorder, uint64_t time) {
+    return recorder->part && time >= recorder->part->start && time <= recorder->part->deadline;
 }
 
-static void store_sample(void *context, const struct record *sample) {
+static void store_sample(void *context, struct record *sample, const struct sampled_stack *stack) {
     struct recorder *recorder = context;
-    journal_add(&recorder->journal, sample);
-    recorder->samples++;
-    if (recorder->journal.unwritten.size >= FLUSH_SIZE)
+    if (!is_in_part(recorder, sample->time))
+        return;
+    struct process *process = tracker_sampled_process(&recorder->tracker, sample);
+    thread_names_update(&recorder->tracker, process_state(process), sample);
+    const struct thread *first = tasks_thread(&recorder->tracker.tasks, process->pid);
+    segment_list_process(&recorder->segment, process, first && first->name ? first->name : "");
+    chain_build(&recorder->chain, process, stack, sample);
+    journal_add(&recorder->segment.journal, sample);
+    recorder->part->samples++;
+    if (recorder->segment.journal.unwritten.size >= FLUSH_SIZE)
         flush(recorder);
 }
 
 static void add_sample(struct recorder *recorder, const struct record *record) {
-    // A wait that begins before the start may end after it.
-    if ((record->time < recorder->start && !recorder->off_cpu) || record->time > recorder->deadline)
+    // A wait that begins outside a part may end within one.
+    if (!recorder->off_cpu && !is_in_part(recorder, record->time))
         return;
     struct process *process = tracker_sampled_process(&recorder->tracker, record);
     if (!process)
         return;
-    struct chain *chain = &recorder->chain;
+    struct sampled_stack stack = walker_walk(&recorder->walker, process, record);
     struct record stored = *record;
-    if (recorder->omits_kernel_frames)
-        stored.misc = PERF_RECORD_MISC_USER;
-    size_t first_user_frame = chain_begin(chain, process, &stored);
-    if (recorder->sampler.attr.sample_stack_user)
-        stack_copies_unwind(&recorder->stack_copies, chain, record);
-    else
-        frame_pointers_follow(
-            chain, record, first_user_frame,
-            stack_copies_skipped_caller(&recorder->stack_copies, process, record, first_user_frame),
-            &recorder->frame_pointers);
-    thread_names_update(&recorder->tracker, stack_copies_java_threads(process), record);
-
-    if (sample_is_in_kernel(&stored))
-        stored.sample.ip = kernel_frames_disguise(&chain->kernel, record->sample.ip);
-    stored.sample.chain = chain->entries.items;
-    stored.sample.chain_length = chain->entries.count;
     if (recorder->off_cpu)
-        waits_keep_stack(&recorder->waits, record);
+        waits_keep_stack(&recorder->waits, process, record->tid, &stack);
     else
-        store_sample(recorder, &stored);
+        store_sample(recorder, &stored, &stack);
 }
 
 // These records name whichever process was running, so they are written anew.
 static void add_gap(struct recorder *recorder, uint32_t type, uint64_t lost) {
-    uint32_t pid = recorder->usage.target_pid;
+    uint32_t pid = recorder->target;
     struct record gap = {.type = type, .pid = pid, .tid = pid, .time = recorder->tracker.time};
     gap.lost = lost;
-    journal_add(&recorder->journal, &gap);
+    journal_add(&recorder->segment.journal, &gap);
     recorder->lost += lost;
+    if (recorder->part)
+        recorder->part->lost += lost;
     recorder->missed_records |= lost > 0;
 }
 
@@ -157,11 +135,7 @@ static void observe_target_pid(struct recorder *recorder, const struct record *r
 
 static void add_record(void *context, const struct record *record) {
     struct recorder *recorder = context;
-    if (sampler_is_duplicate(&recorder->sampler, record))
-        return;
-    if (record->time > recorder->deadline)
-        waits_end_all(&recorder->waits, recorder->deadline);
-    else if (record_is_switch(record) || record->type == PERF_RECORD_EXIT)
+    if (record_is_switch(record) || record->type == PERF_RECORD_EXIT)
         waits_observe(&recorder->waits, record);
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
@@ -171,7 +145,7 @@ static void add_record(void *context, const struct record *record) {
     case PERF_RECORD_COMM:
     case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
-        if (record->pid == recorder->usage.target_pid)
+        if (record->pid && record->pid == recorder->target)
             observe_target_pid(recorder, record);
         tracker_observe(&recorder->tracker, record);
         break;
@@ -190,27 +164,119 @@ static void add_record(void *context, const struct record *record) {
 }
 
 static void drain(struct recorder *recorder, uint64_t horizon) {
-    stack_copies_begin_batch(&recorder->stack_copies);
-    rings_drain(&recorder->sampler.rings, &recorder->sampler.attr, horizon,
-                (struct record_sink){add_record, recorder});
+    walker_begin_batch(&recorder->walker, &recorder->tracker.tasks);
+    source_drain(&recorder->source, horizon, (struct record_sink){add_record, recorder});
 }
 
-static void publish(struct recorder *recorder, uint64_t end) {
+static void publish(struct recorder *recorder) {
+    struct recorder_status *status = &recorder->status;
     pthread_mutex_lock(&recorder->lock);
-    recorder->status.samples = recorder->samples;
-    recorder->status.lost = recorder->lost;
-    recorder->status.end = end;
-    recorder->status.journal_size =
-        recorder->journal.header.data.size + recorder->journal.unwritten.size;
-    recorder->status.journal_count = recorder->journal_count;
-    recorder->status.target_has_execed = recorder->target_has_execed;
-    recorder->status.disk_is_full = recorder->disk_is_full;
-    recorder->status.failure = recorder->failure;
-    recorder->status.jvm_problem = recorder->stack_copies.jvm_problem;
-    recorder->pids.count = 0;
-    id_map_each (slot, &recorder->tracker.tasks.processes)
-        vector_push(&recorder->pids, (uint32_t)slot->key);
+    struct part *part = recorder->part;
+    if (part) {
+        part->status.samples = part->samples;
+        part->status.lost = part->lost;
+        part->status.segment_count = part->segment_count;
+        part->status.unwritten = recorder->segment.journal.unwritten.size;
+    }
+    status->target_has_execed = recorder->target_has_execed;
+    status->disk_is_full = recorder->segment.disk_is_full;
+    status->failure = recorder->failure;
+    memcpy(status->problems, recorder->walker.problems, sizeof status->problems);
+    recorder->processes.count = 0;
+    runtime_set present = 0;
+    id_map_each (slot, &recorder->tracker.tasks.processes) {
+        const struct process *process = slot->pointer;
+        vector_push(&recorder->processes,
+                    (struct sampled_process){process->pid, process->runtimes});
+        present |= process->runtimes;
+    }
+    status->is_deserted = recorder->tracker.tasks.running_threads == 0;
     pthread_mutex_unlock(&recorder->lock);
+    recorder->has_readable_runtime = present & recorder->walker.readable;
+}
+
+static void read_usage(struct recorder *recorder) {
+    usage_read(&recorder->usage, &recorder->tracker.tasks);
+}
+
+// Writes the newest reading of the counters with everything else.
+static void flush_with_usage(struct recorder *recorder) {
+    usage_take_row(&recorder->usage, &recorder->segment.usage);
+    flush(recorder);
+}
+
+// All records up to `time` must have been drained.
+static void begin_segment(struct recorder *recorder, struct segment_files files, uint64_t time) {
+    keep_first_failure(recorder, segment_open(&recorder->segment, files, &recorder->source.attr));
+    recorder->part->segment_count++;
+    recorder->chain.segment_start = time;
+    if (!recorder->source.attr.exclude_kernel)
+        kernel_frames_begin_segment(&recorder->chain.kernel);
+    tracker_restate(&recorder->tracker, time);
+}
+
+static void begin_part(struct recorder *recorder, struct part *part) {
+    recorder->part = part;
+    recorder->chain.binaries = recorder->keeps_binaries ? &part->binaries : NULL;
+    recorder->waits.start = part->start;
+    recorder->next_usage = part->start + USAGE_INTERVAL;
+    recorder->next_flush = part->start + FLUSH_INTERVAL;
+    begin_segment(recorder, part->files, part->start);
+    part->files = NO_SEGMENT_FILES;
+    read_usage(recorder);
+    flush_with_usage(recorder);
+}
+
+static void end_part(struct recorder *recorder, bool is_last) {
+    struct part *part = recorder->part;
+    read_usage(recorder);
+    // The last samples count up to that reading of the CPU counters, so that the two can be
+    // compared.
+    uint64_t now = clock_now();
+    if (now < part->deadline || (is_last && part->status.number == 1))
+        part->deadline = now;
+    if (is_last)
+        source_enable(&recorder->source, false);
+    drain(recorder, part->deadline);
+    waits_cut(&recorder->waits, part->deadline);
+
+    // A loss is reported only when the next record fits, and at the end none comes.
+    uint64_t lost = is_last ? source_lost(&recorder->source) : 0;
+    if (lost > recorder->lost)
+        add_gap(recorder, PERF_RECORD_LOST, lost - recorder->lost);
+    flush_with_usage(recorder);
+    publish(recorder);
+    segment_close(&recorder->segment);
+    recorder->part = NULL;
+    pthread_mutex_lock(&recorder->lock);
+    part->status.end = part->deadline;
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+static struct part *queued_part(struct recorder *recorder) {
+    pthread_mutex_lock(&recorder->lock);
+    bool is_queued = recorder->parts_added > recorder->parts_begun;
+    pthread_mutex_unlock(&recorder->lock);
+    return is_queued ? &recorder->parts[(recorder->parts_begun + 1) % PARTS_KEPT] : NULL;
+}
+
+static void take_queued_part(struct recorder *recorder, struct part *part) {
+    pthread_mutex_lock(&recorder->lock);
+    recorder->parts_begun++;
+    pthread_mutex_unlock(&recorder->lock);
+    begin_part(recorder, part);
+}
+
+static void cut_if_asked(struct recorder *recorder, uint64_t time) {
+    pthread_mutex_lock(&recorder->lock);
+    struct segment_files files = recorder->next_segment;
+    recorder->next_segment = NO_SEGMENT_FILES;
+    pthread_mutex_unlock(&recorder->lock);
+    if (files.journal < 0)
+        return;
+    waits_cut(&recorder->waits, time);
+    flush(recorder);
+    begin_segment(recorder, files, time);
 }
 
 static bool is_due(uint64_t *next, uint64_t now, uint64_t interval) {
@@ -220,161 +286,150 @@ static bool is_due(uint64_t *next, uint64_t now, uint64_t interval) {
     return true;
 }
 
-static void finish(struct recorder *recorder) {
-    // Samples count up to the last reading of the CPU counters, so that the two can be compared.
-    usage_log_read(&recorder->usage, &recorder->tracker.tasks);
-    if (!recorder->in_series || clock_now() < recorder->deadline)
-        recorder->deadline = clock_now();
-    sampler_enable(&recorder->sampler, false);
-    drain(recorder, UINT64_MAX);
-    waits_end_all(&recorder->waits, recorder->deadline);
-
-    // A loss is reported only when the next record fits, and at the end none comes.
-    uint64_t lost = sampler_lost(&recorder->sampler);
-    if (lost > recorder->lost)
-        add_gap(recorder, PERF_RECORD_LOST, lost - recorder->lost);
-    flush(recorder);
-    keep_first_failure(recorder, usage_log_write(&recorder->usage));
-    sampler_close(&recorder->sampler);
-    publish(recorder, recorder->deadline);
+static void do_chores(struct recorder *recorder, uint64_t now) {
+    if (modules_take_news(&recorder->tracker.modules))
+        tracker_rescan(&recorder->tracker);
+    if (is_due(&recorder->next_usage, now, USAGE_INTERVAL))
+        read_usage(recorder);
+    if (is_due(&recorder->next_flush, now, FLUSH_INTERVAL)) {
+        if (recorder->missed_records)
+            tracker_rescan(&recorder->tracker);
+        recorder->missed_records = false;
+        flush_with_usage(recorder);
+        if (recorder->part)
+            cut_if_asked(recorder, now - SETTLING_TIME);
+    }
+    if (is_due(&recorder->next_eviction, now, EVICTION_INTERVAL))
+        tracker_evict(&recorder->tracker, now);
 }
 
-// The one before in the series is still sampling.
-static void await_start(struct recorder *recorder) {
-    for (uint64_t now; (now = clock_now()) < recorder->start && !recorder->must_stop;) {
-        drain(recorder, now - SETTLING_TIME);
-        uint64_t left = recorder->start - now;
-        rings_wait(&recorder->sampler.rings, recorder->wake_fd,
-                   left < JVM_DRAIN_INTERVAL ? left : JVM_DRAIN_INTERVAL);
-    }
-    usage_log_read(&recorder->usage, &recorder->tracker.tasks);
-    keep_first_failure(recorder, usage_log_write(&recorder->usage));
+// When the current part ends or the queued one begins, and all earlier records have arrived.
+static uint64_t next_boundary(struct recorder *recorder) {
+    const struct part *part = recorder->part ? recorder->part : queued_part(recorder);
+    if (!part || (recorder->part && part->deadline == NEVER))
+        return NEVER;
+    return (recorder->part ? part->deadline : part->start) + SETTLING_TIME;
+}
+
+static void wait_for_work(struct recorder *recorder) {
+    bool is_hasty =
+        recorder->has_readable_runtime || (recorder->launched && recorder->walker.readable);
+    uint64_t interval = is_hasty ? recorder->runtime_drain_interval : DRAIN_INTERVAL;
+    uint64_t boundary = next_boundary(recorder), now = clock_now();
+    uint64_t left = boundary > now ? boundary - now : 0;
+    source_wait(&recorder->source, recorder->wake_fd, left < interval ? left : interval);
 }
 
 static void *run(void *context) {
     struct recorder *recorder = context;
-    uint64_t next_usage = recorder->start + USAGE_INTERVAL;
-    uint64_t next_flush = recorder->start + FLUSH_INTERVAL;
-    uint64_t interval = recorder->drain_interval;
-
-    if (!recorder->usage.readings.count)
-        await_start(recorder);
     for (;;) {
+        wait_for_work(recorder);
         uint64_t now = clock_now();
-        uint64_t left = recorder->deadline > now ? recorder->deadline - now : 0;
-        rings_wait(&recorder->sampler.rings, recorder->wake_fd, left < interval ? left : interval);
-        now = clock_now();
-        if (now >= recorder->deadline || recorder->must_stop || recorder->failure ||
-            recorder->disk_is_full)
+        bool is_at_boundary = now >= next_boundary(recorder);
+        if (recorder->must_stop || recorder->failure || recorder->segment.disk_is_full ||
+            (is_at_boundary && recorder->part && !recorder->part->has_successor))
             break;
-        drain(recorder, now - SETTLING_TIME);
-        if (modules_take_news(&recorder->tracker.modules))
-            tracker_rescan(&recorder->tracker);
-        if (is_due(&next_usage, now, USAGE_INTERVAL))
-            usage_log_read(&recorder->usage, &recorder->tracker.tasks);
-        if (is_due(&next_flush, now, FLUSH_INTERVAL)) {
-            if (recorder->missed_records)
-                tracker_rescan(&recorder->tracker);
-            recorder->missed_records = false;
-            flush(recorder);
-            keep_first_failure(recorder, usage_log_write(&recorder->usage));
+        if (!is_at_boundary) {
+            drain(recorder, now - SETTLING_TIME);
+            do_chores(recorder, now);
+        } else if (recorder->part) {
+            end_part(recorder, false);
+        } else {
+            struct part *part = queued_part(recorder);
+            drain(recorder, part->start);
+            take_queued_part(recorder, part);
         }
-        switch_journal(recorder);
-        publish(recorder, 0);
+        publish(recorder);
     }
-    finish(recorder);
+    if (recorder->part)
+        end_part(recorder, true);
+    source_close(&recorder->source);
     return NULL;
 }
 
-static uint64_t choose_drain_interval(const struct recorder_settings *settings) {
-    if (!settings->unwinding.walks_hotspot && !settings->unwinding.reads_openj9_headers)
-        return DRAIN_INTERVAL;
-    bool is_slow = settings->sampler.frequency < SLOW_FREQUENCY && !settings->sampler.off_cpu;
-    return is_slow && !settings->launched ? SLOW_JVM_DRAIN_INTERVAL : JVM_DRAIN_INTERVAL;
+// The lock must be held once the thread runs.
+static struct part *add_part(struct recorder *recorder, const struct part_request *request) {
+    unsigned number = ++recorder->parts_added;
+    struct part *part = &recorder->parts[number % PARTS_KEPT];
+    binaries_free(&part->binaries);
+    uint64_t now = clock_now(), start = request->not_before > now ? request->not_before : now;
+    *part = (struct part){.status = {.number = number, .start = start},
+                          .files = segment_files_duplicate(&request->files),
+                          .start = start,
+                          .deadline = request->duration ? start + request->duration : NEVER,
+                          .has_successor = request->has_successor};
+    return part;
 }
 
 static struct recorder *recorder_new(const struct recorder_settings *settings) {
-    uint32_t target = settings->pids.items[0];
     struct recorder *recorder = xcalloc(1, sizeof *recorder);
     pthread_mutex_init(&recorder->lock, NULL);
     recorder->wake_fd = eventfd(0, EFD_CLOEXEC);
-    recorder->journal.fd = fcntl(settings->journal_fd, F_DUPFD_CLOEXEC, 0);
-    recorder->journal_count = 1;
-    recorder->drain_interval = choose_drain_interval(settings);
-    recorder->next_journal_fd = -1;
-    recorder->in_series = settings->in_series;
-    recorder->reserve_fd = fcntl(settings->reserve_fd, F_DUPFD_CLOEXEC, 0);
-    recorder->names.fd = fcntl(settings->names_fd, F_DUPFD_CLOEXEC, 0);
-    recorder->usage = (struct usage_log){
-        .fd = fcntl(settings->usage_fd, F_DUPFD_CLOEXEC, 0),
-        .target_pid = target,
-        .counts_children = settings->follows_children,
-    };
+    recorder->next_segment = NO_SEGMENT_FILES;
+    recorder->next_eviction = clock_now() + EVICTION_INTERVAL;
+    recorder->target = settings->target;
+    recorder->launched = settings->launched;
+    recorder->off_cpu = settings->source.off_cpu;
+    recorder->keeps_binaries = settings->keeps_binaries;
+    bool is_slow = settings->source.frequency < SLOW_FREQUENCY && !recorder->off_cpu;
+    recorder->runtime_drain_interval =
+        is_slow && !settings->launched ? SLOW_RUNTIME_DRAIN_INTERVAL : RUNTIME_DRAIN_INTERVAL;
+    recorder->usage =
+        (struct usage){.target = settings->target, .counts_children = settings->follows_children};
     recorder->tracker = (struct tracker){
         .tasks = {.release_state = process_state_free},
-        .journal = &recorder->journal,
+        .journal = &recorder->segment.journal,
         .follows_children = settings->follows_children,
-        .awaited_exec = settings->launched ? target : 0,
+        .awaited_exec = settings->launched ? settings->target : 0,
         .time = clock_now(),
     };
-    modules_open(&recorder->tracker.modules, target);
+    const id_list *pids = settings->scope.pids;
+    modules_open(&recorder->tracker.modules, pids->count ? pids->items[0] : 0);
     vector_each (folder, &settings->debug_folders)
         modules_add_debug_folder(&recorder->tracker.modules, *folder);
-    recorder->chain.namer.sink = tsv_writer_sink(&recorder->names);
-    recorder->frame_pointers = (struct frame_pointer_rules){
-        .depth_limit = (size_t)proc_sysctl("kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH),
-        .stop_at_jit = settings->unwinding.stop_at_jit,
-    };
-    recorder->stack_copies.rules = settings->unwinding;
-    recorder->off_cpu = settings->sampler.off_cpu;
-    recorder->omits_kernel_frames = settings->omits_kernel_frames;
-    recorder->waits = (struct waits){
-        .tracker = &recorder->tracker, .chain = &recorder->chain, .sink = {store_sample, recorder}};
+    walker_open(&recorder->walker, &settings->walking);
+    recorder->chain.namer.sink = tsv_writer_sink(&recorder->segment.names);
+    recorder->waits = (struct waits){&recorder->tracker.tasks, store_sample, recorder, NEVER, {0}};
     return recorder;
 }
 
 static struct error *begin(struct recorder *recorder, const struct recorder_settings *settings) {
-    struct sampler *sampler = &recorder->sampler;
-    if (recorder->wake_fd < 0 || recorder->usage.fd < 0)
+    struct source *source = &recorder->source;
+    struct tracker *tracker = &recorder->tracker;
+    if (recorder->wake_fd < 0)
         return error_new("EMFILE", "out of descriptors");
-    struct sampler_settings wanted = settings->sampler;
-    wanted.registers = settings->copies_stacks ? SAMPLED_REGISTERS : CHAIN_REGISTERS;
-    wanted.stack_copy = settings->copies_stacks ? STACK_COPY_SIZE : 0;
-    TRY(sampler_open(sampler, &wanted));
-    TRY(attachment_make(sampler, settings->cgroup, &settings->pids));
-    TRY(journal_start(&recorder->journal, recorder->journal.fd, &sampler->attr));
-    TRY(usage_log_start(&recorder->usage));
+    struct source_settings wanted = settings->source;
+    wanted.registers = settings->walking.copies_stacks ? SAMPLED_REGISTERS : CHAIN_REGISTERS;
+    wanted.stack_copy = settings->walking.copies_stacks ? STACK_COPY_SIZE : 0;
+    TRY(source_open(source, &wanted));
+    TRY(source_attach(source, &settings->scope));
+    tracker->takes_everyone = settings->takes_whole_scope && !source->per_thread;
+    if (tracker->takes_everyone)
+        vector_each (path, &settings->usage_files)
+            usage_add_file(&recorder->usage, *path);
 
-    if (!sampler->attr.exclude_kernel)
-        kernel_frames_open(&recorder->chain.kernel, recorder->chain.namer.sink, &recorder->journal);
-    for (size_t index = 0; !settings->launched && index < settings->pids.count; index++) {
-        struct process *process =
-            tracker_add_process(&recorder->tracker, settings->pids.items[index]);
-        if (settings->unwinding.walks_hotspot)
-            stack_copies_prepare(&recorder->stack_copies, process);
-    }
+    if (!source->attr.exclude_kernel)
+        kernel_frames_open(&recorder->chain.kernel, recorder->chain.namer.sink, tracker->journal);
+    if (!settings->launched)
+        vector_each (pid, settings->scope.pids)
+            walker_prepare(&recorder->walker, tracker_add_process(tracker, *pid));
 
-    sampler_enable(sampler, true);
+    source_enable(source, true);
     // Whatever changed between the first scan and the first record.
-    tracker_rescan(&recorder->tracker);
+    tracker_rescan(tracker);
     if (recorder->off_cpu)
         waits_find_blocked(&recorder->waits);
-    uint64_t now = clock_now();
-    recorder->start = settings->not_before > now ? settings->not_before : now;
-    recorder->waits.start = recorder->start;
-    recorder->deadline = settings->duration ? recorder->start + settings->duration : UINT64_MAX;
-    if (recorder->start == now)
-        usage_log_read(&recorder->usage, &recorder->tracker.tasks);
-    TRY(usage_log_write(&recorder->usage));
+    take_queued_part(recorder, add_part(recorder, &settings->first_part));
+    if (recorder->failure)
+        return error_new(recorder->failure->code, "%s", recorder->failure->message);
 
     recorder->status = (struct recorder_status){
-        .start = recorder->start,
-        .per_thread = sampler->per_thread,
-        .samples_kernel = !sampler->attr.exclude_kernel,
-        .ring_memory = sampler->rings.size * sampler->rings.all.count,
-        .rings_hit_lock_limit = sampler->rings.hit_lock_limit,
+        .per_thread = source->per_thread,
+        .samples_kernel = !source->attr.exclude_kernel,
+        .ring_memory = source_memory(source),
+        .rings_hit_lock_limit = source->rings.hit_lock_limit,
     };
-    publish(recorder, 0);
+    publish(recorder);
     recorder->thread_runs = thread_start(&recorder->thread, run, recorder);
     return recorder->thread_runs ? NULL : error_errno("cannot start the capture thread");
 }
@@ -389,56 +444,72 @@ struct error *recorder_start(const struct recorder_settings *settings, struct re
     return error;
 }
 
-struct recorder_status recorder_status(struct recorder *recorder) {
+unsigned recorder_add_part(struct recorder *recorder, const struct part_request *request) {
+    pthread_mutex_lock(&recorder->lock);
+    bool has_room = recorder->parts_added == recorder->parts_begun;
+    unsigned number = has_room ? add_part(recorder, request)->status.number : 0;
+    pthread_mutex_unlock(&recorder->lock);
+    return number;
+}
+
+void recorder_cut(struct recorder *recorder, const struct segment_files *files) {
+    pthread_mutex_lock(&recorder->lock);
+    segment_files_close(&recorder->next_segment);
+    recorder->next_segment = segment_files_duplicate(files);
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+struct recorder_status recorder_status(struct recorder *recorder, unsigned part) {
     pthread_mutex_lock(&recorder->lock);
     struct recorder_status status = recorder->status;
+    status.part = recorder->parts[part % PARTS_KEPT].status;
     pthread_mutex_unlock(&recorder->lock);
     return status;
 }
 
-void recorder_list_processes(struct recorder *recorder, id_list *pids) {
+void recorder_list_processes(struct recorder *recorder, sampled_processes *processes) {
     pthread_mutex_lock(&recorder->lock);
-    vector_each (pid, &recorder->pids)
-        vector_push(pids, *pid);
+    vector_each (process, &recorder->processes)
+        vector_push(processes, *process);
     pthread_mutex_unlock(&recorder->lock);
 }
 
-void recorder_switch_journal(struct recorder *recorder, int fd) {
-    int untaken = atomic_exchange(&recorder->next_journal_fd, fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    release_fd(&untaken);
-}
-
-const struct modules *recorder_modules(const struct recorder *recorder) {
-    return recorder->thread_runs ? NULL : &recorder->tracker.modules;
+const struct binaries *recorder_binaries(struct recorder *recorder, unsigned part) {
+    struct part_status status = recorder_status(recorder, part).part;
+    return status.number == part && status.end ? &recorder->parts[part % PARTS_KEPT].binaries
+                                               : NULL;
 }
 
 void recorder_stop(struct recorder *recorder) {
-    if (!recorder->thread_runs)
-        return;
-    recorder->must_stop = true;
-    eventfd_write(recorder->wake_fd, 1);
-    pthread_join(recorder->thread, NULL);
-    recorder->thread_runs = false;
+    if (recorder->thread_runs) {
+        recorder->must_stop = true;
+        eventfd_write(recorder->wake_fd, 1);
+        pthread_join(recorder->thread, NULL);
+        recorder->thread_runs = false;
+    }
+    // A part whose turn never came ends where it would have begun.
+    struct part *unbegun = queued_part(recorder);
+    if (unbegun) {
+        segment_files_close(&unbegun->files);
+        unbegun->status.end = unbegun->start;
+    }
 }
 
 void recorder_free(struct recorder *recorder) {
     recorder_stop(recorder);
-    sampler_close(&recorder->sampler);
-    stack_copies_free(&recorder->stack_copies);
+    source_close(&recorder->source);
     waits_free(&recorder->waits);
     tracker_free(&recorder->tracker);
+    walker_close(&recorder->walker);
     chain_free(&recorder->chain);
-    release_fd(&recorder->journal.fd);
-    release_fd(&recorder->names.fd);
-    release_fd(&recorder->usage.fd);
+    segment_close(&recorder->segment);
+    segment_files_close(&recorder->next_segment);
+    for (size_t index = 0; index < PARTS_KEPT; index++)
+        binaries_free(&recorder->parts[index].binaries);
+    usage_free(&recorder->usage);
     release_fd(&recorder->wake_fd);
-    release_fd(&recorder->reserve_fd);
-    recorder_switch_journal(recorder, -1);
-    journal_free(&recorder->journal);
-    tsv_writer_free(&recorder->names);
-    usage_log_free(&recorder->usage);
     error_free(recorder->failure);
-    vector_free(&recorder->pids);
+    vector_free(&recorder->processes);
     pthread_mutex_destroy(&recorder->lock);
     free(recorder);
 }

@@ -1,59 +1,83 @@
-// A capture in progress. Its own thread drains the rings into the capture's files, so nothing that
-// the caller does or fails to do loses a sample.
+// Sampling in progress. Its own thread drains the source into files, so nothing that the caller
+// does or fails to do loses a sample.
+//
+// The samples of one bundle are a part. A recorder may take several parts in a row, and a part may
+// be cut into several segments. Each segment states anew the processes and the names that it needs.
 #pragma once
 
-#include "capture/modules.h"
-#include "capture/stack_copies.h"
-#include "linux/proc_scan.h"
-#include "source/sampler.h"
+#include "capture/segment.h"
+#include "capture/usage.h"
+#include "capture/walker.h"
+#include "source/source.h"
 
 struct recorder;
 
 typedef VECTOR(const char *) text_list;
 
+struct part_request {
+    struct segment_files files; // duplicated
+    uint64_t not_before;        // it starts then, or now if that has passed
+    uint64_t duration;          // nanoseconds; 0 runs until stopped
+    bool has_successor;         // the recorder then waits for another part
+};
+
 struct recorder_settings {
-    struct sampler_settings sampler;
-    id_list pids; // the target first
+    struct source_settings source;
+    struct source_scope scope; // its `pids` are sampled
+    bool takes_whole_scope;    // and so is every other process in its cgroups, or on the node
     bool follows_children;
-    bool launched;     // the target is paused before its exec
-    int cgroup;        // a directory whose cgroup holds all of `pids`, or -1
-    uint64_t duration; // nanoseconds; 0 runs until stopped
-    // For one of a series: samples count from exactly `not_before` and for exactly the duration.
-    bool in_series;
-    uint64_t not_before;
-    bool copies_stacks; // instead of having the kernel follow frame pointers
-    bool omits_kernel_frames;
-    struct unwind_rules unwinding;
-    text_list debug_folders;            // copied
-    int journal_fd, names_fd, usage_fd; // duplicated; the names file already has its header
-    int reserve_fd; // duplicated; emptied to make room for the last samples when the disk is full
+    uint32_t target;         // the process that the user named, or 0 for a whole scope
+    bool launched;           // the target is paused before its exec
+    text_list usage_files;   // see usage.h; copied
+    text_list debug_folders; // copied
+    struct walk_rules walking;
+    bool keeps_binaries;
+    struct part_request first_part;
+};
+
+struct part_status {
+    unsigned number;     // from 1
+    uint64_t start, end; // `end` is 0 until all of the part is in its files
+    uint64_t samples, lost;
+    uint64_t unwritten;     // bytes of the journal
+    unsigned segment_count; // that have begun
 };
 
 struct recorder_status {
-    uint64_t start, end; // `end` is 0 until the recorder has finished
-    uint64_t samples, lost;
-    uint64_t journal_size;
-    unsigned journal_count; // more than 1 after recorder_switch_journal
+    struct part_status part;
     bool per_thread, samples_kernel, target_has_execed, disk_is_full;
+    bool is_deserted; // all of its processes have ended
     size_t ring_memory;
     bool rings_hit_lock_limit;
-    const struct error *failure;     // why it finished early; lasts as long as the recorder
-    const struct error *jvm_problem; // the same, for a JVM that could not be walked
+    // These last as long as the recorder.
+    const struct error *failure; // why it finished early
+    struct runtime_problem problems[MOST_RUNTIMES];
 };
+
+struct sampled_process {
+    uint32_t pid;
+    runtime_set runtimes;
+};
+
+typedef VECTOR(struct sampled_process) sampled_processes;
 
 MUST_CHECK struct error *recorder_start(const struct recorder_settings *settings,
                                         struct recorder **started);
 
-struct recorder_status recorder_status(struct recorder *recorder);
+// Queues the next part, and returns its number; or 0 if the last one has not begun yet.
+unsigned recorder_add_part(struct recorder *recorder, const struct part_request *request);
+
+// Has the current part go on in another segment within a moment. The files are duplicated.
+void recorder_cut(struct recorder *recorder, const struct segment_files *files);
+
+// The status of a part is kept until two more have been added.
+struct recorder_status recorder_status(struct recorder *recorder, unsigned part);
 
 // Appends the processes being sampled, including those that exited in the last few seconds.
-void recorder_list_processes(struct recorder *recorder, id_list *pids);
+void recorder_list_processes(struct recorder *recorder, sampled_processes *processes);
 
-// Has the journal go on in another file, which is duplicated, within a moment.
-void recorder_switch_journal(struct recorder *recorder, int fd);
-
-// NULL until the recorder has been stopped: till then they are the capture thread's.
-const struct modules *recorder_modules(const struct recorder *recorder);
+// NULL until the part has ended: till then they are the capture thread's.
+const struct binaries *recorder_binaries(struct recorder *recorder, unsigned part);
 
 // Returns once everything sampled so far is in the files.
 void recorder_stop(struct recorder *recorder);

@@ -24,9 +24,17 @@ static bool is_due(const struct thread_naming *naming, uint64_t time) {
            (naming->renames <= 1 || time >= naming->renamed + SETTLING_TIME);
 }
 
-void thread_names_update(struct tracker *tracker, struct jvm_threads *threads,
+static const struct runtime_instance *namer_of_threads(const struct process_state *state) {
+    vector_each (instance, &state->instances)
+        if (instance->runtime->name_thread)
+            return instance;
+    return NULL;
+}
+
+void thread_names_update(struct tracker *tracker, const struct process_state *state,
                          const struct record *sample) {
-    struct thread *thread = threads ? tasks_thread(&tracker->tasks, sample->tid) : NULL;
+    const struct runtime_instance *namer = namer_of_threads(state);
+    struct thread *thread = namer ? tasks_thread(&tracker->tasks, sample->tid) : NULL;
     if (!thread || !thread->name || !is_due(&thread->naming, sample->time))
         return;
     const struct thread *launcher = tasks_thread(&tracker->tasks, sample->pid);
@@ -35,10 +43,9 @@ void thread_names_update(struct tracker *tracker, struct jvm_threads *threads,
     bool is_whole = !is_inherited && strlen(known) < KERNEL_NAME_LIMIT;
 
     SCOPED(buffer_free) struct buffer full = {0};
-    struct jvm_thread_query query = {.seen = sample->time,
-                                     .kernel_name = is_inherited ? NULL : known};
+    struct thread_query query = {.seen = sample->time, .kernel_name = is_inherited ? NULL : known};
     bool was_read = !is_whole && proc_inner_tid(sample->pid, sample->tid, &query.tid) &&
-                    jvm_threads_name(threads, query, &full);
+                    namer->runtime->name_thread(namer->state, query, &full);
 
     struct thread_naming naming = thread->naming;
     // Until its own name is read, a new thread must not go by its creator's.

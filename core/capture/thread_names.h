@@ -1,9 +1,8 @@
-// Decides when to ask a JVM for the full name of a sampled thread, and journals the answer.
+// Replaces the kernel's name of a sampled thread with the fuller one that its runtime has.
 #pragma once
 
+#include "capture/process_state.h"
 #include "capture/tracker.h"
-#include "runtime/hotspot/jvm_threads.h"
 
-// Call it before the sample is journalled. `threads` may be NULL.
-void thread_names_update(struct tracker *tracker, struct jvm_threads *threads,
+void thread_names_update(struct tracker *tracker, const struct process_state *state,
                          const struct record *sample);

@@ -1,6 +1,7 @@
 #include "capture/tracker.h"
 
-#include <fcntl.h>
+#include <errno.h>
+#include <signal.h>
 
 #include "base/memory.h"
 #include "capture/chain.h"
@@ -23,6 +24,19 @@ static struct record own_record(const struct tracker *tracker, uint32_t type, ui
         .type = type, .misc = PERF_RECORD_MISC_USER, .pid = pid, .tid = tid, .time = tracker->time};
 }
 
+static void journal_mapping(struct tracker *tracker, struct record record,
+                            const struct elf_image *image) {
+    // With the build id, perf will not take another file at the same path for this one.
+    size_t id_size = image ? elf_image_build_id(image, &record.mmap.build_id) : 0;
+    record.mmap.build_id_size = id_size <= RECORD_BUILD_ID_LIMIT ? id_size : 0;
+    journal_add(tracker->journal, &record);
+    // Declared again as anonymous, a file that holds no ELF makes perf look in the perf map.
+    if (!image && strcmp(record.mmap.path, RECORD_ANONYMOUS_PATH) != 0) {
+        record.mmap.path = RECORD_ANONYMOUS_PATH;
+        journal_add(tracker->journal, &record);
+    }
+}
+
 static void declare_made_up_range(struct tracker *tracker, uint32_t pid) {
     struct record record = own_record(tracker, PERF_RECORD_MMAP2, pid, pid);
     record.mmap = (struct mmap_record){
@@ -31,31 +45,25 @@ static void declare_made_up_range(struct tracker *tracker, uint32_t pid) {
 }
 
 // JITs make their pages writable and executable in turn, and each turn is reported.
-static bool is_known(const struct process *process, const struct mmap_record *mmap) {
+static bool is_known(const struct process *process, const struct mmap_record *mmap,
+                     const struct elf_image *image) {
     const struct mapping *known = process_mapping(process, mmap->start);
-    if (!known || known->end < mmap->start + mmap->length || strcmp(known->path, mmap->path) != 0)
+    if (!known || known->image != image || known->end < mmap->start + mmap->length ||
+        strcmp(known->path, mmap->path) != 0)
         return false;
     return mapping_path_is_anonymous(mmap->path) ||
            known->offset + (mmap->start - known->start) == mmap->offset;
 }
 
-static void add_mapping(struct tracker *tracker, struct process *process, struct record record) {
-    struct elf_image *image = modules_find(&tracker->modules, &record);
-    const struct mapping *known = process_mapping(process, record.mmap.start);
-    if (known && known->image == image && is_known(process, &record.mmap))
+static void add_mapping(struct tracker *tracker, struct process *process,
+                        const struct record *record) {
+    struct elf_image *image = modules_find(&tracker->modules, record);
+    if (is_known(process, &record->mmap, image))
         return;
-    // With the build id, perf will not take another file at the same path for this one.
-    size_t id_size = image ? elf_image_build_id(image, &record.mmap.build_id) : 0;
-    record.mmap.build_id_size = id_size <= RECORD_BUILD_ID_LIMIT ? id_size : 0;
-    enter(tracker, &record);
-
-    if (!image && strcmp(record.mmap.path, RECORD_ANONYMOUS_PATH) != 0) {
-        record.mmap.path = RECORD_ANONYMOUS_PATH;
-        enter(tracker, &record);
-    }
-    struct mapping *added = process_mapping(process, record.mmap.start);
-    if (added)
-        added->image = image;
+    tasks_add_mapping(&tracker->tasks, record, image);
+    journal_mapping(tracker, *record, image);
+    if (image)
+        process->runtimes |= runtime_file_of(image, record->mmap.path)->runtimes;
 }
 
 struct scan {
@@ -77,7 +85,7 @@ static void add_scanned_mapping(void *context, const struct proc_mapping *mappin
         .inode = mapping->inode,
         .path = *mapping->path ? mapping->path : RECORD_ANONYMOUS_PATH,
     };
-    add_mapping(scan->tracker, scan->process, record);
+    add_mapping(scan->tracker, scan->process, &record);
 }
 
 void tracker_name_thread(struct tracker *tracker, uint32_t pid, uint32_t tid, const char *name) {
@@ -96,6 +104,13 @@ static void learn_thread(struct tracker *tracker, uint32_t pid, uint32_t tid) {
         tracker_name_thread(tracker, pid, tid, name);
 }
 
+// A process that has gone already keeps its parent's container.
+static void learn_container(struct tracker *tracker, struct process *process) {
+    char id[CONTAINER_ID_LENGTH + 1];
+    if (tracker->takes_everyone && proc_container_id(process->pid, id))
+        process->container = interner_keep(&tracker->tasks.texts, id);
+}
+
 static void scan_process(struct tracker *tracker, uint32_t pid) {
     SCOPED(id_list_free) id_list tids = {0};
     proc_list_threads(pid, &tids);
@@ -109,10 +124,27 @@ static void scan_process(struct tracker *tracker, uint32_t pid) {
     }
 }
 
+// Says when a process began, and whose generated code it has. Its mappings are stated apart.
+static struct record origin_record(const struct tracker *tracker, uint32_t pid, uint32_t parent,
+                                   uint64_t since) {
+    struct record record = own_record(tracker, PERF_RECORD_FORK, pid, pid);
+    record.misc = PERF_RECORD_MISC_FORK_EXEC;
+    record.parent = (struct parent_record){parent, parent, since};
+    return record;
+}
+
 struct process *tracker_add_process(struct tracker *tracker, uint32_t pid) {
+    struct proc_usage status;
+    if (proc_read_usage(pid, &status) && status.is_fork &&
+        tasks_process(&tracker->tasks, status.parent)) {
+        struct record origin = origin_record(tracker, pid, status.parent, 0);
+        enter(tracker, &origin);
+    }
     scan_process(tracker, pid);
     declare_made_up_range(tracker, pid);
-    return tasks_process(&tracker->tasks, pid);
+    struct process *process = tasks_process(&tracker->tasks, pid);
+    learn_container(tracker, process);
+    return process;
 }
 
 static void list_unknown_children(const struct tracker *tracker, uint32_t pid, id_list *unknown) {
@@ -140,13 +172,22 @@ void tracker_rescan(struct tracker *tracker) {
             scan_process(tracker, pids.items[index]);
         else
             tracker_add_process(tracker, pids.items[index]);
-        if (tracker->follows_children)
+        // A child may have moved to another cgroup. One that has not will show up by itself.
+        if (tracker->follows_children && !tracker->takes_everyone)
             list_unknown_children(tracker, pids.items[index], &pids);
     }
 }
 
+// NULL for a neighbour. Pid 0 is the idle task, or a process outside this pid namespace.
+static struct process *member(struct tracker *tracker, uint32_t pid) {
+    struct process *process = tasks_process(&tracker->tasks, pid);
+    if (!process && tracker->takes_everyone && pid && pid != RECORD_GONE_TID)
+        return tracker_add_process(tracker, pid);
+    return process;
+}
+
 static void observe_new_process(struct tracker *tracker, const struct record *record) {
-    if (tracker->follows_children && tasks_process(&tracker->tasks, record->parent.pid))
+    if (tracker->follows_children && member(tracker, record->parent.pid))
         enter(tracker, record);
     else // a neighbour may have been given the pid of a process that was sampled
         tasks_remove_process(&tracker->tasks, record->pid);
@@ -158,19 +199,22 @@ void tracker_observe(struct tracker *tracker, const struct record *record) {
         observe_new_process(tracker, record);
         return;
     }
-    if (tracker->awaited_exec && record_is_exec(record) && record->pid == tracker->awaited_exec) {
+    bool is_awaited = record->pid == tracker->awaited_exec || tracker->takes_everyone;
+    if (is_awaited && record->pid && record_is_exec(record)) {
         tracker->awaited_exec = 0;
-        tasks_add_process(&tracker->tasks, record->pid);
+        learn_container(tracker, tasks_add_process(&tracker->tasks, record->pid));
     }
-    struct process *process = tasks_process(&tracker->tasks, record->pid);
+    bool is_exit = record->type == PERF_RECORD_EXIT;
+    struct process *process =
+        is_exit ? tasks_process(&tracker->tasks, record->pid) : member(tracker, record->pid);
     if (!process)
         return;
 
     struct record copy = *record;
-    if (record->type == PERF_RECORD_EXIT) // its parent is a neighbour
+    if (is_exit) // its parent is a neighbour
         copy.parent.pid = copy.parent.tid = record->pid;
     if (record->type == PERF_RECORD_MMAP2)
-        add_mapping(tracker, process, copy);
+        add_mapping(tracker, process, record);
     else
         enter(tracker, &copy);
     if (record_is_exec(record))
@@ -179,8 +223,81 @@ void tracker_observe(struct tracker *tracker, const struct record *record) {
 
 struct process *tracker_sampled_process(struct tracker *tracker, const struct record *sample) {
     tracker->time = sample->time;
-    if (!tasks_process(&tracker->tasks, sample->pid))
+    if (!member(tracker, sample->pid))
         return NULL;
     learn_thread(tracker, sample->pid, sample->tid);
     return tasks_process(&tracker->tasks, sample->pid);
+}
+
+static void restate_process(struct tracker *tracker, struct process *process) {
+    uint32_t pid = process->pid, parent = process->ancestors[0].pid;
+    if (process->since || parent) {
+        struct record origin = origin_record(tracker, pid, parent, process->since);
+        journal_add(tracker->journal, &origin);
+    }
+    mappings_each(mapping, &process->mappings) {
+        struct record record = own_record(tracker, PERF_RECORD_MMAP2, pid, pid);
+        record.mmap = (struct mmap_record){.start = mapping->start,
+                                           .length = mapping->end - mapping->start,
+                                           .offset = mapping->offset,
+                                           .path = mapping->path};
+        journal_mapping(tracker, record, mapping->image);
+    }
+    process_state_begin_segment(process);
+}
+
+static int oldest_first(const void *untyped_left, const void *untyped_right) {
+    const struct process *const *left = untyped_left, *const *right = untyped_right;
+    if ((*left)->since != (*right)->since)
+        return COMPARE((*left)->since, (*right)->since);
+    return COMPARE((*left)->pid, (*right)->pid);
+}
+
+void tracker_restate(struct tracker *tracker, uint64_t time) {
+    tracker->time = time;
+    VECTOR(struct process *) processes = {0};
+    id_map_each (slot, &tracker->tasks.processes)
+        vector_push(&processes, slot->pointer);
+    vector_sort(&processes, oldest_first);
+    vector_each (process, &processes)
+        restate_process(tracker, *process);
+    vector_free(&processes);
+
+    id_map_each (slot, &tracker->tasks.threads) {
+        const struct thread *thread = slot->pointer;
+        struct record record = own_record(tracker, PERF_RECORD_COMM, thread->pid, thread->tid);
+        record.comm = thread->name;
+        if (thread->name)
+            journal_add(tracker->journal, &record);
+    }
+}
+
+// The record of an exit may be lost, or be written outside the capture's cgroups.
+static void notice_missed_exits(struct tracker *tracker) {
+    SCOPED(id_list_free) id_list gone = {0};
+    id_map_each (slot, &tracker->tasks.threads) {
+        const struct thread *thread = slot->pointer;
+        if (!thread->exited && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
+            vector_push(&gone, thread->tid);
+    }
+    vector_each (tid, &gone) {
+        struct record exit = own_record(tracker, PERF_RECORD_EXIT, 0, *tid);
+        tasks_apply(&tracker->tasks, &exit);
+    }
+}
+
+void tracker_evict(struct tracker *tracker, uint64_t now) {
+    notice_missed_exits(tracker);
+    tasks_evict(&tracker->tasks, now);
+    SCOPED(id_map_free) struct id_map mapped = {0};
+    id_map_each (slot, &tracker->tasks.processes) {
+        const struct process *process = slot->pointer;
+        mappings_each(mapping, &process->mappings)
+            id_map_set(&mapped, (uintptr_t)mapping->image, true);
+        // A runtime may use its file after the mapping has been replaced.
+        const struct process_state *state = process->state;
+        for (size_t index = 0; state && index < state->instances.count; index++)
+            id_map_set(&mapped, (uintptr_t)state->instances.items[index].image, true);
+    }
+    modules_evict(&tracker->modules, &mapped);
 }

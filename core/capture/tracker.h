@@ -11,6 +11,7 @@ struct tracker {
     struct modules modules;
     struct journal *journal;
     bool follows_children;
+    bool takes_everyone;   // the source reports only what belongs to the capture
     uint32_t awaited_exec; // a launched command, which is still jitprof until it execs
     uint64_t time;         // of the newest record
 };
@@ -30,3 +31,9 @@ void tracker_observe(struct tracker *tracker, const struct record *record);
 struct process *tracker_sampled_process(struct tracker *tracker, const struct record *sample);
 
 void tracker_name_thread(struct tracker *tracker, uint32_t pid, uint32_t tid, const char *name);
+
+// Tells a journal that starts at `time` about every process, thread and mapping.
+void tracker_restate(struct tracker *tracker, uint64_t time);
+
+// Lets go of the processes that have ended, and of the files and texts that only they used.
+void tracker_evict(struct tracker *tracker, uint64_t now);

@@ -3,91 +3,108 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/memory.h"
 #include "linux/proc_scan.h"
 
-struct error *usage_log_start(struct usage_log *log) {
-    buffer_append_text(&log->row, "time_ns,user_ns,system_ns,threads,rss_bytes\n");
-    return usage_log_write(log);
+void usage_free(struct usage *usage) {
+    vector_each (path, &usage->files)
+        free(*path);
+    vector_free(&usage->files);
+    id_map_each (slot, &usage->readings)
+        free(slot->pointer);
+    id_map_free(&usage->readings);
+    buffer_free(&usage->row);
 }
 
-void usage_log_free(struct usage_log *log) {
-    id_map_each (slot, &log->readings)
-        free(slot->pointer);
-    id_map_free(&log->readings);
-    buffer_free(&log->row);
+void usage_add_file(struct usage *usage, const char *path) {
+    vector_push(&usage->files, xstrdup(path));
 }
 
 // False when the process is gone, or its pid is now another's.
-static bool update(struct usage_log *log, uint32_t pid) {
-    struct proc_usage now, *last = id_map_get_pointer(&log->readings, pid);
+static bool update(struct usage *usage, uint32_t pid) {
+    struct proc_usage now, *last = id_map_get_pointer(&usage->readings, pid);
     if (!proc_read_usage(pid, &now) || (last && last->start_time != now.start_time))
         return false;
-    if (log->counts_children) {
+    if (usage->counts_children) {
         now.user += now.children_user;
         now.system += now.children_system;
     }
     if (!last) {
         last = xcalloc(1, sizeof *last);
-        id_map_set_pointer(&log->readings, pid, last);
+        id_map_set_pointer(&usage->readings, pid, last);
     }
     *last = now;
     return true;
 }
 
 // A child's time passes to the parent that waits for it. An orphan's has to be remembered.
-static void retire(struct usage_log *log, const id_list *gone) {
+static void retire(struct usage *usage, const id_list *gone) {
     vector_each (pid, gone) {
-        const struct proc_usage *last = id_map_get_pointer(&log->readings, *pid);
-        if (!id_map_get(&log->readings, last->parent)) {
-            log->departed_user += last->user;
-            log->departed_system += last->system;
+        const struct proc_usage *last = id_map_get_pointer(&usage->readings, *pid);
+        if (!id_map_get(&usage->readings, last->parent)) {
+            usage->departed_user += last->user;
+            usage->departed_system += last->system;
         }
     }
     vector_each (pid, gone) {
-        free(id_map_get_pointer(&log->readings, *pid));
-        id_map_set_pointer(&log->readings, *pid, NULL);
+        free(id_map_get_pointer(&usage->readings, *pid));
+        id_map_set_pointer(&usage->readings, *pid, NULL);
     }
 }
 
-static void update_children(struct usage_log *log, const struct tasks *sampled) {
+static void update_children(struct usage *usage, const struct tasks *sampled) {
     SCOPED(id_list_free) id_list known = {0};
     SCOPED(id_list_free) id_list gone = {0};
-    id_map_each (slot, &log->readings)
+    id_map_each (slot, &usage->readings)
         vector_push(&known, (uint32_t)slot->key);
     vector_each (pid, &known)
-        if (*pid != log->target_pid && !update(log, *pid))
+        if (*pid != usage->target && !update(usage, *pid))
             vector_push(&gone, *pid);
-    retire(log, &gone);
+    retire(usage, &gone);
 
     id_map_each (slot, &sampled->processes) {
         const struct thread *leader = tasks_thread(sampled, (uint32_t)slot->key);
-        if (leader && !leader->exited && !id_map_get(&log->readings, slot->key))
-            update(log, (uint32_t)slot->key);
+        if (leader && !leader->exited && !id_map_get(&usage->readings, slot->key))
+            update(usage, (uint32_t)slot->key);
     }
 }
 
-void usage_log_read(struct usage_log *log, const struct tasks *sampled) {
+static bool add_processes(struct usage *usage, const struct tasks *sampled,
+                          struct proc_usage *total) {
+    if (usage->target && !update(usage, usage->target))
+        return false;
+    if (usage->counts_children)
+        update_children(usage, sampled);
+    *total = (struct proc_usage){.user = usage->departed_user, .system = usage->departed_system};
+    id_map_each (slot, &usage->readings) {
+        const struct proc_usage *reading = slot->pointer;
+        total->user += reading->user;
+        total->system += reading->system;
+        total->threads += reading->threads;
+        total->resident += reading->resident;
+    }
+    return true;
+}
+
+static bool add_groups(const struct usage *usage, struct proc_usage *total) {
+    vector_each (path, &usage->files)
+        if (!proc_add_group_usage(*path, total))
+            return false;
+    return true;
+}
+
+void usage_read(struct usage *usage, const struct tasks *sampled) {
     uint64_t time = clock_now();
-    if (!update(log, log->target_pid))
+    struct proc_usage total = {.threads = (uint32_t)sampled->running_threads};
+    if (!(usage->files.count ? add_groups(usage, &total) : add_processes(usage, sampled, &total)))
         return;
-    if (log->counts_children)
-        update_children(log, sampled);
-
-    struct proc_usage total = {.user = log->departed_user, .system = log->departed_system};
-    id_map_each (slot, &log->readings) {
-        const struct proc_usage *usage = slot->pointer;
-        total.user += usage->user;
-        total.system += usage->system;
-        total.threads += usage->threads;
-        total.resident += usage->resident;
-    }
-    log->row.size = 0;
-    buffer_printf(&log->row, "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%" PRIu64 "\n", time,
-                  total.user, total.system, total.threads, total.resident);
+    usage->row.size = 0;
+    buffer_printf(&usage->row, "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%" PRIu64 "\n",
+                  time, total.user, total.system, total.threads, total.resident);
 }
 
-struct error *usage_log_write(struct usage_log *log) {
-    return error_context(io_flush(log->fd, &log->row), "the CPU readings");
+void usage_take_row(struct usage *usage, struct buffer *rows) {
+    if (usage->row.size)
+        buffer_append(rows, usage->row.bytes, usage->row.size);
+    usage->row.size = 0;
 }

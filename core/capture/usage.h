@@ -1,25 +1,28 @@
 // The kernel's own count of the CPU time of the sampled processes, against which the samples are
-// checked. Readings go to a CSV file.
+// checked. A reading is the row "TIME,USER,SYSTEM,THREADS,RESIDENT", in nanoseconds and bytes.
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
 #include "base/id_map.h"
 #include "perf/tasks.h"
 
-struct usage_log {
-    int fd; // not owned
-    uint32_t target_pid;
+// Start one with its first two members.
+struct usage {
+    uint32_t target; // or 0
     bool counts_children;
+    VECTOR(char *) files;
     struct id_map readings; // pid -> its last struct proc_usage
     uint64_t departed_user, departed_system;
-    struct buffer row; // the newest one, until it is written
+    struct buffer row; // the newest one, until it is taken
 };
 
-MUST_CHECK struct error *usage_log_start(struct usage_log *log);
-void usage_log_free(struct usage_log *log);
+void usage_free(struct usage *usage);
 
-// Takes a reading, unless the target is gone.
-void usage_log_read(struct usage_log *log, const struct tasks *sampled);
+// Counts a whole cgroup or the node in place of the processes. See `proc_add_group_usage`.
+void usage_add_file(struct usage *usage, const char *path);
 
-MUST_CHECK struct error *usage_log_write(struct usage_log *log);
+// Takes a reading, unless the target or a cgroup is gone.
+void usage_read(struct usage *usage, const struct tasks *sampled);
+
+// Appends the newest reading, if it has not been taken yet.
+void usage_take_row(struct usage *usage, struct buffer *rows);

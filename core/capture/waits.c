@@ -1,22 +1,26 @@
 #include "capture/waits.h"
 
 #include "base/memory.h"
-#include "capture/stack_copies.h"
-#include "capture/thread_names.h"
 #include "linux/proc_scan.h"
 
-static const char no_stack[] = "[no stack]";
+static const struct sampled_stack NO_STACK = {.ending = "[no stack]"};
 
+// The stack is named only when the wait is reported, which may be in a later segment.
 struct wait {
     uint32_t pid, cpu;
     bool is_open;
     uint64_t since;
-    VECTOR(uint64_t) chain; // empty when the stack is unknown
+    uint64_t state_serial; // of the process's state, which owns the stack's labels; 0 for no stack
+    struct sampled_stack stack;
+    VECTOR(uint64_t) kernel;
+    VECTOR(struct walked_frame) frames;
 };
 
 static void wait_free(struct wait *wait) {
-    if (wait)
-        vector_free(&wait->chain);
+    if (!wait)
+        return;
+    vector_free(&wait->kernel);
+    vector_free(&wait->frames);
     free(wait);
 }
 
@@ -28,7 +32,7 @@ void waits_free(struct waits *waits) {
 
 // NULL for a neighbour, and for a thread that leaves the CPU for good.
 static struct wait *wait_of(struct waits *waits, uint32_t pid, uint32_t tid) {
-    const struct thread *thread = tasks_thread(&waits->tracker->tasks, tid);
+    const struct thread *thread = tasks_thread(waits->tasks, tid);
     if (!thread || thread->exited || thread->pid != pid)
         return NULL;
     struct wait *wait = id_map_get_pointer(&waits->threads, tid);
@@ -41,7 +45,7 @@ static struct wait *wait_of(struct waits *waits, uint32_t pid, uint32_t tid) {
 }
 
 void waits_find_blocked(struct waits *waits) {
-    id_map_each (slot, &waits->tracker->tasks.threads) {
+    id_map_each (slot, &waits->tasks->threads) {
         const struct thread *thread = slot->pointer;
         struct wait *wait = wait_of(waits, thread->pid, thread->tid);
         if (wait)
@@ -49,53 +53,38 @@ void waits_find_blocked(struct waits *waits) {
     }
 }
 
-static void copy_chain(struct wait *wait, const struct chain *chain) {
-    wait->chain.count = 0;
-    vector_each (entry, &chain->entries)
-        vector_push(&wait->chain, *entry);
-}
-
-void waits_keep_stack(struct waits *waits, const struct record *sample) {
-    struct wait *wait = wait_of(waits, sample->pid, sample->tid);
+void waits_keep_stack(struct waits *waits, struct process *process, uint32_t tid,
+                      const struct sampled_stack *stack) {
+    struct wait *wait = wait_of(waits, process->pid, tid);
     if (!wait)
         return;
     // If one is open, the record of its end was lost, and its length with it.
     wait->is_open = false;
-    copy_chain(wait, waits->chain);
+    wait->kernel.count = wait->frames.count = 0;
+    for (size_t index = 0; index < stack->kernel_count; index++)
+        vector_push(&wait->kernel, stack->kernel[index]);
+    for (size_t index = 0; index < stack->frame_count; index++)
+        vector_push(&wait->frames, stack->frames[index]);
+    wait->stack = *stack;
+    wait->stack.kernel = wait->kernel.items;
+    wait->stack.frames = wait->frames.items;
+    wait->state_serial =
+        stack->kernel_count + stack->frame_count ? process_state(process)->serial : 0;
 }
 
-static void report(struct waits *waits, uint32_t tid, struct wait *wait, uint64_t end) {
+static void report(struct waits *waits, uint32_t tid, const struct wait *wait, uint64_t end) {
     uint64_t since = wait->since > waits->start ? wait->since : waits->start;
-    struct record record = {.type = PERF_RECORD_SAMPLE,
-                            .misc = PERF_RECORD_MISC_USER,
+    struct process *process = tasks_process(waits->tasks, wait->pid);
+    if (!wait->is_open || end <= since || !process)
+        return;
+    struct record sample = {.type = PERF_RECORD_SAMPLE,
                             .pid = wait->pid,
                             .tid = tid,
                             .cpu = wait->cpu,
-                            .time = end};
-    struct process *process = end > since ? tracker_sampled_process(waits->tracker, &record) : NULL;
-    if (!process)
-        return;
-    // A chain starts with a mark.
-    if (wait->chain.count < 2) {
-        chain_begin(waits->chain, process, &record);
-        chain_end(waits->chain, false, no_stack);
-        copy_chain(wait, waits->chain);
-    }
-    thread_names_update(waits->tracker, stack_copies_java_threads(process), &record);
-    if (wait->chain.items[0] == (uint64_t)PERF_CONTEXT_KERNEL)
-        record.misc = PERF_RECORD_MISC_KERNEL;
-    record.sample = (struct sample_record){.ip = wait->chain.items[1],
-                                           .period = end - since,
-                                           .chain = wait->chain.items,
-                                           .chain_length = wait->chain.count};
-    waits->sink.add(waits->sink.context, &record);
-}
-
-static void end_wait(struct waits *waits, uint32_t tid, struct wait *wait, uint64_t time) {
-    if (wait->is_open)
-        report(waits, tid, wait, time);
-    wait->is_open = false;
-    wait->chain.count = 0;
+                            .time = end,
+                            .sample.period = end - since};
+    bool has_stack = wait->state_serial == process_state(process)->serial;
+    waits->report(waits->context, &sample, has_stack ? &wait->stack : &NO_STACK);
 }
 
 void waits_observe(struct waits *waits, const struct record *record) {
@@ -108,18 +97,20 @@ void waits_observe(struct waits *waits, const struct record *record) {
     if (!wait)
         return;
     if (!(record->misc & PERF_RECORD_MISC_SWITCH_OUT)) {
-        end_wait(waits, record->tid, wait, record->time);
+        report(waits, record->tid, wait, record->time);
+        wait->is_open = false;
+        wait->state_serial = 0;
         return;
     }
     if (wait->is_open) // records were lost, so the stack is that of an earlier wait
-        wait->chain.count = 0;
+        wait->state_serial = 0;
     wait->is_open = !(record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
     wait->since = record->time;
     wait->cpu = record->cpu;
 }
 
-void waits_end_all(struct waits *waits, uint64_t time) {
+void waits_cut(struct waits *waits, uint64_t time) {
     id_map_each (slot, &waits->threads)
-        end_wait(waits, (uint32_t)slot->key, slot->pointer, time);
-    waits_free(waits);
+        report(waits, (uint32_t)slot->key, slot->pointer, time);
+    waits->start = time;
 }

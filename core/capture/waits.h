@@ -1,29 +1,33 @@
-// Turns context switches into off-CPU samples: one for each wait, with the stack at its start, the
-// time of its end and its length as the period.
+// Measures how long threads are blocked. A sample at each context switch gives the stack, and the
+// kernel's switch records say whether the thread blocked, and when it ran again.
 #pragma once
 
 #include "capture/chain.h"
 #include "capture/tracker.h"
-#include "perf/reader.h"
 
+// Takes one wait, as a sample that ends at its time and lasts for its period.
+typedef void wait_sink(void *context, struct record *sample, const struct sampled_stack *stack);
+
+// Start one with its first three members.
 struct waits {
-    struct tracker *tracker;
-    struct chain *chain;
-    struct record_sink sink; // takes each finished wait
-    struct id_map threads;   // tid -> struct wait
-    uint64_t start;          // waits are clipped to this time
+    const struct tasks *tasks;
+    wait_sink *report;
+    void *context;
+    uint64_t start; // earlier time is not counted
+    struct id_map threads;
 };
 
 void waits_free(struct waits *waits);
 
-// Opens a wait for each thread that is blocked now. Switches must already be recorded.
+// Opens a wait for each thread that is blocked already.
 void waits_find_blocked(struct waits *waits);
 
-// Keeps the finished chain of a sample that was taken as its thread left the CPU.
-void waits_keep_stack(struct waits *waits, const struct record *sample);
+// Keeps the stack of a thread that is leaving the CPU.
+void waits_keep_stack(struct waits *waits, struct process *process, uint32_t tid,
+                      const struct sampled_stack *stack);
 
-// Takes a SWITCH or EXIT record of any process.
+// Takes a switch or EXIT record of any thread.
 void waits_observe(struct waits *waits, const struct record *record);
 
-// Ends every wait that is still open.
-void waits_end_all(struct waits *waits, uint64_t time);
+// Reports each open wait up to `time`. The rest of it is reported later.
+void waits_cut(struct waits *waits, uint64_t time);

@@ -19,7 +19,13 @@ struct segment {
     bool is_code;
 };
 
+struct companion {
+    void *data;
+    void (*release)(void *);
+};
+
 struct elf_image {
+    VECTOR(struct companion) companions;
     struct elf_file file;
     VECTOR(struct segment) segments;
     struct build_id build_id;
@@ -83,6 +89,9 @@ struct error *elf_image_open_vdso(struct elf_image **image) {
 void elf_image_close(struct elf_image *image) {
     if (!image)
         return;
+    vector_each (companion, &image->companions)
+        companion->release(companion->data);
+    vector_free(&image->companions);
     function_index_free(&image->functions);
     elf_plt_free(&image->plt);
     eh_frame_free(&image->eh_frame);
@@ -131,8 +140,21 @@ void elf_image_mark_hit(struct elf_image *image) {
     image->was_hit = true;
 }
 
-bool elf_image_was_hit(const struct elf_image *image) {
-    return image->was_hit;
+bool elf_image_take_hit(struct elf_image *image) {
+    bool was_hit = image->was_hit;
+    image->was_hit = false;
+    return was_hit;
+}
+
+void elf_image_add_companion(struct elf_image *image, void *companion, void (*release)(void *)) {
+    vector_push(&image->companions, (struct companion){companion, release});
+}
+
+void *elf_image_companion(const struct elf_image *image, void (*release)(void *)) {
+    vector_each (companion, &image->companions)
+        if (companion->release == release)
+            return companion->data;
+    return NULL;
 }
 
 Elf *elf_image_handle(const struct elf_image *image) {
@@ -263,8 +285,12 @@ static bool find_in_table(const struct elf_file *file, uint32_t type, const char
     return false;
 }
 
+bool elf_image_find_export(const struct elf_image *image, const char *name, uint64_t *address) {
+    return find_in_table(&image->file, SHT_DYNSYM, name, address);
+}
+
 bool elf_image_find_symbol(struct elf_image *image, const char *name, uint64_t *address) {
-    if (find_in_table(&image->file, SHT_DYNSYM, name, address) ||
+    if (elf_image_find_export(image, name, address) ||
         find_in_table(&image->file, SHT_SYMTAB, name, address))
         return true;
     load_debug_file(image);

@@ -38,9 +38,14 @@ const struct elf_file *elf_image_file(const struct elf_image *image);
 // failing that reads MiniDebugInfo. Without a finder there is only the latter.
 void elf_image_set_debug_finder(struct elf_image *image, struct debug_finder finder);
 
-// Remembers that a sample had the image on its stack.
+// Remembers that a sample had the image on its stack, until that is asked.
 void elf_image_mark_hit(struct elf_image *image);
-bool elf_image_was_hit(const struct elf_image *image);
+bool elf_image_take_hit(struct elf_image *image);
+
+// What another part of jitprof has worked out for this file. It is released with the image, and is
+// found by the function that releases it.
+void elf_image_add_companion(struct elf_image *image, void *companion, void (*release)(void *));
+void *elf_image_companion(const struct elf_image *image, void (*release)(void *));
 
 Elf *elf_image_handle(const struct elf_image *image);
 
@@ -63,5 +68,7 @@ bool elf_image_find_function(struct elf_image *image, uint64_t address,
 bool elf_image_find_bounds(struct elf_image *image, uint64_t address, uint64_t *start,
                            uint64_t *end);
 
-// The address of a defined function or variable, by its mangled name, from .dynsym or .symtab.
+// The address of a defined function or variable, by its mangled name. The first looks only in
+// .dynsym, and the second also in .symtab and the debug file.
+bool elf_image_find_export(const struct elf_image *image, const char *name, uint64_t *address);
 bool elf_image_find_symbol(struct elf_image *image, const char *name, uint64_t *address);

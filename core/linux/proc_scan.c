@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 enum {
     PATH_SIZE = 96,
@@ -111,11 +112,20 @@ size_t proc_each_code_mapping(uint32_t tid,
     return count;
 }
 
+enum {
+    FORKED_WITHOUT_EXEC = 0x40 // the kernel's PF_FORKNOEXEC
+};
+
+static uint64_t tick_length(void) {
+    return NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
 bool proc_read_usage(uint32_t pid, struct proc_usage *usage) {
     // Numbered as in proc(5).
     enum {
         STATE = 3,
         PPID,
+        FLAGS = 9,
         UTIME = 14,
         STIME,
         CUTIME,
@@ -137,10 +147,11 @@ bool proc_read_usage(uint32_t pid, struct proc_usage *usage) {
     for (int field = PPID; field <= RSS; field++)
         fields[field] = strtoull(at, &at, 10);
 
-    uint64_t tick = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    uint64_t tick = tick_length();
     *usage = (struct proc_usage){
         .parent = (uint32_t)fields[PPID],
         .threads = (uint32_t)fields[THREADS],
+        .is_fork = fields[FLAGS] & FORKED_WITHOUT_EXEC,
         .start_time = fields[START],
         .user = fields[UTIME] * tick,
         .system = fields[STIME] * tick,
@@ -150,6 +161,63 @@ bool proc_read_usage(uint32_t pid, struct proc_usage *usage) {
     };
     // A process that is being reaped shows no threads and no times.
     return usage->threads > 0;
+}
+
+static uint64_t number_after(const char *text, const char *key) {
+    const char *found = strstr(text, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+bool proc_add_group_usage(const char *path, struct proc_usage *total) {
+    char text[512];
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    if (size <= 0)
+        return false;
+    text[size] = '\0';
+    if (text_starts_with(text, "usage_usec ")) {
+        total->user += number_after(text, "\nuser_usec ") * 1000;
+        total->system += number_after(text, "\nsystem_usec ") * 1000;
+    } else if (text_starts_with(text, "user ")) {
+        total->user += number_after(text, "user ") * tick_length();
+        total->system += number_after(text, "system ") * tick_length();
+    } else {
+        enum {
+            USER,
+            NICE,
+            SYSTEM,
+            IDLE,
+            IOWAIT,
+            IRQ,
+            SOFTIRQ,
+            COUNT
+        };
+        uint64_t ticks[COUNT];
+        char *at = text + strlen("cpu");
+        for (size_t index = 0; index < COUNT; index++)
+            ticks[index] = strtoull(at, &at, 10);
+        total->user += (ticks[USER] + ticks[NICE]) * tick_length();
+        total->system += (ticks[SYSTEM] + ticks[IRQ] + ticks[SOFTIRQ]) * tick_length();
+    }
+    return true;
+}
+
+bool proc_container_id(uint32_t pid, char id[CONTAINER_ID_LENGTH + 1]) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/cgroup", pid);
+    SCOPED(buffer_free) struct buffer storage = {0};
+    const char *text = read_small_file(path, &storage);
+    id[0] = '\0';
+    // Where containers nest, the innermost is last. conmon watches one from outside.
+    for (const char *at = text; at && *at && !(*id && *at == '\n');) {
+        size_t digits = strspn(at, "0123456789abcdef"), prefix = strlen("conmon-");
+        bool is_monitor =
+            at - text >= (ptrdiff_t)prefix && text_starts_with(at - prefix, "conmon-");
+        if (digits == CONTAINER_ID_LENGTH && !is_monitor)
+            snprintf(id, CONTAINER_ID_LENGTH + 1, "%.*s", CONTAINER_ID_LENGTH, at);
+        at += digits ? digits : 1;
+    }
+    return text != NULL;
 }
 
 long proc_sysctl(const char *name, long fallback) {

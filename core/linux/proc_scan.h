@@ -18,6 +18,7 @@ struct proc_mapping {
 
 struct proc_usage {
     uint32_t parent, threads;
+    bool is_fork;                            // it has not called exec since its fork
     uint64_t start_time;                     // ticks since boot
     uint64_t user, system;                   // nanoseconds
     uint64_t children_user, children_system; // of the children it has waited for
@@ -49,6 +50,17 @@ size_t proc_each_code_mapping(uint32_t tid,
                               void *context);
 
 bool proc_read_usage(uint32_t pid, struct proc_usage *usage);
+
+// Adds the CPU time that a file counts: a cgroup's cpu.stat or cpuacct.stat, or /proc/stat.
+bool proc_add_group_usage(const char *path, struct proc_usage *total);
+
+enum {
+    CONTAINER_ID_LENGTH = 64
+};
+
+// The id that the process's cgroups are named after, or "" if it is in no container. False if the
+// process is gone.
+bool proc_container_id(uint32_t pid, char id[CONTAINER_ID_LENGTH + 1]);
 
 // A numeric setting under /proc/sys, or `fallback`.
 long proc_sysctl(const char *name, long fallback);

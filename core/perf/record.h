@@ -49,6 +49,11 @@ struct mmap_record {
     const char *path;
 };
 
+struct parent_record {
+    uint32_t pid, tid;
+    uint64_t since; // when it happened, which for a restated fork is before the record's time
+};
+
 // MMAP and MMAP2 both decode as PERF_RECORD_MMAP2. Pointers lead into the undecoded bytes.
 struct record {
     uint32_t type;
@@ -61,9 +66,7 @@ struct record {
         struct deferred_record deferred;
         struct mmap_record mmap; // KSYMBOL too: a range of kernel code, with its name as the path
         const char *comm;
-        struct {
-            uint32_t pid, tid;
-        } parent; // FORK and EXIT
+        struct parent_record parent; // FORK and EXIT
         uint64_t lost;
     };
 };

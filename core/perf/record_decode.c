@@ -144,6 +144,7 @@ bool record_decode(const struct perf_event_attr *attr, const void *bytes, size_t
         record->parent.pid = cursor_u32(&cursor);
         record->tid = cursor_u32(&cursor);
         record->parent.tid = cursor_u32(&cursor);
+        record->parent.since = cursor_u64(&cursor);
         break;
     case PERF_RECORD_LOST:
         record->event_id = cursor_u64(&cursor);

@@ -75,7 +75,7 @@ void record_encode(const struct record *record, struct buffer *out) {
     case PERF_RECORD_EXIT:
         put_pair(out, record->pid, record->parent.pid);
         put_pair(out, record->tid, record->parent.tid);
-        put_u64(out, record->time);
+        put_u64(out, record->parent.since);
         break;
     case PERF_RECORD_LOST:
         put_u64(out, 0); // event id

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/search.h"
 #include "base/text.h"
 
 // A thread is still sampled for a while after its EXIT record, as the kernel tears it down.
@@ -31,7 +30,9 @@ static void start_afresh(struct tasks *tasks, struct process *process, uint64_t 
         tasks->release_state(process->state);
     process->state = NULL;
     process->since = time;
-    vector_free(&process->mappings);
+    process->runtimes = 0;
+    memset(process->ancestors, 0, sizeof process->ancestors);
+    mappings_free(&process->mappings);
 }
 
 void tasks_remove_process(struct tasks *tasks, uint32_t pid) {
@@ -47,6 +48,7 @@ static void remove_thread(struct tasks *tasks, struct thread *thread) {
     struct process *process = tasks_process(tasks, thread->pid);
     if (process && process->thread_count && --process->thread_count == 0)
         tasks_remove_process(tasks, process->pid);
+    tasks->running_threads -= !thread->exited;
     id_map_set_pointer(&tasks->threads, thread->tid, NULL);
     free(thread);
 }
@@ -54,6 +56,7 @@ static void remove_thread(struct tasks *tasks, struct thread *thread) {
 static struct thread *add_thread(struct tasks *tasks, uint32_t pid, uint32_t tid) {
     struct thread *thread = tasks_thread(tasks, tid);
     if (thread && thread->pid == pid && tasks_process(tasks, pid)) {
+        tasks->running_threads += thread->exited != 0;
         thread->exited = 0;
         return thread;
     }
@@ -62,6 +65,7 @@ static struct thread *add_thread(struct tasks *tasks, uint32_t pid, uint32_t tid
     thread = xcalloc(1, sizeof *thread);
     *thread = (struct thread){.pid = pid, .tid = tid};
     id_map_set_pointer(&tasks->threads, tid, thread);
+    tasks->running_threads++;
     tasks_add_process(tasks, pid)->thread_count++;
     return thread;
 }
@@ -83,46 +87,13 @@ static void forget_old_exits(struct tasks *tasks, uint64_t now) {
     }
 }
 
-static size_t first_ending_after(const struct process *process, uint64_t address) {
-    return COUNT_UP_TO(process->mappings.items, process->mappings.count, end, address);
-}
-
-struct mapping *process_mapping(const struct process *process, uint64_t address) {
-    size_t index = first_ending_after(process, address);
-    bool found = index < process->mappings.count && process->mappings.items[index].start <= address;
-    return found ? &process->mappings.items[index] : NULL;
-}
-
-// Like mmap itself, keeps the parts of older mappings that stick out on either side.
-static void insert_mapping(struct process *process, struct mapping added) {
-    vector_reserve(&process->mappings, process->mappings.count + 2);
-    struct mapping *all = process->mappings.items, pieces[3];
-    size_t first = first_ending_after(process, added.start), past = first, count = 0;
-    while (past < process->mappings.count && all[past].start < added.end)
-        past++;
-
-    if (first < past && all[first].start < added.start) {
-        pieces[count] = all[first];
-        pieces[count++].end = added.start;
-    }
-    pieces[count++] = added;
-    if (first < past && all[past - 1].end > added.end) {
-        pieces[count] = all[past - 1];
-        pieces[count].offset += added.end - pieces[count].start;
-        pieces[count++].start = added.end;
-    }
-    memmove(all + first + count, all + past, (process->mappings.count - past) * sizeof *all);
-    memcpy(all + first, pieces, count * sizeof *all);
-    process->mappings.count = process->mappings.count + count - (past - first);
-}
-
 bool mapping_path_is_anonymous(const char *path) {
     return !*path || strcmp(path, RECORD_ANONYMOUS_PATH) == 0 ||
            (path[0] == '[' && !text_starts_with(path, "[vdso") &&
             !text_starts_with(path, "[kernel"));
 }
 
-static void apply_mmap(struct tasks *tasks, const struct record *record) {
+void tasks_add_mapping(struct tasks *tasks, const struct record *record, void *image) {
     const struct mmap_record *mmap = &record->mmap;
     uint64_t end = mmap->start + mmap->length;
     if (end <= mmap->start || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
@@ -133,20 +104,29 @@ static void apply_mmap(struct tasks *tasks, const struct record *record) {
     // The journal declares a file that holds no ELF a second time, as anonymous, so that perf
     // looks in the perf map. Its path is still the best label for code with no name.
     bool anonymous = mapping_path_is_anonymous(mmap->path);
-    struct mapping *same = process_mapping(process, mmap->start);
-    if (anonymous && same && same->since == record->time && same->start == mmap->start &&
-        same->end == end) {
-        same->is_elf = false;
+    const struct mapping *same = process_mapping(process, mmap->start);
+    bool is_again = anonymous && same && same->since == record->time &&
+                    same->start == mmap->start && same->end == end;
+    mappings_insert(&process->mappings,
+                    (struct mapping){
+                        .start = mmap->start,
+                        .end = end,
+                        .offset = mmap->offset,
+                        .since = record->time,
+                        .path = is_again ? same->path : interner_keep(&tasks->texts, mmap->path),
+                        .is_elf = !anonymous,
+                        .image = image,
+                    });
+}
+
+static void inherit_code(struct process *child, uint32_t parent_pid, const struct process *parent) {
+    child->ancestors[0] = (struct ancestor){.pid = parent_pid, .fork = child->since};
+    // By now the parent of a restated child may have called exec.
+    if (!parent || parent->since > child->since)
         return;
-    }
-    insert_mapping(process, (struct mapping){
-                                .start = mmap->start,
-                                .end = end,
-                                .offset = mmap->offset,
-                                .since = record->time,
-                                .path = interner_keep(&tasks->texts, mmap->path),
-                                .is_elf = !anonymous,
-                            });
+    child->ancestors[0].since = parent->since;
+    memcpy(child->ancestors + 1, parent->ancestors,
+           (ANCESTORS_KEPT - 1) * sizeof *child->ancestors);
 }
 
 static void apply_fork(struct tasks *tasks, const struct record *record) {
@@ -160,15 +140,17 @@ static void apply_fork(struct tasks *tasks, const struct record *record) {
         return;
     struct process *child = tasks_add_process(tasks, record->pid);
     const struct process *parent = tasks_process(tasks, record->parent.pid);
-    start_afresh(tasks, child, record->time);
-    // perf makes up such a record for a process that was running already, and lists its mappings.
-    if (!parent || (record->misc & PERF_RECORD_MISC_FORK_EXEC))
+    // Such a record is made up for a process that was running already, whose mappings follow. perf
+    // gives it no time, and makes one whether or not the process has called exec since.
+    bool is_restated = record->misc & PERF_RECORD_MISC_FORK_EXEC;
+    start_afresh(tasks, child, is_restated && record->time ? record->parent.since : record->time);
+    if (!is_restated || record->time)
+        inherit_code(child, record->parent.pid, parent);
+    if (!parent || is_restated)
         return;
-    vector_each (mapping, &parent->mappings) {
-        struct mapping inherited = *mapping;
-        inherited.since = record->time;
-        vector_push(&child->mappings, inherited);
-    }
+    mappings_share(&child->mappings, &parent->mappings);
+    child->container = parent->container;
+    child->runtimes = parent->runtimes;
 }
 
 static void apply_name(struct tasks *tasks, const struct record *record) {
@@ -181,6 +163,7 @@ static void apply_name(struct tasks *tasks, const struct record *record) {
 static void apply_exit(struct tasks *tasks, const struct record *record) {
     struct thread *thread = tasks_thread(tasks, record->tid);
     if (thread && record->time) {
+        tasks->running_threads -= !thread->exited;
         thread->exited = record->time;
         vector_push(&tasks->exits, (struct thread_exit){record->tid, record->time});
     }
@@ -190,7 +173,7 @@ static void apply_exit(struct tasks *tasks, const struct record *record) {
 void tasks_apply(struct tasks *tasks, const struct record *record) {
     switch (record->type) {
     case PERF_RECORD_MMAP2:
-        apply_mmap(tasks, record);
+        tasks_add_mapping(tasks, record, NULL);
         break;
     case PERF_RECORD_COMM:
         apply_name(tasks, record);
@@ -206,6 +189,34 @@ void tasks_apply(struct tasks *tasks, const struct record *record) {
     default:
         break;
     }
+}
+
+static void keep_text(struct interner *kept, const char **text) {
+    if (*text)
+        *text = interner_keep(kept, *text);
+}
+
+void tasks_evict(struct tasks *tasks, uint64_t now) {
+    forget_old_exits(tasks, now);
+    struct interner kept = {0};
+    VECTOR(uint32_t) threadless = {0};
+    id_map_each (slot, &tasks->processes) {
+        struct process *process = slot->pointer;
+        keep_text(&kept, &process->container);
+        mappings_each(mapping, &process->mappings) keep_text(&kept, &mapping->path);
+        if (!process->thread_count)
+            vector_push(&threadless, process->pid);
+    }
+    vector_each (pid, &threadless)
+        tasks_remove_process(tasks, *pid);
+    vector_free(&threadless);
+    id_map_each (slot, &tasks->threads) {
+        struct thread *thread = slot->pointer;
+        keep_text(&kept, &thread->name);
+        keep_text(&kept, &thread->naming.kernel_name);
+    }
+    interner_free(&tasks->texts);
+    tasks->texts = kept;
 }
 
 void tasks_free(struct tasks *tasks) {

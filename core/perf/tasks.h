@@ -4,14 +4,18 @@
 #include "base/id_map.h"
 #include "base/interner.h"
 #include "base/vector.h"
+#include "perf/mappings.h"
 #include "perf/record.h"
 
-struct mapping {
-    uint64_t start, end, offset;
-    uint64_t since;
-    const char *path;
-    bool is_elf; // otherwise only a JIT's own symbols can name it
-    void *image; // for the owner of the table
+// A process whose generated code another has, because that one was forked from it.
+struct ancestor {
+    uint32_t pid;   // 0 for none
+    uint64_t since; // as in `struct process`
+    uint64_t fork;  // the time of the fork; 0 if that was before the first record
+};
+
+enum {
+    ANCESTORS_KEPT = 3
 };
 
 struct process {
@@ -19,8 +23,13 @@ struct process {
     uint32_t thread_count;
     uint64_t since;      // of its fork or last exec; 0 if that was before the first record
     uint64_t generation; // rises whenever the mappings change
-    VECTOR(struct mapping) mappings; // sorted, without overlaps
-    void *state;                     // for the owner of the table, until the next exec
+    struct mappings mappings;
+    struct ancestor ancestors[ANCESTORS_KEPT]; // the parent first
+
+    // For the owner of the table. A child inherits the first two, and exec clears the last two.
+    const char *container; // one of the table's texts
+    uint32_t runtimes;
+    void *state;
 };
 
 // For whoever replaces the kernel's name of a thread with a fuller one. A rename starts it afresh.
@@ -42,12 +51,13 @@ struct thread_exit {
     uint64_t time;
 };
 
-// Start one as {.release_state = function}. Paths and names last as long as the table.
+// Start one as {.release_state = function}. Paths and names last until `tasks_evict`.
 struct tasks {
     void (*release_state)(void *state);
     struct id_map processes, threads;
     VECTOR(struct thread_exit) exits;
     size_t forgotten_exits;
+    size_t running_threads;
     struct interner texts;
 };
 
@@ -58,7 +68,23 @@ void tasks_apply(struct tasks *tasks, const struct record *record);
 // NULL when unknown. The pointers last until the next record is applied.
 struct process *tasks_process(const struct tasks *tasks, uint32_t pid);
 struct thread *tasks_thread(const struct tasks *tasks, uint32_t tid);
-struct mapping *process_mapping(const struct process *process, uint64_t address);
+
+static inline const struct mapping *process_mapping(const struct process *process,
+                                                    uint64_t address) {
+    return mappings_find(&process->mappings, address);
+}
+
+// A mapping that was inherited is the process's own only from its fork on.
+static inline uint64_t process_mapped_since(const struct process *process,
+                                            const struct mapping *mapping) {
+    return mapping->since > process->since ? mapping->since : process->since;
+}
+
+// As `tasks_apply` does for an MMAP2 record, and keeps `image` with the mapping.
+void tasks_add_mapping(struct tasks *tasks, const struct record *record, void *image);
+
+// Forgets the threads that exited a while before `now`, and the texts that are no longer used.
+void tasks_evict(struct tasks *tasks, uint64_t now);
 
 struct process *tasks_add_process(struct tasks *tasks, uint32_t pid);
 void tasks_remove_process(struct tasks *tasks, uint32_t pid);

@@ -2,8 +2,8 @@
 // are known to be the ones that ran.
 #pragma once
 
-#include "profile/survey.h"
 #include "elf/debug_file.h"
+#include "profile/survey.h"
 #include "symbols/namer.h"
 
 // Start one as {.survey = survey, .root = folder or NULL}, and optionally a finder.

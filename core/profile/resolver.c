@@ -109,6 +109,28 @@ static uint32_t named_frame(struct resolver *resolver, const struct symbol *symb
     return frame;
 }
 
+// A forked child has the code that its parent had generated, until it names other code there.
+static struct symbol_match find_own_or_inherited(struct resolver *resolver,
+                                                 const struct process *process,
+                                                 struct symbol_query query) {
+    struct symbol_match own = symbol_table_find(resolver->symbols, &query);
+    for (size_t index = 0; !own.symbol && !query.in_elf && index < ANCESTORS_KEPT; index++) {
+        const struct ancestor *ancestor = &process->ancestors[index];
+        if (!ancestor->pid)
+            break;
+        query.pid = ancestor->pid;
+        query.not_before = ancestor->since;
+        query.time = ancestor->fork ? ancestor->fork : query.time;
+        struct symbol_match inherited = symbol_table_find(resolver->symbols, &query);
+        own.symbol = inherited.symbol;
+        own.rival = inherited.rival;
+        own.start = own.end = 0;
+        if (!ancestor->fork && inherited.valid_until < own.valid_until)
+            own.valid_until = inherited.valid_until;
+    }
+    return own;
+}
+
 static struct answer look_up(struct resolver *resolver, const struct process *process,
                              uint64_t address, uint64_t time, struct arena *arena) {
     static const struct symbol ambiguous = {.kind = SYMBOL_UNKNOWN, .name = "[ambiguous]"};
@@ -124,10 +146,10 @@ static struct answer look_up(struct resolver *resolver, const struct process *pr
         .pid = process->pid,
         .address = address,
         .time = time,
-        .not_before = in_elf ? mapping->since : process->since,
+        .not_before = in_elf ? process_mapped_since(process, mapping) : process->since,
         .in_elf = in_elf,
     };
-    struct symbol_match match = symbol_table_find(resolver->symbols, &query);
+    struct symbol_match match = find_own_or_inherited(resolver, process, query);
     const struct symbol *symbol = match.rival ? &ambiguous : match.symbol;
     const struct inlined_call *call =
         symbol ? inlining_find(symbol->inlining, address - symbol->start) : NULL;

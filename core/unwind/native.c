@@ -1,6 +1,7 @@
 #include "unwind/native.h"
 
 #include "base/arena.h"
+#include "base/id_map.h"
 #include "base/memory.h"
 #include "elf/elf_facts.h"
 #include "unwind/cfi.h"
@@ -27,26 +28,29 @@ struct unwind_file {
     bool is_go; // Go has frame pointers and no .eh_frame
 };
 
-void native_unwinder_free(struct native_unwinder *unwinder) {
-    id_map_each (slot, &unwinder->files) {
-        struct unwind_file *file = slot->pointer;
-        cfi_table_free(file->cfi);
-        id_map_free(&file->traced);
-        arena_free(&file->arena);
-        free(file);
-    }
-    id_map_free(&unwinder->files);
+static void release_file(void *untyped) {
+    struct unwind_file *file = untyped;
+    cfi_table_free(file->cfi);
+    id_map_free(&file->traced);
+    arena_free(&file->arena);
+    free(file);
 }
 
-static struct unwind_file *file_of(struct native_unwinder *unwinder, struct elf_image *image) {
-    struct unwind_file *file = id_map_get_pointer(&unwinder->files, (uintptr_t)image);
+static struct unwind_file *file_of(struct elf_image *image) {
+    struct unwind_file *file = elf_image_companion(image, release_file);
     if (!file) {
         file = xcalloc(1, sizeof *file);
         file->cfi = cfi_table_new(image);
         file->is_go = elf_image_has_section(image, ".go.buildinfo");
-        id_map_set_pointer(&unwinder->files, (uintptr_t)image, file);
+        elf_image_add_companion(image, file, release_file);
     }
     return file;
+}
+
+bool native_has_table(const struct code_region *region) {
+    uint64_t address;
+    return elf_image_address_of_offset(region->image, region->file_offset, &address) &&
+           cfi_table_find(file_of(region->image)->cfi, address);
 }
 
 // A rule that no table vouches for must lead to just after a call.
@@ -109,7 +113,7 @@ static struct return_rule trace_generated(const struct walk *walk,
 // .NET leaves it out of leaves, and also of short methods that make a call or two.
 static bool step_generated(struct walk *walk, const struct code_region *region) {
     if (walk->stop_at_jit)
-        return false;
+        return walk_break(walk, "[truncated]");
     if (walk->frame.interrupted || (!HAS_LINK_REGISTER && may_be_frameless(walk))) {
         struct return_rule rule = trace_generated(walk, region);
         bool is_frameless = rule.base == REGISTER_SP && !rule.saved_fp;
@@ -232,7 +236,7 @@ static void add_address(struct walk *walk, bool is_exact) {
     vector_push(&walk->frames, (struct walked_frame){.address = address});
 }
 
-bool native_step(struct native_unwinder *unwinder, struct walk *walk) {
+bool native_step(struct walk *walk) {
     bool interrupted = walk->frame.interrupted;
     struct code_region region;
     if (!walk->find_code(walk->context, frame_pc(&walk->frame) - !interrupted, &region)) {
@@ -248,7 +252,7 @@ bool native_step(struct native_unwinder *unwinder, struct walk *walk) {
         return step_generated(walk, &region);
     }
 
-    struct unwind_file *file = file_of(unwinder, region.image);
+    struct unwind_file *file = file_of(region.image);
     const struct cfi_row *row = cfi_table_find(file->cfi, file_address);
     // A handler returns to the first instruction of the trampoline, which follows no call.
     add_address(walk, interrupted || (row && cfi_row_is_signal_frame(row)));
@@ -269,8 +273,7 @@ bool native_step(struct native_unwinder *unwinder, struct walk *walk) {
     return outcome == CFI_STEPPED;
 }
 
-bool native_link_is_skipped(struct native_unwinder *unwinder, struct walk *walk,
-                            uint64_t next_in_chain) {
+bool native_link_is_skipped(struct walk *walk, uint64_t next_in_chain) {
     uint64_t pc = frame_pc(&walk->frame), file_address;
     uint64_t link = walk->frame.registers[REGISTER_RETURN];
     struct code_region region, of_caller;
@@ -282,7 +285,7 @@ bool native_link_is_skipped(struct native_unwinder *unwinder, struct walk *walk,
     struct return_rule rule;
     if (region.image &&
         elf_image_address_of_offset(region.image, region.file_offset, &file_address)) {
-        struct unwind_file *file = file_of(unwinder, region.image);
+        struct unwind_file *file = file_of(region.image);
         const struct cfi_row *row = cfi_table_find(file->cfi, file_address);
         // A table may go on to name the stack's copy after the register has been restored.
         if (row && cfi_row_returns_by_link(row))

@@ -186,9 +186,21 @@ function Cgroup:lineage(controller)
   return levels
 end
 
+--- The highest folder of a controller's hierarchy that jitprof can see.
+---@nodoc
+---@param controller string
+---@return string?
+function Cgroup:top(controller)
+  return table.remove(self:lineage(controller))
+end
+
+--- The set of pids in a group's folder and those below it.
+---@nodoc
 ---@param directory string
----@param found table<integer, true>
-local function collect_pids(directory, found)
+---@param found table<integer, true>? to add them to
+---@return table<integer, true>
+function cgroup.pids_below(directory, found)
+  found = found or {}
   -- A process outside this pid namespace is listed as 0.
   for pid in (fs.read(directory .. "/cgroup.procs", FILE_LIMIT) or ""):gmatch "[1-9]%d*" do
     found[tonumber(pid)] = true
@@ -196,20 +208,18 @@ local function collect_pids(directory, found)
   for _, name in ipairs(fs.list(directory) or {}) do
     local entry = fs.lstat(directory .. "/" .. name)
     if entry and entry.type == "directory" then
-      collect_pids(directory .. "/" .. name, found)
+      cgroup.pids_below(directory .. "/" .. name, found)
     end
   end
+  return found
 end
 
 --- The pids in a controller's group and the groups below it, in order. Empty if it has no folder.
 ---@param controller string
 ---@return integer[]
 function Cgroup:pids(controller)
-  local directory, found, pids = self:directory(controller), {}, {}
-  if directory then
-    collect_pids(directory, found)
-  end
-  for pid in pairs(found) do
+  local directory, pids = self:directory(controller), {}
+  for pid in pairs(directory and cgroup.pids_below(directory) or {}) do
     table.insert(pids, pid)
   end
   table.sort(pids)

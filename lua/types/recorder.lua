@@ -2,33 +2,49 @@
 
 local recorder = {}
 
+---Of one part, and of the recorder as a whole.
 ---@class jitprof.native.RecorderStatus
 ---@field start integer
----@field finish integer? set once everything is in the files
+---@field finish integer? set once all of the part is in its files
 ---@field samples integer
 ---@field lost integer
+---@field unwritten integer bytes of the journal
+---@field segment_count integer
 ---@field ring_memory integer
 ---@field rings_hit_lock_limit boolean
----@field journal_size integer
----@field journal_count integer
 ---@field target_has_execed boolean
+---@field is_deserted boolean all of its processes have ended
 ---@field disk_is_full boolean
 ---@field per_thread boolean
 ---@field samples_kernel boolean
----@field jvm_problem string?
+---@field problems table<string, {pid: integer, message: string}> by the runtime that was not read
 ---@field failure jitprof.Error?
+
+---@alias jitprof.native.SegmentFiles table<string, jitprof.File> as core/capture/segment.h has them
+
+---@class jitprof.native.PartRequest
+---@field not_before integer?
+---@field duration integer?
+---@field has_successor boolean?
 
 ---@class jitprof.native.Recorder
 local Recorder = {}
 
+---@param part integer the first is 1
 ---@return jitprof.native.RecorderStatus
-function Recorder:status() end
+function Recorder:status(part) end
 
----@return integer[]
-function Recorder:pids() end
+---The set of runtimes of each process, by its pid.
+---@return table<integer, table<string, true>>
+function Recorder:processes() end
 
----@param file jitprof.File
-function Recorder:switch_journal(file) end
+---@param files jitprof.native.SegmentFiles
+---@param request jitprof.native.PartRequest
+---@return integer part
+function Recorder:add_part(files, request) end
+
+---@param files jitprof.native.SegmentFiles
+function Recorder:cut(files) end
 
 function Recorder:stop() end
 
@@ -37,22 +53,26 @@ function Recorder:stop() end
 ---@field path string as the target mapped it
 ---@field id integer
 
----The files that were on a sample's stack. Only after `stop`.
+---The files that were on a sample's stack.
+---@param part integer one that has ended
 ---@return jitprof.native.Binary[]
-function Recorder:binaries() end
+function Recorder:binaries(part) end
 
+---@param part integer
 ---@param id integer
 ---@return jitprof.File
-function Recorder:open_binary(id) end
+function Recorder:open_binary(part, id) end
 
 function Recorder:close() end
 
----@param settings table the fields of `struct recorder_settings`
+---@param settings table as core/bind/recorder.c reads them
+---@param files jitprof.native.SegmentFiles
+---@param request jitprof.native.PartRequest
 ---@return jitprof.native.Recorder?
 ---@return jitprof.Error
-function recorder.start(settings) end
+function recorder.start(settings, files, request) end
 
----@param settings {event: string, ring_memory: integer, tid: integer, cgroup: jitprof.File?}
+---@param settings table the event and scope, as for `start`; `pids` is one thread
 ---@return {per_thread: boolean, samples_kernel: boolean}?
 ---@return jitprof.Error
 function recorder.probe(settings) end

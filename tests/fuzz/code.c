@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include "base/memory.h"
-#include "fuzz.h"
 #include "elf/elf_facts.h"
+#include "fuzz.h"
 #include "symbols/kallsyms.h"
 #include "unwind/cfi.h"
 #include "unwind/instruction.h"

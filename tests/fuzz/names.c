@@ -1,8 +1,8 @@
 // The sources of names. Each is followed on to the log of names, which must always read back.
 #include "base/memory.h"
 #include "fuzz.h"
-#include "runtime/hotspot/agent_stream.h"
 #include "runtime/dotnet/methods.h"
+#include "runtime/hotspot/agent_stream.h"
 #include "symbols/inlining.h"
 #include "symbols/jitdump.h"
 #include "symbols/perf_map.h"

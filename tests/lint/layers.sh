@@ -24,7 +24,7 @@ check_include() {
   local folder=$1 place=$2 header=$3 used=${3%%/*}
   if [[ $header == *../* ]]; then
     complain "$place" "name $header by its path below core"
-  elif [[ $header =~ $lua_headers && $folder != bind ]]; then
+  elif [[ $header =~ $lua_headers && $folder != bind && $place != core/runtime/*/bind.c:* ]]; then
     complain "$place" "only core/bind may include $header"
   elif [[ $header =~ $library_headers && ($folder == base || $folder == agent) ]]; then
     complain "$place" "core/$folder may use no library but libc"
@@ -52,11 +52,12 @@ for path in core/*/; do
 done
 
 is_public() {
-  [[ ! $1 =~ ^jitprof\.(native|internal)(\.|$) ]] && grep -qxF "## $1" "$api"
+  grep -qxF "## $1" "$api"
 }
 
 while read -r place module; do
   file=lua/${module//.//}
+  [[ -f $file.lua || -d $file ]] || file=${file/jitprof/jitprof/runtime}
   if [[ $module != jitprof && $module != jitprof.* ]]; then
     complain "$place" "$module is not built into jitprof"
   elif [[ $place == recipes/* ]] && ! is_public "$module"; then

@@ -59,7 +59,10 @@ local function check_shares(path)
   t.near(bundle:total_share "BurnCPU.heavy", 0.75, 0.05, bundle:folded())
   t.near(bundle:total_share "BurnCPU.light", 0.25, 0.05, bundle:folded())
   t.at_least(bundle:total_share "BurnCPU.main", 0.9)
-  t.contains(assert(fs.read(path .. "/report.html")), assert(fs.read "lua/jitprof/report/web/style.css"):sub(1, 200))
+  t.contains(
+    assert(fs.read(path .. "/report.html")),
+    assert(fs.read "lua/jitprof/report/web/style.css"):sub(1, 200)
+  )
 end
 
 local function start_jvm(state)

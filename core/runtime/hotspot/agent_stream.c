@@ -1,8 +1,8 @@
 #include "runtime/hotspot/agent_stream.h"
 
-#include "runtime/hotspot/agent/stream.h"
 #include "base/cursor.h"
 #include "base/memory.h"
+#include "runtime/hotspot/agent/stream.h"
 #include "runtime/java_name.h"
 
 enum {

@@ -1,4 +1,5 @@
-// Reads what jitprof's HotSpot agent writes (see core/runtime/hotspot/agent/stream.h), in pieces of any size.
+// Reads what jitprof's HotSpot agent writes (see core/runtime/hotspot/agent/stream.h), in pieces of
+// any size.
 #pragma once
 
 #include "base/id_map.h"

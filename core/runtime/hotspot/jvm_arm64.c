@@ -1,7 +1,7 @@
 // HotSpot on arm64. A callee gets its method in x12, and its caller's stack pointer in x13 or,
 // since JDK 20, in x19.
-#include "unwind/instruction.h"
 #include "runtime/hotspot/jvm_machine.h"
+#include "unwind/instruction.h"
 
 enum {
     METHOD = 12,

@@ -1,8 +1,8 @@
 #include "runtime/hotspot/jvm_inlined.h"
 
 #include "base/memory.h"
-#include "symbols/inlining.h"
 #include "runtime/hotspot/jvm_method.h"
+#include "symbols/inlining.h"
 
 enum {
     DEPENDS_ON_METHOD = 1, // HotSpot's Dependencies::evol_method, which it writes first

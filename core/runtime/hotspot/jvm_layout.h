@@ -1,8 +1,8 @@
 // Where this JVM keeps what the walker reads. Variants are told apart by which fields exist.
 #pragma once
 
-#include "unwind/reader.h"
 #include "runtime/hotspot/vmstructs.h"
+#include "unwind/reader.h"
 
 struct member {
     uint64_t offset; // the address, for a static one

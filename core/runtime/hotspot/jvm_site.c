@@ -1,9 +1,9 @@
 #include "runtime/hotspot/jvm_site.h"
 
 #include "base/memory.h"
-#include "unwind/instruction.h"
 #include "runtime/hotspot/jvm_inlined.h"
 #include "runtime/hotspot/jvm_method.h"
+#include "unwind/instruction.h"
 #include "unwind/trace.h"
 
 enum {

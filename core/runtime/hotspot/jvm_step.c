@@ -1,7 +1,7 @@
 // Frames of compiled methods and stubs, and the places where Java meets native code.
-#include "unwind/instruction.h"
 #include "runtime/hotspot/jvm_machine.h"
 #include "runtime/hotspot/jvm_site.h"
+#include "unwind/instruction.h"
 
 static const struct symbol FRAMES_IN_HEAP = {.kind = SYMBOL_MARKER, .name = "[frames in the heap]"};
 static const struct symbol NO_BLOB = {.kind = SYMBOL_UNKNOWN, .name = "[unknown JIT code]"};

@@ -1,6 +1,6 @@
 // HotSpot on x86-64.
-#include "unwind/instruction.h"
 #include "runtime/hotspot/jvm_machine.h"
+#include "unwind/instruction.h"
 
 enum {
     LONGEST_EXIT = 12,

@@ -1,8 +1,8 @@
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "symbols/perf_map.h"
 #include "runtime/openj9/headers.h"
+#include "symbols/perf_map.h"
 
 enum {
     READ_SIZE = 1 << 16,

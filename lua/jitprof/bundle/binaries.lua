@@ -59,10 +59,11 @@ end
 
 ---@param capture_folder jitprof.Folder
 ---@param recorder jitprof.native.Recorder
+---@param part integer
 ---@param binary jitprof.native.Binary
 ---@param left {files: integer, bytes: number, flag: string}
 ---@return string place
-local function keep(capture_folder, recorder, binary, left)
+local function keep(capture_folder, recorder, part, binary, left)
   if left.files == 0 then
     errors.fail("limit", ("it is past the limit of %d files"):format(MOST_FILES))
   elseif binary.size > left.bytes then
@@ -71,7 +72,7 @@ local function keep(capture_folder, recorder, binary, left)
       ("%s leaves no room for %s"):format(left.flag, units.format_size(binary.size))
     )
   end
-  local source <close> = recorder:open_binary(binary.id)
+  local source <close> = recorder:open_binary(part, binary.id)
   copy(capture_folder, source, binary.size)
   local now = source:stat()
   if now.size ~= binary.size or now.modified ~= binary.modified then
@@ -94,13 +95,14 @@ end
 
 ---What cannot be copied is stated in the manifest, and the rest is still copied.
 ---@param capture_folder jitprof.Folder
----@param recorder jitprof.native.Recorder stopped
+---@param recorder jitprof.native.Recorder
+---@param part integer one that has ended
 ---@param budget jitprof.Budget
-function binaries.save(capture_folder, recorder, budget)
+function binaries.save(capture_folder, recorder, part, budget)
   local room, flag = budget:room()
   local left, missing, moved = { files = MOST_FILES, bytes = room, flag = flag }, {}, {}
-  for _, binary in ipairs(recorder:binaries()) do
-    local place, problem = errors.attempt(keep, capture_folder, recorder, binary, left)
+  for _, binary in ipairs(recorder:binaries(part)) do
+    local place, problem = errors.attempt(keep, capture_folder, recorder, part, binary, left)
     if problem then
       fs.remove(capture_folder:file(UNFINISHED))
       table.insert(missing, text.printable(("%s (%s)"):format(binary.path, problem.message)))

@@ -15,8 +15,8 @@ local rounded = units.rounded
 local CPU_KEYS = "user_seconds system_seconds seconds cores accounted "
   .. "limit_cores throttled_share throttled_seconds"
 -- Copied from the facts as they are.
-local PLAIN_KEYS =
-  "recipe target command kind event frequency unit sampling ending host labels identity extra"
+local PLAIN_KEYS = "recipe target selection command kind event frequency unit sampling "
+  .. "ending host labels identity extra"
 
 ---@param facts table
 ---@param measured jitprof.Measured
@@ -70,6 +70,7 @@ local function add_measurements(described, facts, measured)
   described.samples.blocked_seconds = facts.kind == "off-cpu" and rounded(totals.all.weight / 1e9)
     or nil
   described.cpu = describe_cpu(facts, measured)
+  described.processes = measured.processes
 end
 
 ---@param texts string[]
@@ -136,6 +137,7 @@ function manifest.build(history, measured)
     samples = { count = 0, lost = 0, span_seconds = 0 },
     cpu = { user_seconds = null, system_seconds = null, accounted = null },
     coverage = { named = null, rooted = null },
+    processes = json.array(),
     ns_tids = describe_ns_tids(lists.ns_tids),
     cleanup = describe_cleanup(lists),
   }

@@ -10,11 +10,12 @@ local manifest = require "jitprof.bundle.manifest"
 local native_profile = require "jitprof.native.profile"
 local native_symbols = require "jitprof.native.symbols"
 local origin = require "jitprof.report.origin"
+local processes = require "jitprof.bundle.processes"
 local profile = require "jitprof.profile"
 local report_page = require "jitprof.report.report_page"
+local segments = require "jitprof.capture.segments"
 local traces = require "jitprof.runtime.dotnet.traces"
 local units = require "jitprof.units"
-local window = require "jitprof.capture.window"
 
 local seal = {}
 
@@ -34,6 +35,7 @@ seal.SUMS = "SHA256SUMS"
 ---@class jitprof.Measured
 ---@field totals jitprof.native.Totals
 ---@field stacks jitprof.native.Profile
+---@field processes table[]
 ---@field readings jitprof.Reading[]
 
 ---Names the samples, and keeps of all the names only those that were needed.
@@ -46,7 +48,7 @@ local function resolve(capture_folder, history)
   local readings = counters.read(capture_folder, clock, keep_last)
   if keep_last then
     clock.start = readings[1] and readings[1].time or clock.start
-    window.join(capture_folder, clock.start)
+    segments.join(capture_folder, clock.start)
   else
     local writable <close> = assert(fs.open(capture_folder:file "perf.data", "r+"))
     native_profile.trim_journal(writable)
@@ -54,8 +56,12 @@ local function resolve(capture_folder, history)
   counters.write_csv(capture_folder, readings, clock, history.lists.counters)
 
   local symbols <close> = native_symbols.new_table()
-  local names <close> = assert(fs.open(capture_folder:file(folder.NAMES), "r"))
-  symbols:load(names)
+  for _, path in ipairs(segments.paths(capture_folder, "names")) do
+    local names <close> = assert(fs.open(path))
+    if names:stat().size > 0 then
+      symbols:load(names)
+    end
+  end
   local sampling, lists = history.facts.sampling, history.lists
   sampling.all_methods_known = traces.load(capture_folder, lists.traces, symbols, lists.reasons)
     or nil
@@ -75,7 +81,13 @@ local function resolve(capture_folder, history)
   local directory <close> = assert(fs.open(capture_folder.path, "r"))
   symbols:write_perf_maps(directory)
 
-  return stacks, { totals = stacks:totals(), stacks = stacks, readings = readings }
+  return stacks,
+    {
+      totals = stacks:totals(),
+      stacks = stacks,
+      readings = readings,
+      processes = processes.describe(capture_folder, history.facts, stacks),
+    }
 end
 
 ---@param loaded jitprof.Profile

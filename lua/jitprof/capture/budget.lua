@@ -43,11 +43,7 @@ end
 ---@param status jitprof.native.RecorderStatus
 ---@return boolean
 function Budget:is_spent(status)
-  local unwritten = status.journal_count == 1
-      and status.journal_size - (fs.stat(self.folder:file "perf.data") or {
-        size = status.journal_size,
-      }).size
-    or 0
+  local unwritten = status.unwritten
   local free, finding = fs.free_space(self.folder.path), nil
   local size = self.folder:size() + unwritten
   -- By the next look it will have grown as much again.

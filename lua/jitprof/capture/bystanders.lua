@@ -16,7 +16,7 @@ local bystanders = {}
 function bystanders.read(plan)
   local target, ticks = plan.target, system.clock_ticks()
   local own = target:stat()
-  if not own or plan.children and not target.named_containers then
+  if not own or target.selection or plan.children and not target.named_containers then
     return nil
   end
   local reading = { sampled = (own.user_ticks + own.system_ticks) / ticks, others = 0, by_pid = {} }

@@ -1,16 +1,15 @@
 -- counters.csv. The capture thread reads the target's CPU time; this adds what is around it.
 local cgroup = require "jitprof.cgroup"
 local errors = require "jitprof.errors"
-local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local procfs = require "jitprof.process.procfs"
+local segments = require "jitprof.capture.segments"
 local task = require "jitprof.task"
 local units = require "jitprof.units"
 
 local counters = {}
 
-local FILE_LIMIT = 1 << 30
 local SECOND = 1000000000
 local THREADS_WATCHED = 256
 local MOST_NS_TIDS = 10000
@@ -109,7 +108,7 @@ function Counters:record()
   -- A full disk ends the capture by another way.
   errors.attempt(
     fs.append,
-    self.folder:file(folder.COUNTERS),
+    segments.newest(self.folder, "counters"),
     ("%d %s\n"):format(task.now(), json.encode(row))
   )
   self:note_ns_tids()
@@ -206,7 +205,7 @@ Counters.__close = Counters.close
 ---@param readings jitprof.Reading[]
 local function add_surroundings(capture_folder, readings)
   local distances, index = {}, 1
-  local log = fs.read(capture_folder:file(folder.COUNTERS), FILE_LIMIT) or ""
+  local log = segments.read(capture_folder, "counters")
   for stamp, row in log:gmatch "(%d+) ({[^\n]*})\n" do
     local time = tonumber(stamp)
     while readings[index + 1] and readings[index + 1].time <= time do
@@ -227,7 +226,7 @@ end
 ---@param seconds number?
 ---@return jitprof.Reading[]
 function counters.read(capture_folder, clock, seconds)
-  local rows, readings = fs.read(capture_folder:file(folder.USAGE), FILE_LIMIT) or "", {}
+  local rows, readings = segments.read(capture_folder, "usage"), {}
   local finish = clock.finish or tonumber(rows:sub(-200):match ".*\n(%d+),[%d,]+\n") or 0
   local from = seconds and finish - seconds * SECOND or 0
   for time, user, system, threads, rss in rows:gmatch "(%d+),(%d+),(%d+),(%d+),(%d+)\n" do

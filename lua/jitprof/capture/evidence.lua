@@ -6,6 +6,7 @@ local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local perf_access = require "jitprof.capture.perf_access"
 local process = require "jitprof.process"
+local processes = require "jitprof.bundle.processes"
 local system = require "jitprof.system"
 
 local evidence = {}
@@ -57,7 +58,15 @@ function evidence.record_before(capture_folder, plan)
   if plan.command then
     before.executable_build_id = json.null -- it is still jitprof's
   end
+  local chosen, homes = plan.target.selection, {}
+  for _, member in ipairs(chosen and chosen.processes or { plan.target }) do
+    if member.container then
+      homes[member.container.id] = processes.describe_home(member.container)
+    end
+  end
   capture_folder:set {
+    selection = chosen and { kind = chosen.kind, name = chosen.name or json.null },
+    homes = homes,
     host = describe_host(),
     labels = plan.labels,
     identity = { before = before },
@@ -96,8 +105,8 @@ function evidence.record_after(capture_folder)
   for key in IDENTITY_KEYS:gmatch "%S+" do
     changed[#changed + 1] = facts.identity.before[key] ~= after[key] and key or nil
   end
-  -- A command is meant to start and to end.
-  local unchanged = facts.launched and json.null or #changed == 0
+  -- A command is meant to start and to end, and so are the processes of a selection.
+  local unchanged = (facts.launched or facts.selection) and json.null or #changed == 0
   local usage = facts.own_pid == system.pid() and system.usage()
   capture_folder:set {
     identity = { after = after, changed = changed, unchanged = unchanged },

@@ -17,10 +17,8 @@ local LOG_LIMIT = 256 << 20
 folder.WORKING = "unsealed"
 local LOG = folder.WORKING .. "/log.jsonl"
 folder.NAMES = folder.WORKING .. "/names.tsv"
-folder.COUNTERS = folder.WORKING .. "/counters.log"
 -- Room on the disk that is kept for sealing, whoever fills the rest.
 folder.RESERVE = folder.WORKING .. "/reserve"
-folder.USAGE = folder.WORKING .. "/usage.csv"
 
 ---What the log adds up to.
 ---@class jitprof.History
@@ -29,6 +27,7 @@ folder.USAGE = folder.WORKING .. "/usage.csv"
 
 ---@class jitprof.Folder
 ---@field path string
+---@field piece integer? the number of its newest segment, if it has several
 ---@field package log jitprof.File
 local Folder = {}
 Folder.__index = Folder

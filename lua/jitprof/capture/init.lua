@@ -65,6 +65,10 @@ capture.methods = Capture
 ---@param plan jitprof.Plan
 ---@return jitprof.Capture
 function capture.new(capture_folder, plan)
+  local known, chosen = { [plan.target.pid] = plan.target }, plan.target.selection
+  for _, member in ipairs(chosen and chosen.processes or {}) do
+    known[member.pid] = member
+  end
   return setmetatable({
     target = plan.target,
     path = capture_folder.path,
@@ -76,7 +80,7 @@ function capture.new(capture_folder, plan)
     counters = counters.new(capture_folder, plan.target),
     snapshots = snapshot.new(capture_folder),
     plan = plan,
-    known = { [plan.target.pid] = plan.target },
+    known = known,
   }, Capture)
 end
 
@@ -187,15 +191,15 @@ function Capture:profile(options)
   return self.snapshots:take(last)
 end
 
----The processes being sampled: the target first, then any children that are followed.
+---The processes being sampled: the target first, then any children or others of its selection.
 ---@return jitprof.Process[]
 function Capture:processes()
   ---@type jitprof.Process[], table<integer, jitprof.Process>
   local found, known = { self.target }, { [self.target.pid] = self.target }
-  for _, pid in ipairs(self.sampling and self.sampling:pids() or {}) do
+  for pid in pairs(self.sampling and self.sampling:runtimes_by_pid() or self.known) do
     if not known[pid] then
       known[pid] = self.known[pid] or process.open(pid)
-      table.insert(found, known[pid])
+      found[#found + 1] = known[pid]
     end
   end
   self.known = known

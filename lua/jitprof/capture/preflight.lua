@@ -38,13 +38,13 @@ end
 ---@type jitprof.Check
 local function check_perf_event(plan, known)
   local threads = plan.target:directory():match "%d+$"
-  local cgroup <close> =
-    scope.open_cgroup({ plan.target }, plan.scope == "threads" and "threads" or "cgroup")
+  local cgroups <close> = scope.open_cgroups(plan, { plan.target }, true)
   local granted, problem = recorder.probe {
     event = plan.event,
     ring_memory = plan.ring_memory,
-    tid = tonumber(threads) --[[@as integer]],
-    cgroup = cgroup,
+    pids = { tonumber(threads) },
+    cgroups = cgroups,
+    whole_node = scope.is_whole_node(plan),
   }
   if not granted then
     return perf_access.refuse(problem, plan)

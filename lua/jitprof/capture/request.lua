@@ -11,6 +11,7 @@ local passed_on = require "jitprof.recipe.passed_on"
 local process = require "jitprof.process"
 local recipe = require "jitprof.recipe"
 local shell_words = require "jitprof.base.shell_words"
+local system = require "jitprof.system"
 local target = require "jitprof.target"
 local text = require "jitprof.text"
 local way_here = require "jitprof.remote.way_here"
@@ -25,7 +26,7 @@ local CHECK_MAIN_FLAGS = {
   table.unpack(order.flags),
 }
 
-local TARGET_FLAGS = { pid = true, pod = true, container = true }
+local TARGET_FLAGS = { pid = true, pod = true, container = true, cgroup = true, all = true }
 
 ---@class jitprof.Request
 ---@field flags table<string, any> the host's
@@ -157,6 +158,7 @@ end
 function Request:find_target()
   return target.resolve(self.flags, {
     matches = self.recipe.matches,
+    whole = self.recipe.whole,
     lenient = self.recipe.choose ~= nil,
     retry = retry_of(self.verb, self.file.name, self.line),
   })
@@ -185,6 +187,11 @@ local function default_output(subject)
   local name = subject.pod and subject.pod.name
     or subject.container and subject.container.name
     or subject.name
+  if subject.selection and subject.selection.kind == "all" then
+    name = system.uname().hostname
+  elseif subject.selection and subject.selection.kind == "cgroup" then
+    name = subject.selection.name:match "[^/]+$" or "cgroup"
+  end
   return output.unused_path(node.default_output(output.stem(name)))
 end
 
@@ -223,7 +230,7 @@ function Request:plan()
     max_rate = max_rate,
     has_own_rate = (host.frequency or host.max_rate) ~= nil,
     event = host.event,
-    children = host.children or launches,
+    children = host.children or launches or subject.selection ~= nil,
     scope = host.scope,
     ring_memory = host.ring_memory,
     debug_dirs = host.debug_dir,

@@ -4,7 +4,6 @@ local budget = require "jitprof.capture.budget"
 local bystanders = require "jitprof.capture.bystanders"
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
-local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
 local hotplug = require "jitprof.capture.hotplug"
@@ -13,14 +12,15 @@ local perf_access = require "jitprof.capture.perf_access"
 local rate = require "jitprof.capture.rate"
 local recorder = require "jitprof.native.recorder"
 local scope = require "jitprof.capture.scope"
+local segments = require "jitprof.capture.segments"
 local system = require "jitprof.system"
 local tables = require "jitprof.base.tables"
 local task = require "jitprof.task"
-local window = require "jitprof.capture.window"
 
 local sampling = {}
 
 local PROGRESS_INTERVAL = 0.25
+local LAST_LOOK = 0.003 -- seconds between looks once the time is up
 local SETTINGS = {
   unwind = "string",
   stop_at_jit = "boolean",
@@ -36,7 +36,8 @@ local ON_CPU_EVENTS =
 ---@field package budget jitprof.Budget
 ---@field package bystanders jitprof.BystanderReading? at the start
 ---@field package window jitprof.Window?
----@field package cpus table<integer, integer> those online at the start
+---@field package shared jitprof.SharedRecorder
+---@field package part integer its number in the recorder
 ---@field package on_stop fun()
 ---@field package folder jitprof.Folder
 ---@field package plan jitprof.Plan
@@ -88,6 +89,9 @@ end
 ---@param plan jitprof.Plan
 ---@return jitprof.Process[] the target first
 local function sampled_processes(plan)
+  if plan.target.selection then
+    return plan.target.selection.processes
+  end
   local processes = plan.children and plan.target:descendants() or {}
   table.insert(processes, 1, plan.target)
   return processes
@@ -105,6 +109,16 @@ local function choose_frequency(capture_folder, plan, unwind)
   return rate.within_budget(capture_folder, frequency, plan.max_rate, sampled_processes(plan))
 end
 
+---@param plan jitprof.Plan
+---@return jitprof.native.PartRequest
+local function part_request(plan)
+  return {
+    duration = plan.duration and math.ceil(plan.duration * 1e9),
+    not_before = plan.series and plan.series.not_before,
+    has_successor = plan.series and not plan.series.is_last,
+  }
+end
+
 ---@param capture_folder jitprof.Folder
 ---@param plan jitprof.Plan
 ---@param settings jitprof.SampleSettings
@@ -113,45 +127,54 @@ end
 ---@param waits jitprof.WaitOptions?
 ---@return jitprof.native.Recorder
 local function start_recorder(capture_folder, plan, settings, frequency, unwind, waits)
-  local processes, pids = sampled_processes(plan), {}
-  for index, each in ipairs(processes) do
+  local processes, pids, chosen = sampled_processes(plan), {}, plan.target.selection
+  -- On a whole node, a process is looked into only once it has run.
+  for index, each in ipairs(scope.is_whole_node(plan) and not waits and {} or processes) do
     pids[index] = each.pid
   end
-  local cgroup <close> = scope.open_cgroup(processes, plan.scope, waits ~= nil)
-  local journal_path = capture_folder:file(plan.keep_last and window.FIRST_PIECE or "perf.data")
-  local journal <close> = assert(fs.open(journal_path, "x"))
-  local reserve <close> = assert(fs.open(capture_folder:file(folder.RESERVE), "a"))
-  local names <close> = assert(fs.open(capture_folder:file(folder.NAMES), "a"))
-  local usage <close> = assert(fs.open(capture_folder:file(folder.USAGE), "a"))
-  local started, problem = recorder.start {
-    event = plan.event,
-    frequency = frequency,
-    ring_memory = plan.ring_memory,
-    off_cpu = waits ~= nil,
-    omits_kernel_frames = waits and not waits.kernel_frames,
-    pids = pids,
-    children = plan.children,
-    launched = plan.command ~= nil,
-    cgroup = cgroup,
-    duration = plan.duration and math.ceil(plan.duration * 1e9),
-    copies_stacks = unwind == "stack-copy",
-    stop_at_jit = settings.stop_at_jit,
-    hotspot = settings.hotspot,
-    lines = settings.lines,
-    openj9_headers = settings.openj9_headers,
-    debug_dirs = plan.debug_dirs,
-    in_series = plan.series ~= nil,
-    not_before = plan.series and plan.series.not_before,
-    reserve = reserve,
-    journal = journal,
-    names = names,
-    usage = usage,
-  }
+  local cgroups <close> = scope.open_cgroups(plan, processes, false, waits ~= nil)
+  local openj9 = settings.openj9_headers and "headers" or settings.stop_at_jit and "map" or nil
+  local started, problem = segments.create(capture_folder, function(files)
+    return recorder.start({
+      event = plan.event,
+      frequency = frequency,
+      ring_memory = plan.ring_memory,
+      off_cpu = waits ~= nil,
+      omits_kernel_frames = waits and not waits.kernel_frames,
+      pids = pids,
+      cgroups = cgroups,
+      whole_node = scope.is_whole_node(plan),
+      takes_whole_scope = chosen and chosen.usage_files[1] ~= nil,
+      usage_files = chosen and chosen.usage_files,
+      target = not chosen and plan.target.pid or nil,
+      children = plan.children,
+      launched = plan.command ~= nil,
+      copies_stacks = unwind == "stack-copy",
+      stop_at_jit = settings.stop_at_jit,
+      runtimes = { hotspot = settings.hotspot and "outside" or nil, openj9 = openj9 },
+      lines = settings.lines,
+      debug_dirs = plan.debug_dirs,
+      with_binaries = plan.with_binaries,
+    }, files, part_request(plan))
+  end)
   if not started then
-    fs.remove(journal_path)
+    fs.remove(segments.newest(capture_folder, "journal"))
     perf_access.refuse(problem, plan, waits ~= nil)
   end
-  return started --[[@as jitprof.native.Recorder]]
+
+  -- The events were opened on a pid, which must still have been the target's.
+  if not chosen and not plan.target:stat() then
+    started:close()
+    perf_access.refuse(errors.new("ESRCH", "gone"), plan)
+  elseif not started:status(1).samples_kernel and perf.is_in_kernel(plan.event) then
+    started:close()
+    errors.refuse(
+      "perf-event-denied",
+      plan.event .. " happens in the kernel, which we may not sample",
+      perf_access.how_to_get "CAP_PERFMON"
+    )
+  end
+  return started
 end
 
 ---@param capture_folder jitprof.Folder
@@ -162,43 +185,41 @@ end
 ---@return jitprof.Sampling
 function sampling.start(capture_folder, plan, settings, on_stop, waits)
   local unwind = choose_unwinding(capture_folder, plan.target, settings)
-  local frequency = waits and plan.frequency or choose_frequency(capture_folder, plan, unwind)
-  local self = setmetatable(
-    { folder = capture_folder, plan = plan, ended = task.event(), on_stop = on_stop },
-    Sampling
-  )
+  local shared = plan.series and plan.series.shared or {}
+  local self = setmetatable({
+    folder = capture_folder,
+    plan = plan,
+    ended = task.event(),
+    on_stop = on_stop,
+    shared = shared,
+  }, Sampling)
   self.budget = budget.new(capture_folder, plan)
-  self.cpus = hotplug.snapshot()
-  self.recorder = start_recorder(capture_folder, plan, settings, frequency, unwind, waits)
-
-  -- The events were opened on a pid, which must still have been the target's.
-  if not plan.target:stat() then
-    self.recorder:close()
-    perf_access.refuse(errors.new("ESRCH", "gone"), plan)
+  self.window = plan.keep_last and segments.window(capture_folder, plan.keep_last)
+  if shared.recorder then
+    self.part = segments.create(capture_folder, function(files)
+      return shared.recorder:add_part(files, part_request(plan))
+    end)
+  else
+    shared.frequency = waits and plan.frequency or choose_frequency(capture_folder, plan, unwind)
+    shared.cpus = hotplug.snapshot()
+    shared.recorder =
+      start_recorder(capture_folder, plan, settings, shared.frequency, unwind, waits)
+    self.part = 1
   end
-
-  local status = self.recorder:status()
-  if not status.samples_kernel and perf.is_in_kernel(plan.event) then
-    self.recorder:close()
-    errors.refuse(
-      "perf-event-denied",
-      plan.event .. " happens in the kernel, which we may not sample",
-      perf_access.how_to_get "CAP_PERFMON"
-    )
-  end
+  self.recorder = assert(shared.recorder)
+  local status = self.recorder:status(self.part)
   self.start = status.start
-  self.window = plan.keep_last and window.new(capture_folder, self.recorder, plan.keep_last)
   capture_folder:set {
     kind = ON_CPU_EVENTS[plan.event] and "on-cpu" or "event",
     unit = ON_CPU_EVENTS[plan.event] or "events",
     event = plan.event,
-    frequency = frequency,
+    frequency = shared.frequency,
     rings_hit_lock_limit = status.rings_hit_lock_limit,
     clock = { start = status.start, realtime_offset = system.realtime() - task.now() },
     sampling = {
       unwind = unwind,
       lines = settings.lines or false,
-      scope = status.per_thread and "threads" or "cgroup",
+      scope = status.per_thread and "threads" or scope.is_whole_node(plan) and "node" or "cgroup",
       modes = { "user", status.samples_kernel and "kernel" or nil },
       children = plan.children,
       keep_last_seconds = plan.keep_last,
@@ -244,23 +265,25 @@ function Sampling:watch()
     self.reason = self.reason or "error"
     self.ended:set(self.reason)
   end)
+  local chosen = self.plan.target.selection
   local exited <close> = task.spawn(function()
-    self.plan.target:wait_exit()
-    return true
+    return chosen and self.ended:wait() or self.plan.target:wait_exit() or true
   end)
   while not self.reason do
-    local status = self.recorder:status()
+    local status = self.recorder:status(self.part)
     local left = self:show_progress(status)
     if self.window then
-      self.window:slide(status)
+      self.window:slide(self.recorder, status)
     end
-    if status.finish or left <= 0 then
+    if status.finish or status.failure then
       self:stop "duration"
     elseif self.budget:is_spent(status) then
       self:stop "budget"
     elseif status.target_has_execed and not self.plan.child then
       self:stop "exec"
-    elseif exited:wait(math.min(left, PROGRESS_INTERVAL)) then
+    elseif chosen and chosen.kind ~= "all" and status.is_deserted then
+      self:stop "exit"
+    elseif exited:wait(math.min(math.max(left, LAST_LOOK), PROGRESS_INTERVAL)) then
       self:stop "exit"
     end
   end
@@ -272,10 +295,13 @@ function Sampling:stop(reason)
   if self.reason then
     return false
   end
-  local had_finished = self.recorder:status().finish ~= nil
-  self.recorder:stop()
+  local had_finished = self.recorder:status(self.part).finish ~= nil
+  -- The next part of a series goes on with the same recorder.
+  if not had_finished or reason ~= "duration" then
+    self.recorder:stop()
+  end
   console.end_progress()
-  local status = self.recorder:status()
+  local status = self.recorder:status(self.part)
   self.reason = status.failure and "error"
     or status.disk_is_full and "budget"
     or had_finished and "duration"
@@ -288,12 +314,12 @@ function Sampling:stop(reason)
     ending = self.reason,
     clock = { finish = status.finish },
     bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
-    unsampled_cpus = hotplug.unsampled_since(self.cpus, status.per_thread),
+    unsampled_cpus = hotplug.unsampled_since(self.shared.cpus, status.per_thread),
   }
-  if status.jvm_problem then
+  if status.problems.hotspot then
     self.folder:add_finding("reasons", {
       code = "jvm-not-understood",
-      message = "a JVM's stacks could not be walked: " .. status.jvm_problem,
+      message = "a JVM's stacks could not be walked: " .. status.problems.hotspot.message,
       remedy = "--mode perfmap",
     })
   end
@@ -318,17 +344,17 @@ function Sampling:has_ended()
   return self.reason ~= nil
 end
 
----@return integer[]
-function Sampling:pids()
-  return self.recorder:pids()
+---@return table<integer, table<string, true>>
+function Sampling:runtimes_by_pid()
+  return self.recorder:processes()
 end
 
 function Sampling:close()
-  local _ <close> = self.recorder
+  local _ <close> = not self.plan.series and self.recorder or nil
   local _ <close> = self.watcher
   -- Not at the stop, where it would hold up the recipe's last look at the target.
   if self.plan.with_binaries and self.reason then
-    binaries.save(self.folder, self.recorder, self.budget)
+    binaries.save(self.folder, self.recorder, self.part, self.budget)
   end
 end
 Sampling.__close = Sampling.close

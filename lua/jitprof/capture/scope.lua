@@ -81,8 +81,8 @@ end
 ---@param processes jitprof.Process[] the target first
 ---@param wanted "auto"|"cgroup"|"threads"
 ---@param off_cpu boolean? every switch of a neighbour would then cost it a copy of its stack
----@return jitprof.File?
-function scope.open_cgroup(processes, wanted, off_cpu)
+---@return string?
+local function choose_cgroup(processes, wanted, off_cpu)
   local group = cgroup.of(processes[1])
   local directory = wanted ~= "threads" and group:directory "perf_event"
   if not directory then
@@ -98,7 +98,45 @@ function scope.open_cgroup(processes, wanted, off_cpu)
   if has_neighbours and (off_cpu or is_mostly_others(group, processes)) then
     return nil
   end
-  return (fs.open(directory, "r"))
+  return directory
+end
+
+---@param plan jitprof.Plan
+---@return boolean
+function scope.is_whole_node(plan)
+  local chosen = plan.target.selection
+  return chosen ~= nil and chosen.kind == "all" and plan.scope ~= "threads"
+end
+
+local OPEN_CGROUPS = {
+  __close = function(files)
+    for _, file in ipairs(files) do
+      file:close()
+    end
+  end,
+}
+
+---The cgroups to sample. With none, each thread gets events of its own. Close the result.
+---@param plan jitprof.Plan
+---@param processes jitprof.Process[] the target first
+---@param is_trial boolean? do not wait to see how busy the neighbours are
+---@param off_cpu boolean?
+---@return jitprof.File[]
+function scope.open_cgroups(plan, processes, is_trial, off_cpu)
+  local chosen, wanted = plan.target.selection, plan.scope
+  local directories = chosen and wanted ~= "threads" and chosen.cgroups or {}
+  if not directories[1] and not scope.is_whole_node(plan) then
+    -- A thread's own event misses a process that ends within one sampling period.
+    if wanted == "auto" and (is_trial or plan.children and not off_cpu) then
+      wanted = "cgroup"
+    end
+    directories = { choose_cgroup(processes, wanted, off_cpu) }
+  end
+  local files = setmetatable({}, OPEN_CGROUPS)
+  for _, directory in ipairs(directories) do
+    files[#files + 1] = fs.open(directory, "r")
+  end
+  return files
 end
 
 return scope

@@ -62,7 +62,14 @@ local function command_line(subject, settings)
     errors.refuse("no-such-process", ("process %d has ended"):format(pid), "find it again")
   end
   local arguments = { settings.recipe or "auto" }
-  add_flag(arguments, pid and "pid" or "pod", pid or subject)
+  local chosen = type(subject) == "table" and subject.selection
+  if not chosen then
+    add_flag(arguments, pid and "pid" or "pod", pid or subject)
+  elseif chosen.kind == "container" then
+    add_flag(arguments, "container", subject.container.id)
+  else
+    add_flag(arguments, chosen.kind, chosen.name or true)
+  end
   local values = {}
   for name, value in pairs(node.settings()) do
     values[name] = value

@@ -1,5 +1,6 @@
--- --rotate: one whole capture after another. Each is set up while the one before is still sampling,
--- and takes over at the nanosecond at which that ends.
+-- --rotate: one whole bundle after another, all from one recorder. Each is set up while the one
+-- before is still sampling, and takes over at the nanosecond at which that ends.
+local handle = require "jitprof.base.handle"
 local task = require "jitprof.task"
 
 local series = {}
@@ -12,6 +13,12 @@ local LOOK_SECONDS = 0.05
 ---@field not_before integer? when the one before ends
 ---@field started jitprof.Event is given the time at which its samples begin
 ---@field is_last boolean
+---@field shared jitprof.SharedRecorder the same for the whole series
+
+---@class jitprof.SharedRecorder
+---@field recorder jitprof.native.Recorder? once the first part has started it
+---@field frequency integer?
+---@field cpus table<integer, integer>?
 
 ---@param number integer
 ---@return string
@@ -41,6 +48,10 @@ end
 ---@param capture fun(plan: jitprof.Plan)
 function series.run(whole, period, interrupted, capture)
   local left, boundary, previous = whole.duration or math.huge, nil, nil
+  local shared = {} ---@type jitprof.SharedRecorder
+  local _ <close> = handle.on_close(function()
+    local _ <close> = shared.recorder
+  end)
   for number = 1, math.maxinteger do
     local seconds = math.min(period, left)
     left = left - seconds
@@ -49,6 +60,7 @@ function series.run(whole, period, interrupted, capture)
       not_before = boundary,
       started = task.event(),
       is_last = left < 1e-6,
+      shared = shared,
     }
     local current = task.spawn(capture, part_of(whole, number, seconds, place))
     if previous then
@@ -57,7 +69,8 @@ function series.run(whole, period, interrupted, capture)
     previous = current
 
     local function is_over()
-      return current:done() or interrupted:get() or not whole.target:running()
+      local is_gone = not whole.target.selection and not whole.target:running()
+      return current:done() or interrupted:get() or is_gone
     end
     local start = task.poll(math.huge, LOOK_SECONDS, function()
       return place.started:get() or is_over()

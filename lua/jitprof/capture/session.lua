@@ -163,12 +163,17 @@ end
 ---@return boolean
 local function never_began(plan, capture_folder, interruptions)
   local turn = plan.series and plan.series.not_before
-  if not turn or plan.target:running() and not interruptions.happened:get() then
+  if not turn then
     return false
   end
   local history = capture_folder:history()
-  local finish = history.facts.clock and history.facts.clock.finish or 0
-  return finish <= turn and #history.lists.residue == 0
+  local clock = history.facts.clock
+  if #history.lists.residue > 0 then
+    return false
+  elseif clock then
+    return clock.finish == clock.start
+  end
+  return not plan.target:running() or interruptions.happened:get() ~= nil
 end
 
 ---Runs the plan's recipe and seals what it captured.

@@ -1,10 +1,10 @@
 -- Profiles of a capture that is still running. Each reads only what was written since the last, so
 -- its cost does not grow with the capture's age.
-local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local native_profile = require "jitprof.native.profile"
 local native_symbols = require "jitprof.native.symbols"
 local profile = require "jitprof.profile"
+local segments = require "jitprof.capture.segments"
 local task = require "jitprof.task"
 local traces = require "jitprof.runtime.dotnet.traces"
 local units = require "jitprof.units"
@@ -16,6 +16,8 @@ local FLUSH_INTERVAL, FLUSH_TIME = 1000000000, 100000000
 local NAMES_AT_ONCE = 8 << 20 -- more than the longest row
 -- .NET's traces can only be read whole, so that may take one part in this many of the time.
 local TRACE_PATIENCE = 20
+-- The table is made anew when it holds this many more bytes of rows than the segments still have.
+local STALE_NAMES = 4 << 20
 
 ---@class jitprof.LiveProfiles
 ---@field private folder jitprof.Folder
@@ -26,7 +28,7 @@ local TRACE_PATIENCE = 20
 ---@field private reach number nanoseconds back from the end that the chunks cover
 ---@field private symbols jitprof.native.SymbolTable?
 ---@field private names_header string?
----@field private names_offset integer
+---@field private names_read table<string, integer> how far each file is in that table
 ---@field private trace_bytes integer
 ---@field private traces_due integer
 local LiveProfiles = {}
@@ -41,37 +43,45 @@ end
 ---The journal's files in order, with their sizes now. The newest is measured first: once a piece
 ---has begun, those before it are whole.
 ---@private
----@param is_in_pieces boolean
 ---@return {path: string, size: integer}[]
-function LiveProfiles:journals(is_in_pieces)
-  local working, found = self.folder:file(folder.WORKING), {}
-  local names = is_in_pieces and assert(fs.list(working)) or {}
-  for index = #names, 1, -1 do
-    local path = working .. "/" .. names[index]
-    local size = names[index]:find "^piece%-%d+%.data$" and assert(fs.stat(path)).size or 0
+function LiveProfiles:journals()
+  local paths, found = segments.paths(self.folder, "journal"), {}
+  for index = #paths, 1, -1 do
+    local size = assert(fs.stat(paths[index])).size
     if size > 0 then
-      table.insert(found, 1, { path = path, size = size })
+      table.insert(found, 1, { path = paths[index], size = size })
     end
   end
-  local whole = self.folder:file "perf.data"
-  return is_in_pieces and found or { { path = whole, size = assert(fs.stat(whole)).size } }
+  return found
 end
 
 ---@private
 function LiveProfiles:read_new_names()
-  local log <close> = assert(fs.open(self.folder:file(folder.NAMES)))
-  while true do
-    local rows = (log:read(NAMES_AT_ONCE, self.names_offset) or ""):match "^.*\n"
-    if not rows then
-      return
+  for _, path in ipairs(segments.paths(self.folder, "names")) do
+    local log <close> = assert(fs.open(path))
+    local offset = self.names_read[path] or 0
+    local rows = (log:read(NAMES_AT_ONCE, offset) or ""):match "^.*\n"
+    while rows do
+      self.names_header = self.names_header or rows:match "^.-\n"
+      local part <close> = fs.temporary()
+      part:write((offset > 0 and self.names_header or "") .. rows)
+      part:rewind()
+      self.symbols:load(part)
+      offset = offset + #rows
+      rows = (log:read(NAMES_AT_ONCE, offset) or ""):match "^.*\n"
     end
-    local part <close> = fs.temporary()
-    part:write((self.names_header or "") .. rows)
-    part:rewind()
-    self.symbols:load(part)
-    self.names_header = self.names_header or rows:match "^.-\n"
-    self.names_offset = self.names_offset + #rows
+    self.names_read[path] = offset
   end
+end
+
+---@private
+---@return boolean
+function LiveProfiles:holds_many_stale_names()
+  local excess = 0
+  for path, bytes in pairs(self.names_read) do
+    excess = excess + (fs.stat(path) and -bytes or bytes)
+  end
+  return excess > STALE_NAMES
 end
 
 ---@private
@@ -81,11 +91,12 @@ function LiveProfiles:read_names(files)
   for _, entry in ipairs(files) do
     bytes = bytes + (fs.stat(self.folder:file(entry.name)) or { size = 0 }).size
   end
-  if self.symbols and (bytes == self.trace_bytes or started < self.traces_due) then
+  local has_traces = bytes == self.trace_bytes or started < self.traces_due
+  if self.symbols and has_traces and not self:holds_many_stale_names() then
     return self:read_new_names()
   end
   local _ <close> = self.symbols
-  self.symbols, self.names_header, self.names_offset = native_symbols.new_table(), nil, 0
+  self.symbols, self.names_read = native_symbols.new_table(), {}
   self:read_new_names()
   -- A trace that is still being written is cut off, which is no fault yet.
   traces.load(self.folder, files, self.symbols, {})
@@ -112,29 +123,32 @@ end
 ---@param reach number
 function LiveProfiles:catch_up(history, finish, reach)
   local sampling = history.facts.sampling
-  local journals, is_continuous = self:journals(sampling.keep_last_seconds ~= nil), false
+  local journals, is_continuous = self:journals(), false
   self:read_names(history.lists.traces)
   for _, journal in ipairs(journals) do
     is_continuous = is_continuous or journal.path == self.journal
   end
   if reach > self.reach or not is_continuous then
-    local _ <close> = self.follower
     self:drop_chunks(math.huge)
-    self.follower, self.journal, self.offset = native_profile.new_follower(), "", 0
+    self.journal = ""
     self.reach = math.max(reach, self.reach)
   end
   local since = math.floor(math.max(finish - self.reach, 0))
   for _, journal in ipairs(journals) do
-    if journal.path >= self.journal then
+    if journal.path > self.journal then -- A segment needs nothing of those before it.
+      local _ <close> = self.follower
+      self.follower, self.journal, self.offset = native_profile.new_follower(), journal.path, 0
+    end
+    if journal.path == self.journal then
       local file <close> = assert(fs.open(journal.path))
       local chunk, offset = self.follower:read(file, self.symbols, {
-        offset = journal.path == self.journal and self.offset or 0,
+        offset = self.offset,
         size = journal.size,
         since = since,
         lines = sampling.lines,
       })
       table.insert(self.chunks, chunk)
-      self.journal, self.offset = journal.path, offset
+      self.offset = offset
     end
   end
   self:drop_chunks(math.max(since, 1))

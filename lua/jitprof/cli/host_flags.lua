@@ -170,10 +170,10 @@ function host_flags.check(line, elsewhere)
     local remedy = stray:find "^%d+$" and "--pid " .. stray
       or "name a pod with --pod, or put -- before a command"
     errors.usage("bad-usage", ('"%s" is not an option'):format(stray), remedy)
-  elseif line.command and (host.pid or host.pod or host.container) then
+  elseif line.command and (host.pid or host.pod or host.container or host.cgroup or host.all) then
     errors.usage(
       "bad-target",
-      "a command cannot be combined with --pid, --pod or --container",
+      "a command cannot be combined with --pid, --pod, --container, --cgroup or --all",
       "give only one"
     )
   elseif line.command and #line.command == 0 then

@@ -60,6 +60,7 @@ function extension.compose(own, base, base_file)
     summary = own.summary,
     extends = own.extends,
     auto = own.auto,
+    whole = own.whole or own.whole == nil and base.whole,
     runtime = own.runtime or base.runtime,
     matches = own.matches or base.matches,
     version = own.version or base.version,

@@ -38,6 +38,7 @@ local SIZE_LIMIT = 1 << 20
 ---@field extends string? a recipe whose options, checks and steps this one takes over
 ---@field before jitprof.Steps? with `extends`: steps ahead of the other recipe's
 ---@field after jitprof.Steps? with `extends`: steps once sampling and the other recipe's have ended
+---@field whole boolean? it takes every process of a pod or container, and `--cgroup` and `--all`
 ---@field auto boolean? false keeps `auto` from picking this site recipe
 ---@field main jitprof.Main? for a recipe that takes no capture
 ---@field check_main jitprof.CheckMain? `check` for `main`
@@ -65,6 +66,7 @@ local FIELDS = {
   before = "function",
   after = "function",
   auto = "boolean",
+  whole = "boolean",
 }
 
 local OPTION_FIELDS = {

@@ -1,6 +1,7 @@
 -- The `top` format: the hottest functions and the verdict, as text for a terminal.
 local console = require "jitprof.base.console"
 local field = require "jitprof.report.field"
+local selection = require "jitprof.target.selection"
 local text = require "jitprof.text"
 local units = require "jitprof.units"
 local whereabouts = require "jitprof.bundle.whereabouts"
@@ -18,6 +19,10 @@ local INLINED_MARK, INLINED_SHOWN = "[+inlined]", 6
 function summary.describe_target(manifest)
   if field(manifest, "string", "source") then
     return manifest.source
+  end
+  local kind = field(manifest, "string", "selection", "kind")
+  if kind then
+    return selection.describe { kind = kind, name = field(manifest, "string", "selection", "name") }
   end
   local name = field(manifest, "string", "target", "name") or "process"
   local line = ("%s (pid %s)"):format(name, field(manifest, "number", "target", "pid") or "unknown")

@@ -7,6 +7,7 @@ local node = require "jitprof.node"
 local process = require "jitprof.process"
 local scan = require "jitprof.container.scan"
 local search = require "jitprof.target.search"
+local selection = require "jitprof.target.selection"
 local system = require "jitprof.system"
 local text = require "jitprof.text"
 local way_here = require "jitprof.remote.way_here"
@@ -17,6 +18,7 @@ local target = {}
 ---@class jitprof.Target: jitprof.Process
 ---@field container jitprof.Container?
 ---@field pod jitprof.Pod?
+---@field selection jitprof.Selection? the set of processes that it stands for, if any
 ---@field named_containers jitprof.Container[]? those that --pod or --container named
 
 --- With no pid, pod or container, the whole node is searched.
@@ -24,6 +26,8 @@ local target = {}
 ---@field pid integer? as the host sees it
 ---@field pod string? [NAMESPACE/]NAME, or the start of NAME
 ---@field container string? a name or id, or the start of one
+---@field cgroup string? its folder under the cgroup mount; needs `whole`
+---@field all boolean? the node; needs `whole`
 
 --- Gives the command that the user typed, with these target flags in place of its own.
 ---@alias jitprof.Retry fun(flags: string): string
@@ -31,6 +35,7 @@ local target = {}
 ---@class jitprof.TargetOptions: jitprof.ContainerOptions
 ---@field matches (fun(process: jitprof.Process): any)? whether the recipe is for this process
 ---@field retry jitprof.Retry? for the commands to paste in an error
+---@field whole boolean? take all of a pod, container, cgroup or node, and give its busiest process
 ---@field lenient boolean? take any pid and, where nothing in a container matches, its main process
 
 ---@class jitprof.TargetQuery: jitprof.ContainerOptions
@@ -38,11 +43,18 @@ local target = {}
 ---@field unreadable string[]
 ---@field matches (fun(process: jitprof.Process): any)?
 ---@field retry jitprof.Retry
+---@field whole boolean?
 
 --- One line that says which process this is, and where it runs.
 ---@param subject jitprof.Target
 ---@return string
 function target.describe(subject)
+  if subject.selection then
+    return ("%s (%d now)"):format(
+      selection.describe(subject.selection),
+      #subject.selection.processes
+    )
+  end
   return wording.process(subject)
 end
 
@@ -209,6 +221,33 @@ local function refuse_isolated(what, isolation)
   end
 end
 
+--- The process that stands for a selection: of those that fit the recipe best, the one that has
+--- used the most CPU.
+---@param query jitprof.TargetQuery
+---@param chosen jitprof.Selection
+---@return jitprof.Target
+local function representative(query, chosen)
+  local fitting = chosen.processes
+  if chosen.kind ~= "all" and fitting[2] then
+    local matching = query.matches and search.matching(fitting, query.matches) or {}
+    matching = matching[1] and matching or search.matching(fitting)
+    fitting = matching[1] and matching or fitting
+  end
+  local busiest, most = nil, -1
+  for _, each in ipairs(fitting) do
+    local cpu = each:cpu()
+    if cpu and cpu.user + cpu.system > most then
+      busiest, most = each, cpu.user + cpu.system
+    end
+  end
+  if not busiest then
+    local message = ("the %s has no running process"):format(chosen.kind)
+    errors.refuse("no-matching-process", message, "start the process first")
+  end
+  busiest.selection = chosen
+  return busiest --[[@as jitprof.Target]]
+end
+
 ---@param query jitprof.TargetQuery
 ---@param selector jitprof.TargetSelector
 ---@return jitprof.Target
@@ -233,6 +272,16 @@ local function find_process(query, selector)
       return not named or in_scope[each.container]
     end
   )
+  if selector.all then
+    return representative(query, selection.of_node(processes))
+  elseif selector.cgroup then
+    return representative(query, selection.of_cgroup(selector.cgroup, processes))
+  elseif query.whole and named and processes[1] then
+    local kind = selector.container and "container" or "pod"
+    local name = selector.container and (scope[1].name or scope[1].id)
+      or wording.pod_name(scope[1].pod)
+    return representative(query, selection.of_containers(kind, name, processes))
+  end
   local found = search.matching(processes, query.matches)
   if #found == 0 then
     for _, each in ipairs(named and scope or {}) do
@@ -334,12 +383,17 @@ end
 ---@param options jitprof.TargetOptions
 ---@return jitprof.Target
 local function resolve(selector, options)
-  if selector.pid and (selector.pod or selector.container) then
-    errors.usage(
-      "bad-target",
-      "--pid cannot be combined with --pod or --container",
-      "give only one"
-    )
+  local given = {}
+  for _, name in ipairs { "pid", selector.pod and "pod" or "container", "cgroup", "all" } do
+    if selector[name] then
+      table.insert(given, "--" .. name)
+    end
+  end
+  if given[2] then
+    errors.usage("bad-target", given[1] .. " cannot be combined with " .. given[2], "give only one")
+  elseif (selector.cgroup or selector.all) and not options.whole then
+    local message = given[1] .. " names many processes, and this recipe is for one"
+    errors.usage("bad-target", message, "use the recipe auto, or name one process with --pid")
   end
   local root = selector.runtime_root or options.runtime_root
   local status, failure = fs.stat(scan.locate_root(root or "/"))
@@ -356,6 +410,7 @@ local function resolve(selector, options)
     unreadable = {},
     runtime_root = root,
     matches = options.matches,
+    whole = options.whole,
     retry = options.retry or tostring,
   }
   if selector.pid then

@@ -6,5 +6,7 @@ return {
   { name = "pid", short = "p", type = "integer", help = "the process, by its pid on the host" },
   { name = "pod", value = "[NAMESPACE/]NAME", help = "the pod, by its name or the start of it" },
   { name = "container", value = "ID|NAME", help = "the container, alone or within --pod" },
+  { name = "cgroup", value = "PATH", help = "every process in that cgroup and below" },
+  { name = "all", type = "boolean", help = "every process on the node" },
   table.unpack(node.flags),
 }

@@ -1,10 +1,10 @@
 // Streams are built from the agent's own structs, whose fields the parser reads one by one.
 #include "runtime/hotspot/agent_stream.h"
 
-#include "runtime/hotspot/agent/stream.h"
+#include "../../core/support.h"
 #include "base/io.h"
 #include "base/memory.h"
-#include "../../core/support.h"
+#include "runtime/hotspot/agent/stream.h"
 #include "symbols/table.h"
 #include "symbols/tsv.h"
 

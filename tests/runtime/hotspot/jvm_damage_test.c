@@ -11,8 +11,8 @@
 #include "base/interner.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "source/attachment.h"
-#include "unwind/unwinder.h"
+#include "runtime/runtime.h"
+#include "source/source.h"
 
 enum {
     PAGE = 4096,
@@ -39,8 +39,7 @@ struct recording {
     VECTOR(struct sample) samples;
     VECTOR(struct code_region) regions;
     struct interner texts;
-    struct vm_library library;
-    struct id_map exports;
+    struct runtime_process jvm;
 };
 
 static bool read_recorded(struct remote *remote, uint64_t address, void *bytes, size_t size) {
@@ -49,17 +48,6 @@ static bool read_recorded(struct remote *remote, uint64_t address, void *bytes, 
     if (found && recording->is_recording)
         vector_push(&recording->accesses, (struct access){address, size});
     return found;
-}
-
-// Searching libjvm.so's symbols in each round would take most of the time.
-static bool find_export(void *context, const char *name, uint64_t *address) {
-    struct recording *recording = context;
-    uint32_t id = interner_add_text(&recording->texts, name);
-    struct vm_exports real = vm_library_exports(&recording->library);
-    if (recording->is_recording && real.find(real.context, name, address))
-        id_map_set(&recording->exports, id, *address);
-    *address = id_map_get(&recording->exports, id);
-    return *address != 0;
 }
 
 static bool find_code(void *context, uint64_t address, struct code_region *found) {
@@ -80,10 +68,14 @@ static void add_region(void *context, const struct proc_mapping *mapping) {
                                  interner_keep(&recording->texts, mapping->path)};
     if (mapping->inode)
         assert_ok(elf_image_open(open(mapping->path, O_RDONLY | O_CLOEXEC), &region.image));
-    uint64_t address;
-    if (text_ends_with(mapping->path, "/libjvm.so") &&
-        elf_image_address_of_offset(region.image, mapping->offset + PAGE, &address))
-        recording->library = (struct vm_library){region.image, mapping->start + PAGE - address};
+    if (text_ends_with(mapping->path, "/libjvm.so")) {
+        recording->jvm = (struct runtime_process){.image = region.image,
+                                                  .live = &recording->front.remote,
+                                                  .pages = &recording->front,
+                                                  .wants_lines = true};
+        assert_true(elf_image_bias(region.image, mapping->start, mapping->end - mapping->start,
+                                   mapping->offset, &recording->jvm.bias));
+    }
     vector_push(&recording->regions, region);
 }
 
@@ -111,45 +103,45 @@ static pid_t start_javac(void) {
 
 // Leaves the JVM stopped, so that its memory is still as the last samples saw it.
 static void take_samples(struct recording *recording, pid_t pid) {
-    struct sampler sampler;
-    assert_ok(sampler_open(&sampler, &(struct sampler_settings){.event = "cpu-clock",
-                                                                .frequency = 499,
-                                                                .ring_memory = 8 << 20,
-                                                                .registers = SAMPLED_REGISTERS,
-                                                                .stack_copy = 32768}));
+    struct source source;
+    assert_ok(source_open(&source, &(struct source_settings){.event = "cpu-clock",
+                                                             .frequency = 499,
+                                                             .ring_memory = 8 << 20,
+                                                             .registers = SAMPLED_REGISTERS,
+                                                             .stack_copy = 32768}));
     usleep(100000);
     uint32_t target = (uint32_t)pid;
-    assert_ok(attachment_make(&sampler, -1, &(id_list){&target, 1, 1}));
-    sampler_enable(&sampler, true);
+    assert_ok(source_attach(&source, &(struct source_scope){.pids = &(id_list){&target, 1, 1}}));
+    source_enable(&source, true);
     for (int step = 0; step < 2000 && recording->samples.count < MOST_SAMPLES; step++) {
         usleep(2000);
-        rings_drain(&sampler.rings, &sampler.attr, UINT64_MAX,
-                    (struct record_sink){keep_sample, recording});
+        source_drain(&source, UINT64_MAX, (struct record_sink){keep_sample, recording});
     }
     kill(pid, SIGSTOP);
-    sampler_close(&sampler);
+    source_close(&source);
 }
 
 // Returns how many of the samples are rooted stacks with Java frames.
-static unsigned walk_all(struct recording *recording, struct native_unwinder *native) {
-    struct jvm_source source = {
-        &recording->front.remote, &recording->front, {find_export, recording}, true};
-    struct jvm *jvm = NULL;
-    error_free(jvm_open(&source, &jvm));
-    struct walk walk = {.find_code = find_code, .context = recording, .memory = source.live};
+static unsigned walk_all(struct recording *recording) {
+    const struct runtime_file *file = runtime_file_of(recording->jvm.image, "libjvm.so");
+    size_t index = (size_t)__builtin_ctz(file->runtimes);
+    struct runtime_instance jvm = {.runtime = RUNTIMES[index]};
+    error_free(jvm.runtime->attach(file->loaded[index], &recording->jvm, &jvm.state));
+    struct walk walk = {
+        .find_code = find_code, .context = recording, .memory = recording->jvm.live};
     unsigned whole = 0;
     vector_each (sample, &recording->samples) {
         walk.time = clock_now();
         walk.frame = sample->frame;
         walk.stack = (struct stack_copy){(const uint8_t *)sample->stack.bytes,
                                          frame_sp(&sample->frame), sample->stack.size, false};
-        unwind(native, jvm, &walk);
+        runtime_unwind(&jvm, jvm.state != NULL, &walk);
         assert_true(walk.frames.count < 2048);
         whole += walk.rooted && walk.frames.count && walk.frames.items[walk.frames.count - 1].label;
     }
     vector_free(&walk.frames);
-    if (jvm)
-        jvm_close(jvm);
+    if (jvm.state)
+        jvm.runtime->detach(jvm.state);
     return whole;
 }
 
@@ -189,20 +181,18 @@ static void recording_free(struct recording *recording) {
     remote_cache_free(&recording->pages);
     remote_process_close(&recording->process);
     interner_free(&recording->texts);
-    id_map_free(&recording->exports);
 }
 
 TEST(the_walker_survives_damaged_memory) {
     SCOPED(recording_free)
     struct recording recording = {.front.remote = {read_recorded}, .is_recording = true};
-    SCOPED(native_unwinder_free) struct native_unwinder native = {0};
     pid_t pid = start_javac();
     take_samples(&recording, pid);
     assert_int_equal(recording.samples.count, MOST_SAMPLES);
     proc_each_code_mapping((uint32_t)pid, add_region, &recording);
     assert_ok(remote_process_open(&recording.process, pid));
     recording.pages = remote_cache_new(&recording.process.remote, 256 << 20);
-    unsigned whole = walk_all(&recording, &native);
+    unsigned whole = walk_all(&recording);
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);
     recording.is_recording = false;
@@ -217,13 +207,13 @@ TEST(the_walker_survives_damaged_memory) {
         for (size_t index = 0; index < count; index++)
             wounds[index] = inflict(&recording, &seed);
         alarm(30); // a walk that loops ends the test
-        changed += walk_all(&recording, &native) != whole;
+        changed += walk_all(&recording) != whole;
         while (count-- > 0)
             memcpy(wounds[count].bytes, wounds[count].before, wounds[count].size);
     }
     alarm(0);
     assert_in_range(changed, ROUNDS / 10, ROUNDS - 1);
-    assert_int_equal(walk_all(&recording, &native), whole);
+    assert_int_equal(walk_all(&recording), whole);
 }
 
 int main(void) {

@@ -1,11 +1,12 @@
-// Tables laid out by hand in a block of memory. tests/runtime/hotspot/memory_test.lua reads real JVMs.
+// Tables laid out by hand in a block of memory. tests/runtime/hotspot/memory_test.lua reads real
+// JVMs.
 #include "runtime/hotspot/vmstructs.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "../../core/support.h"
+#include "base/memory.h"
 
 enum {
     BASE = 0x70000000

@@ -2,8 +2,8 @@
 #include "../../core/support.h"
 
 #include "base/memory.h"
-#include "symbols/table.h"
 #include "runtime/openj9/headers.h"
+#include "symbols/table.h"
 
 enum {
     BASE = 0x10000,

@@ -1,4 +1,5 @@
-// Compiles only if core/runtime/hotspot/agent/jvm.h agrees with the JDK whose headers are on the include path.
+// Compiles only if core/runtime/hotspot/agent/jvm.h agrees with the JDK whose headers are on the
+// include path.
 #include <stddef.h>
 
 #include "runtime/hotspot/agent/jvm.h"

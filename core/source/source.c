@@ -1,4 +1,4 @@
-#include "source/sampler.h"
+#include "source/source.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -16,7 +16,7 @@ enum {
 };
 
 // Half a second of samples, so that loading a large library's symbols loses none.
-static size_t wanted_ring_size(const struct sampler_settings *settings) {
+static size_t wanted_ring_size(const struct source_settings *settings) {
     if (settings->off_cpu)
         return settings->stack_copy ? SWITCH_COPIES_RING : SWITCH_CHAINS_RING;
     size_t size = settings->frequency * (settings->stack_copy + USUAL_CHAIN_SIZE) / 2;
@@ -33,8 +33,8 @@ static void sample_switches(struct perf_event_attr *attr) {
     attr->context_switch = 1;
 }
 
-struct error *sampler_open(struct sampler *sampler, const struct sampler_settings *settings) {
-    *sampler = (struct sampler){
+struct error *source_open(struct source *source, const struct source_settings *settings) {
+    *source = (struct source){
         .attr = {
             .sample_freq = settings->frequency,
             .freq = 1,
@@ -48,7 +48,7 @@ struct error *sampler_open(struct sampler *sampler, const struct sampler_setting
             .task = 1,
             .sample_id_all = 1,
         }};
-    struct perf_event_attr *attr = &sampler->attr;
+    struct perf_event_attr *attr = &source->attr;
     if (!event_by_name(settings->event, attr))
         return error_new("unsupported", "no event is called %s", settings->event);
     if (settings->off_cpu)
@@ -64,30 +64,30 @@ struct error *sampler_open(struct sampler *sampler, const struct sampler_setting
         attr->sample_stack_user = settings->stack_copy;
         attr->exclude_callchain_user = 1;
     }
-    return rings_open(&sampler->rings, wanted_ring_size(settings), settings->ring_memory);
+    return rings_open(&source->rings, wanted_ring_size(settings), settings->ring_memory);
 }
 
-static void detach_from(struct sampler *sampler, size_t kept) {
-    while (sampler->events.count > kept)
-        close(sampler->events.items[--sampler->events.count]);
+void source_remove_events(struct source *source) {
+    while (source->events.count)
+        close(source->events.items[--source->events.count]);
 }
 
-void sampler_close(struct sampler *sampler) {
-    detach_from(sampler, 0);
-    vector_free(&sampler->events);
-    id_map_free(&sampler->chosen_events);
-    rings_close(&sampler->rings);
+void source_close(struct source *source) {
+    source_remove_events(source);
+    vector_free(&source->events);
+    id_map_free(&source->chosen_events);
+    rings_close(&source->rings);
 }
 
 // The first event settles what this kernel grants this user; the rest must be like it.
-static int open_negotiating(struct sampler *sampler, int pid, int cpu, unsigned long flags) {
-    struct perf_event_attr attr = sampler->attr;
-    attr.inherit = sampler->per_thread;
+static int open_negotiating(struct source *source, int pid, int cpu, unsigned long flags) {
+    struct perf_event_attr attr = source->attr;
+    attr.inherit = source->per_thread;
     for (;;) {
         int fd = event_open(&attr, pid, cpu, flags);
         if (fd >= 0)
-            sampler->attr = attr;
-        if (fd >= 0 || sampler->events.count)
+            source->attr = attr;
+        if (fd >= 0 || source->events.count)
             return fd;
         if (errno == EINVAL && attr.read_format)
             attr.read_format = 0; // PERF_FORMAT_LOST came with Linux 6.0
@@ -98,49 +98,59 @@ static int open_negotiating(struct sampler *sampler, int pid, int cpu, unsigned 
     }
 }
 
-static struct error *attach_each_cpu(struct sampler *sampler, int pid, unsigned long flags) {
-    vector_each (ring, &sampler->rings.all) {
-        int fd = open_negotiating(sampler, pid, ring->cpu, flags);
-        if (fd < 0 && errno == ENODEV && sampler->events.count)
+struct error *source_add_events(struct source *source, int pid, unsigned long flags) {
+    vector_each (ring, &source->rings.all) {
+        int fd = open_negotiating(source, pid, ring->cpu, flags);
+        if (fd < 0 && errno == ENODEV && source->events.count)
             continue; // the CPU has just gone offline
         if (fd < 0)
             return error_errno("perf_event_open");
-        vector_push(&sampler->events, fd);
+        vector_push(&source->events, fd);
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
             return error_errno("cannot join an event to its sample buffer");
     }
     return NULL;
 }
 
-struct error *sampler_attach_cgroup(struct sampler *sampler, int directory) {
-    struct error *error = attach_each_cpu(sampler, directory, PERF_FLAG_PID_CGROUP);
-    if (error)
-        detach_from(sampler, 0);
-    return error;
-}
-
-struct error *sampler_attach_thread(struct sampler *sampler, uint32_t tid) {
-    sampler->per_thread = true;
-    return attach_each_cpu(sampler, (int)tid, 0);
-}
-
-void sampler_enable(struct sampler *sampler, bool enabled) {
-    vector_each (fd, &sampler->events)
+void source_enable(struct source *source, bool enabled) {
+    vector_each (fd, &source->events)
         ioctl(*fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-bool sampler_is_duplicate(struct sampler *sampler, const struct record *record) {
-    if (!sampler->per_thread)
-        return false;
-    if (record->type == PERF_RECORD_EXIT)
-        duplicates_forget_thread(&sampler->chosen_events, &sampler->rings, record->tid);
-    return (record->type == PERF_RECORD_SAMPLE || record_is_switch(record)) &&
-           duplicates_is_one(&sampler->chosen_events, record);
+void source_wait(struct source *source, int wake_fd, uint64_t nanoseconds) {
+    rings_wait(&source->rings, wake_fd, nanoseconds);
 }
 
-uint64_t sampler_lost(const struct sampler *sampler) {
+// A thread born during attachment can both inherit an event and be given one. This tells the
+// records of the second event from those of the first.
+static bool is_duplicate(struct source *source, const struct record *record) {
+    if (!source->per_thread)
+        return false;
+    if (record->type == PERF_RECORD_EXIT)
+        duplicates_forget_thread(&source->chosen_events, &source->rings, record->tid);
+    return (record->type == PERF_RECORD_SAMPLE || record_is_switch(record)) &&
+           duplicates_is_one(&source->chosen_events, record);
+}
+
+struct delivery {
+    struct source *source;
+    struct record_sink sink;
+};
+
+static void deliver(void *context, const struct record *record) {
+    const struct delivery *delivery = context;
+    if (!is_duplicate(delivery->source, record))
+        delivery->sink.add(delivery->sink.context, record);
+}
+
+void source_drain(struct source *source, uint64_t horizon, struct record_sink sink) {
+    struct delivery delivery = {source, sink};
+    rings_drain(&source->rings, &source->attr, horizon, (struct record_sink){deliver, &delivery});
+}
+
+uint64_t source_lost(const struct source *source) {
     uint64_t total = 0;
-    vector_each (fd, &sampler->events) {
+    vector_each (fd, &source->events) {
         struct {
             uint64_t value, lost;
         } counts;

@@ -1,0 +1,74 @@
+#include "capture/process_state.h"
+
+#include <stdatomic.h>
+
+#include "base/memory.h"
+#include "elf/elf_file.h"
+#include "linux/proc_scan.h"
+
+enum {
+    MOST_CACHED = 16 << 20, // what one sample may read
+    // A runtime keeps a label for each of these, so one that churns through code starts afresh.
+    MOST_MADE_UP = 200000,
+};
+
+static bool read_memory(struct remote *remote, uint64_t address, void *bytes, size_t size) {
+    struct process_state *state =
+        (struct process_state *)((char *)remote - offsetof(struct process_state, memory));
+    if (remote_read(&state->live.remote, address, bytes, size))
+        return true;
+    const struct mapping *mapping = process_mapping(state->process, address);
+    return mapping && mapping->image && size <= mapping->end - address &&
+           elf_file_read_padded(elf_image_file(mapping->image),
+                                address - mapping->start + mapping->offset, bytes, size);
+}
+
+// A first thread that has exited before the others has no memory.
+static void open_memory(struct process_state *state, uint32_t pid) {
+    SCOPED(id_list_free) id_list tids = {0};
+    struct error *error = remote_process_open(&state->live, (pid_t)pid);
+    if (error)
+        proc_list_threads(pid, &tids);
+    if (tids.count > 1)
+        error_free(remote_process_open(&state->live, (pid_t)tids.items[1]));
+    error_free(error);
+}
+
+struct process_state *process_state(struct process *process) {
+    static atomic_uint_least64_t serials;
+    if (process->state)
+        return process->state;
+    struct process_state *state = xcalloc(1, sizeof *state);
+    state->serial = ++serials;
+    state->process = process;
+    state->memory.read = read_memory;
+    state->pages = remote_cache_new(&state->memory, MOST_CACHED);
+    open_memory(state, process->pid);
+    return process->state = state;
+}
+
+void process_state_free(void *untyped) {
+    struct process_state *state = untyped;
+    vector_each (instance, &state->instances)
+        instance->runtime->detach(instance->state);
+    vector_free(&state->instances);
+    id_map_free(&state->named);
+    id_map_free(&state->made_up);
+    remote_cache_free(&state->pages);
+    remote_process_close(&state->live);
+    free(state);
+}
+
+void process_state_begin_segment(struct process *process) {
+    struct process_state *state = process->state;
+    if (state && state->made_up.count > MOST_MADE_UP) {
+        process_state_free(state);
+        process->state = NULL;
+    } else if (state) {
+        id_map_free(&state->named);
+        state->is_listed = false;
+        vector_each (instance, &state->instances)
+            if (instance->runtime->begin_segment)
+                instance->runtime->begin_segment(instance->state);
+    }
+}

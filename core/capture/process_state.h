@@ -1,0 +1,34 @@
+// What a capture remembers about one process, until it execs or ends.
+#pragma once
+
+#include "perf/tasks.h"
+#include "runtime/runtime.h"
+
+struct process_state {
+    uint64_t serial; // no other state of this capture has it
+
+    // The process's memory. Its ELF files stand in once it is gone.
+    struct remote memory;
+    const struct process *process;
+    struct remote_process live;
+    struct remote_cache pages;
+    uint64_t batch; // in which `pages` were read
+
+    VECTOR(struct runtime_instance) instances;
+    runtime_set settled; // attached, or known not to be understood
+    runtime_set tried;   // in this batch
+
+    struct id_map made_up; // a frame's key -> its address
+
+    // What the current segment has been told.
+    struct id_map named; // the namer's, and each made-up address
+    bool is_listed;
+    runtime_set listed_runtimes;
+};
+
+// Makes the state the first time.
+struct process_state *process_state(struct process *process);
+void process_state_free(void *untyped);
+
+// Forgets what was written to the segment that has ended.
+void process_state_begin_segment(struct process *process);

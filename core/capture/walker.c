@@ -1,0 +1,236 @@
+#include "capture/walker.h"
+
+#include "base/memory.h"
+#include "unwind/native.h"
+
+enum {
+    USUALLY_CACHED = 1 << 20 // more than this is dropped before the next sample
+};
+
+void walker_open(struct walker *walker, const struct walk_rules *rules) {
+    *walker = (struct walker){.rules = *rules, .batch = 1};
+    walker->depth_limit = (size_t)proc_sysctl("kernel/perf_event_max_stack", PERF_MAX_STACK_DEPTH);
+    for (size_t index = 0; RUNTIMES[index]; index++) {
+        if (!rules->modes[index])
+            continue;
+        walker->rules.modes[index] = xstrdup(rules->modes[index]);
+        if (RUNTIMES[index]->attach && rules->copies_stacks)
+            walker->readable |= 1U << index;
+    }
+}
+
+void walker_close(struct walker *walker) {
+    for (size_t index = 0; RUNTIMES[index]; index++) {
+        free((char *)walker->rules.modes[index]);
+        error_free(walker->problems[index].error);
+    }
+    vector_free(&walker->walk.frames);
+    vector_free(&walker->batch_pids);
+}
+
+void walker_begin_batch(struct walker *walker, const struct tasks *tasks) {
+    vector_each (pid, &walker->batch_pids) {
+        const struct process *process = tasks_process(tasks, *pid);
+        struct process_state *state = process ? process->state : NULL;
+        if (state)
+            remote_cache_free(&state->pages);
+    }
+    walker->batch_pids.count = 0;
+    walker->batch++;
+}
+
+static const struct mapping *find_runtime(const struct process *process, size_t index) {
+    mappings_each(
+        mapping,
+        &process->mappings) if (mapping->image &&
+                                runtime_file_of(mapping->image, mapping->path)->runtimes >> index &
+                                    1) return mapping;
+    return NULL;
+}
+
+static void attach(struct walker *walker, struct process_state *state, size_t index) {
+    const struct mapping *mapping = find_runtime(state->process, index);
+    struct runtime_process host = {.pid = state->process->pid,
+                                   .live = &state->live.remote,
+                                   .pages = &state->pages,
+                                   .mode = walker->rules.modes[index],
+                                   .wants_lines = walker->rules.wants_lines};
+    if (!mapping || !elf_image_bias(mapping->image, mapping->start, mapping->end - mapping->start,
+                                    mapping->offset, &host.bias))
+        return;
+    host.image = mapping->image;
+    void *loaded = runtime_file_of(mapping->image, mapping->path)->loaded[index];
+    struct runtime_instance instance = {.runtime = RUNTIMES[index], .image = host.image};
+    struct error *error = instance.runtime->attach(loaded, &host, &instance.state);
+    if (!error)
+        vector_push(&state->instances, instance);
+    bool is_settled = !error || strcmp(error->code, "starting") != 0;
+    state->settled |= (runtime_set)is_settled << index;
+    char byte;
+    if (error && is_settled && !walker->problems[index].error &&
+        remote_read(host.live, mapping->start, &byte, 1)) // or else it has only ended
+        walker->problems[index] = (struct runtime_problem){host.pid, error};
+    else
+        error_free(error);
+}
+
+// Brings a process's state up to this batch.
+static struct process_state *visit(struct walker *walker, struct process *process) {
+    struct process_state *state = process_state(process);
+    if (state->pages.arena.total > USUALLY_CACHED)
+        remote_cache_free(&state->pages);
+    if (state->batch != walker->batch) {
+        state->batch = walker->batch;
+        state->tried = 0;
+        vector_push(&walker->batch_pids, process->pid);
+        vector_each (instance, &state->instances)
+            if (instance->runtime->begin_batch)
+                instance->runtime->begin_batch(instance->state);
+    }
+    runtime_set due = process->runtimes & walker->readable & ~(state->settled | state->tried);
+    state->tried |= due;
+    for (size_t index = 0; due >> index; index++)
+        if (due >> index & 1)
+            attach(walker, state, index);
+    return state;
+}
+
+void walker_prepare(struct walker *walker, struct process *process) {
+    if (!(process->runtimes & walker->readable))
+        return;
+    struct elf_function ignored;
+    mappings_each(
+        mapping,
+        &process->mappings) if (mapping->image &&
+                                (runtime_file_of(mapping->image, mapping->path)->runtimes ||
+                                 strstr(mapping->path, "/libc.so")))
+        elf_image_find_function(mapping->image, 0, &ignored);
+    visit(walker, process);
+}
+
+static bool find_code(void *context, uint64_t address, struct code_region *region) {
+    const struct mapping *mapping = process_mapping(context, address);
+    if (!mapping || mapping->start >= MADE_UP_START)
+        return false;
+    *region = (struct code_region){mapping->start, mapping->end, mapping->image,
+                                   address - mapping->start + mapping->offset, mapping->path};
+    return true;
+}
+
+static void add_address(struct walk *walk, uint64_t address) {
+    vector_push(&walk->frames, (struct walked_frame){.address = address});
+}
+
+static bool lacks_frame_pointers(const struct walker *walker, const struct process *process) {
+    for (size_t index = 0; RUNTIMES[index]; index++)
+        if ((process->runtimes & walker->readable) >> index & 1 &&
+            RUNTIMES[index]->lacks_frame_pointers)
+            return true;
+    return false;
+}
+
+static void unwind_copy(struct walker *walker, struct process *process,
+                        const struct record *record) {
+    const struct sample_record *sample = &record->sample;
+    struct walk *walk = &walker->walk;
+    if (sample->registers)
+        walk->frame = frame_from_sample(sample->registers);
+    // An exiting thread has no user state any more, and within execve the registers are still those
+    // of the program before. Either way the kernel's frames are the whole stack.
+    walk->rooted = sample_is_in_kernel(record) &&
+                   (!sample->registers || !process_mapping(process, frame_pc(&walk->frame)));
+    if (walk->rooted)
+        return;
+    if (!sample->registers) { // a 32-bit process
+        add_address(walk, sample->ip);
+        return;
+    }
+    const struct process_state *state = process->state;
+    walk->stop_at_jit |= lacks_frame_pointers(walker, process);
+    walk->stack =
+        (struct stack_copy){sample->stack, frame_sp(&walk->frame), sample->stack_size, false};
+    walk->stack_is_cut = sample->stack_is_cut;
+    runtime_unwind(state->instances.items, state->instances.count, walk);
+}
+
+// The return address that the frame pointers skipped after the first of `count` user frames, or 0.
+static uint64_t skipped_caller(struct walk *walk, const struct sample_record *sample,
+                               const uint64_t *frames, size_t count) {
+    if (!sample->registers || !HAS_LINK_REGISTER)
+        return 0;
+    uint64_t link = without_signature(sample->registers[0]);
+    walk->frame = (struct frame){.interrupted = true};
+    walk->frame.registers[REGISTER_RETURN] = link;
+    walk->frame.registers[REGISTER_PC] = frames[0];
+    return native_link_is_skipped(walk, count > 1 ? frames[1] : 0) ? link : 0;
+}
+
+// Returns false when the stack ends with this frame.
+static bool add_chained(struct walk *walk, uint64_t address) {
+    struct code_region region;
+    bool is_code = walk->find_code(walk->context, address, &region);
+    // This is no return address but some of the target's data, which must not be stored.
+    if (!is_code && walk->frames.count) {
+        walk->ending = "[broken: no frame pointer]";
+        return false;
+    }
+    add_address(walk, address);
+    walk->has_gap = walk->stop_at_jit && !(is_code && region.image);
+    return !walk->has_gap;
+}
+
+// Takes the user frames that the kernel found, which start at entry `first` of the sample's chain.
+static void follow_chain(struct walker *walker, const struct record *record, size_t first) {
+    const struct sample_record *sample = &record->sample;
+    struct walk *walk = &walker->walk;
+    size_t depth = 0;
+    for (size_t index = 0; index < sample->chain_length; index++)
+        depth += !chain_entry_is_mark(sample->chain[index]);
+    if (depth >= walker->depth_limit)
+        walk->ending = "[truncated]";
+    if (first >= sample->chain_length) {
+        walk->rooted = sample_is_in_kernel(record) && !walk->ending;
+        if (!sample_is_in_kernel(record))
+            add_address(walk, sample->ip);
+        return;
+    }
+    const uint64_t *frames = sample->chain + first;
+    size_t count = sample->chain_length - first;
+    uint64_t skipped = skipped_caller(walk, sample, frames, count);
+    bool goes_on = add_chained(walk, frames[0]) && (!skipped || add_chained(walk, skipped));
+    for (size_t index = 1; goes_on && index < count; index++)
+        goes_on = add_chained(walk, frames[index]);
+}
+
+struct sampled_stack walker_walk(struct walker *walker, struct process *process,
+                                 const struct record *record) {
+    const struct sample_record *sample = &record->sample;
+    struct walk *walk = &walker->walk;
+    walk->frames.count = 0;
+    *walk = (struct walk){.find_code = find_code,
+                          .context = process,
+                          .memory = &visit(walker, process)->pages.remote,
+                          .stop_at_jit = walker->rules.stop_at_jit,
+                          .time = record->time,
+                          .frames = walk->frames};
+    size_t kernel_end = 0;
+    while (kernel_end < sample->chain_length &&
+           sample->chain[kernel_end] != (uint64_t)PERF_CONTEXT_USER)
+        kernel_end++;
+    if (walker->rules.copies_stacks)
+        unwind_copy(walker, process, record);
+    else
+        follow_chain(walker, record, kernel_end + 1);
+
+    struct sampled_stack stack = {.frames = walk->frames.items,
+                                  .frame_count = walk->frames.count,
+                                  .ending = walk->ending,
+                                  .rooted = walk->rooted,
+                                  .has_gap = walk->has_gap};
+    if (sample_is_in_kernel(record) && !walker->rules.omits_kernel_frames) {
+        // The chain starts with a mark.
+        stack.kernel = kernel_end > 1 ? sample->chain + 1 : &sample->ip;
+        stack.kernel_count = kernel_end > 1 ? kernel_end - 1 : 1;
+    }
+    return stack;
+}

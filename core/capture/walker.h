@@ -1,0 +1,43 @@
+// Finds the callers in each sample, while its process is still there to be read. It attaches the
+// runtimes that the process has mapped.
+#pragma once
+
+#include "capture/chain.h"
+#include "linux/proc_scan.h"
+
+struct walk_rules {
+    // For each of RUNTIMES, its mode; or NULL to leave its processes to the native unwinder.
+    const char *modes[MOST_RUNTIMES];
+    bool copies_stacks; // instead of having the kernel follow frame pointers
+    bool wants_lines, stop_at_jit, omits_kernel_frames;
+};
+
+// Why a runtime could not be read in a process.
+struct runtime_problem {
+    uint32_t pid;
+    struct error *error;
+};
+
+struct walker {
+    struct walk_rules rules; // the modes are copies
+    runtime_set readable;    // those that have a mode, and can be attached
+    size_t depth_limit;      // the kernel's, for frame pointers
+    struct walk walk;
+    uint64_t batch;
+    id_list batch_pids;                             // whose pages are cached
+    struct runtime_problem problems[MOST_RUNTIMES]; // the first of each runtime
+};
+
+void walker_open(struct walker *walker, const struct walk_rules *rules);
+void walker_close(struct walker *walker);
+
+// Call it once all the samples that will be walked next have been taken.
+void walker_begin_batch(struct walker *walker, const struct tasks *tasks);
+
+// Reads a runtime's tables and symbols now. Done later, that would hold up the first samples, and
+// what the runtime unloads meanwhile could not be named.
+void walker_prepare(struct walker *walker, struct process *process);
+
+// The result lasts until the next call.
+struct sampled_stack walker_walk(struct walker *walker, struct process *process,
+                                 const struct record *sample);

@@ -1,0 +1,107 @@
+// What jitprof knows of one language runtime. Nothing outside core/runtime names one.
+//
+// To add a runtime:
+//
+//  1. Make the folder core/runtime/NAME, with a file that defines `NAME_runtime`. The build finds
+//     it by the folder's name. Begin that file with the upstream sources that you rely on.
+//  2. Give it `load`. Its processes are now listed in the manifest.
+//  3. If it writes a perf map or a jitdump, give it `parse_name`. To name its code from memory
+//     instead, give it `attach` and `name_code`.
+//  4. For frames that unwind tables and frame pointers cannot follow, give it `step`.
+//  5. For thread names longer than the kernel's, give it `name_thread`.
+//  6. Add lua/jitprof/runtime/NAME/init.lua, a recipe, and replay tests in tests/runtime/NAME.
+//
+// A runtime's state has three lifetimes. What `load` makes serves every process that maps that ELF
+// file. What `attach` makes belongs to one process, until it execs or ends. And memory of the
+// target that was read for one batch of samples may have changed by the next.
+//
+// Only `name` and `load` are required. The functions run on the capture thread, and must only read.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "unwind/walk.h"
+
+// A process that has mapped the runtime's file. The pointers outlive the instance.
+struct runtime_process {
+    uint32_t pid;
+    struct elf_image *image;
+    uint64_t bias;              // added to the file's own addresses
+    struct remote *live;        // sees the process as it is now
+    struct remote_cache *pages; // of `live`; emptied before each batch
+    const char *mode;           // as the recipe gave it; the runtime says what it takes
+    bool wants_lines;
+};
+
+enum step {
+    STEP_NOT_MINE, // the frame is left to the next runtime, or to the native unwinder
+    STEP_MOVED,    // it has added its frames, and moved the walk to their caller
+    STEP_ENDED,
+};
+
+enum {
+    KERNEL_NAME_LIMIT = 15
+};
+
+struct thread_query {
+    uint32_t tid;            // in the process's own pid namespace
+    uint64_t seen;           // a time at which the thread ran
+    const char *kernel_name; // NULL where that is only inherited
+};
+
+struct runtime {
+    const char *name;
+    // Its generated code uses the frame pointer as any other register.
+    bool lacks_frame_pointers;
+
+    // Whether the file holds this runtime. It may set `loaded`, which `unload` then gets.
+    bool (*load)(struct elf_image *image, const char *file_name, void **loaded);
+    void (*unload)(void *loaded);
+
+    // Fails with the code "starting" while a later try may succeed. The functions below need it.
+    struct error *(*attach)(void *loaded, const struct runtime_process *process, void **instance);
+    void (*detach)(void *instance);
+
+    // All samples of the batch have been taken by now.
+    void (*begin_batch)(void *instance);
+    // The names that `name_code` has sent so far are in another file, and must be sent again.
+    void (*begin_segment)(void *instance);
+
+    void (*begin_walk)(void *instance);
+    enum step (*step)(void *instance, struct walk *walk);
+    // The native unwinder is stuck. Returns true after moving the walk to a frame further up.
+    bool (*bridge_gap)(void *instance, struct walk *walk);
+    // May trim the frames. Returns true if the stack must be walked again, which happens only once.
+    bool (*end_walk)(void *instance, struct walk *walk);
+
+    // Sends the name of generated code that was on a stack at `time`, unless it has been sent.
+    void (*name_code)(void *instance, uint64_t address, uint64_t time, struct symbol_sink sink);
+    // Appends the name in UTF-8. After false, a later try may succeed.
+    bool (*name_thread)(void *instance, struct thread_query query, struct buffer *name);
+};
+
+enum {
+    MOST_RUNTIMES = 16
+};
+
+// Every runtime, and then NULL. Bit N of a `runtime_set` stands for the one at index N.
+extern const struct runtime *const RUNTIMES[];
+typedef uint32_t runtime_set;
+
+// The runtimes that an ELF file holds, with what each has loaded.
+struct runtime_file {
+    runtime_set runtimes;
+    void *loaded[MOST_RUNTIMES];
+};
+
+// Loads the file the first time. The result lasts as long as the image.
+const struct runtime_file *runtime_file_of(struct elf_image *image, const char *path);
+
+struct runtime_instance {
+    const struct runtime *runtime;
+    void *state;
+    const struct elf_image *image;
+};
+
+// Fills `walk->frames`, from `walk->frame` up, with the help of a process's runtimes.
+void runtime_unwind(const struct runtime_instance *instances, size_t count, struct walk *walk);

@@ -1,0 +1,58 @@
+// Walks one stack. Each frame goes to the first runtime that claims it, or else to the native
+// unwinder.
+#include "runtime/runtime.h"
+
+#include "unwind/native.h"
+
+// With kernel frames and a marker, this is still within `perf script --max-stack 2048`.
+enum {
+    MOST_FRAMES = 1900
+};
+
+#define each_instance(instance)                                                                    \
+    for (const struct runtime_instance *(instance) = instances; (instance) != instances + count;   \
+         (instance)++)
+
+static bool step(const struct runtime_instance *instances, size_t count, struct walk *walk) {
+    walk->stack.overrun = false;
+    each_instance(each) {
+        enum step result =
+            each->runtime->step ? each->runtime->step(each->state, walk) : STEP_NOT_MINE;
+        if (result != STEP_NOT_MINE)
+            return result == STEP_MOVED;
+    }
+    if (native_step(walk))
+        return true;
+    each_instance(each) if (each->runtime->bridge_gap &&
+                            each->runtime->bridge_gap(each->state, walk)) return true;
+    return false;
+}
+
+// Returns whether a runtime wants another walk.
+static bool walk_once(const struct runtime_instance *instances, size_t count, struct walk *walk) {
+    walk->frames.count = 0;
+    walk->rooted = walk->has_gap = false;
+    walk->ending = NULL;
+    each_instance(each) if (each->runtime->begin_walk) each->runtime->begin_walk(each->state);
+    for (unsigned steps = 0; step(instances, count, walk); steps++) {
+        if (walk->frames.count >= MOST_FRAMES || steps >= MOST_FRAMES) {
+            walk->ending = "[truncated]";
+            break;
+        }
+    }
+    if (walk->frames.count > MOST_FRAMES)
+        walk->frames.count = MOST_FRAMES;
+    bool again = false;
+    each_instance(each) again |=
+        each->runtime->end_walk && each->runtime->end_walk(each->state, walk);
+    walk->rooted &= !walk->has_gap;
+    return again;
+}
+
+void runtime_unwind(const struct runtime_instance *instances, size_t count, struct walk *walk) {
+    struct frame sampled = walk->frame;
+    if (walk_once(instances, count, walk)) {
+        walk->frame = sampled;
+        walk_once(instances, count, walk);
+    }
+}
