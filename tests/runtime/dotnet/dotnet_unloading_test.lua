@@ -59,7 +59,8 @@ end)
 t.test("a list of modules alone does not pass for one of methods", function()
   local recipe = captures.recipe [[
     local port = assert(require("jitprof.dotnet").find_port(target))
-    local trace, request = require "jitprof.runtime.dotnet.trace", { keywords = 0x8, list_modules = true }
+    local trace = require "jitprof.runtime.dotnet.trace"
+    local request = { keywords = 0x8, list_modules = true }
     local session <close> =
       trace.start(capture, port, "modules.nettrace", request, { buffer = 16 << 20 })
     capture:sample()

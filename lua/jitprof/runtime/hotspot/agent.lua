@@ -1,5 +1,5 @@
--- Names for HotSpot's compiled code from jitprof's own JVMTI agent (core/runtime/hotspot/agent). The agent appends
--- to a file that we make, for as long as we hold a lock on it: see core/runtime/hotspot/agent/stream.h.
+-- Names for HotSpot's compiled code from jitprof's own JVMTI agent. The agent appends to a file
+-- that we make, for as long as we hold a lock on it: see core/runtime/hotspot/agent/stream.h.
 local arrivals = require "jitprof.capture.arrivals"
 local attach = require "jitprof.runtime.hotspot.attach"
 local embedded = require "jitprof.native.embedded"
