@@ -1,5 +1,6 @@
 -- Counted stacks, as values: no operation changes a profile.
 local destination = require "jitprof.report.destination"
+local members = require "jitprof.report.members"
 local native = require "jitprof.native.profile"
 local origin = require "jitprof.report.origin"
 local pprof = require "jitprof.report.pprof"
@@ -10,7 +11,7 @@ local writers = require "jitprof.report.writers"
 
 local profile = {}
 
-local GROUPINGS = { "thread", "pool", "process", "module", "kind", "function" }
+local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "function" }
 
 ---@class jitprof.FunctionRow
 ---@field name string
@@ -62,11 +63,16 @@ local GROUPINGS = { "thread", "pool", "process", "module", "kind", "function" }
 ---its line, or its first qualifiers: "add" and "ArrayList.add" match "java.util.ArrayList.add".
 ---@class jitprof.Filter
 ---@field pid (integer|integer[])? the processes to keep, by their ids on the host
+---@field pod (string|string[])? the pods to keep, as [NAMESPACE/]NAME or the start of that
 ---@field thread (string|integer|(string|integer)[])? the name or id of the threads to keep
 ---@field from (number|string)? seconds from the capture's start, negative from its end, or RFC 3339
 ---@field to (number|string)? likewise; the first moment that is left out
 ---@field focus (string|string[])? keep the samples with one of these functions on their stack
 ---@field ignore (string|string[])? drop those
+
+---@class jitprof.View
+---@field limit integer? how many rows to list; 0 lists all
+---@field by ("self"|"total"|"thread"|"process"|"pod")? what the rows of "top" are, and their order
 
 ---@class jitprof.Profile
 ---@field samples integer how many it holds
@@ -182,7 +188,7 @@ end
 ---@param filter jitprof.Filter
 ---@return jitprof.Profile
 function Profile:filter(filter)
-  local wanted = selection.of(filter, self.origin)
+  local wanted = selection.of(filter, self.origin, self.stacks)
   local stacks = native.new(self.origin.timeless == nil)
   stacks:add(self.stacks, wanted)
   return new(stacks, origin.narrow(self.origin, filter, wanted, self.samples))
@@ -190,10 +196,13 @@ end
 
 ---Sums the samples, heaviest group first. A pool is the threads whose names differ only in a last
 ---number. Module, kind and function are those of the innermost frame.
----@param by "thread"|"pool"|"process"|"module"|"kind"|"function"
+---@param by "thread"|"pool"|"process"|"pod"|"module"|"kind"|"function"
 ---@return jitprof.GroupRow[]
 function Profile:group(by)
   check_choice("grouping", by, GROUPINGS)
+  if by == "pod" then
+    return with_shares(self, members.by_pod(self.origin.manifest, self.stacks:group "process"))
+  end
   return with_shares(self, self.stacks:group(by))
 end
 
@@ -305,17 +314,18 @@ end
 ---"folded". A path gets the whole report or stays as it was, and never replaces a capture.
 ---@param output string|jitprof.File a path, or an open file
 ---@param format ("top"|"folded"|"json"|"html"|"pprof")?
----@param options {limit: integer?}? how many functions to list; 0 lists all
+---@param options jitprof.View?
 function Profile:write(output, format, options)
   local path = type(output) == "string" and output or nil
   format = format or writers.choose(path, "folded")
   check_choice("format", format, writers.FORMATS)
-  local problem = tables.check_fields(options or {}, { limit = "number" })
+  local problem = tables.check_fields(options or {}, { limit = "number", by = "string" })
+  check_choice("view", options and options.by or "self", writers.VIEWS)
   if problem or not path and type(output) ~= "userdata" then
     error(problem or "write takes a path or an open file", 2)
   end
   local function write(file)
-    writers[format](file, self, self.origin, options and options.limit)
+    writers[format](file, self, self.origin, options or {})
   end
   if path then
     destination.write(path, write)

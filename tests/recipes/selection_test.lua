@@ -4,6 +4,7 @@ local cgroup = require "jitprof.cgroup"
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
+local json = require "jitprof.json"
 local pod = require "tests.support.pod"
 local process = require "jitprof.process"
 local t = require "tests.support.check"
@@ -172,4 +173,32 @@ t.test("nothing in a rolling window grows with the processes that have come and 
   local tasks = captures.perf("script", "--show-mmap-events", "-i", path .. "/perf.data")
   t.lacks(tasks, folder .. "/1\n")
   t.contains(tasks, "PERF_RECORD_MMAP2")
+end)
+
+t.test("reports group and filter by process and by pod", function()
+  local burning = pod.start { command = { workloads.burn } }
+  local clocking = pod.start { command = { captures.shapes, "deep", 60, 5 } }
+  local bundles = {}
+  for index, started in ipairs { burning, clocking } do
+    bundles[index] = jitprof.capture { "native", "--pod", started.name, "-d", 0.5, "-F", 999 }
+  end
+  local function report(...)
+    return jitprof.run({ "report", bundles[1].path, bundles[2].path, ... }).stdout
+  end
+  local by_pod = {}
+  for _, row in ipairs(json.decode(report("--format", "json")).pods) do
+    by_pod[row.name] = row.samples
+  end
+  t.equal(by_pod, {
+    ["default/" .. burning.name] = bundles[1].manifest.samples.count,
+    ["default/" .. clocking.name] = bundles[2].manifest.samples.count,
+  })
+  t.equal(report("--format", "folded", "--pod", burning.name), bundles[1]:folded())
+  t.equal(report("--format", "folded", "--pod", "default/no-such-pod"), "")
+  t.equal(report("--format", "folded", "--pod", burning.name, "--pid", clocking.pid), "")
+  t.contains(
+    report("--by", "process"),
+    ("(pid %d) in pod default/%s"):format(burning.pid, burning.name)
+  )
+  t.contains(report("--by", "pod"), "  default/" .. clocking.name .. "\n")
 end)

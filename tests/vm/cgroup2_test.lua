@@ -1,3 +1,4 @@
+local json = require "jitprof.json"
 local node = require "tests.vm.node"
 local t = require "tests.support.check"
 
@@ -23,6 +24,22 @@ t.test("on cgroup v2, a JVM's pod is found and sampled by cgroup, with its CPU l
   t.near(manifest.cpu.cores, 0.3, 0.04)
   t.at_least(manifest.cpu.throttled_share, 0.5)
   t.contains(bundle.notes["cpu-throttled"].message, "0.3 cores")
+end)
+
+t.test("--all takes every process on the node, each with its own runtime and pod", function()
+  local id = vm:start_jvm_pod()
+  local bundle = vm:capture(ROOT, "auto --all", "/opt/burn --seconds 3 >/dev/null")
+  local by_name = {}
+  for _, each in ipairs(bundle.manifest.processes) do
+    by_name[each.name] = each
+  end
+  t.equal({ by_name.java.runtime, by_name.java.container.id }, { "hotspot", id })
+  t.equal(by_name.java.pod, { namespace = "shop", name = "api" })
+  t.equal({ by_name.burn.runtime, by_name.burn.pod }, { "native", json.null })
+  t.at_least(bundle:total_share "BurnCPU.heavy", 0.25)
+  t.at_least(bundle:total_share "burn_round", 0.05)
+  t.equal(bundle.manifest.sampling.scope, "node")
+  t.near(bundle.manifest.cpu.accounted, 1, 0.1)
 end)
 
 local LOOK = [[

@@ -17,6 +17,7 @@ query.FLAGS = {
     help = "functions to list; 0 lists all (default: 30 in top, all in json)",
   },
   { name = "pid", type = "list", value = "N", help = "only these processes" },
+  { name = "pod", type = "list", value = "[NAMESPACE/]NAME", help = "only these pods" },
   {
     name = "thread",
     type = "list",
@@ -39,7 +40,7 @@ end
 ---@return jitprof.Filter
 local function filter_of(options)
   local filter = { from = options.from, to = options.to }
-  for _, name in ipairs { "pid", "thread", "focus", "ignore" } do
+  for _, name in ipairs { "pod", "pid", "thread", "focus", "ignore" } do
     filter[name] = options[name][1] and options[name]
   end
   for index, word in ipairs(options.thread) do
@@ -87,12 +88,12 @@ end
 ---@return string
 function query.describe_miss(whole, filter)
   local hint = "To match part of a name, write '*part*'."
-  if filter.pid then
-    local pids = {}
-    for index, row in ipairs(whole:group "process") do
-      pids[index] = index <= PROCESSES_LISTED and row.pid or nil
+  if filter.pid or filter.pod then
+    local busiest = {}
+    for index, row in ipairs(whole:group(filter.pod and "pod" or "process")) do
+      busiest[index] = index <= PROCESSES_LISTED and (row.pid or row.name) or nil
     end
-    hint = ("Its busiest processes are %s."):format(table.concat(pids, ", "))
+    hint = ("The busiest are %s."):format(table.concat(busiest, ", "))
   end
   local miss = "None of the %d samples in %.1f s passes the filter. %s"
   return miss:format(whole.samples, whole.seconds, hint)

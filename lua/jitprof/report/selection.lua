@@ -1,5 +1,6 @@
 -- Checks a profile's filter, and puts it as C takes it.
 local errors = require "jitprof.errors"
+local members = require "jitprof.report.members"
 local origin = require "jitprof.report.origin"
 local tables = require "jitprof.base.tables"
 local units = require "jitprof.units"
@@ -8,6 +9,7 @@ local selection = {}
 
 local FIELDS = {
   pid = "number|table",
+  pod = "string|table",
   thread = "string|number|table",
   from = "number|string",
   to = "number|string",
@@ -23,7 +25,7 @@ function selection.names(what, value)
   local list = type(value) == "table" and value or { value }
   for index = 1, math.max(#list, 1) do
     if type(list[index]) ~= "string" then
-      error(what .. " takes a function's name, or a list of them", 0)
+      error(what .. " takes a name, or a list of them", 0)
     end
   end
   return list
@@ -93,8 +95,9 @@ end
 
 ---@param filter jitprof.Filter
 ---@param source jitprof.Origin
+---@param stacks jitprof.native.Profile
 ---@return jitprof.native.Selection
-function selection.of(filter, source)
+function selection.of(filter, source, stacks)
   local problem = type(filter) ~= "table" and 'filter takes a table, such as { thread = "main" }'
     or tables.check_fields(filter, FIELDS)
   if problem then
@@ -109,6 +112,17 @@ function selection.of(filter, source)
     to = filter.to and moment("to", filter.to, source),
     by_time = (filter.from or filter.to) ~= nil,
   }
+  if filter.pod then
+    local names = selection.names("pod", filter.pod)
+    local in_pods = members.in_pods(source.manifest, stacks:group "process", names)
+    local kept = { "" } -- An empty list would keep every process.
+    for _, pid in ipairs(wanted.pids or tables.sorted_keys(in_pods)) do
+      if in_pods[pid] then
+        table.insert(kept, pid)
+      end
+    end
+    wanted.pids = kept
+  end
   if filter.thread then
     wanted.threads, wanted.tids = threads(filter.thread)
   end

@@ -1,6 +1,7 @@
 -- The `top` format: the hottest functions and the verdict, as text for a terminal.
 local console = require "jitprof.base.console"
 local field = require "jitprof.report.field"
+local members = require "jitprof.report.members"
 local selection = require "jitprof.target.selection"
 local text = require "jitprof.text"
 local units = require "jitprof.units"
@@ -11,6 +12,7 @@ local summary = {}
 local percent = units.percent
 
 local ROWS_AFTER_A_CAPTURE = 15
+local PROCESSES_SHOWN = 5
 local SMALLEST_CALLER = 0.01
 local INLINED_MARK, INLINED_SHOWN = "[+inlined]", 6
 
@@ -110,15 +112,57 @@ local function list_inlined(names)
 end
 
 ---@param lines string[]
+---@param manifest table
 ---@param profile jitprof.Profile
 ---@param limit integer?
-local function add_table(lines, profile, limit)
+---@param by "thread"|"process"|"pod"
+local function add_groups(lines, manifest, profile, limit, by)
+  local rows, is_time = profile:group(by), profile.kind == "off-cpu"
+  local known = members.of(manifest, by == "process" and rows or {})
+  table.insert(lines, "")
+  table.insert(lines, ("%7s %8s  %s"):format("share", is_time and "seconds" or "samples", by))
+  for index = 1, math.min(#rows, limit or #rows) do
+    local row = rows[index]
+    local label = row.tid and ("%s (tid %d)"):format(row.name, row.tid) or row.name
+    if by == "process" then
+      local member = known[row.pid or 0]
+      local runtime = member.runtime and member.runtime ~= "native" and ", " .. member.runtime or ""
+      local pod = member.pod:find "^%[" and "" or " in pod " .. member.pod
+      label = ("%s (pid %d%s)%s"):format(member.name or row.name, row.pid or 0, runtime, pod)
+    end
+    local amount = is_time and ("%.3f"):format(row.weight / 1e9) or row.samples
+    table.insert(lines, ("%7s %8s  %s"):format(percent(row.share), amount, label))
+  end
+  if limit and #rows > limit then
+    table.insert(lines, ("%18sand %d more"):format("", #rows - limit))
+  end
+end
+
+---@param profile jitprof.Profile
+---@param limit integer?
+---@return jitprof.FunctionRow[]
+local function by_total(profile, limit)
+  local rows, place = profile:top(), {}
+  for index, row in ipairs(rows) do
+    place[row] = index
+  end
+  table.sort(rows, function(a, b)
+    return a.total > b.total or a.total == b.total and place[a] < place[b]
+  end)
+  return table.move(rows, 1, math.min(#rows, limit or #rows), 1, {})
+end
+
+---@param lines string[]
+---@param profile jitprof.Profile
+---@param limit integer?
+---@param by string?
+local function add_table(lines, profile, limit, by)
   table.insert(lines, "")
   local is_time = profile.kind == "off-cpu"
   local heading = is_time and "seconds" or "samples"
   table.insert(lines, ("%7s %7s %8s  %s"):format("self", "total", heading, "function"))
   local has_mark = false
-  for _, row in ipairs(profile:top(limit)) do
+  for _, row in ipairs(by == "total" and by_total(profile, limit) or profile:top(limit)) do
     local figures = ("%7s %7s %8s  "):format(
       percent(row.self),
       percent(row.total),
@@ -196,14 +240,22 @@ end
 ---@param manifest table
 ---@param profile jitprof.Profile?
 ---@param limit integer? rows at most
+---@param by string? as in `jitprof.View`
 ---@return string
-function summary.format(manifest, profile, limit)
+function summary.format(manifest, profile, limit, by)
   local lines = { summary.describe_target(manifest) }
   if profile then
     table.insert(lines, describe_samples(manifest, profile))
   end
   if profile and profile.samples > 0 then
-    add_table(lines, profile, limit)
+    if by == "thread" or by == "process" or by == "pod" then
+      add_groups(lines, manifest, profile, limit, by)
+    else
+      if not by and #(field(manifest, "table", "processes") or {}) > 1 then
+        add_groups(lines, manifest, profile, PROCESSES_SHOWN, "process")
+      end
+      add_table(lines, profile, limit, by)
+    end
   end
   table.insert(lines, "")
   return printable_lines(lines) .. "\n" .. summary.findings(manifest) .. "\n"

@@ -20,6 +20,7 @@ local BY_EXTENSION = {
 }
 
 writers.FORMATS = { "top", "folded", "json", "html", "pprof" }
+writers.VIEWS = { "self", "total", "thread", "process", "pod" }
 
 ---The format that a file's name calls for, if any.
 ---@param path string?
@@ -53,10 +54,10 @@ end
 ---@param output jitprof.File
 ---@param profile jitprof.Profile
 ---@param source jitprof.Origin
----@param limit integer?
-function writers.top(output, profile, source, limit)
-  local rows = limit ~= 0 and (limit or TOP_ROWS) or nil
-  output:write(summary.format(origin.describe(source), profile, rows))
+---@param view jitprof.View
+function writers.top(output, profile, source, view)
+  local rows = view.limit ~= 0 and (view.limit or TOP_ROWS) or nil
+  output:write(summary.format(origin.describe(source), profile, rows, view.by))
 end
 
 ---@param output jitprof.File
@@ -74,9 +75,9 @@ end
 ---@param output jitprof.File
 ---@param profile jitprof.Profile
 ---@param source jitprof.Origin
----@param limit integer?
-function writers.json(output, profile, source, limit)
-  local functions, manifest = profile:top(limit ~= 0 and limit or nil), source.manifest
+---@param view jitprof.View
+function writers.json(output, profile, source, view)
+  local functions, manifest = profile:top(view.limit ~= 0 and view.limit or nil), source.manifest
   for _, row in ipairs(functions) do
     row.module = row.module or json.null
   end
@@ -87,6 +88,8 @@ function writers.json(output, profile, source, limit)
     events = manifest.events or { { name = manifest.event, count = profile.samples } },
     functions = json.array(functions),
     threads = json.array(profile:threads()),
+    processes = json.array(profile:group "process"),
+    pods = json.array(profile:group "pod"),
   }
   output:write(json.encode(report, { pretty = true }) .. "\n")
 end

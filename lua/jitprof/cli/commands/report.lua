@@ -24,6 +24,7 @@ local USAGE = {
       choices = writers.FORMATS,
       help = "the form of the report (default: by the name after -o, else top)",
     },
+    { name = "by", choices = writers.VIEWS, help = "what the table's rows are (default: self)" },
     table.unpack(query.FLAGS),
   },
 }
@@ -71,6 +72,10 @@ return function(arguments)
       "add -o profile.pb.gz"
     )
   end
+  if options.by and options.format ~= "top" and options.format ~= "json" then
+    local message = "--by does not apply to the format " .. options.format
+    errors.usage("bad-usage", message, "leave it out")
+  end
   options.times = options.times or options.format == "html"
   local whole <close>, has_foreign = load_all(words, options)
   local part <close> = next(filter) and whole:filter(filter) or nil
@@ -83,6 +88,6 @@ return function(arguments)
     console.say(summary.findings(profile.manifest_of(whole)))
   end
   destination.write(options.output, function(file)
-    shown:write(file, options.format, { limit = options.limit })
+    shown:write(file, options.format, { limit = options.limit, by = options.by })
   end)
 end
