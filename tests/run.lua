@@ -12,18 +12,14 @@ local CLEANUP_TIMEOUT = 30
 
 local counts = { passed = 0, failed = 0, skipped = 0 }
 
-local function show(word, title, seconds, details)
+local function report(outcome, title, seconds, details)
+  counts[outcome] = counts[outcome] + 1
+  local word = ({ passed = "ok", failed = "FAIL", skipped = "skip" })[outcome]
   print(("%-4s %6.2f s  %s"):format(word, seconds, title))
   for line in table.concat(details, "\n"):gmatch "[^\n]+" do
     print("       " .. line)
   end
   io.stdout:flush()
-end
-
-local function report(outcome, title, seconds, details)
-  counts[outcome] = counts[outcome] + 1
-  local word = ({ passed = "ok", failed = "FAIL", skipped = "skip" })[outcome]
-  show(word, title, seconds, details)
 end
 
 local function resources()
@@ -69,8 +65,7 @@ local function with_traceback(failure)
       table.insert(lines, "  from " .. place)
     end
   end
-  local words = table.concat(lines, "\n", 1, math.min(#lines, 8))
-  return errors.is(failure, "test-bound") and errors.new("test-bound", words) or words
+  return table.concat(lines, "\n", 1, math.min(#lines, 8))
 end
 
 -- The hook ends a test that spins; the cancellation ends one that waits.
@@ -105,9 +100,7 @@ local function run_deferred(problems)
   end
 end
 
--- Samples are random and the machine is shared, so among hundreds of bounds one is missed now and
--- then. A test that fails in no other way is measured once more, and the log says so.
-local function run_test(test, may_redo)
+local function run_test(test)
   local before, watchers, start = resources(), loop.count(), task.now()
   local failure = select(2, pcall(run_body, test))
   local skipped = errors.is(failure, "test-skipped")
@@ -122,10 +115,7 @@ local function run_test(test, may_redo)
   collectgarbage()
 
   local seconds = (task.now() - start) / 1e9
-  if may_redo and #problems == 1 and errors.is(failure, "test-bound") then
-    show("redo", test.title, seconds, problems)
-    run_test(test, false)
-  elseif #problems > 0 then
+  if #problems > 0 then
     report("failed", test.title, seconds, problems)
   elseif skipped then
     report("skipped", test.title, seconds, { failure.message })
@@ -150,7 +140,7 @@ local function run_file(path)
   for _, test in ipairs(loaded and t.declared or {}) do
     if test.title:find(FILTER, 1, true) then
       t.deferred = {}
-      run_test(test, not path:find "_bench%.lua$")
+      run_test(test)
     end
   end
   local problems = {}

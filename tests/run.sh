@@ -123,12 +123,16 @@ conclude_lua_test() {
 }
 
 # Most tests wait more than they work, so files run side by side. Two that could take each other's
-# processes for their own have the same "-- lane: NAME" line and take turns.
+# processes for their own have the same "-- lane: NAME" line and take turns. Those start
+# first, with the files that have a "-- slow" line, so that no long one is left to run alone.
 run_lua_tests() {
   local file lane
   local -A lanes=()
   for file; do
     lane=$(sed -n 's/^-- lane: //p' "$file")
+    if [[ -z $lane ]] && grep -qx -e '-- slow' "$file"; then
+      lane=$file
+    fi
     lanes[${lane:-~$file}]+=" $file"
   done
   for lane in $(printf '%s\n' "${!lanes[@]}" | LC_ALL=C sort); do

@@ -91,37 +91,22 @@ t.test("system facts agree with the usual tools", function()
   t.equal(text.printable "é\27[2J\n\xff", "é\\x1b[2J\\n\\xff")
 end)
 
-t.test("the runner measures a missed bound once more, and nothing else", function()
-  local file = host.script [[
-    local t = require "tests.support.check"
-    local function by_try(check)
-      local try = 0
-      return function() try = try + 1; check(try) end
-    end
-    t.test("second time", by_try(function(try) t.at_least(try, 2) end))
-    t.test("third time", by_try(function(try) t.near(try, 3, 0.5) end))
-    t.test("exact", by_try(function(try) t.equal(try, 2) end))
-    t.test("no number", by_try(function(try) t.at_most(try == 2 and 0, 1) end))
-    t.test("leaks too", by_try(function(try)
-      KEPT = try == 1 and require("jitprof.fs").open "/dev/null" or KEPT
-      t.at_least(try, 2)
-    end))
-  ]]
-  local printed = command.run({ host.path, "tests/run.lua", file }, { env = { TEST_FILTER = "" } })
-  local outcomes = {}
-  for word, title in printed.stdout:gmatch "\n(%a+) +[%d.]+ s  ([^\n]+)" do
-    table.insert(outcomes, word .. " " .. title)
+t.test("a share is judged at five sigma, and not on a handful of samples", function()
+  -- Sigma is 43.3 for 75% of 10,000 samples.
+  for _, case in ipairs {
+    { 7300, 10000, 0.75, true },
+    { 7700, 10000, 0.75, true },
+    { 7270, 10000, 0.75, false },
+    { 7730, 10000, 0.75, false },
+    { 7270, 10000, { 0.72, 0.75 }, true },
+    { 100, 100, { 0.99, 1 }, true },
+    { 97, 100, { 0.99, 1 }, true },
+    { 85, 100, { 0.99, 1 }, false },
+    { 1, 10000, 0, false },
+    { 3, 4, 0.75, false },
+  } do
+    t.equal(pcall(t.share, case[1], case[2], case[3]), case[4], case[1])
   end
-  t.equal(outcomes, {
-    "redo second time",
-    "ok second time",
-    "redo third time",
-    "FAIL third time",
-    "FAIL exact",
-    "FAIL no number",
-    "FAIL leaks too",
-  })
-  t.contains(printed.stdout, "script.lua:6: expected at least 2, got 1")
 end)
 
 t.test("the runner tells passes, failures, skips, overruns and leaks apart", function()

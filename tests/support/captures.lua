@@ -17,9 +17,13 @@ function captures.codes(findings)
   return codes
 end
 
+-- The two functions share their time 3 to 1. Up to 3% of all time goes elsewhere: to interrupts,
+-- context switches and a runtime's own threads.
 function captures.expect_known_shares(bundle, heavy, light)
-  t.near(bundle:self_share(heavy or "heavy"), 0.75, 0.03, "heavy")
-  t.near(bundle:self_share(light or "light"), 0.25, 0.03, "light")
+  local in_heavy, all = bundle:self_count(heavy or "heavy")
+  local in_both = in_heavy + bundle:self_count(light or "light")
+  t.share(in_both, all, { 0.97, 1 }, "heavy and light")
+  t.share(in_heavy, in_both, 0.75, "heavy")
 end
 
 -- Runs the real perf, with no configuration or cache, and returns what it printed.

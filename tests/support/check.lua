@@ -5,6 +5,9 @@ local json = require "jitprof.json"
 local system = require "jitprof.system"
 local text = require "jitprof.text"
 
+local MOST_SIGMAS = 5
+local FEWEST_SAMPLES = 30 -- with fewer, nearly any share would pass
+
 local t = {
   declared = {}, -- for the runner, which empties both
   deferred = {},
@@ -104,14 +107,6 @@ local function expect(holds, label, expectation, actual)
   end
 end
 
--- The runner tells a number that is out of bounds from every other failure.
-local function expect_bound(holds, label, expectation, actual)
-  if not holds then
-    local words = complaint(label, expectation, actual)
-    error(type(actual) == "number" and errors.new("test-bound", words) or words, 0)
-  end
-end
-
 function t.equal(actual, expected, label)
   local holds = same(actual, expected)
   expect(holds, label, holds or show(expected), actual)
@@ -119,15 +114,42 @@ end
 
 function t.near(actual, expected, tolerance, label)
   local holds = type(actual) == "number" and math.abs(actual - expected) <= tolerance
-  expect_bound(holds, label, ("%s within %s"):format(expected, tolerance), actual)
+  expect(holds, label, ("%s within %s"):format(expected, tolerance), actual)
 end
 
 function t.at_least(actual, least, label)
-  expect_bound(type(actual) == "number" and actual >= least, label, "at least " .. least, actual)
+  expect(type(actual) == "number" and actual >= least, label, "at least " .. least, actual)
 end
 
 function t.at_most(actual, most, label)
-  expect_bound(type(actual) == "number" and actual <= most, label, "at most " .. most, actual)
+  expect(type(actual) == "number" and actual <= most, label, "at most " .. most, actual)
+end
+
+-- How far `seen` is from the true share `p`, in standard deviations of `total` draws. This is the
+-- likelihood ratio, which unlike the normal approximation also holds near 0 and 1.
+local function sigmas(seen, p, total)
+  local divergence = 0
+  if seen > 0 then
+    divergence = seen * math.log(seen / p)
+  end
+  if seen < 1 then
+    divergence = divergence + (1 - seen) * math.log((1 - seen) / (1 - p))
+  end
+  return math.sqrt(2 * total * math.max(divergence, 0))
+end
+
+--- `count` of `total` samples is within five sigma of the true share `expected`. That is a number,
+--- or {least, most} for a one-sided claim or a workload with a known bias.
+function t.share(count, total, expected, label)
+  expect(total >= FEWEST_SAMPLES, label, FEWEST_SAMPLES .. " samples or more to judge", total)
+  local least, most = expected, expected
+  if type(expected) == "table" then
+    least, most = expected[1], expected[2]
+  end
+  local seen = count / total
+  local nearest = math.min(math.max(seen, least), most)
+  local holds = seen >= 0 and seen <= 1 and sigmas(seen, nearest, total) <= MOST_SIGMAS
+  expect(holds, label, ("a share of %s in %d samples"):format(show(expected), total), seen)
 end
 
 function t.contains(actual, part, label)

@@ -2,6 +2,8 @@
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
+local process = require "jitprof.process"
+local system = require "jitprof.system"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
@@ -94,8 +96,12 @@ function jitprof.folder_for(uid)
   return folder
 end
 
-local function succeed(arguments, options)
-  local result = jitprof.run(arguments, options)
+local function succeed(arguments, options, while_running)
+  local run = jitprof.start(arguments, options)
+  if while_running then
+    while_running(run)
+  end
+  local result = run.wait()
   if result.code ~= 0 then
     local ending = result.code or result.signal
     error(("jitprof %s ended with %s:\n%s"):format(arguments[1], ending, result.stderr), 3)
@@ -132,26 +138,27 @@ local function is_named(frame, name)
   return frame == name or frame:sub(1, #name) == name and frame:find("^[( ]", #name + 1) ~= nil
 end
 
-local function share(bundle, counts)
+-- How many samples have frames that `counts` accepts, and how many there are in all.
+function Bundle:count(counts)
   local counted, all = 0, 0
-  for _, stack in ipairs(bundle:stacks()) do
+  for _, stack in ipairs(self:stacks()) do
     all = all + stack.count
     counted = counted + (counts(stack.frames) and stack.count or 0)
   end
   assert(all > 0, "the bundle has no samples")
-  return counted / all
+  return counted, all
 end
 
--- The fraction (0 to 1) of samples whose leaf is the function `name`.
-function Bundle:self_share(name)
-  return share(self, function(frames)
+-- The samples whose leaf is the function `name`, and all samples.
+function Bundle:self_count(name)
+  return self:count(function(frames)
     return is_named(frames[#frames] or "", name)
   end)
 end
 
--- The fraction (0 to 1) of samples with the function `name` anywhere in their stack.
-function Bundle:total_share(name)
-  return share(self, function(frames)
+-- The samples with the function `name` anywhere in their stack, and all samples.
+function Bundle:total_count(name)
+  return self:count(function(frames)
     for _, frame in ipairs(frames) do
       if is_named(frame, name) then
         return true
@@ -160,22 +167,85 @@ function Bundle:total_share(name)
   end)
 end
 
+-- Each count also comes as a fraction (`self_share`), and judged by t.share (`expect_self`).
+for _, kind in ipairs { "self", "total" } do
+  local count = Bundle[kind .. "_count"]
+  Bundle[kind .. "_share"] = function(self, name)
+    local counted, all = count(self, name)
+    return counted / all
+  end
+  Bundle["expect_" .. kind] = function(self, name, expected)
+    local counted, all = count(self, name)
+    t.share(counted, all, expected, name)
+  end
+end
+
 -- Opens the bundle in the folder `path`: {path, manifest} and the methods above.
 function jitprof.bundle(path)
   local manifest = assert(json.decode(assert(fs.read(path .. "/manifest.json"))))
   return setmetatable({ path = path, manifest = manifest }, Bundle)
 end
 
--- Runs `jitprof run RECIPE ...` into a scratch folder and expects status 0. `arguments` start with
--- the recipe. Returns the bundle, with the run's stdout and stderr.
-function jitprof.capture(arguments, options)
+local function capture(arguments, options, while_running)
   local user = options and options.user
   local path = (user and jitprof.folder_for(user) or t.scratch()) .. "/bundle"
   local recipe = arguments[1] == "run" and 2 or 1
   local line = { "run", arguments[recipe], "-o", path, table.unpack(arguments, recipe + 1) }
-  local result = succeed(line, options)
+  local result = succeed(line, options, while_running)
   local bundle = jitprof.bundle(path)
   bundle.stdout, bundle.stderr = result.stdout, result.stderr
+  return bundle
+end
+
+-- Runs `jitprof run RECIPE ...` into a scratch folder and expects status 0. `arguments` start with
+-- the recipe. Returns the bundle, with the run's stdout and stderr.
+function jitprof.capture(arguments, options)
+  return capture(arguments, options)
+end
+
+-- Of a process and its descendants, living or reaped.
+local function cpu_seconds(target)
+  local ticks = 0
+  for _, each in ipairs { target, table.unpack(target:descendants()) } do
+    local stat = fs.read(("/proc/%d/stat"):format(each.pid)) or ""
+    local times = stat:match(".*%)" .. (" %S+"):rep(11) .. "(" .. (" %d+"):rep(4) .. ")")
+    for time in (times or ""):gmatch "%d+" do
+      ticks = ticks + tonumber(time)
+    end
+  end
+  return ticks / system.clock_ticks()
+end
+
+-- Waits until a process and its descendants have used this much more CPU time, or it has ended.
+function jitprof.await_cpu(pid, seconds)
+  local target = assert(process.open(pid))
+  local goal = cpu_seconds(target) + seconds
+  local reached = task.poll(RUN_SECONDS, 0.05, function()
+    return not target:running() or cpu_seconds(target) >= goal
+  end)
+  assert(reached, ("process %d did not use %g s of CPU time"):format(pid, seconds))
+end
+
+local function value_of(arguments, flag)
+  for index, argument in ipairs(arguments) do
+    if argument == flag then
+      return tonumber(arguments[index + 1])
+    end
+  end
+end
+
+-- Like `capture`, but goes on until the target has run long enough for `count` samples, however
+-- busy the machine is, and then presses Ctrl-C. Give no -d; -F is 999 unless given. With another
+-- selector than --pid, `options.pid` says whose CPU time counts.
+function jitprof.sample(count, arguments, options)
+  local line = jitprof.with_defaults({ table.unpack(arguments) }, { ["-F"] = 999, ["-d"] = 100 })
+  local pid = options and options.pid or assert(value_of(line, "--pid"), "whose samples?")
+  local bundle = capture(line, options, function(run)
+    run.await "sampling: "
+    jitprof.await_cpu(pid, count / value_of(line, "-F") + 2 / system.clock_ticks())
+    run.signal "INT"
+  end)
+  t.at_least(bundle.manifest.samples.count, count / 2, "samples, after " .. bundle.stdout)
   return bundle
 end
 
