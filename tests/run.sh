@@ -41,7 +41,7 @@ linter() {
 }
 
 lint() {
-  local c_files scripts lua_folders=(lua recipes tests) web=lua/jitprof/report/web
+  local c_files scripts lua_folders=(docs/tools lua recipes tests) web=lua/jitprof/report/web
   read -ra c_files <<<"${C_FILES:?}"
   mapfile -t scripts < <(find .ci/run core docs lua tests vendor -name '*.sh' -o -path .ci/run)
   linter clang-format clang-format --dry-run --Werror "${c_files[@]}"

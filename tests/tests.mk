@@ -35,7 +35,7 @@ bench: lua-test-programs
 
 format:
 	@clang-format -i $(C_FILES)
-	@$(JITPROF_TOOLS)/npm/node_modules/.bin/stylua lua recipes tests
+	@$(JITPROF_TOOLS)/npm/node_modules/.bin/stylua docs/tools lua recipes tests
 
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 

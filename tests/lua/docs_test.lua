@@ -108,13 +108,20 @@ local function codes_in_source()
   return codes
 end
 
-t.test("the troubleshooting page has every code that the source can give, and no other", function()
-  local listed, given = {}, codes_in_source()
-  for cell in docs.page("docs/troubleshooting.md").prose:gmatch "\n|([^|]*)" do
-    for _, code in ipairs(docs.spans(cell)) do
-      listed[code] = true
+t.test("every code that the source can give is declared, and no other", function()
+  local declared, given = {}, codes_in_source()
+  for _, group in ipairs(dofile "docs/tools/codes.lua") do
+    for _, row in ipairs(group) do
+      for code in row.code:gmatch "%S+" do
+        declared[code] = true
+      end
     end
   end
-  t.equal(docs.missing(given, listed), {}, "neither on the page nor in NOT_CODES")
-  t.equal(docs.missing(listed, given), {}, "only on the page")
+  t.equal(docs.missing(given, declared), {}, "neither in docs/tools/codes.lua nor in NOT_CODES")
+  t.equal(docs.missing(declared, given), {}, "declared, but never given")
+end)
+
+t.test("docs/troubleshooting.md is up to date", function()
+  local page = dofile "docs/tools/codes_page.lua"
+  t.truthy(fs.read "docs/troubleshooting.md" == page, "it is stale: run `make docs`")
 end)

@@ -9,17 +9,17 @@ local help = require "jitprof.cli.repl.help"
 local host = require "tests.support.host"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
-local markdown = require "jitprof.cli.manual.markdown"
 local process = require "jitprof.process"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
+local page = dofile "docs/tools/api_page.lua"
+
 t.test("docs/api.md is up to date", function()
-  t.truthy(fs.read "docs/api.md" == markdown.page(), "docs/api.md is stale: run `make docs`")
+  t.truthy(fs.read "docs/api.md" == page, "docs/api.md is stale: run `make docs`")
 end)
 
 t.test("the manual has public functions and what they return, and nothing private", function()
-  local page = markdown.page()
   for _, part in ipairs { "`jp.sleep(seconds)`", "`File:lock() -> boolean`", "Stream:" } do
     t.contains(page, part)
   end
@@ -33,7 +33,7 @@ t.test("an alias may go on over further lines", function()
   local source = '---@alias jitprof.Side\n---| "left"\n---| "right"\n\nreturn {}\n'
   local alias = annotations.read(source, "lua/side.lua", "side").types[1]
   t.equal({ alias.type, alias.text }, { '"left"|"right"', "" })
-  t.lacks(markdown.page(), " ``.")
+  t.lacks(page, " ``.")
 end)
 
 t.test("every module directly under jitprof is listed as public", function()
@@ -68,7 +68,7 @@ t.test("no two types share a name, which would put the wrong one in the manual",
       home[entry.name] = path
     end
   end
-  t.contains(markdown.page(), "Attempt:run_bolt()")
+  t.contains(page, "Attempt:run_bolt()")
 end)
 
 t.test("help takes modules, functions, objects and names", function()

@@ -109,7 +109,7 @@ end
 ---@return jitprof.Error?
 function console.finish()
   console.print "" -- flushes what a script wrote with `io.write`
-  return print_failure and errors.new("stdout-failed", "cannot write to stdout: " .. print_failure)
+  return print_failure and errors.new("output-failed", "cannot write to stdout: " .. print_failure)
 end
 
 ---Whether an error says only that the reader of stdout has seen enough, as `head` does.

@@ -67,7 +67,7 @@ function output.check(word, suffix)
       errors.usage("bad-usage", "stdout cannot take a series of bundles", "-o FILE.zip")
     elseif system.is_terminal(STDOUT) then
       errors.usage(
-        "output-is-terminal",
+        "bad-usage",
         "-o - writes a zip, and stdout is a terminal",
         "add `> FILE.zip`, and leave out the -t of ssh or kubectl; or use -o FILE.zip"
       )
@@ -150,7 +150,7 @@ function output.deliver(planned, sealed)
       or problem.code == "EPIPE" and "stdout was closed before the zip was whole"
       or problem.message
     errors.fail(
-      "zip-not-written",
+      "output-failed",
       ("%s; the bundle is in the folder %s"):format(cause, sealed.path),
       "jitprof report " .. shell_words.quote(sealed.path)
     )
@@ -181,7 +181,7 @@ function output.deliver_zip(planned, archive, files)
     local stdout <close> = planned.stdout --[[@as jitprof.File]]
     local _, problem = errors.attempt(packing.copy_out, archive, stdout)
     if problem then
-      errors.fail("zip-not-written", "stdout did not take the whole zip: " .. problem.message)
+      errors.fail("output-failed", "stdout did not take the whole zip: " .. problem.message)
     end
     return { path = "-", sha256 = archive:sha256() }
   end

@@ -60,7 +60,7 @@ function packing.copy_out(archive, stdout)
     while not native_console.stdout_has_room() do
       task.sleep(0.001)
       if signalled and patience() <= 0 then
-        errors.fail("output-stalled", "nothing reads the zip from stdout")
+        errors.fail("output-failed", "nothing reads the zip from stdout")
       end
     end
     stdout:write(assert(archive:read(PIPE_ROOM, offset)))

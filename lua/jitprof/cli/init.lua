@@ -79,7 +79,7 @@ local function dispatch(arguments)
     end
   end
   local remedy = spelling.suggest(word, names) or "`jitprof --help` lists the commands"
-  return errors.usage("unknown-command", ('there is no command "%s"'):format(word), remedy)
+  return errors.usage("bad-usage", ('there is no command "%s"'):format(word), remedy)
 end
 
 ---@param arguments string[]

@@ -40,7 +40,7 @@ return function(arguments)
   local opened <close> = shell.open(options, false)
   local chunk, problem = opened:compile(words[1], "eval")
   if not chunk then
-    errors.usage("bad-code", tostring(problem), "give Lua as one argument, in single quotes")
+    errors.usage("bad-usage", tostring(problem), "give Lua as one argument, in single quotes")
   end
   local outcome = opened:run(print_results, chunk, options.json)
   if not outcome[1] then

@@ -62,7 +62,7 @@ local function read_chunk(opened, read_line)
     end
     local more = is_unfinished and read_line ">> "
     if not more then
-      errors.usage("bad-code", tostring(problem))
+      errors.usage("bad-usage", tostring(problem))
     end
     code = code .. "\n" .. more
   end

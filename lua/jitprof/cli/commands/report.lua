@@ -67,7 +67,7 @@ return function(arguments)
     and system.is_terminal(STDOUT)
   then
     errors.usage(
-      "output-is-terminal",
+      "bad-usage",
       "pprof's format is binary, and stdout is a terminal",
       "add -o profile.pb.gz"
     )
