@@ -221,7 +221,7 @@ recipe's own.]],
     title = "Refusals (exit status 3)",
     columns = { "cause", "remedy" },
     {
-      code = "no-such-process no-such-pod no-such-container no-such-command no-matching-process not-a-process",
+      code = "no-such-process no-such-pod no-such-container no-such-cgroup no-such-command no-matching-process not-a-process",
       cause = "there is no such target",
       remedy = "the message lists what there is",
     },
