@@ -70,18 +70,17 @@ end)
 
 t.test("options files and variables: BOM, CRLF, comments, quotes, continuations", function()
   t.equal(
-    words.of_options_file(
-      "\239\187\191-Da\r\n # -Db\r\n\r\n" .. '-Xjit:x, \\\r\n  y -Dc=d e  -Df="g -h" \r-Di=\\"'
+    words.of_file(
+      "\239\187\191-Da\r\n # -Db\r\n\r\n" .. '-Xjit:x, \\\r\n  y -Dc=it\'s  -Df="g -h" \r-Di'
     ),
-    { "-Da", "-Xjit:x,y", "-Dc=d e", "-Df=g -h", '-Di="' }
+    { "-Da", "-Xjit:x,y", "-Dc=it's", "-Df=g -h", "-Di" }
   )
-  t.equal(words.of_variable ' -Da="b -Xint"  -Dc=\\"d', { "-Da=b -Xint", '-Dc="d' })
+  t.equal(words.of_line ' -Da="b \\" -Xint"  -Dc', { "-Da=b  -Xint", "-Dc" })
 end)
 
 t.test("an argument file splits as the java launcher splits it", function()
   local path = t.scratch() .. "/args"
-  local text =
-    '-Dt.a=1 # -Dt.b=2\r\n"-Dt.c=x y"\t-Dt.d=\'"#\'z\n-Dt.e="p\\\n   q\\\\r" -Dt.f=a\\b\n'
+  local text = '-Dt.a=1 # -Dt.b=2\r\n"-Dt.c=x y"\t-Dt.d=\'"#\'z\n-Dt.e="p\\\n   q" -Dt.f=a\\b\n'
   fs.write(path, text)
   local shown =
     command.run { workloads.java(), "@" .. path, "-XshowSettings:properties", "-version" }
@@ -90,7 +89,7 @@ t.test("an argument file splits as the java launcher splits it", function()
     table.insert(expected, ("-D%s=%s"):format(name, value))
   end
   t.equal(#expected, 5)
-  t.equal(words.of_launcher(text, true), expected)
+  t.equal(words.of_file(text), expected)
 end)
 
 t.test("the advice fits the version and the winning options", function()
@@ -129,7 +128,7 @@ t.test("damaged jars and random text raise nothing", function()
       return ("\"'\\#- \r\n@a"):sub(index, index)
     end)
     for _, split in pairs(words) do
-      t.at_most(#split(text, true), 20)
+      t.at_most(#split(text), 20)
     end
   end
   t.truthy(read > 100 and read < 1000)

@@ -73,7 +73,7 @@ end
 function Reader:add_expanded(texts, source)
   for _, text in ipairs(texts) do
     local path = text:match "^%-Xoptionsfile=(.+)"
-    self:add(path and words.of_options_file(self:file(path)) or { text }, path or source)
+    self:add(path and words.of_file(self:file(path)) or { text }, path or source)
   end
 end
 
@@ -103,7 +103,7 @@ function Reader:launcher_options()
   local function take_all(texts, source, is_file)
     for _, text in ipairs(texts) do
       local path = expands and not is_file and text:match "^@([^@].*)"
-      if path and not take_all(words.of_launcher(self:file(path), true), path, true) then
+      if path and not take_all(words.of_file(self:file(path)), path, true) then
         return false
       elseif not path and not take(text, source) then
         return false
@@ -113,7 +113,7 @@ function Reader:launcher_options()
   end
 
   local variable = expands and self:variable "JDK_JAVA_OPTIONS" or ""
-  take_all(words.of_launcher(variable, false), "JDK_JAVA_OPTIONS")
+  take_all(words.of_line(variable), "JDK_JAVA_OPTIONS")
   local arguments = self.launch.arguments
   take_all(table.move(arguments, 2, #arguments, 1, {}), "the command line")
   return passed, jar_path
@@ -142,7 +142,7 @@ function options.list(launch)
   folder = launch.jdk.is_java_8 and folder or folder and folder:match "^(.*)/"
   local defaults = folder and folder .. "/options.default"
   if defaults and launch.root:stat(defaults) then
-    reader:add(words.of_options_file(reader:file(defaults)), defaults)
+    reader:add(words.of_file(reader:file(defaults)), defaults)
   end
   if jar_path then
     reader:add_manifest(jar_path)
@@ -150,15 +150,15 @@ function options.list(launch)
   local threshold = reader:variable "IBM_MIXED_MODE_THRESHOLD"
   reader:add({ threshold and "-Xjit:count=" .. threshold }, "IBM_MIXED_MODE_THRESHOLD")
   for _, name in ipairs(VARIABLES) do
-    reader:add_expanded(words.of_variable(reader:variable(name) or ""), name)
+    reader:add_expanded(words.of_line(reader:variable(name) or ""), name)
   end
   local service = ""
   for _, option in ipairs(passed) do
     service = option.text:match "^%-Xservice=(.*)" or service
     reader:add_expanded({ option.text }, option.source)
   end
-  reader:add_expanded(words.of_variable(reader:variable "_JAVA_OPTIONS" or ""), "_JAVA_OPTIONS")
-  reader:add_expanded(words.of_variable(service), "-Xservice")
+  reader:add_expanded(words.of_line(reader:variable "_JAVA_OPTIONS" or ""), "_JAVA_OPTIONS")
+  reader:add_expanded(words.of_line(service), "-Xservice")
   return reader.found, reader.unread
 end
 
