@@ -49,20 +49,13 @@ static int system_environment(lua_State *L) {
     return 1;
 }
 
-static int system_terminal_width(lua_State *L) {
+static int system_terminal_size(lua_State *L) {
     struct winsize size;
-    if (ioctl((int)bind_check_range(L, 1, 0, STDERR_FILENO), TIOCGWINSZ, &size) == 0)
-        lua_pushinteger(L, size.ws_col);
-    else
-        lua_pushnil(L);
-    return 1;
-}
-
-static int system_terminal_height(lua_State *L) {
-    struct winsize size;
-    int result = ioctl((int)bind_check_range(L, 1, 0, STDERR_FILENO), TIOCGWINSZ, &size);
-    lua_pushinteger(L, result == 0 ? size.ws_row : 0);
-    return 1;
+    if (ioctl((int)bind_check_range(L, 1, 0, STDERR_FILENO), TIOCGWINSZ, &size) < 0)
+        return 0;
+    lua_pushinteger(L, size.ws_col);
+    lua_pushinteger(L, size.ws_row);
+    return 2;
 }
 
 static double seconds_of(struct timeval time) {
@@ -106,8 +99,7 @@ int bind_open_system(lua_State *L) {
         {"clock", system_clock},
         {"environment", system_environment},
         {"facts", system_facts},
-        {"terminal_height", system_terminal_height},
-        {"terminal_width", system_terminal_width},
+        {"terminal_size", system_terminal_size},
         {"uname", system_uname},
         {"usage", system_usage},
         {"use_files_as", system_use_files_as},

@@ -75,14 +75,14 @@ end
 ---@param fd integer
 ---@return boolean
 function system.is_terminal(fd)
-  return native.terminal_width(fd) ~= nil
+  return native.terminal_size(fd) ~= nil
 end
 
 --- The columns of the terminal at descriptor 0, 1 or 2; nil if it is none, or does not say.
 ---@param fd integer
 ---@return integer?
 function system.terminal_width(fd)
-  local columns = native.terminal_width(fd)
+  local columns = native.terminal_size(fd)
   return columns ~= 0 and columns or nil
 end
 
@@ -90,7 +90,7 @@ end
 ---@param fd integer
 ---@return integer?
 function system.terminal_height(fd)
-  local rows = native.terminal_height(fd)
+  local _, rows = native.terminal_size(fd)
   return rows ~= 0 and rows or nil
 end
 

@@ -28,13 +28,9 @@ function system.environment() end
 
 --- Nil if the descriptor is no terminal.
 ---@param fd integer
----@return integer?
-function system.terminal_width(fd) end
-
---- 0 if the descriptor is no terminal.
----@param fd integer
----@return integer
-function system.terminal_height(fd) end
+---@return integer? columns
+---@return integer? rows
+function system.terminal_size(fd) end
 
 ---@return jitprof.Usage
 function system.usage() end
