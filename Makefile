@@ -45,7 +45,7 @@ override CC := $(TRIPLET)-gcc --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib/$(TRIPLE
 override STRIP := $(TRIPLET)-strip
 endif
 
-LIBRARIES := lua5.4 libuv json-c libelf libdw liblzma nettle zlib libzstd
+LIBRARIES := lua5.4 libuv libelf libdw liblzma nettle zlib libzstd
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-nonliteral -Wvla
 INCLUDES := -Icore \
@@ -57,12 +57,12 @@ COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(CFLAGS) -pthread -MMD -MP
 # --undefined takes it out of an archive that comes before the libraries that allocate.
 LIMITED_LIBDW := -Wl,--wrap=malloc,--wrap=realloc,--undefined=__wrap_malloc -l:libdw.a
 LDLIBS = -l:libbpf.a $(LIMITED_LIBDW) $(shell pkg-config --libs $(filter-out libdw,$(LIBRARIES))) \
-	-liberty -lm -pthread
+	-liberty -lunistring -lm -pthread
 # core/bind/static_link.c replaces these. glibc warns of any others like them, which stops the link.
 REPLACED := dlopen __libc_dlopen_mode getpwuid_r
 STATIC_LDFLAGS := -static-pie -Wl,--gc-sections,--fatal-warnings,-z,now $(REPLACED:%=-Wl,--wrap=%)
-STATIC_LDLIBS := -llua5.4 -luv_a -ljson-c -lbpf $(LIMITED_LIBDW) -lelf -llzma -lnettle -lz \
-	-lzstd -liberty -lm -pthread
+STATIC_LDLIBS := -llua5.4 -luv_a -lbpf $(LIMITED_LIBDW) -lelf -llzma -lnettle -lz \
+	-lzstd -liberty -lunistring -lm -pthread
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 MAIN := core/bind/main.c
@@ -72,8 +72,9 @@ EMBEDDED := $(sort $(shell find lua recipes -type f ! -path '*/web/*config.*' 2>
 # have the same bytecode.
 LUAC ?= luac5.4
 COMPILED := $(patsubst lua/%.lua,compiled/%,$(filter lua/jitprof/%.lua,$(EMBEDDED)))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/plain/%.o) $(BUILD)/embedded.o
-SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/embedded.o
+OBJECTS := $(SOURCES:%.c=$(BUILD)/plain/%.o) $(BUILD)/plain/cJSON.o $(BUILD)/embedded.o
+SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/cJSON.o \
+	$(BUILD)/embedded.o
 
 .PHONY: all dynamic demo docs clean build-packages always
 all: $(BUILD)/jitprof static
@@ -95,11 +96,27 @@ build-packages:
 
 ifdef SYSROOT
 build-packages: $(SYSROOT)/var/lib/dpkg/status
-$(SYSROOT)/var/lib/dpkg/status:
+$(SYSROOT)/var/lib/dpkg/status: vendor/packages.txt
 	@command -v $(TRIPLET)-gcc >/dev/null || { echo "Building for $(ARCH) takes the Debian" \
 		"packages gcc-$(subst _,-,$(TRIPLET)) and libc6-dev-$(DEBIAN_ARCH_$(ARCH))-cross." >&2; exit 1; }
 	@vendor/sysroot.sh $(DEBIAN_ARCH_$(ARCH)) $(SYSROOT)
 endif
+
+# Debian has no static cJSON, so its source package is compiled here. CJSON may name a copy of it.
+CJSON ?= $(BUILD)/cjson
+$(CJSON)/cJSON.c: | build-packages
+	@vendor/source.sh cjson $(@D) || { echo "cJSON's source is missing. Unpack it anywhere, and" \
+		"name that folder: make CJSON=FOLDER" >&2; exit 1; }
+
+$(BUILD)/sanitized/cJSON.o: CJSON_FLAGS := $(SANITIZE)
+$(BUILD)/plain/cJSON.o $(BUILD)/sanitized/cJSON.o: $(CJSON)/cJSON.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CJSON_FLAGS) -ffunction-sections -c -o $@ $<
+
+CJSON_USERS := $(patsubst %,$(BUILD)/%/core/bind/json.o,plain sanitized fuzz) \
+	$(BUILD)/tidy/core/bind/json.ok
+$(CJSON_USERS): $(CJSON)/cJSON.c
+$(CJSON_USERS): C_DIALECT += -isystem $(CJSON)
 
 # core/runtime/registry.c lists the runtimes by the names of their folders.
 $(filter %/registry.o,$(OBJECTS) $(SANITIZED_OBJECTS)): core/runtime

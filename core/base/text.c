@@ -1,54 +1,16 @@
 #include "base/text.h"
 
-static bool is_surrogate(uint32_t code_point) {
-    return code_point >= 0xd800 && code_point <= 0xdfff;
-}
-
-uint32_t text_code_point(const char *bytes, size_t length) {
-    if (length == 1)
-        return (uint8_t)bytes[0];
-    uint32_t code_point = (uint8_t)bytes[0] & (0x7fU >> length);
-    for (size_t index = 1; index < length; index++)
-        code_point = code_point << 6 | ((uint8_t)bytes[index] & 0x3f);
-    return code_point;
-}
-
-size_t text_utf8_length(const char *bytes, size_t size) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (!size)
-        return 0;
-    uint8_t lead = (uint8_t)bytes[0];
-    if (lead < 0x80)
-        return 1;
-    size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc0 || lead > 0xf4 || length > size)
-        return 0;
-    for (size_t index = 1; index < length; index++)
-        if (((uint8_t)bytes[index] & 0xc0) != 0x80)
-            return 0;
-    uint32_t code_point = text_code_point(bytes, length);
-    bool valid = code_point >= smallest[length] && code_point <= 0x10ffff;
-    return valid && !is_surrogate(code_point) ? length : 0;
-}
+#include <unistr.h>
 
 void text_append_code_point(struct buffer *out, uint32_t code_point) {
-    if (is_surrogate(code_point) || code_point > 0x10ffff)
-        code_point = 0xfffd;
-    if (code_point < 0x80) {
-        buffer_append_char(out, (char)code_point);
-        return;
-    }
-    int trailing = code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
-    buffer_append_char(out, (char)(0xff80U >> trailing | code_point >> 6 * trailing));
-    while (trailing-- > 0)
-        buffer_append_char(out, (char)(0x80 | (code_point >> 6 * trailing & 0x3f)));
+    out->size += (size_t)u8_uctomb((uint8_t *)buffer_reserve(out, 4), code_point, 4);
 }
 
 bool text_append_utf16(struct buffer *out, uint16_t unit, uint16_t next) {
-    bool is_pair = (unit & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00;
-    text_append_code_point(out,
-                           is_pair ? 0x10000 + ((unit & 0x3ffU) << 10 | (next & 0x3ffU)) : unit);
-    return is_pair;
+    ucs4_t character;
+    int taken = u16_mbtouc(&character, (const uint16_t[]){unit, next}, 2);
+    text_append_code_point(out, character);
+    return taken == 2;
 }
 
 void text_append_hex(struct buffer *out, const uint8_t *bytes, size_t size) {
@@ -66,8 +28,9 @@ bool text_is_control(uint32_t code_point) {
 
 // Length of the character at `bytes` if it is safe to show, else 0.
 static size_t printable_length(const char *bytes, size_t size) {
-    size_t length = text_utf8_length(bytes, size);
-    return length && !text_is_control(text_code_point(bytes, length)) ? length : 0;
+    ucs4_t character;
+    int length = u8_mbtoucr(&character, (const uint8_t *)bytes, size);
+    return length > 0 && !text_is_control(character) ? (size_t)length : 0;
 }
 
 static void append_escape(struct buffer *out, char byte) {

@@ -6,15 +6,7 @@
 
 #include "base/buffer.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-// Length of the well-formed UTF-8 character at `bytes`, or 0 if there is none.
-size_t text_utf8_length(const char *bytes, size_t size);
-
-// The code point of a well-formed character of that length.
-uint32_t text_code_point(const char *bytes, size_t length);
-
-// Appends one code point as UTF-8; a surrogate becomes U+FFFD.
+// Appends one code point, which is no surrogate, as UTF-8.
 void text_append_code_point(struct buffer *out, uint32_t code_point);
 
 // Appends the character that starts at `unit`. True if it took the `next` unit too.
@@ -41,6 +33,11 @@ int text_hex_digit(char digit);
 
 static inline bool text_starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// The size of the UTF-8 byte-order mark that `text` starts with, or 0.
+static inline size_t text_mark_size(const char *text) {
+    return text_starts_with(text, "\ufeff") ? strlen("\ufeff") : 0;
 }
 
 static inline bool text_ends_with(const char *text, const char *suffix) {

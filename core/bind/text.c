@@ -1,5 +1,8 @@
 #include "base/text.h"
 
+#include <unistr.h>
+#include <uniwidth.h>
+
 #include "bind/bind.h"
 
 static int printable(lua_State *L) {
@@ -10,10 +13,60 @@ static int printable(lua_State *L) {
     return 1;
 }
 
+static int without_mark(lua_State *L) {
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    lua_pushlstring(L, bytes + text_mark_size(bytes), size - text_mark_size(bytes));
+    return 1;
+}
+
+static int fit(lua_State *L) {
+    size_t size, at = 0;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    lua_Integer room = luaL_optinteger(L, 2, LUA_MAXINTEGER), width = 0;
+    while (at < size) {
+        ucs4_t character;
+        int length = u8_mbtouc(&character, (const uint8_t *)bytes + at, size - at);
+        int cells = u32_width(&character, 1, "UTF-8");
+        if (width + cells > room)
+            break;
+        width += cells;
+        at += (size_t)length;
+    }
+    lua_pushinteger(L, width);
+    lua_pushlstring(L, bytes, at);
+    return 2;
+}
+
+static int from_utf16(lua_State *L) {
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    struct buffer *out = bind_new_buffer(L);
+    size_t room = size * 2;
+    uint8_t *text = (uint8_t *)buffer_reserve(out, room);
+    // Lua aligns its strings, and both architectures are little-endian.
+    if (size % 2 || !u16_to_u8((const void *)bytes, size / 2, text, &room))
+        return 0;
+    out->size = room;
+    bind_finish_buffer(L);
+    return 1;
+}
+
+static int to_utf16(lua_State *L) {
+    size_t size;
+    const uint8_t *text = (const uint8_t *)luaL_checklstring(L, 1, &size);
+    struct buffer *out = bind_new_buffer(L);
+    luaL_argcheck(L, u8_to_u16(text, size, (void *)buffer_reserve(out, size * 2), &size), 1,
+                  "is not UTF-8");
+    out->size = size * 2;
+    bind_finish_buffer(L);
+    return 1;
+}
+
 int bind_open_text(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"printable", printable},
-        {0},
+        {"fit", fit},           {"from_utf16", from_utf16},     {"printable", printable},
+        {"to_utf16", to_utf16}, {"without_mark", without_mark}, {0},
     };
     luaL_newlib(L, functions);
     return 1;

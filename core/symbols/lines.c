@@ -30,8 +30,8 @@ struct error *line_reader_next(struct line_reader *reader, char **line) {
     while (end > start && end[-1] == '\r')
         end--;
     *end = '\0';
-    if (++reader->number == 1 && text_starts_with(start, BYTE_ORDER_MARK))
-        start += strlen(BYTE_ORDER_MARK);
+    if (++reader->number == 1)
+        start += text_mark_size(start);
     *line = start;
     return NULL;
 }

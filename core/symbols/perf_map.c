@@ -27,8 +27,7 @@ static void parse_record(struct perf_map_parser *parser, char *text, size_t size
         size--;
     text[size] = '\0';
     bool has_nul = strlen(text) < size;
-    if (text_starts_with(text, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
+    text += text_mark_size(text);
     text += strspn(text, " \t");
     if (!*text && !has_nul)
         return;

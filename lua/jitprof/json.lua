@@ -52,16 +52,6 @@ local function encode_number(number)
   return text:find "[.e]" and text or text .. ".0"
 end
 
---- JSON allows DEL and the C1 controls as they are, but a terminal would act on them.
----@param text string
----@return string
-local function quote(text)
-  local escaped = native.quote(text):gsub("\xc2([\x80-\x9f])", function(low)
-    return ("\\u%04x"):format(low:byte())
-  end)
-  return (escaped:gsub("\x7f", "\\u007f"))
-end
-
 ---@param what string
 local function cannot_encode(what)
   errors.fail("not-json", "JSON cannot hold " .. what)
@@ -101,7 +91,7 @@ local function encode(value, pretty, depth)
   elseif kind == "number" then
     return encode_number(value)
   elseif kind == "string" then
-    return quote(value)
+    return native.quote(value)
   elseif kind ~= "table" then
     cannot_encode("a " .. kind)
   elseif depth >= MAX_DEPTH then
@@ -110,7 +100,7 @@ local function encode(value, pretty, depth)
 
   local keys, parts = object_keys(value), {}
   for index = 1, #(keys or value) do
-    local label = keys and quote(keys[index]) .. (pretty and ": " or ":") or ""
+    local label = keys and native.quote(keys[index]) .. (pretty and ": " or ":") or ""
     parts[index] = label .. encode(value[keys and keys[index] or index], pretty, depth + 1)
   end
   local outer = pretty and #parts > 0 and "\n" .. ("  "):rep(depth) or ""

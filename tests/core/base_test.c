@@ -51,10 +51,10 @@ TEST(escaping_is_reversible_and_leaves_only_text) {
 
 TEST(code_points_become_utf8) {
     SCOPED(buffer_free) struct buffer text = {0};
-    const uint32_t code_points[] = {'a', 0xfc, 0x20ac, 0x1f525, 0xd800};
+    const uint32_t code_points[] = {'a', 0xfc, 0x20ac, 0x1f525};
     for (size_t index = 0; index < COUNT_OF(code_points); index++)
         text_append_code_point(&text, code_points[index]);
-    assert_string_equal(buffer_text(&text), "aü€🔥\ufffd");
+    assert_string_equal(buffer_text(&text), "aü€🔥");
 }
 
 TEST(only_a_high_and_a_low_surrogate_make_a_pair) {

@@ -6,6 +6,8 @@ t.test("64-bit integers are exact, and larger ones still parse", function()
   t.equal(json.decode(text), { math.maxinteger, math.mininteger, (1 << 53) + 1 })
   t.equal(json.encode(json.decode(text)), text)
   t.equal(json.decode "18446744073709551615", 2.0 ^ 64)
+  local mixed = [=[{"1":"-2\"3\\","a":[4.0,-5e1,true,9007199254740993],"a":[6,9007199254740995]}]=]
+  t.equal(json.encode(json.decode(mixed)), [=[{"1":"-2\"3\\","a":[6,9007199254740995]}]=])
 end)
 
 t.test("floats are short, and read back the same", function()
@@ -34,10 +36,11 @@ t.test("any bytes make a valid string", function()
   t.equal(json.encode { ["k\0"] = 'a/"\n\xffé' }, '{"k\\u0000":"a/\\"\\n\u{fffd}é"}')
   t.equal(json.encode "\x7f\u{9b}\u{a0}", '"\\u007f\\u009b\u{a0}"')
   t.equal(json.decode '\xef\xbb\xbf "\\ud83d\\ude00\\u0000"\r\n', "\u{1f600}\0")
+  t.equal(json.decode [[{"a\u0000b":"\\u0000"}]], { ["a\0b"] = "\\u0000" })
 end)
 
 t.test("bad and oversized input is an error that says so", function()
-  for _, text in ipairs { "", "{", "[1,]", "{} x", "{}\0x", '"a', "tru" } do
+  for _, text in ipairs { "", "{", "[1,]", "{} x", "{}\0x", '"a', '"\\u12x4"', "tru" } do
     t.equal(select(2, json.decode(text)).code, "malformed", text)
   end
   t.equal(select(2, json.decode(("["):rep(1000))).code, "limit")
