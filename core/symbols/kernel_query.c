@@ -1,7 +1,6 @@
 #include "symbols/kernel_query.h"
 
-#include <linux/bpf.h>
-#include <sys/syscall.h>
+#include <bpf/bpf.h>
 
 #include "base/memory.h"
 #include "elf/demangle.h"
@@ -19,31 +18,11 @@ struct kernel_query {
 };
 
 static const char FORMAT[8] = "%pS";
-
-// The kernel refuses a command unless all of `attr` that it does not use is zero.
-static int bpf(enum bpf_cmd command, union bpf_attr *attr) {
-    return (int)syscall(SYS_bpf, command, attr, sizeof *attr);
-}
-
-static bool transfer(enum bpf_cmd command, int map, const void *value) {
-    static const uint32_t key = 0;
-    union bpf_attr attr;
-    memset(&attr, 0, sizeof attr);
-    attr.map_fd = (uint32_t)map;
-    attr.key = value ? (uintptr_t)&key : 0;
-    attr.value = (uintptr_t)value;
-    return bpf(command, &attr) == 0;
-}
+static const uint32_t KEY = 0;
 
 static int make_map(uint32_t value_size, uint32_t flags) {
-    union bpf_attr attr;
-    memset(&attr, 0, sizeof attr);
-    attr.map_type = BPF_MAP_TYPE_ARRAY;
-    attr.key_size = sizeof(uint32_t);
-    attr.value_size = value_size;
-    attr.max_entries = 1;
-    attr.map_flags = flags;
-    return bpf(BPF_MAP_CREATE, &attr);
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = flags);
+    return bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, sizeof KEY, value_size, 1, &options);
 }
 
 #define SET(target, number)                                                                        \
@@ -65,25 +44,15 @@ static int load_program(const struct kernel_query *query) {
         {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_snprintf},
         {.code = BPF_JMP | BPF_EXIT},
     };
-    static const char name[] = "jitprof_names";
-    union bpf_attr attr;
-    memset(&attr, 0, sizeof attr);
-    attr.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
-    attr.insns = (uintptr_t)code;
-    attr.insn_cnt = COUNT_OF(code);
-    attr.license = (uintptr_t) "Dual MIT/GPL";
-    memcpy(attr.prog_name, name, sizeof name);
-    return bpf(BPF_PROG_LOAD, &attr);
+    return bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "jitprof_names", "Dual MIT/GPL", code,
+                         COUNT_OF(code), NULL);
 }
 
 static bool ask(struct kernel_query *query, uint64_t address) {
-    union bpf_attr run;
-    memset(&run, 0, sizeof run);
-    run.test.prog_fd = (uint32_t)query->program;
     query->exchange = (struct exchange){.address = address};
-    return transfer(BPF_MAP_UPDATE_ELEM, query->exchange_map, &query->exchange) &&
-           bpf(BPF_PROG_TEST_RUN, &run) == 0 &&
-           transfer(BPF_MAP_LOOKUP_ELEM, query->exchange_map, &query->exchange) &&
+    return bpf_map_update_elem(query->exchange_map, &KEY, &query->exchange, BPF_ANY) == 0 &&
+           bpf_prog_test_run_opts(query->program, NULL) == 0 &&
+           bpf_map_lookup_elem(query->exchange_map, &KEY, &query->exchange) == 0 &&
            *query->exchange.answer;
 }
 
@@ -91,8 +60,8 @@ struct kernel_query *kernel_query_open(void) {
     struct kernel_query *query = xcalloc(1, sizeof *query);
     query->exchange_map = make_map(sizeof query->exchange, 0);
     query->format_map = make_map(sizeof FORMAT, BPF_F_RDONLY_PROG);
-    bool has_format = transfer(BPF_MAP_UPDATE_ELEM, query->format_map, FORMAT) &&
-                      transfer(BPF_MAP_FREEZE, query->format_map, NULL);
+    bool has_format = bpf_map_update_elem(query->format_map, &KEY, FORMAT, BPF_ANY) == 0 &&
+                      bpf_map_freeze(query->format_map) == 0;
     query->program = has_format ? load_program(query) : -1;
     if (query->program >= 0 && ask(query, 1))
         return query;
