@@ -11,7 +11,7 @@
 # make bench     runs the benchmarks, or only those in BENCHES="FILE..."
 # make fuzz      fuzzes the parsers in FUZZ_TARGETS="NAME...", each for FUZZ_SECONDS
 # make format    formats the C and Lua code
-# make docs      writes docs/api.md from the annotations
+# make docs      writes docs/api.md and docs/troubleshooting.md
 
 BUILD ?= build
 NATIVE_BUILD := $(BUILD)
@@ -161,8 +161,7 @@ demo:
 	@tests/demo.sh $(BUILD)
 
 docs: $(BUILD)/jitprof
-	$< eval 'jp.print(require("jitprof.cli.manual.markdown").page())' >$(BUILD)/api.md
-	cp $(BUILD)/api.md docs/api.md
+	$< eval 'dofile "docs/tools/write_pages.lua"'
 
 clean:
 	rm -rf $(BUILD)
