@@ -68,9 +68,8 @@ local function cpu_seconds_of(script, path)
 end
 
 local function check_shares(sums)
-  t.at_least(sums.all, 200, "samples")
-  t.near(sums.heavy / sums.all, 0.75, 0.06, "heavy")
-  t.near(sums.light / sums.all, 0.25, 0.06, "light")
+  t.share(sums.heavy + sums.light, sums.all, { 0.97, 1 }, "heavy and light")
+  t.share(sums.heavy, sums.heavy + sums.light, 0.75, "heavy")
 end
 
 local function check_accounts(watch, seconds, tolerance)

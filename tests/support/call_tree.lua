@@ -58,6 +58,7 @@ local function is_possible(caller, callee)
   return not callee:find "^CallTree" or CALLER[callee] == caller or caller:find "^%[broken"
 end
 
+-- No impossible call may truly hold more than one sample in 10,000.
 function call_tree.expect_possible_edges(stacks)
   local impossible = {}
   for _, stack in ipairs(stacks) do
@@ -71,7 +72,7 @@ function call_tree.expect_possible_edges(stacks)
     end
   end
   for edge, holders in pairs(impossible) do
-    t.at_most(java.count(holders), 0.001 * java.count(stacks), edge .. java.describe(holders))
+    t.share(java.count(holders), java.count(stacks), { 0, 0.0001 }, edge .. java.describe(holders))
   end
 end
 

@@ -17,8 +17,21 @@ function captures.codes(findings)
   return codes
 end
 
--- The two functions share their time 3 to 1. Up to 3% of all time goes elsewhere: to interrupts,
--- context switches and a runtime's own threads.
+-- The share of a workload's `heavy`. It shares its time 3 to 1 with `light`, but up to 3% of all
+-- time goes elsewhere: to interrupts, context switches and a runtime's own threads.
+captures.HEAVY = { 0.72, 0.75 }
+
+-- Judges a share that another program printed of this many samples.
+function captures.expect_heavy(share, samples, label)
+  t.share(t.truthy(share, label) * samples, samples, captures.HEAVY, label)
+end
+
+-- The kernel counts CPU time in steps of 10 ms, which weigh more the less the target ran.
+function captures.expect_accounted(manifest, tolerance)
+  local seconds = manifest.cpu.user_seconds + manifest.cpu.system_seconds
+  t.near(manifest.cpu.accounted, 1, tolerance + 0.03 / seconds, "the CPU time accounted for")
+end
+
 function captures.expect_known_shares(bundle, heavy, light)
   local in_heavy, all = bundle:self_count(heavy or "heavy")
   local in_both = in_heavy + bundle:self_count(light or "light")

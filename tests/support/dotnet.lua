@@ -37,9 +37,9 @@ function dotnet.pod(options)
   return pod.start(options)
 end
 
--- Captures a pod for as long as this many samples take on a free core. The rest goes to jitprof.
+-- Captures a pod until it has run for this many samples. The rest goes to jitprof.
 function dotnet.sample(started, samples, ...)
-  return jitprof.capture { "dotnet", "--pid", started.pid, "-F", 999, "-d", samples / 1000, ... }
+  return jitprof.sample(samples, { "dotnet", "--pid", started.pid, ... })
 end
 
 -- The sorted codes of a bundle's reasons, without those that a busy machine can cause.

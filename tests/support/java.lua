@@ -15,11 +15,12 @@ function java.command(version, words, launcher)
   return argv
 end
 
--- Captures a running process in the default mode. Further arguments go to jitprof, with any
--- -F first.
+-- Captures a process in the default mode, until it has used this much CPU time. Further arguments
+-- go to jitprof, with any -F first.
 function java.capture(pid, seconds, ...)
-  if ... == "-F" then
-    return jitprof.capture { "hotspot", "--pid", pid, "-d", seconds, ... }
+  local flag, frequency = ...
+  if flag == "-F" then
+    return jitprof.sample(seconds * frequency, { "hotspot", "--pid", pid, ... })
   end
   return java.capture(pid, seconds, "-F", 1999, ...)
 end
@@ -102,15 +103,18 @@ end
 -- Code first seen just after a collection is [ambiguous], which shows in a capture this short.
 function java.certain(stacks)
   local ambiguous, certain = java.matching(stacks, "[ambiguous]")
-  t.at_most(java.count(ambiguous), 0.1 * java.count(stacks), java.describe(ambiguous))
+  t.share(java.count(ambiguous), java.count(stacks), { 0, 0.03 }, java.describe(ambiguous))
   return certain
 end
 
--- At least this share of the samples, and at least one, match. Returns those that do.
+-- At least one sample matches, and their true share is at least this. Returns those that do.
 function java.expect(stacks, wanted, share)
   local found, rest = java.matching(stacks, wanted)
   local label = ("samples like %s, beside%s"):format(wanted, java.describe(rest))
-  t.at_least(java.count(found), math.max(1, share * java.count(stacks)), label)
+  t.at_least(java.count(found), 1, label)
+  if java.count(rest) > (1 - share) * java.count(stacks) then
+    t.share(java.count(found), java.count(stacks), { share, 1 }, label)
+  end
   return found
 end
 

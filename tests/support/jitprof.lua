@@ -220,10 +220,13 @@ end
 function jitprof.await_cpu(pid, seconds)
   local target = assert(process.open(pid))
   local goal = cpu_seconds(target) + seconds
-  local reached = task.poll(RUN_SECONDS, 0.05, function()
-    return not target:running() or cpu_seconds(target) >= goal
-  end)
-  assert(reached, ("process %d did not use %g s of CPU time"):format(pid, seconds))
+  local left = task.countdown(RUN_SECONDS)
+  local missing = seconds
+  while missing > 0 and target:running() do
+    assert(left() > 0, ("process %d did not use %g s of CPU time"):format(pid, seconds))
+    task.sleep(math.max(missing / system.cpu_count(), 0.03))
+    missing = goal - cpu_seconds(target)
+  end
 end
 
 local function value_of(arguments, flag)

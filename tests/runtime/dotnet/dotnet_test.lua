@@ -1,3 +1,4 @@
+-- slow
 -- What a profile of .NET says: shares, stacks and names.
 local captures = require "tests.support.captures"
 local dotnet = require "tests.support.dotnet"
@@ -13,8 +14,12 @@ local function worker(bundle)
   return java.stacks(bundle, "worker")
 end
 
-local function share_of(stacks, wanted)
-  return java.count((java.matching(stacks, wanted))) / java.count(stacks)
+-- Up to 3% of the worker's time is in neither chain.
+local function expect_shares(stacks, heavy, light)
+  local in_heavy = java.count((java.matching(stacks, heavy)))
+  local in_both = in_heavy + java.count((java.matching(stacks, light)))
+  t.share(in_both, java.count(stacks), { 0.97, 1 }, java.describe(stacks))
+  t.share(in_heavy, in_both, 0.75, heavy)
 end
 
 for _, version in ipairs(dotnet.VERSIONS) do
@@ -24,10 +29,17 @@ for _, version in ipairs(dotnet.VERSIONS) do
 
   test("known shares under the right caller, and none for a sleeping thread", function()
     local started = dotnet.pod { version = version }
-    local bundle = jitprof.capture { "auto", "--container", started.id, "-F", 999, "-d", 2.5 }
+    local bundle = jitprof.sample(
+      2500,
+      { "auto", "--container", started.id },
+      { pid = started.pid }
+    )
     local stacks = worker(bundle)
-    t.near(share_of(stacks, "Repeat;*Shop.Ledger.Settle;Shop.Ledger.Heavy;"), 0.75, 0.03)
-    t.near(share_of(stacks, "Repeat;*Shop.Ledger.Settle;Shop.Ledger.Light;"), 0.25, 0.03)
+    expect_shares(
+      stacks,
+      "Repeat;*Shop.Ledger.Settle;Shop.Ledger.Heavy;",
+      "Repeat;*Shop.Ledger.Settle;Shop.Ledger.Light;"
+    )
     t.equal(java.stacks(bundle, "sleeper"), {})
     t.equal(dotnet.reasons(bundle), "")
     t.equal(bundle.manifest.target.runtime, "dotnet")
@@ -42,12 +54,15 @@ for _, version in ipairs(dotnet.VERSIONS) do
     local bundle = dotnet.sample(dotnet.pod { version = version, mode = "orders" }, 1000)
     local coverage = dotnet.coverage(bundle)
     t.at_least(coverage.named, 0.995)
-    t.at_least(coverage.rooted, 0.94)
-    java.expect(worker(bundle), "Shop.Program.Repeat;Shop.Orders.Run;", 0.94)
+    t.share(coverage.rooted * coverage.samples, coverage.samples, { 0.995, 1 }, "rooted")
+    java.expect(worker(bundle), "Shop.Program.Repeat;Shop.Orders.Run;", 0.99)
     -- Methods that lost their names would pass for stubs.
-    t.at_most(coverage.stubs, 0.2)
+    t.share(coverage.stubs * coverage.samples, coverage.samples, { 0, 0.1 }, "stubs")
     t.contains(bundle:folded(), ";[unknown libcoreclr.so+0x")
-    t.at_most(bundle.manifest.coverage.named, 1 - bundle:self_share "[stub]")
+    local in_brackets, all = bundle:count(function(frames)
+      return frames[#frames]:find "^%["
+    end)
+    t.near(bundle.manifest.coverage.named, 1 - in_brackets / all, 0.002, "stubs are not named")
     t.contains(bundle.stdout, "(symbols-missing)")
     t.equal(dotnet.reasons(bundle), "")
   end)
@@ -76,7 +91,7 @@ for _, version in ipairs(dotnet.VERSIONS) do
   end)
 
   test("a command is traced from its start", function()
-    local argv = dotnet.command { version = version, seconds = 0.7 }
+    local argv = dotnet.command { version = version, seconds = 1 }
     local bundle = jitprof.capture { "dotnet", "-F", 499, "--", table.unpack(argv) }
     t.equal(bundle.manifest.command.exit_status, 0)
     t.equal(dotnet.reasons(bundle), "")
@@ -86,7 +101,7 @@ for _, version in ipairs(dotnet.VERSIONS) do
   end)
 
   test("a command's precompiled code is named as it exits", function()
-    local argv = dotnet.command { version = version, mode = "orders", seconds = 0.7 }
+    local argv = dotnet.command { version = version, mode = "orders", seconds = 1 }
     local env = { DOTNET_TieredCompilation = "0" }
     local bundle = jitprof.capture({ "dotnet", "-F", 499, "--", table.unpack(argv) }, { env = env })
     t.equal(bundle.manifest.sampling.all_methods_known, true)
@@ -131,7 +146,7 @@ t.test("a running child is named, and one that cannot be traced is not called a 
     { bundle.manifest.verdict, bundle.manifest.sampling.all_methods_known },
     { "degraded", true }
   )
-  java.expect(worker(bundle), "[unknown JIT code]", 0.9)
+  java.expect(worker(bundle), "[unknown JIT code]", 0.95)
   t.equal(java.matching(worker(bundle), "[stub]"), {})
 end)
 
@@ -146,9 +161,12 @@ t.test("a hot leaf with no frame hides neither of its callers", function()
   local in_leaf = java.expect(stacks, "Shop.Frameless.Leaf;", 0.5)
   java.expect(in_leaf, function(stack)
     return stack.text:find "Repeat;Shop.Frameless.Run;Shop.Frameless.%a+;Shop.Frameless.Leaf;"
-  end, 0.995)
-  t.near(share_of(stacks, "Shop.Frameless.Run;Shop.Frameless.Often;"), 0.75, 0.03)
-  t.near(share_of(stacks, "Shop.Frameless.Run;Shop.Frameless.Seldom;"), 0.25, 0.03)
+  end, 0.999)
+  expect_shares(
+    stacks,
+    "Shop.Frameless.Run;Shop.Frameless.Often;",
+    "Shop.Frameless.Run;Shop.Frameless.Seldom;"
+  )
 end)
 
 t.test("every kind of method reads as C#, and short ones keep their callers", function()
@@ -167,7 +185,7 @@ t.test("every kind of method reads as C#, and short ones keep their callers", fu
     t.contains(late:folded(), ";" .. name .. ";Shop.Ledger.Light(int)")
   end
   local busy = java.matching(worker(late), "Shop.Ledger.Light;")
-  java.expect(busy, "Shop.Program.Repeat;Shop.Kinds.Run;", 0.99)
+  java.expect(busy, "Shop.Program.Repeat;Shop.Kinds.Run;", 0.998)
 
   local seen = {}
   for _, bundle in ipairs { early, late } do
@@ -191,7 +209,7 @@ t.test("precompiled code is named, with its assembly", function()
   end
   t.truthy(modules["System.Private.CoreLib"] and modules["System.Linq"])
   t.at_least(dotnet.coverage(bundle).named, 0.995)
-  java.expect(worker(bundle), "Shop.Program.Repeat;Shop.Orders.Run;", 0.94)
+  java.expect(worker(bundle), "Shop.Program.Repeat;Shop.Orders.Run;", 0.99)
 end)
 
 t.test("--no-rundown asks for none, and calls no unnamed method a stub", function()
@@ -224,7 +242,7 @@ t.test("with diagnostics off it samples, degrades and names the setting", functi
   local reason = t.truthy(findings.find(bundle.manifest.reasons, "diagnostics-off"))
   t.contains(reason.remedy, "DOTNET_EnableDiagnostics")
   t.equal({ bundle.manifest.verdict, bundle.manifest.kind }, { "degraded", "on-cpu" })
-  java.expect(worker(bundle), "[unknown JIT code]", 0.9)
+  java.expect(worker(bundle), "[unknown JIT code]", 0.95)
 end)
 
 t.test("with no port, the runtime's perf map gives the names", function()

@@ -1,3 +1,5 @@
+-- slow
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local findings = require "tests.support.findings"
 local fs = require "jitprof.fs"
@@ -28,9 +30,8 @@ local function inlined(flags, ...)
   return table.move({ "Inlined", ... }, 1, 1 + select("#", ...), #argv + 1, argv)
 end
 
-local function profile(started, seconds)
-  local target = { "--pid", started.pid, "-F", 999, "-d", seconds or 0.3 }
-  return jitprof.capture { "hotspot", "--mode", "agent", table.unpack(target) }
+local function profile(started, samples)
+  return jitprof.sample(samples or 300, { "hotspot", "--mode", "agent", "--pid", started.pid })
 end
 
 local function count(list, field, pattern)
@@ -68,7 +69,7 @@ end
 
 -- The agent has no thread and no descriptor left, and the JVM's /tmp holds just `files`.
 local function expect_quiet(started, files)
-  task.poll(5, 0.02, function()
+  task.poll(30, 0.02, function()
     return sessions(started) == 0
   end)
   t.equal(sessions(started), 0)
@@ -80,7 +81,7 @@ end
 
 local function expect_named(bundle)
   t.equal(findings.codes(bundle.manifest.reasons), "")
-  t.at_least(bundle:self_share "BurnCPU.heavy(long, int)", 0.5)
+  bundle:expect_self("BurnCPU.heavy(long, int)", captures.HEAVY)
 end
 
 local function copies_mapped(started)
@@ -127,10 +128,9 @@ end)
 
 t.test("shares hold, and the one copy serves again, at once, and after kill -9", function()
   local started = start(workloads.burn_java())
-  local bundle = profile(started, 2.5)
+  local bundle = profile(started, 2500)
   t.equal(findings.codes(bundle.manifest.reasons), "")
-  t.near(bundle:self_share "BurnCPU.heavy(long, int)", 0.75, 0.03)
-  t.near(bundle:self_share "BurnCPU.light(long, int)", 0.25, 0.03)
+  captures.expect_known_shares(bundle, "BurnCPU.heavy(long, int)", "BurnCPU.light(long, int)")
   local note = findings.find(bundle.manifest.notes, "no-frame-pointers")
   t.contains(note.remedy, "-XX:+PreserveFramePointer")
   t.contains(table.concat(bundle.manifest.cleanup.residue), "agent loaded")
@@ -196,7 +196,7 @@ t.test("inlined methods stand under their callers", function()
     "-XX:CompileCommand=dontinline,Inlined::outer",
     "-Xbatch",
   })
-  local bundle = profile(started, 1)
+  local bundle = profile(started, 1000)
   t.contains(bundle:folded(), "Inlined.outer(long, int);Inlined.middle(long);Inlined.inner(long) ")
   t.at_least(bundle:self_share "Inlined.inner", 0.5, "the division takes most of the time")
   t.at_least(bundle:total_share "JavaMain", 0.9)
@@ -220,7 +220,7 @@ t.test("reused addresses keep their names, in another time namespace too", funct
     fs.remove("/tmp/.java_pid" .. java.pid)
   end)
 
-  local bundle = profile(java, 4)
+  local bundle = profile(java, 1500)
   local named, all = 0, 0
   for _, stack in ipairs(bundle:stacks()) do
     local class = stack.frames[#stack.frames]:match "^Inlined%$(%a+)%.applyAsLong"
@@ -249,10 +249,13 @@ t.test("-agentpath needs neither attach nor a writable /tmp", function()
 end)
 
 t.test("a launched JVM is named, though it is gone at the end", function()
-  local java = workloads.burn_java { seconds = 2, flags = { "-agentpath:" .. write_agent() } }
-  local bundle = jitprof.capture { "hotspot", "--mode", "agent", "--", table.unpack(java) }
+  local java = workloads.burn_java { seconds = 3, flags = { "-agentpath:" .. write_agent() } }
+  local bundle =
+    jitprof.capture { "hotspot", "--mode", "agent", "-F", 999, "--", table.unpack(java) }
   t.equal(findings.codes(bundle.manifest.reasons), "")
-  t.at_least(bundle:self_share "BurnCPU.heavy", 0.3)
+  -- The JVM's start takes a share that depends on the machine.
+  local heavy, light = bundle:self_count "BurnCPU.heavy", bundle:self_count "BurnCPU.light"
+  t.share(heavy, heavy + light, 0.75)
   t.lacks(table.concat(bundle.manifest.cleanup.actions), "SIGQUIT")
 end)
 

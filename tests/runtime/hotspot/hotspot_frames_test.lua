@@ -1,3 +1,4 @@
+-- slow
 -- Stacks that are more than Java calling Java, and code that goes away during the capture.
 local fs = require "jitprof.fs"
 local java = require "tests.support.java"
@@ -19,13 +20,13 @@ for _, version in ipairs { 8, 17, 25 } do
       main_stacks(version, "Scenes jni " .. workloads.folder .. "/libscenes.so")
     local down = "Scenes.down;Java_Scenes_down;call_back;*;"
     local up = "Scenes.up;Scenes.downAgain;Java_Scenes_downAgain;native_spin;"
-    java.expect(stacks, TURN .. down .. up, 0.95)
+    java.expect(stacks, TURN .. down .. up, 0.98)
     t.at_least(bundle.manifest.coverage.rooted, 0.97)
   end)
 
   t.test(("JDK %d: Java frames survive C with no unwind tables"):format(version), function()
     local stacks = main_stacks(version, "Scenes jni " .. workloads.folder .. "/libscenes-bare.so")
-    java.expect(stacks, TURN .. "Scenes.down;*;Scenes.up;Scenes.downAgain;*native_spin;", 0.95)
+    java.expect(stacks, TURN .. "Scenes.down;*;Scenes.up;Scenes.downAgain;*native_spin;", 0.98)
   end)
 end
 
@@ -33,7 +34,7 @@ for _, version in ipairs { 17, 25 } do
   t.test(("JDK %d: Java frames lie under the VM's"):format(version), function()
     local in_vm = java.matching(main_stacks(version, "Scenes vm"), ";JVM_FillInStackTrace;")
     local chain = "Scenes.inVm;java.lang.Throwable.<init>;*.fillInStackTrace;*JVM_FillInStackTrace;"
-    java.expect(in_vm, TURN .. chain, 0.99)
+    java.expect(in_vm, TURN .. chain, 0.998)
   end)
 end
 
@@ -41,7 +42,7 @@ t.test("Java frames lie under the kernel's", function()
   local stacks, bundle = main_stacks(21, "Scenes kernel")
   t.need(bundle.manifest.samples.kernel > 0, "leave to sample the kernel")
   local chain = "Scenes.inKernel;*;java.io.FileInputStream.readBytes;*;read;*;vfs_read;"
-  java.expect(java.matching(stacks, ";vfs_read;"), TURN .. chain, 0.99)
+  java.expect(java.matching(stacks, ";vfs_read;"), TURN .. chain, 0.998)
   t.equal(java.kinds(bundle).vfs_read, { kernel = true })
 end)
 
@@ -56,13 +57,13 @@ end
 for _, version in ipairs { 17, 25 } do
   t.test(("JDK %d: GC and compiler threads are rooted"):format(version), function()
     local bundle = java.profile(version, "-XX:+UseG1GC Scenes gc", 0.5)
-    java.expect(of_threads(bundle, "^GC Thread"), ";thread_native_entry;Thread::call_run;", 0.97)
+    java.expect(of_threads(bundle, "^GC Thread"), ";thread_native_entry;Thread::call_run;", 0.99)
     t.at_least(bundle.manifest.coverage.rooted, 0.97)
 
     local argv = java.command(version, "-Xcomp Scenes lines")
     local compiling = java.capture(workloads.start(argv, { ready = false }).pid, 0.7)
     local loop = ";thread_native_entry;*;CompileBroker::compiler_thread_loop;"
-    java.expect(of_threads(compiling, "^C%d CompilerThread%d"), loop, 0.97)
+    java.expect(of_threads(compiling, "^C%d CompilerThread%d"), loop, 0.99)
   end)
 end
 
@@ -72,7 +73,7 @@ for _, version in ipairs { 21, 25 } do
     local all = java.stacks(bundle)
     local stacks = java.matching(all, ";Scenes.resumed;")
     local carrier = "^;java.util.concurrent.ForkJoinWorkerThread.run;*Continuation.run;*"
-    local marked = java.expect(stacks, carrier .. "[frames in the heap];Scenes.resumed;", 0.95)
+    local marked = java.expect(stacks, carrier .. "[frames in the heap];Scenes.resumed;", 0.98)
     local unmarked = 1 - java.count(marked) / java.count(all)
     t.at_most(bundle.manifest.coverage.rooted, unmarked + 0.001)
   end)
@@ -80,7 +81,11 @@ for _, version in ipairs { 21, 25 } do
   t.test(("JDK %d: a virtual thread that never yielded is whole"):format(version), function()
     local bundle = java.profile(version, "Scenes virtual", 0.5)
     local stacks = java.matching(java.stacks(bundle), ";Scenes.neverYields;")
-    java.expect(stacks, "^;*ForkJoinWorkerThread.run;*VirtualThread.run;*Scenes.neverYields;", 0.99)
+    java.expect(
+      stacks,
+      "^;*ForkJoinWorkerThread.run;*VirtualThread.run;*Scenes.neverYields;",
+      0.998
+    )
     t.lacks(bundle:folded(), "[frames in the heap]")
     t.at_least(bundle.manifest.coverage.rooted, 0.97)
   end)
@@ -112,7 +117,7 @@ for _, case in ipairs { { 8, "" }, { 17, "-Xint" }, { 21, "" }, { 25, "" } } do
         bundle:folded(),
         (";Scenes.twoLines():%d;Scenes.spin():%d "):format(table.unpack(lines))
       )
-      java.expect(stacks, (";Scenes.twoLines:%d;Scenes.spin:%d;"):format(table.unpack(lines)), 0.35)
+      java.expect(stacks, (";Scenes.twoLines:%d;Scenes.spin:%d;"):format(table.unpack(lines)), 0.45)
     end
 
     local merged = jitprof.run { "report", bundle.path, "--format", "folded", "--no-lines" }

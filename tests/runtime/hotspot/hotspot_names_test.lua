@@ -88,7 +88,8 @@ end)
 for _, mode in ipairs { "outside", "agent" } do
   t.test(mode .. ": with DebugNonSafepoints the inlined method has its own share", function()
     local rows = rows_of(profile(21, call_tree.EXACT .. HIDDEN, mode))
-    t.near(rows[MIX].self_samples / rows[WORK].total_samples, 0.3, 0.08)
+    -- How the time divides between the two depends on the processor.
+    t.share(rows[MIX].self_samples, rows[WORK].total_samples, { 0.26, 0.34 })
     t.equal({ rows[WORK].includes_inlined, rows[MIX].includes_inlined }, {})
   end)
 
@@ -184,7 +185,8 @@ t.test("a recipe's second snapshot does not name the samples since its first", f
       local file <close> = require("jitprof.fs").temporary()
       file:write(line)
       capture:add_symbols("perf-map", file)
-      jp.sleep(0.4)
+      local goal = target:cpu().user + 0.4
+      repeat jp.sleep(0.02) until target:cpu().user >= goal
     end
     capture:start { unwind = "frame-pointer" }
     snapshot "1000 10 early\n"

@@ -1,4 +1,5 @@
 -- The default mode needs nothing from the JVM, and leaves nothing in it.
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local findings = require "tests.support.findings"
 local fs = require "jitprof.fs"
@@ -62,7 +63,7 @@ t.test("a jlinked JRE in a read-only container is walked", function()
     read_only = true,
   }
   local bundle = java.capture(started.pid, 0.5)
-  java.expect(java.stacks(bundle, "main"), CHAIN, 0.95)
+  java.expect(java.stacks(bundle, "main"), CHAIN, 0.98)
   t.at_least(bundle.manifest.coverage.rooted, 0.97)
 end)
 
@@ -75,7 +76,7 @@ for _, version in ipairs { 8, 17, 25 } do
     java.expect(stacks, version == 8 and ".initializeSystemClass;" or ".initPhase", 0)
     java.expect(java.stacks(bundle, "main"), "^;Scenes.main;", 0.5)
     local unknown = java.matching(stacks, "[unknown JIT code]")
-    t.at_most(java.count(unknown), 0.02 * java.count(stacks), java.describe(unknown))
+    t.share(java.count(unknown), java.count(stacks), { 0, 0.01 }, java.describe(unknown))
   end)
 end
 
@@ -92,7 +93,7 @@ t.test("a launched JVM's own flags decide whether its methods are marked", funct
   for _, case in ipairs { { 8, exact }, { 17, exact }, { 17, "" } } do
     local argv = java.command(case[1], case[2] .. "Hidden")
     local bundle =
-      jitprof.capture { "hotspot", "-F", 499, "--", "timeout", 1.5, table.unpack(argv) }
+      jitprof.capture { "hotspot", "-F", 499, "--", "timeout", 2.5, table.unpack(argv) }
     t.contains(bundle.stdout, "Hidden.work")
     t.equal(bundle.stdout:find("[+inlined]", 1, true) == nil, case[2] == exact, "JDK " .. case[1])
   end
@@ -108,8 +109,7 @@ end
 
 t.test("a recipe that starts sampling before hotspot's steps keeps the Java walker", function()
   local jvm = workloads.start(java.command(17, "Scenes lines"))
-  local bundle =
-    jitprof.capture { extending "capture:start()", "-p", jvm.pid, "-F", 999, "-d", 0.5 }
+  local bundle = jitprof.sample(500, { extending "capture:start()", "--pid", jvm.pid })
   java.expect(java.stacks(bundle, "main"), CHAIN, 0.9)
 
   local path, other = t.scratch() .. "/bundle", extending 'capture:start { unwind = "stack-copy" }'
@@ -150,8 +150,7 @@ t.test("a JVM whose tables lack a field is left alone, and the remedy names it",
   for word in reason.remedy:match("jitprof (.*)"):gmatch "%S+" do
     table.insert(line, word)
   end
-  table.move({ "-F", 999, "-d", 0.3 }, 1, 4, #line + 1, line)
-  t.at_least(jitprof.capture(line):self_share "BurnCPU.heavy", 0.5)
+  jitprof.sample(300, line, { pid = jvm.pid }):expect_self("BurnCPU.heavy", captures.HEAVY)
 end)
 
 -- Both ways to the memory fail, as under Yama: the system call, and opening the file.

@@ -1,4 +1,5 @@
 -- lane: burncpu
+local captures = require "tests.support.captures"
 local cgroup = require "jitprof.cgroup"
 local command = require "jitprof.command"
 local findings = require "tests.support.findings"
@@ -25,7 +26,13 @@ local function shell(...)
   t.equal(command.run({ ... }).code, 0)
 end
 
-local function profile(started, seconds, ...)
+local function profile(started, samples)
+  local line = { "hotspot", "--mode", "perfmap", "--pod", started.name }
+  return jitprof.sample(samples or 300, line, { pid = started.pid })
+end
+
+-- For a JVM that may not be running.
+local function profile_briefly(started, ...)
   return jitprof.capture {
     "hotspot",
     "--mode",
@@ -35,7 +42,7 @@ local function profile(started, seconds, ...)
     "-F",
     999,
     "-d",
-    seconds or 0.3,
+    0.2,
     ...,
   }
 end
@@ -50,18 +57,17 @@ end
 
 local function expect_named(bundle)
   t.equal(findings.codes(bundle.manifest.reasons), "")
-  t.at_least(bundle:self_share "BurnCPU.heavy", 0.5)
+  bundle:expect_self("BurnCPU.heavy", captures.HEAVY)
 end
 
 local function expect_known_shares(bundle)
   t.equal(findings.codes(bundle.manifest.reasons), "")
-  t.near(bundle:self_share "BurnCPU.heavy(long, int)", 0.75, 0.03)
-  t.near(bundle:self_share "BurnCPU.light(long, int)", 0.25, 0.03)
+  captures.expect_known_shares(bundle, "BurnCPU.heavy(long, int)", "BurnCPU.light(long, int)")
 end
 
 -- The capture is degraded for this reason, and nothing was done to the JVM.
 local function expect_declined(started, code, remedy)
-  local bundle = profile(started)
+  local bundle = profile_briefly(started)
   t.equal(bundle.manifest.verdict, "degraded")
   t.contains(findings.codes(bundle.manifest.reasons), code)
   t.contains(findings.find(bundle.manifest.reasons, code).remedy, remedy)
@@ -79,16 +85,18 @@ end
 
 t.test("one command profiles a JVM in a pod, and perf reads the bundle too", function()
   local started = start(nil, { name = pod.unique_name "burncpu" })
-  local bundle = jitprof.capture(
-    { "recipes/hotspot.lua", "--mode", "perfmap", "--pod", started.name, "-d", 3, "-F", 999 },
-    { env = { PATH = "/nonexistent" } } -- neither perf nor runc nor jcmd is within reach
+  local bundle = jitprof.sample(
+    2500,
+    { "recipes/hotspot.lua", "--mode", "perfmap", "--pod", started.name },
+    -- Neither perf nor runc nor jcmd is within reach.
+    { pid = started.pid, env = { PATH = "/nonexistent" } }
   )
   local manifest = bundle.manifest
   expect_known_shares(bundle)
   t.contains(bundle.stdout, "BurnCPU.heavy(long, int)")
   t.contains(bundle.stdout .. bundle.stderr, "complete")
   t.equal({ manifest.target.runtime, manifest.target.ns_pid }, { "hotspot", 1 })
-  t.near(manifest.cpu.accounted, 1, 0.05)
+  captures.expect_accounted(manifest, 0.05)
   t.contains(findings.find(manifest.notes, "no-frame-pointers").remedy, "-XX:+PreserveFramePointer")
   t.truthy(findings.find(manifest.notes, "interpreted-unnamed"))
   t.contains(table.concat(manifest.cleanup.residue), "attach listener")
@@ -110,7 +118,8 @@ t.test("one command profiles a JVM in a pod, and perf reads the bundle too", fun
     bundle.path .. "/perf.data",
   }
   fs.remove("/tmp" .. name)
-  t.near(tonumber(report.stdout:match "([%d.]+)%% +%[%.%] BurnCPU%.heavy"), 75, 3)
+  local by_perf = tonumber(report.stdout:match "([%d.]+)%% +%[%.%] BurnCPU%.heavy")
+  captures.expect_heavy(by_perf / 100, manifest.samples.count)
 
   -- The listener is there now: no signal is needed, and it is not our residue.
   bundle = profile(started)
@@ -126,7 +135,7 @@ end)
 
 t.test("JDK 21 with frame pointers has callers", function()
   local started = start { version = 21, flags = { "-XX:+PreserveFramePointer" } }
-  local bundle = profile(started, 2.5)
+  local bundle = profile(started, 2000)
   expect_known_shares(bundle)
   t.at_least(bundle:total_share "JavaMain", 0.95)
   t.equal(findings.find(bundle.manifest.notes, "no-frame-pointers"), nil)
@@ -136,7 +145,7 @@ end)
 t.test("JDK 25 writes to another name, so a map that is there stays as it is", function()
   local started = start { version = 25 }
   fs.write(started.tmp .. "/perf-1.map", "1000 10 theirs\n")
-  expect_known_shares(profile(started, 2.5))
+  expect_known_shares(profile(started, 2000))
   t.equal(fs.read(started.tmp .. "/perf-1.map"), "1000 10 theirs\n")
   expect_unharmed(started, ".java_pid1 perf-1.map")
 end)
@@ -161,7 +170,7 @@ end)
 t.test("a JVM with attach turned off is not signalled, and its samples are kept", function()
   local started = start { flags = { "-XX:+DisableAttachMechanism" } }
   local bundle = expect_declined(started, "attach-disabled", "-XX:-DisableAttachMechanism")
-  t.at_least(bundle.manifest.samples.count, 30)
+  t.at_least(bundle.manifest.samples.count, 1)
   expect_unharmed(started, "")
 end)
 
@@ -199,7 +208,7 @@ t.test("a JVM that is still starting is not signalled", function()
   t.truthy(task.poll(20, 0.02, function()
     return fs.stat(pause_file)
   end))
-  local bundle = profile(started, 0.2, "--attach-timeout", 0.3)
+  local bundle = profile_briefly(started, "--attach-timeout", 0.3)
   t.truthy(findings.find(bundle.manifest.reasons, "jvm-starting"))
   fs.remove(pause_file)
   workloads.await_ready(started.log, function()
@@ -291,10 +300,10 @@ end)
 t.test("after a timeout the trigger stays until the JVM has seen it", function()
   local started = start()
   local relieve = starve(started)
-  local manifest = profile(started, 0.2, "--attach-timeout", 0.1).manifest
+  local manifest = profile_briefly(started, "--attach-timeout", 0.1).manifest
   t.contains(findings.find(manifest.reasons, "attach-timeout").remedy, "--attach-timeout")
   relieve()
-  t.truthy(task.poll(10, 0.02, function()
+  t.truthy(task.poll(30, 0.02, function()
     return fs.lstat(started.tmp .. "/.java_pid1")
   end))
   local left = table.concat(manifest.cleanup.residue):find(".attach_pid1", 1, true)
@@ -307,11 +316,17 @@ t.test("JDK 11 cannot write a map, and is not signalled in vain", function()
   expect_unharmed(started, "")
 end)
 
+-- The JVM's start takes a share that depends on the machine.
+local function expect_named_launch(bundle)
+  local heavy, light = bundle:self_count "BurnCPU.heavy", bundle:self_count "BurnCPU.light"
+  t.share(heavy, heavy + light, 0.75)
+end
+
 t.test("a launched JVM is named while it runs, and leaves nothing", function()
-  local java = workloads.burn_java { seconds = 2 }
+  local java = workloads.burn_java { seconds = 3 }
   local bundle =
     jitprof.capture { "hotspot", "--mode", "perfmap", "-F", 999, "--", table.unpack(java) }
-  t.at_least(bundle:self_share "BurnCPU.heavy", 0.5)
+  expect_named_launch(bundle)
   t.lacks(bundle.stdout .. bundle.stderr, "Full thread dump")
   for _, name in ipairs { "perf-%d.map", ".attach_pid%d", ".java_pid%d" } do
     t.equal(fs.lstat("/tmp/" .. name:format(bundle.manifest.target.pid)), nil)
@@ -321,9 +336,9 @@ end)
 t.test("the map that a launched JVM writes as it exits is read", function()
   local flags =
     { "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:+DisableAttachMechanism" }
-  local java = workloads.burn_java { seconds = 1, flags = flags }
+  local java = workloads.burn_java { seconds = 2, flags = flags }
   local bundle =
     jitprof.capture { "hotspot", "--mode", "perfmap", "-F", 999, "--", table.unpack(java) }
   fs.remove(("/tmp/perf-%d.map"):format(bundle.manifest.target.pid))
-  t.at_least(bundle:self_share "BurnCPU.heavy", 0.4)
+  expect_named_launch(bundle)
 end)

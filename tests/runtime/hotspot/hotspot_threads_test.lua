@@ -14,11 +14,11 @@ local WORKERS = {
 local function expect_full_names(bundle)
   local named = 0
   for _, name in ipairs(WORKERS) do
-    named = named + java.count(java.expect(java.stacks(bundle, name), ";Scenes.busy;", 0.9))
+    named = named + java.count(java.expect(java.stacks(bundle, name), ";Scenes.busy;", 0.95))
   end
   local busy = java.matching(java.stacks(bundle), ";Scenes.busy;")
   t.at_least(named, 0.9 * java.count(busy), java.describe(busy))
-  java.expect(java.stacks(bundle, "main"), "^;Scenes.main;", 0.9)
+  java.expect(java.stacks(bundle, "main"), "^;Scenes.main;", 0.95)
 end
 
 for _, case in ipairs {

@@ -1,3 +1,4 @@
+-- slow
 -- The stacks of a program whose call tree is known, on each JDK and collector.
 local call_tree = require "tests.support.call_tree"
 local java = require "tests.support.java"
@@ -6,8 +7,8 @@ local t = require "tests.support.check"
 local function profile(version, flags)
   local bundle = java.profile(version, flags .. " CallTree", 1.2)
   local stacks = java.certain(java.main_thread(bundle))
-  t.at_least(java.count(stacks), 300, "samples")
-  java.expect(stacks, "^;CallTree.main;", 0.99)
+  t.at_least(java.count(stacks), 1200, "samples")
+  java.expect(stacks, "^;CallTree.main;", 0.998)
   return bundle, stacks
 end
 

@@ -5,14 +5,16 @@ local t = require "tests.support.check"
 
 for _, version in ipairs { 17, 21, 25 } do
   t.test(("javac's stacks are whole and named on JDK %d, with no flag"):format(version), function()
-    local bundle =
-      jitprof.capture { "hotspot", "--pid", javac.start(version).pid, "-F", 999, "-d", 4 }
+    local bundle = jitprof.sample(5000, { "hotspot", "--pid", javac.start(version).pid })
     local coverage = javac.coverage(bundle)
-    t.at_least(coverage.samples, 500)
-    t.at_least(coverage.rooted, 0.97, json.encode(coverage.causes))
-    -- The VM's dispatch and barrier stubs do not count as named. They take 3 to 7%, by the CPU.
-    t.at_most(coverage.stubs, 0.15, json.encode(coverage.causes))
-    t.at_least(coverage.named + coverage.stubs, 0.97, json.encode(coverage.causes))
+    local function expect(share, expected)
+      t.share(share * coverage.samples, coverage.samples, expected, json.encode(coverage.causes))
+    end
+    t.at_least(coverage.samples, 1000)
+    expect(coverage.rooted, { 0.995, 1 })
+    -- The VM's dispatch and barrier stubs do not count as named. They take 3 to 7.5%, by the CPU.
+    expect(coverage.stubs, { 0, 0.075 })
+    expect(math.min(coverage.named + coverage.stubs, 1), { 0.99, 1 })
     t.equal({ bundle.manifest.verdict, bundle.manifest.samples.lost }, { "complete", 0 })
     t.at_least(bundle.manifest.coverage.rooted, 0.97, "with the GC and compiler threads")
   end)

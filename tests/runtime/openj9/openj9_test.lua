@@ -47,8 +47,8 @@ local function start(arguments, options)
 end
 
 local function profile(started, seconds, recipe, ...)
-  local bundle =
-    jitprof.capture { recipe or "openj9", "--pod", started.name, "-F", 999, "-d", seconds, ... }
+  local line = { recipe or "openj9", "--pod", started.name, ... }
+  local bundle = jitprof.sample(seconds * 1000, line, { pid = started.pid })
   t.lacks(findings.files(started.tmp), "javacore")
   return bundle
 end
@@ -62,6 +62,11 @@ local function java_share(bundle)
   return java / all
 end
 
+-- Interrupts and context switches take up to 3% of each function's time.
+local function expect_share(bundle, name, share)
+  bundle:expect_self(name, { 0.97 * share, share })
+end
+
 -- Captures until the stand-in has compiled its late method and run it for a second.
 local function profile_late_method(started, ...)
   local path = t.scratch() .. "/bundle"
@@ -69,11 +74,11 @@ local function profile_late_method(started, ...)
     jitprof.start { "run", "openj9", "--pod", started.name, "-F", 999, "-d", 60, "-o", path, ... }
   run.await "sampling:"
   local target = assert(process.open(started.pid))
-  target:wait_exit(0.5)
+  jitprof.await_cpu(started.pid, 0.5)
   target:signal "USR1"
-  target:wait_exit(1)
+  jitprof.await_cpu(started.pid, 1)
   target:signal "TERM"
-  t.equal(run.wait(20).code, 0)
+  t.equal(run.wait().code, 0)
   return jitprof.bundle(path)
 end
 
@@ -91,13 +96,13 @@ test("shares, tiers, cut records and notes", function()
   local bundle = profile(started, 3, "auto")
   t.equal(bundle.manifest.target.runtime, "openj9")
   t.equal(findings.codes(bundle.manifest.reasons), "stacks-incomplete")
-  t.near(bundle:self_share "BurnCPU.main(String[])", 0.50, 0.03)
-  t.near(bundle:self_share "BurnCPU.mix_bits(long)", 0.20, 0.03)
-  t.near(bundle:self_share "BurnCPU.afterLongNames()", 0.10, 0.03)
-  t.near(bundle:self_share "BurnCPU.debugged(int)", 0.05, 0.03)
-  t.near(bundle:self_share "bytecodeLoopCompressed", 0.15, 0.03)
+  expect_share(bundle, "BurnCPU.main(String[])", 0.50)
+  expect_share(bundle, "BurnCPU.mix_bits(long)", 0.20)
+  expect_share(bundle, "BurnCPU.afterLongNames()", 0.10)
+  expect_share(bundle, "BurnCPU.debugged(int)", 0.05)
+  expect_share(bundle, "bytecodeLoopCompressed", 0.15)
   local stated = findings.find(bundle.manifest.notes, "interpreted-unnamed").message
-  t.near(tonumber(stated:match "^[%d.]+"), 15, 3)
+  t.near(tonumber(stated:match "^[%d.]+"), 100 * bundle:self_share "bytecodeLoopCompressed", 1)
   t.truthy(findings.find(bundle.manifest.notes, "stand-in"))
   t.equal(#bundle.manifest.cleanup.actions, 0)
   t.equal(findings.files(started.tmp), "perf-1.map")
@@ -126,15 +131,15 @@ test("the VM's own frames unwind, and its assembler has no false callers", funct
     local line = table.concat(stack.frames, ";")
     t.truthy(line:find(expected[stack.frames[#stack.frames]] or ""), line)
   end
-  t.near(bundle:self_share "jitHelperGlue", 0.25, 0.08)
-  t.near(bundle:self_share "scanObjects", 0.25, 0.08)
-  t.near(bundle:self_share "bytecodeLoopCompressed", 0.075, 0.05)
+  expect_share(bundle, "jitHelperGlue", 0.25)
+  expect_share(bundle, "scanObjects", 0.25)
+  expect_share(bundle, "bytecodeLoopCompressed", 0.075)
 end)
 
 for _, switch in ipairs { "--memory=file", "--memory=sysv", "--delete-map", "--stale-map" } do
   test("methods are named with " .. switch, function()
     local bundle = profile(start { "-Xjit:perfTool", switch }, 0.5)
-    t.near(bundle:self_share "BurnCPU.main", 0.50, 0.1)
+    expect_share(bundle, "BurnCPU.main", 0.50)
     t.lacks(bundle:folded(), "Earlier")
   end)
 end
@@ -142,7 +147,7 @@ end
 test("a method compiled during the capture, and an exit before its end", function()
   need_stand_in()
   local bundle = profile_late_method(start { "-XX:+PerfTool" })
-  t.near(bundle:self_share "BurnCPU.late()", 0.033, 0.025)
+  bundle:expect_self("BurnCPU.late()", { 0.028, 0.038 }) -- 5% of the last two thirds or so
 end)
 
 test("headers name the methods with no option, and agree with a map", function()
@@ -171,9 +176,9 @@ end)
 test("headers: a false mark, a cold part and a block that is freed and reused", function()
   local started = start { "--false-mark", "--reuse-block", "--memory=file" }
   local bundle = profile_late_method(started, "--mode", "headers")
-  t.near(bundle:self_share "BurnCPU.main(String[])", 0.50, 0.05)
-  t.near(bundle:self_share "BurnCPU.mix_bits(long)", 0.20, 0.04)
-  t.near(bundle:self_share "BurnCPU.late()", 0.033, 0.025)
+  expect_share(bundle, "BurnCPU.main(String[])", 0.50)
+  expect_share(bundle, "BurnCPU.mix_bits(long)", 0.20)
+  bundle:expect_self("BurnCPU.late()", { 0.028, 0.038 }) -- 5% of the last two thirds or so
 end)
 
 test("with no map, the refusal names the option and offers headers", function()

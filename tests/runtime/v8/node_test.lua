@@ -24,13 +24,12 @@ end
 t.test("Node.js in a pod shows its known shares, and is not touched", function()
   local started = pod.start { command = with_map() }
   local before = findings.files(started.tmp)
-  local bundle = jitprof.capture { "auto", "--pod", started.name, "-F", 999, "-d", 3 }
+  local bundle = jitprof.sample(2500, { "auto", "--pod", started.name }, { pid = started.pid })
   t.equal(bundle.manifest.target.runtime, "node")
   t.equal(bundle.manifest.verdict, "complete")
-  t.near(bundle:self_share "heavy", 0.75, 0.03)
-  t.near(bundle:self_share "light", 0.25, 0.03)
+  captures.expect_known_shares(bundle)
   t.at_least(bundle:total_share "main", 0.95)
-  t.near(bundle.manifest.cpu.accounted, 1, 0.05)
+  captures.expect_accounted(bundle.manifest, 0.05)
   t.equal(findings.files(started.tmp), before)
 end)
 
@@ -41,7 +40,7 @@ t.test("without a map the samples are kept, and files that are not its map are i
   local everything = "1000 7fffffffe000 impostor\n"
   local function expect_ignored(code, ...)
     t.equal(command.run({ ... }).code, 0)
-    local bundle = jitprof.capture { "node", "--pod", started.name, "-d", 0.3 }
+    local bundle = jitprof.capture { "node", "--pod", started.name, "-F", 999, "-d", 0.3 }
     t.equal(bundle.manifest.verdict, "degraded")
     t.contains(
       findings.find(bundle.manifest.reasons, "perf-map-missing").remedy,
@@ -65,7 +64,7 @@ end)
 t.test("a command and its child are each named from their own map", function()
   local script = '"$@" && "$@"; true'
   local bundle = jitprof.capture(
-    { "node", "-F", 999, "--", "sh", "-c", script, "sh", table.unpack(with_map(0.6)) },
+    { "node", "-F", 999, "--", "sh", "-c", script, "sh", table.unpack(with_map(1)) },
     { cwd = t.scratch() }
   )
   remove_maps(bundle)
@@ -93,8 +92,5 @@ end)
 t.test("the manual's recipe for following perf maps names the code", function()
   local recipe = captures.recipe(docs.lua_example "docs/runtimes.md")
   local started = pod.start { command = with_map() }
-  t.contains(
-    jitprof.capture({ recipe, "--pid", started.pid, "-F", 999, "-d", 0.3 }):folded(),
-    "heavy"
-  )
+  t.contains(jitprof.sample(300, { recipe, "--pid", started.pid }):folded(), "heavy")
 end)
