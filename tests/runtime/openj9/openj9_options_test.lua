@@ -75,6 +75,7 @@ t.test("options files and variables: BOM, CRLF, comments, quotes, continuations"
     ),
     { "-Da", "-Xjit:x,y", "-Dc=it's", "-Df=g -h", "-Di" }
   )
+  t.equal(words.of_line "-Da=it's -Xint -Db=it's", { "-Da=it's", "-Xint", "-Db=it's" })
   t.equal(words.of_line ' -Da="b \\" -Xint"  -Dc', { "-Da=b  -Xint", "-Dc" })
 end)
 
@@ -89,7 +90,7 @@ t.test("an argument file splits as the java launcher splits it", function()
     table.insert(expected, ("-D%s=%s"):format(name, value))
   end
   t.equal(#expected, 5)
-  t.equal(words.of_file(text), expected)
+  t.equal(words.of_file(text, true), expected)
 end)
 
 t.test("the advice fits the version and the winning options", function()

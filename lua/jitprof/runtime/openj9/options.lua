@@ -103,7 +103,7 @@ function Reader:launcher_options()
   local function take_all(texts, source, is_file)
     for _, text in ipairs(texts) do
       local path = expands and not is_file and text:match "^@([^@].*)"
-      if path and not take_all(words.of_file(self:file(path)), path, true) then
+      if path and not take_all(words.of_file(self:file(path), true), path, true) then
         return false
       elseif not path and not take(text, source) then
         return false
@@ -113,7 +113,7 @@ function Reader:launcher_options()
   end
 
   local variable = expands and self:variable "JDK_JAVA_OPTIONS" or ""
-  take_all(words.of_line(variable), "JDK_JAVA_OPTIONS")
+  take_all(words.of_line(variable, true), "JDK_JAVA_OPTIONS")
   local arguments = self.launch.arguments
   take_all(table.move(arguments, 2, #arguments, 1, {}), "the command line")
   return passed, jar_path

@@ -1,5 +1,5 @@
 -- Splits text into options. OpenJ9 and the `java` launcher have several sets of rules for that.
--- They differ only in values, such as those of -D, on which no advice depends.
+-- But for quotes, they differ only in values on which no advice depends.
 local words = {}
 
 -- Stands for a quoted space while a text is split.
@@ -7,9 +7,11 @@ local QUOTED_SPACE = "\0"
 
 ---The options in a variable, or in -Xservice.
 ---@param text string
+---@param is_launchers boolean? the launcher takes apostrophes for quotes too
 ---@return string[]
-function words.of_line(text)
-  local unquoted = text:gsub("\\[\"']", ""):gsub("([\"'])(.-)%1", function(_, quoted)
+function words.of_line(text, is_launchers)
+  local quote = is_launchers and "[\"']" or '"'
+  local unquoted = text:gsub("\\" .. quote, ""):gsub("(" .. quote .. ")(.-)%1", function(_, quoted)
     return (quoted:gsub("%s", QUOTED_SPACE))
   end)
   local found = {}
@@ -21,12 +23,13 @@ end
 
 ---The options in an @argfile or -Xoptionsfile, which has comments and continued lines.
 ---@param text string
+---@param is_launchers boolean?
 ---@return string[]
-function words.of_file(text)
+function words.of_file(text, is_launchers)
   local found = {}
   text = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n"):gsub("%f[ \t\\][ \t]*\\\n[ \t]*", "")
   for line in text:gmatch "[^\n]+" do
-    for _, word in ipairs(words.of_line(line)) do
+    for _, word in ipairs(words.of_line(line, is_launchers)) do
       if word:find "^#" then
         break
       end
