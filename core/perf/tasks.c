@@ -44,11 +44,25 @@ void tasks_remove_process(struct tasks *tasks, uint32_t pid) {
     free(process);
 }
 
+// 0 is for a thread that runs.
+static void set_exit_time(struct tasks *tasks, struct thread *thread, uint64_t time) {
+    struct process *process = tasks_process(tasks, thread->pid);
+    if (thread->exited && !time) {
+        tasks->running_threads++;
+        process->running_threads++;
+    } else if (time && !thread->exited) {
+        tasks->running_threads--;
+        if (process && process->running_threads)
+            process->running_threads--;
+    }
+    thread->exited = time;
+}
+
 static void remove_thread(struct tasks *tasks, struct thread *thread) {
+    set_exit_time(tasks, thread, UINT64_MAX);
     struct process *process = tasks_process(tasks, thread->pid);
     if (process && process->thread_count && --process->thread_count == 0)
         tasks_remove_process(tasks, process->pid);
-    tasks->running_threads -= !thread->exited;
     id_map_set_pointer(&tasks->threads, thread->tid, NULL);
     free(thread);
 }
@@ -56,17 +70,16 @@ static void remove_thread(struct tasks *tasks, struct thread *thread) {
 static struct thread *add_thread(struct tasks *tasks, uint32_t pid, uint32_t tid) {
     struct thread *thread = tasks_thread(tasks, tid);
     if (thread && thread->pid == pid && tasks_process(tasks, pid)) {
-        tasks->running_threads += thread->exited != 0;
-        thread->exited = 0;
+        set_exit_time(tasks, thread, 0);
         return thread;
     }
     if (thread)
         remove_thread(tasks, thread);
     thread = xcalloc(1, sizeof *thread);
-    *thread = (struct thread){.pid = pid, .tid = tid};
+    *thread = (struct thread){.pid = pid, .tid = tid, .exited = UINT64_MAX};
     id_map_set_pointer(&tasks->threads, tid, thread);
-    tasks->running_threads++;
     tasks_add_process(tasks, pid)->thread_count++;
+    set_exit_time(tasks, thread, 0);
     return thread;
 }
 
@@ -160,14 +173,31 @@ static void apply_name(struct tasks *tasks, const struct record *record) {
         (struct thread_naming){.renamed = record->time, .renames = thread->naming.renames + 1};
 }
 
-static void apply_exit(struct tasks *tasks, const struct record *record) {
-    struct thread *thread = tasks_thread(tasks, record->tid);
-    if (thread && record->time) {
-        tasks->running_threads -= !thread->exited;
-        thread->exited = record->time;
-        vector_push(&tasks->exits, (struct thread_exit){record->tid, record->time});
+static void end_thread(struct tasks *tasks, struct thread *thread, uint64_t time) {
+    if (!thread || !time)
+        return;
+    set_exit_time(tasks, thread, time);
+    vector_push(&tasks->exits, (struct thread_exit){thread->tid, time});
+}
+
+void tasks_end_threads(struct tasks *tasks, const struct process *process, uint64_t time) {
+    if (!process->running_threads)
+        return;
+    id_map_each (slot, &tasks->threads) {
+        struct thread *thread = slot->pointer;
+        if (thread->pid == process->pid && !thread->exited)
+            end_thread(tasks, thread, time);
     }
-    forget_old_exits(tasks, record->time);
+}
+
+// A thread that calls exec takes the id of the first, and no record says that its own has ended.
+static void apply_exec(struct tasks *tasks, const struct record *record) {
+    struct process *process = tasks_add_process(tasks, record->pid);
+    if (process->running_threads > 1) {
+        tasks_end_threads(tasks, process, record->time);
+        add_thread(tasks, record->pid, record->tid);
+    }
+    start_afresh(tasks, process, record->time);
 }
 
 void tasks_apply(struct tasks *tasks, const struct record *record) {
@@ -178,13 +208,14 @@ void tasks_apply(struct tasks *tasks, const struct record *record) {
     case PERF_RECORD_COMM:
         apply_name(tasks, record);
         if (record_is_exec(record))
-            start_afresh(tasks, tasks_add_process(tasks, record->pid), record->time);
+            apply_exec(tasks, record);
         break;
     case PERF_RECORD_FORK:
         apply_fork(tasks, record);
         break;
     case PERF_RECORD_EXIT:
-        apply_exit(tasks, record);
+        end_thread(tasks, tasks_thread(tasks, record->tid), record->time);
+        forget_old_exits(tasks, record->time);
         break;
     default:
         break;

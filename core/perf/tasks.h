@@ -20,7 +20,7 @@ enum {
 
 struct process {
     uint32_t pid;
-    uint32_t thread_count;
+    uint32_t thread_count, running_threads; // the first also counts those that have just exited
     uint64_t since;      // of its fork or last exec; 0 if that was before the first record
     uint64_t generation; // rises whenever the mappings change
     struct mappings mappings;
@@ -82,6 +82,9 @@ static inline uint64_t process_mapped_since(const struct process *process,
 
 // As `tasks_apply` does for an MMAP2 record, and keeps `image` with the mapping.
 void tasks_add_mapping(struct tasks *tasks, const struct record *record, void *image);
+
+// For threads whose EXIT records will not come.
+void tasks_end_threads(struct tasks *tasks, const struct process *process, uint64_t time);
 
 // Forgets the threads that exited a while before `now`, and the texts that are no longer used.
 void tasks_evict(struct tasks *tasks, uint64_t now);
