@@ -5,24 +5,25 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "source/duplicates.h"
 
 enum {
     MOST_OFFSETS = 3 << 20,
-    MOST_CODE_RANGES = 64,
-    MOST_THREAD_LISTINGS = 4,
+    RING_MEMORY = 256 << 20,
 };
 
-struct code_range {
-    uint64_t start, end, offset;
-};
+// A member that executes the file anew is no member for a moment.
+#define MEMBERLESS_GRACE NS_PER_SECOND
 
-struct error *followers_open(struct followers *followers, const char *path, uint64_t frequency) {
-    *followers = (struct followers){.file.fd = -1};
-    struct event_source *source = &followers->source;
-    TRY(event_source_open(source, frequency));
-    return watched_file_open(&followers->file, path, &source->rings, &source->tracking);
-}
+// A process that was given events, and all that inherited them. Its address numbers their group.
+struct family {
+    size_t processes, members;
+    bool stays;
+    bool overlaps;   // a thread has both inherited events and been given its own
+    bool had_others; // than members, since the last measurement
+    uint64_t timed;  // by the source, at the last measurement
+    uint64_t summed; // from each member's clock and samples, since then
+    uint64_t last_member_left;
+};
 
 static void set_member(struct follower *follower, bool is_member) {
     struct family *family = follower->family;
@@ -35,49 +36,52 @@ static void set_member(struct follower *follower, bool is_member) {
     follower->is_member = is_member;
 }
 
-static struct follower *add_follower(struct followers *followers, struct family *family,
-                                     uint32_t pid) {
-    struct follower *follower = xcalloc(1, sizeof *follower);
-    follower->pid = pid;
+static struct follower *add_follower(struct process *process, struct family *family,
+                                     bool is_member) {
+    struct follower *follower = process->state = xcalloc(1, sizeof *follower);
     follower->family = family;
     family->processes++;
-    id_map_set_pointer(&followers->by_pid, pid, follower);
+    set_member(follower, is_member);
     return follower;
 }
 
-static void remove_thread(struct followers *followers, struct follower *follower, uint32_t tid) {
-    id_map_set(&follower->threads, tid, 0);
-    duplicates_forget_thread(&followers->chosen_events, &followers->source.rings, tid);
-}
-
-static void remove_threads(struct followers *followers, struct follower *follower) {
-    struct id_map threads = follower->threads;
-    follower->threads = (struct id_map){0};
-    id_map_each (slot, &threads)
-        remove_thread(followers, follower, (uint32_t)slot->key);
-    id_map_free(&threads);
-}
-
-static void remove_follower(struct followers *followers, struct follower *follower) {
+static void release_follower(void *state) {
+    struct follower *follower = state;
     set_member(follower, false);
     follower->family->processes--;
-    id_map_set_pointer(&followers->by_pid, follower->pid, NULL);
-    remove_threads(followers, follower);
-    vector_free(&follower->code);
     free(follower);
 }
 
-static void end_follower(struct followers *followers, struct follower *follower) {
-    id_list *ended = follower->is_member ? &followers->ended_members : &followers->ended_others;
-    vector_push(ended, follower->pid);
-    remove_follower(followers, follower);
+static void stop_following(struct followers *followers, struct process *process) {
+    tasks_end_threads(&followers->tasks, process, clock_now());
+    release_follower(process->state);
+    process->state = NULL;
 }
 
-static void list_followers(const struct followers *followers, const struct family *only,
-                           id_list *pids) {
-    id_map_each (slot, &followers->by_pid)
-        if (!only || ((struct follower *)slot->pointer)->family == only)
-            vector_push(pids, (uint32_t)slot->key);
+struct error *followers_open(struct followers *followers, const char *path, uint64_t frequency) {
+    *followers = (struct followers){.file.fd = -1, .tasks.release_state = release_follower};
+    long most = proc_sysctl("kernel/perf_event_max_sample_rate", 0);
+    if (most > 0 && frequency > (uint64_t)most)
+        frequency = (uint64_t)most;
+    struct source_settings settings = {.event = "cpu-clock",
+                                       .frequency = frequency,
+                                       .ring_memory = RING_MEMORY,
+                                       .is_standing = true};
+    TRY(source_open(&followers->source, &settings));
+    return watched_file_open(&followers->file, path, &followers->source);
+}
+
+void followers_close(struct followers *followers) {
+    source_close(&followers->source);
+    tasks_free(&followers->tasks);
+    vector_each (family, &followers->families)
+        free(*family);
+    vector_free(&followers->families);
+    id_map_free(&followers->counts);
+    vector_free(&followers->joined);
+    vector_free(&followers->ended_members);
+    vector_free(&followers->ended_others);
+    release_fd(&followers->file.fd);
 }
 
 static uint64_t process_cpu_time(uint32_t pid) {
@@ -93,130 +97,99 @@ static void advance_cpu_time(struct follower *follower, uint64_t cpu_time) {
     follower->cpu_time = cpu_time;
 }
 
+// The source's time is exact, but cannot tell members from others. The sum can, but knows the end
+// of a process's life only from its samples.
+static void measure_family(struct followers *followers, struct family *family) {
+    uint64_t timed = source_cpu_time(&followers->source, (uintptr_t)family);
+    bool is_exact = !family->had_others && !family->overlaps && timed >= family->timed;
+    followers->cpu_time += is_exact ? timed - family->timed : family->summed;
+    family->timed = timed;
+    family->summed = 0;
+    family->had_others = family->processes > family->members;
+}
+
 void followers_measure(struct followers *followers) {
-    id_map_each (slot, &followers->by_pid)
-        advance_cpu_time(slot->pointer, process_cpu_time((uint32_t)slot->key));
+    id_map_each (slot, &followers->tasks.processes) {
+        const struct process *process = slot->pointer;
+        if (process->state)
+            advance_cpu_time(process->state, process_cpu_time(process->pid));
+    }
     vector_each (family, &followers->families)
-        followers->cpu_time += family_measure(*family);
+        measure_family(followers, *family);
 }
 
-static void close_family(struct followers *followers, struct family *family) {
-    SCOPED(id_list_free) id_list left = {0};
+static bool close_if_finished(struct followers *followers, struct family *family) {
+    if (family->processes && (family->members || family->stays ||
+                              clock_now() < family->last_member_left + MEMBERLESS_GRACE))
+        return false;
     if (family->processes)
-        list_followers(followers, family, &left);
-    vector_each (pid, &left)
-        remove_follower(followers, followers_find(followers, *pid));
-    followers->cpu_time += family_measure(family);
-    family_close_events(family, &followers->source);
-    id_map_free(&followers->chosen_events); // some may have been this family's
+        id_map_each (slot, &followers->tasks.processes) {
+            const struct follower *follower = ((struct process *)slot->pointer)->state;
+            if (follower && follower->family == family)
+                stop_following(followers, slot->pointer);
+        }
+    measure_family(followers, family);
+    source_detach(&followers->source, (uintptr_t)family);
     free(family);
-}
-
-static void close_finished_families(struct followers *followers) {
-    size_t kept = 0;
-    vector_each (family, &followers->families) {
-        if (family_is_finished(*family))
-            close_family(followers, *family);
-        else
-            followers->families.items[kept++] = *family;
-    }
-    followers->families.count = kept;
-}
-
-void followers_close(struct followers *followers) {
-    vector_each (family, &followers->families)
-        close_family(followers, *family);
-    vector_free(&followers->families);
-    id_map_free(&followers->by_pid);
-    id_map_free(&followers->chosen_events);
-    id_map_free(&followers->counts);
-    vector_free(&followers->joined);
-    vector_free(&followers->ended_members);
-    vector_free(&followers->ended_others);
-    rings_close(&followers->source.rings);
-    release_fd(&followers->file.fd);
-}
-
-static void add_code(struct follower *follower, struct code_range added) {
-    vector_each (range, &follower->code) {
-        if (range->start <= added.start && added.end <= range->end &&
-            range->start - range->offset == added.start - added.offset)
-            return;
-    }
-    if (follower->code.count < MOST_CODE_RANGES)
-        vector_push(&follower->code, added);
+    return true;
 }
 
 struct code_search {
-    struct file_id file;
-    struct follower *follower;
+    struct followers *followers;
+    uint32_t pid;
 };
 
-static void add_code_if_watched(void *context, const struct proc_mapping *mapping) {
-    struct code_search *search = context;
-    if (file_id_equal(search->file,
-                      (struct file_id){mapping->major, mapping->minor, mapping->inode}))
-        add_code(search->follower,
-                 (struct code_range){mapping->start, mapping->end, mapping->offset});
+static void add_code_if_watched(void *context, const struct proc_mapping *found) {
+    const struct code_search *search = context;
+    struct record record = {
+        .pid = search->pid,
+        .mmap = {found->start, found->end - found->start, found->offset, .path = found->path}};
+    if (file_id_equal(search->followers->file.in_maps,
+                      (struct file_id){found->major, found->minor, found->inode}))
+        tasks_add_mapping(&search->followers->tasks, &record, NULL);
 }
 
-static void read_code(const struct followers *followers, struct follower *follower) {
-    enum execution execution = watched_file_execution(&followers->file, follower->pid);
+static void read_code(struct followers *followers, struct process *process) {
+    struct follower *follower = process->state;
+    enum execution execution = watched_file_execution(&followers->file, process->pid);
     if (execution == EXECUTES_NOTHING)
         return;
-    follower->code.count = 0;
-    proc_each_code_mapping(follower->pid, add_code_if_watched,
-                           &(struct code_search){followers->file.in_maps, follower});
-    set_member(follower, execution == EXECUTES_FILE || follower->code.count);
+    mappings_free(&process->mappings);
+    proc_each_code_mapping(process->pid, add_code_if_watched,
+                           &(struct code_search){followers, process->pid});
+    set_member(follower, execution == EXECUTES_FILE || process->mappings.shelves.count);
     follower->family->had_others |= !follower->is_member;
-}
-
-// A thread born meanwhile may have inherited some events, all or none, so it gets its own.
-static struct error *attach_threads(struct followers *followers, struct follower *follower) {
-    SCOPED(id_list_free) id_list tids = {0};
-    for (int listing = 0; listing < MOST_THREAD_LISTINGS; listing++) {
-        size_t before = follower->threads.count;
-        tids.count = 0;
-        proc_list_threads(follower->pid, &tids);
-        vector_each (tid, &tids) {
-            if (id_map_get(&follower->threads, *tid))
-                continue;
-            struct error *error = family_attach_thread(follower->family, &followers->source, *tid);
-            if (error && error->errnum != ESRCH)
-                return error;
-            id_map_set(&follower->threads, *tid, !error);
-            error_free(error);
-        }
-        if (follower->threads.count == before)
-            break;
-    }
-    return follower->threads.count ? NULL : error_new("ESRCH", "it has ended");
 }
 
 static struct error *attach_process(struct followers *followers, uint32_t pid, bool stay) {
     struct family *family = xcalloc(1, sizeof *family);
     family->stays = stay;
     vector_push(&followers->families, family);
-    struct follower *follower = add_follower(followers, family, pid);
-    follower->cpu_time = process_cpu_time(pid);
-    // It may be gone before its mappings are read.
-    set_member(follower, !stay);
-    struct error *error = attach_threads(followers, follower);
-    if (follower->threads.count)
-        read_code(followers, follower);
-    else
-        remove_follower(followers, follower);
+    uint64_t cpu_time = process_cpu_time(pid);
+    SCOPED(id_list_free) id_list tids = {0};
+    struct source_scope scope = {
+        .pids = &(id_list){&pid, 1, 1}, .group = (uintptr_t)family, .attached = &tids};
+    struct error *error = source_attach(&followers->source, &scope);
+    vector_each (tid, &tids)
+        tasks_apply(
+            &followers->tasks,
+            &(struct record){.type = PERF_RECORD_FORK, .pid = pid, .tid = *tid, .parent.pid = pid});
+    if (tids.count) {
+        struct process *process = tasks_process(&followers->tasks, pid);
+        // It may be gone before its mappings are read.
+        add_follower(process, family, !stay)->cpu_time = cpu_time;
+        read_code(followers, process);
+    }
     return error_context(error, "cannot follow process %u", pid);
 }
 
 static void list_unfollowed_children(const struct followers *followers, uint32_t parent,
                                      id_list *pids) {
+    SCOPED(id_list_free) id_list tids = {0};
     SCOPED(id_list_free) id_list children = {0};
-    const struct follower *follower = followers_find(followers, parent);
-    if (!follower)
-        return;
-    id_map_each (slot, &follower->threads)
-        proc_list_children(parent, (uint32_t)slot->key, &children);
+    proc_list_threads(parent, &tids);
+    vector_each (tid, &tids)
+        proc_list_children(parent, *tid, &children);
     vector_each (child, &children)
         if (watched_file_execution(&followers->file, *child) == EXECUTES_FILE)
             vector_push(pids, *child);
@@ -245,111 +218,114 @@ struct error *followers_attach(struct followers *followers, uint32_t pid, bool s
     return NULL;
 }
 
-void followers_set_sampling(struct followers *followers, bool enabled) {
-    if (followers->source.sampling.disabled == !enabled)
+static void on_sample(struct followers *followers, const struct process *process, uint64_t ip) {
+    struct follower *follower = process->state;
+    advance_cpu_time(follower, follower->cpu_time + followers->source.attr.sample_period);
+    const struct mapping *code = process_mapping(process, ip);
+    if (!code)
         return;
-    followers->source.sampling.disabled = !enabled;
-    vector_each (family, &followers->families)
-        family_set_sampling(*family, enabled);
+    uint64_t offset = ip - code->start + code->offset;
+    uint64_t count = id_map_get(&followers->counts, offset);
+    if (count || followers->counts.count < MOST_OFFSETS)
+        id_map_set(&followers->counts, offset, count + 1);
+    else
+        followers->lost++;
 }
 
-static void on_sample(struct followers *followers, struct follower *follower,
-                      const struct record *record) {
-    if (duplicates_is_one(&followers->chosen_events, record))
-        return;
-    advance_cpu_time(follower, follower->cpu_time + followers->source.sampling.sample_period);
-    for (size_t index = follower->code.count; index-- > 0;) { // the newest mapping wins
-        const struct code_range *range = &follower->code.items[index];
-        if (record->sample.ip < range->start || record->sample.ip >= range->end)
-            continue;
-        uint64_t offset = record->sample.ip - range->start + range->offset;
-        uint64_t count = id_map_get(&followers->counts, offset);
-        if (count || followers->counts.count < MOST_OFFSETS)
-            id_map_set(&followers->counts, offset, count + 1);
-        else
-            followers->lost++;
+static void on_fork(struct followers *followers, struct follower parent,
+                    const struct record *record) {
+    const struct thread *known = tasks_thread(&followers->tasks, record->tid);
+    if (known && !known->exited && known->pid == record->pid) {
+        parent.family->overlaps = true;
         return;
     }
+    tasks_apply(&followers->tasks, record);
+    if (record_is_new_process(record))
+        add_follower(tasks_process(&followers->tasks, record->pid), parent.family,
+                     parent.is_member);
 }
 
-static void on_fork(struct followers *followers, const struct record *record) {
-    struct follower *parent = followers_find(followers, record->parent.pid);
-    struct follower *follower = followers_find(followers, record->pid);
-    if (!parent)
-        return;
-    if (!follower) {
-        follower = add_follower(followers, parent->family, record->pid);
-        set_member(follower, parent->is_member);
-        vector_each (range, &parent->code)
-            vector_push(&follower->code, *range);
-    } else if (id_map_get(&follower->threads, record->tid)) {
-        parent->family->overlaps = true;
-    }
-    id_map_set(&follower->threads, record->tid, 1);
-}
-
-static void on_exec(struct followers *followers, struct follower *follower) {
-    remove_threads(followers, follower);
-    id_map_set(&follower->threads, follower->pid, 1);
-    follower->code.count = 0;
+static void on_exec(struct followers *followers, struct process *process,
+                    const struct record *record) {
+    struct follower *follower = process->state;
+    process->state = NULL; // so that it outlasts the exec
+    tasks_apply(&followers->tasks, record);
+    process->state = follower;
     follower->family->had_others = true;
     set_member(follower, false);
 }
 
 static void on_mapping(struct followers *followers, struct follower *follower,
-                       const struct mmap_record *mmap) {
-    struct file_id mapped = {mmap->major, mmap->minor, mmap->inode};
+                       const struct record *record) {
+    struct file_id mapped = {record->mmap.major, record->mmap.minor, record->mmap.inode};
     if (!file_id_equal(mapped, followers->file.in_records))
         return;
-    add_code(follower, (struct code_range){mmap->start, mmap->start + mmap->length, mmap->offset});
+    tasks_apply(&followers->tasks, record);
     if (!follower->is_member)
-        vector_push(&followers->joined, follower->pid);
+        vector_push(&followers->joined, record->pid);
     set_member(follower, true);
+}
+
+static void on_exit_of_thread(struct followers *followers, const struct record *record) {
+    tasks_apply(&followers->tasks, record);
+    struct process *process = tasks_process(&followers->tasks, record->pid);
+    if (!process || process->running_threads)
+        return;
+    const struct follower *follower = process->state;
+    id_list *ended = follower->is_member ? &followers->ended_members : &followers->ended_others;
+    vector_push(ended, process->pid);
+    stop_following(followers, process);
 }
 
 static void on_record(void *context, const struct record *record) {
     struct followers *followers = context;
-    struct follower *follower = followers_find(followers, record->pid);
+    uint32_t actor = record->type == PERF_RECORD_FORK ? record->parent.pid : record->pid;
+    struct process *process = tasks_process(&followers->tasks, actor);
     if (record->type == PERF_RECORD_LOST) {
         followers->lost += record->lost;
         followers->missed_records = true;
-    } else if (record->type == PERF_RECORD_FORK) {
-        on_fork(followers, record);
-    } else if (!follower) {
+    } else if (!process || !process->state) {
         return;
     } else if (record->type == PERF_RECORD_SAMPLE) {
-        on_sample(followers, follower, record);
+        on_sample(followers, process, record->sample.ip);
+    } else if (record->type == PERF_RECORD_FORK) {
+        on_fork(followers, *followers_find(followers, actor), record);
     } else if (record->type == PERF_RECORD_MMAP2) {
-        on_mapping(followers, follower, &record->mmap);
+        on_mapping(followers, process->state, record);
     } else if (record_is_exec(record)) {
-        on_exec(followers, follower);
+        on_exec(followers, process, record);
     } else if (record->type == PERF_RECORD_EXIT) {
-        remove_thread(followers, follower, record->tid);
-        if (!follower->threads.count)
-            end_follower(followers, follower);
+        on_exit_of_thread(followers, record);
     }
 }
 
 void followers_drain(struct followers *followers) {
-    rings_drain(&followers->source.rings, &followers->source.tracking, clock_now(),
-                (struct record_sink){.add = on_record, .context = followers});
-    close_finished_families(followers);
+    source_drain(&followers->source, clock_now(), (struct record_sink){on_record, followers});
+    size_t kept = 0;
+    vector_each (family, &followers->families)
+        if (!close_if_finished(followers, *family))
+            followers->families.items[kept++] = *family;
+    followers->families.count = kept;
 }
 
 void followers_verify(struct followers *followers, bool reread_code) {
-    SCOPED(id_list_free) id_list pids = {0};
-    SCOPED(id_list_free) id_list gone = {0};
-    list_followers(followers, NULL, &pids);
-    vector_each (pid, &pids) {
-        if (kill((pid_t)*pid, 0) < 0 && errno == ESRCH)
-            vector_push(&gone, *pid);
-        else if (reread_code)
-            read_code(followers, followers_find(followers, *pid));
+    VECTOR(struct record) exits = {0};
+    id_map_each (slot, &followers->tasks.threads) {
+        const struct thread *thread = slot->pointer;
+        if (!thread->exited && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
+            vector_push(&exits, (struct record){.type = PERF_RECORD_EXIT,
+                                                .pid = thread->pid,
+                                                .tid = thread->tid,
+                                                .time = clock_now()});
     }
+    id_map_each (slot, &followers->tasks.processes)
+        if (reread_code && followers_find(followers, (uint32_t)slot->key))
+            read_code(followers, slot->pointer);
     followers_drain(followers); // their last samples
-    vector_each (pid, &gone)
-        if (followers_find(followers, *pid))
-            end_follower(followers, followers_find(followers, *pid));
+    vector_each (record, &exits)
+        on_record(followers, record);
+    vector_free(&exits);
+    tasks_evict(&followers->tasks, clock_now());
 }
 
 size_t followers_member_count(const struct followers *followers) {

@@ -4,25 +4,21 @@
 // executes the file is a member, and only members count.
 #pragma once
 
-#include "base/id_map.h"
-#include "bolt/family.h"
 #include "bolt/watched_file.h"
+#include "perf/tasks.h"
 
+// The state of a process in the table, until it ends.
 struct follower {
-    uint32_t pid;
     bool is_member;
     struct family *family;
-    struct id_map threads;
-    VECTOR(struct code_range) code;
     uint64_t cpu_time; // as far as it is accounted for
 };
 
 struct followers {
     struct watched_file file;
-    struct event_source source;
+    struct source source;
+    struct tasks tasks; // with no mappings but those of the file
     VECTOR(struct family *) families;
-    struct id_map by_pid;
-    struct id_map chosen_events; // (tid, cpu) -> the event whose samples count
     bool missed_records;
 
     // For the owner to read and empty.
@@ -42,8 +38,6 @@ void followers_close(struct followers *followers);
 // Follows the process and what it starts. Unless `stay`, that ends when no member is left of them.
 MUST_CHECK struct error *followers_attach(struct followers *followers, uint32_t pid, bool stay);
 
-void followers_set_sampling(struct followers *followers, bool enabled);
-
 // Takes in the records up to now.
 void followers_drain(struct followers *followers);
 
@@ -56,5 +50,6 @@ void followers_verify(struct followers *followers, bool reread_code);
 size_t followers_member_count(const struct followers *followers);
 
 static inline struct follower *followers_find(const struct followers *followers, uint32_t pid) {
-    return id_map_get_pointer(&followers->by_pid, pid);
+    const struct process *process = tasks_process(&followers->tasks, pid);
+    return process ? process->state : NULL;
 }

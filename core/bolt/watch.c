@@ -197,7 +197,7 @@ static void *run(void *context) {
         uint64_t now = clock_now();
         uint64_t pause = earlier(later(watch->next_wake, now) - now, LONGEST_PAUSE);
         pthread_mutex_unlock(&watch->lock);
-        rings_wait(&watch->followers.source.rings, watch->any_input, pause);
+        source_wait(&watch->followers.source, watch->any_input, pause);
         eventfd_t ignored;
         eventfd_read(watch->wake, &ignored);
         pthread_mutex_lock(&watch->lock);
@@ -219,7 +219,7 @@ static void leave(struct watch *watch) {
 
 static struct error *start(struct watch *watch, const struct watch_settings *settings) {
     TRY(followers_open(&watch->followers, settings->path, settings->frequency));
-    followers_set_sampling(&watch->followers, settings->sampling);
+    source_enable(&watch->followers.source, settings->sampling);
     watch->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     watch->any_input = epoll_create1(EPOLL_CLOEXEC);
     if (watch->wake < 0 || watch->any_input < 0)
@@ -285,7 +285,7 @@ struct error *watch_follow(struct watch *watch, uint32_t pid) {
 
 void watch_set_sampling(struct watch *watch, bool enabled) {
     enter(watch);
-    followers_set_sampling(&watch->followers, enabled);
+    source_enable(&watch->followers.source, enabled);
     leave(watch);
 }
 

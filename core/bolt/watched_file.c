@@ -4,12 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
-#include "source/event.h"
 
 struct probe {
     struct watched_file *file;
@@ -34,35 +32,24 @@ static void note_record(void *context, const struct record *record) {
 }
 
 // Maps the file here for a moment, to see how a mapping of it is described.
-static struct error *learn_mapped_ids(struct watched_file *file, struct rings *rings,
-                                      struct perf_event_attr tracking) {
-    VECTOR(int) events = {0};
-    struct error *error = NULL;
-    tracking.inherit = 0;
-    for (size_t index = 0; index < rings->all.count && !error; index++) {
-        const struct ring *ring = &rings->all.items[index];
-        int event = event_open(&tracking, 0, ring->cpu, 0);
-        if (event < 0 || ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
-            error = error_errno("perf_event_open");
-        vector_push(&events, event);
-    }
+static struct error *learn_mapped_ids(struct watched_file *file, struct source *source) {
+    uint32_t self = (uint32_t)gettid();
+    struct source_scope scope = {.pids = &(id_list){&self, 1, 1}, .is_trial = true};
+    TRY(source_attach(source, &scope));
     // This fails on a noexec mount. Nothing runs from there, and stat's numbers stand.
     void *memory = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, file->fd, 0);
-    vector_each (event, &events)
-        release_fd(event);
-    vector_free(&events);
+    source_detach(source, scope.group);
     if (memory != MAP_FAILED) {
         struct probe probe = {file, (uintptr_t)memory};
         proc_each_code_mapping((uint32_t)getpid(), note_mapping, &probe);
-        rings_drain(rings, &tracking, UINT64_MAX,
-                    (struct record_sink){.add = note_record, .context = &probe});
+        source_drain(source, UINT64_MAX, (struct record_sink){note_record, &probe});
         munmap(memory, 1);
     }
-    return error;
+    return NULL;
 }
 
-struct error *watched_file_open(struct watched_file *file, const char *path, struct rings *rings,
-                                const struct perf_event_attr *tracking) {
+struct error *watched_file_open(struct watched_file *file, const char *path,
+                                struct source *source) {
     struct statx status;
     file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (file->fd < 0 || statx(file->fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO, &status) < 0) {
@@ -73,7 +60,7 @@ struct error *watched_file_open(struct watched_file *file, const char *path, str
     if (!S_ISREG(status.stx_mode))
         return error_new("binary-unreadable", "%s is not a regular file", path);
     file->in_stat = file->in_maps = file->in_records = id_of(&status);
-    return learn_mapped_ids(file, rings, *tracking);
+    return learn_mapped_ids(file, source);
 }
 
 enum execution watched_file_execution(const struct watched_file *file, uint32_t pid) {

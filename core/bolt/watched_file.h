@@ -3,7 +3,7 @@
 #pragma once
 
 #include "linux/proc_scan.h"
-#include "source/rings.h"
+#include "source/source.h"
 
 struct file_id {
     uint32_t major, minor;
@@ -25,10 +25,9 @@ static inline bool file_id_equal(struct file_id left, struct file_id right) {
     return left.inode == right.inode && left.major == right.major && left.minor == right.minor;
 }
 
-// `rings` must be empty, and `tracking` an event that reports mappings. Close `fd` in any case.
+// `source` is a standing one with nothing attached. Close `fd` in any case.
 MUST_CHECK struct error *watched_file_open(struct watched_file *file, const char *path,
-                                           struct rings *rings,
-                                           const struct perf_event_attr *tracking);
+                                           struct source *source);
 
 enum execution watched_file_execution(const struct watched_file *file, uint32_t pid);
 

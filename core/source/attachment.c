@@ -1,10 +1,12 @@
-// Attaches a source's events to the node, to cgroups or to threads.
+// A source's events, which are attached to the node, to cgroups or to threads.
 #include "source/source.h"
 
 #include <errno.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 #include "base/memory.h"
+#include "source/event.h"
 
 enum {
     // For the target's libraries, the bundle and the recipe.
@@ -13,60 +15,203 @@ enum {
     SCAN_LIMIT = 4,
 };
 
-static struct error *check_descriptors(const struct source *source, size_t threads) {
-    struct rlimit limit;
-    size_t needed = (threads + 1) * source->rings.all.count + SPARE_DESCRIPTORS;
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || needed <= limit.rlim_cur)
-        return NULL;
-    return error_new("EMFILE", "%zu threads on %zu CPUs need %zu descriptors, and the limit is %zu",
-                     threads, source->rings.all.count, needed, (size_t)limit.rlim_cur);
+typedef VECTOR(int) fd_list;
+
+struct event_group {
+    fd_list samplers;
+    fd_list trackers, timers; // of a standing source
+};
+
+// The first event settles what this kernel grants this user; the rest must be like it.
+static int open_negotiating(const struct source *source, struct perf_event_attr *attr, int pid,
+                            int cpu, unsigned long flags) {
+    for (;;) {
+        int fd = event_open(attr, pid, cpu, flags);
+        if (fd >= 0 || source->descriptors)
+            return fd;
+        if (errno == EINVAL && attr->read_format)
+            attr->read_format = 0; // PERF_FORMAT_LOST came with Linux 6.0
+        else if (errno == EACCES && !attr->exclude_kernel && !attr->context_switch)
+            attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
+        else
+            return -1;
+    }
 }
 
-static struct error *attach_new_threads(struct source *source, const id_list *pids,
-                                        struct id_map *attached) {
+// One event on each CPU. `pid` and `flags` are as for perf_event_open.
+static struct error *add_events(struct source *source, fd_list *events,
+                                struct perf_event_attr *wanted, int pid, unsigned long flags) {
+    vector_each (ring, &source->rings.all) {
+        struct perf_event_attr attr = *wanted;
+        int fd = open_negotiating(source, &attr, pid, ring->cpu, flags);
+        if (fd < 0 && errno == ENODEV && events->count)
+            continue; // the CPU has just gone offline
+        if (fd < 0)
+            return error_errno("perf_event_open");
+        *wanted = attr;
+        vector_push(events, fd);
+        source->descriptors++;
+        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+            return error_errno("cannot join an event to its sample buffer");
+    }
+    return NULL;
+}
+
+static struct error *add_standing_events(struct source *source, struct event_group *group,
+                                         int tid) {
+    struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
+                                    .config = PERF_COUNT_SW_TASK_CLOCK,
+                                    .inherit = 1,
+                                    .exclude_kernel = 1}; // a count includes it all the same
+    int fd = event_open(&timer, tid, -1, 0);
+    if (fd < 0)
+        return error_errno("perf_event_open");
+    vector_push(&group->timers, fd);
+    source->descriptors++;
+
+    struct perf_event_attr sampler = source->attr, tracker = source->attr;
+    sampler.mmap = sampler.mmap2 = sampler.comm = sampler.comm_exec = sampler.task = 0;
+    sampler.disabled = !source->is_enabled;
+    tracker.config = PERF_COUNT_SW_DUMMY;
+    tracker.sample_period = tracker.disabled = 0;
+    // Trackers come last, so that whatever they report as born has inherited the rest.
+    TRY(add_events(source, &group->samplers, &sampler, tid, 0));
+    return add_events(source, &group->trackers, &tracker, tid, 0);
+}
+
+static struct error *attach_to(struct source *source, const struct source_scope *scope, int pid,
+                               unsigned long flags) {
+    struct event_group *group = id_map_get_pointer(&source->groups, scope->group);
+    if (!group) {
+        group = xcalloc(1, sizeof *group);
+        id_map_set_pointer(&source->groups, scope->group, group);
+    }
+    source->attr.inherit = source->per_thread;
+    if (source->is_standing)
+        return add_standing_events(source, group, pid);
+    source->attr.disabled = !source->is_enabled;
+    return add_events(source, &group->samplers, &source->attr, pid, flags);
+}
+
+// A capture needs all of the threads that are left. A standing source takes as many as fit.
+static struct error *check_descriptors(const struct source *source, size_t threads, size_t left) {
+    struct rlimit limit;
+    size_t cpus = source->rings.all.count, each = source->is_standing ? 2 * cpus + 1 : cpus;
+    size_t taken = source->descriptors + cpus + SPARE_DESCRIPTORS;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+        taken + (source->is_standing ? 1 : left) * each <= limit.rlim_cur)
+        return NULL;
+    return error_new("EMFILE", "%zu threads on %zu CPUs need %zu descriptors, and the limit is %zu",
+                     threads, cpus, taken + left * each, (size_t)limit.rlim_cur);
+}
+
+static struct error *attach_new_threads(struct source *source, const struct source_scope *scope,
+                                        struct id_map *seen, bool *has_attached) {
     SCOPED(id_list_free) id_list tids = {0};
-    vector_each (pid, pids)
+    vector_each (pid, scope->pids)
         proc_list_threads(*pid, &tids);
-    if (!attached->count)
-        TRY(check_descriptors(source, tids.count));
+    size_t left = 0;
+    vector_each (tid, &tids)
+        left += !id_map_get(seen, *tid);
     vector_each (tid, &tids) {
-        if (id_map_get(attached, *tid))
+        if (id_map_get(seen, *tid))
             continue;
-        id_map_set(attached, *tid, 1);
-        struct error *error = source_add_events(source, (int)*tid, 0);
+        id_map_set(seen, *tid, true);
+        TRY(check_descriptors(source, tids.count, left--));
+        struct error *error = attach_to(source, scope, (int)*tid, 0);
         if (error && error->errnum != ESRCH)
             return error;
+        if (!error && scope->attached)
+            vector_push(scope->attached, *tid);
+        *has_attached |= !error;
         error_free(error);
     }
     return NULL;
 }
 
-static struct error *attach_threads(struct source *source, const id_list *pids) {
-    SCOPED(id_map_free) struct id_map attached = {0};
+static struct error *attach_threads(struct source *source, const struct source_scope *scope) {
+    SCOPED(id_map_free) struct id_map seen = {0};
+    bool has_attached = false;
     size_t before = SIZE_MAX;
-    for (int scan = 0; scan < SCAN_LIMIT && attached.count != before; scan++) {
-        before = attached.count;
-        TRY(attach_new_threads(source, pids, &attached));
+    for (int scan = 0; scan < SCAN_LIMIT && seen.count != before; scan++) {
+        before = seen.count;
+        TRY(attach_new_threads(source, scope, &seen, &has_attached));
     }
-    return source->events.count ? NULL : error_new("ESRCH", "the process has exited");
+    return has_attached ? NULL : error_new("ESRCH", "the process has exited");
+}
+
+static bool attach_cgroups(struct source *source, const struct source_scope *scope) {
+    for (size_t index = 0; index < scope->cgroup_count; index++) {
+        struct error *error = attach_to(source, scope, scope->cgroups[index], PERF_FLAG_PID_CGROUP);
+        if (error) {
+            error_free(error);
+            source_detach(source, scope->group);
+            return false;
+        }
+    }
+    return scope->cgroup_count > 0;
 }
 
 struct error *source_attach(struct source *source, const struct source_scope *scope) {
     if (scope->is_whole_node)
-        return source_add_events(source, -1, 0);
-    for (size_t index = 0; index < scope->cgroup_count; index++) {
-        struct error *error =
-            source_add_events(source, scope->cgroups[index], PERF_FLAG_PID_CGROUP);
-        if (error) {
-            error_free(error);
-            source_remove_events(source);
-            break;
-        }
-    }
-    if (source->events.count)
+        return attach_to(source, scope, -1, 0);
+    if (attach_cgroups(source, scope))
         return NULL;
     source->per_thread = true; // These events are inherited by whatever the threads start.
     if (scope->is_trial && scope->pids->count)
-        return source_add_events(source, (int)scope->pids->items[0], 0);
-    return attach_threads(source, scope->pids);
+        return attach_to(source, scope, (int)scope->pids->items[0], 0);
+    return attach_threads(source, scope);
+}
+
+static void close_events(struct source *source, fd_list *events) {
+    vector_each (fd, events)
+        close(*fd);
+    source->descriptors -= events->count;
+    vector_free(events);
+}
+
+void source_detach(struct source *source, uint64_t group) {
+    struct event_group *events = id_map_get_pointer(&source->groups, group);
+    if (!events)
+        return;
+    close_events(source, &events->trackers);
+    close_events(source, &events->samplers);
+    close_events(source, &events->timers);
+    free(events);
+    id_map_set_pointer(&source->groups, group, NULL);
+    id_map_free(&source->chosen_events); // some may have been this group's
+}
+
+void source_enable(struct source *source, bool enabled) {
+    if (source->is_enabled == enabled)
+        return;
+    source->is_enabled = enabled;
+    id_map_each (slot, &source->groups) {
+        const struct event_group *group = slot->pointer;
+        vector_each (fd, &group->samplers)
+            ioctl(*fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
+}
+
+// Reading an event gives its count, and then what it has lost, if it keeps track of that.
+static uint64_t sum_readings(const fd_list *events, size_t field) {
+    uint64_t total = 0;
+    vector_each (fd, events) {
+        uint64_t reading[2] = {0};
+        if (read(*fd, reading, sizeof reading) > 0)
+            total += reading[field];
+    }
+    return total;
+}
+
+uint64_t source_lost(const struct source *source) {
+    uint64_t total = 0;
+    id_map_each (slot, &source->groups)
+        total += sum_readings(&((const struct event_group *)slot->pointer)->samplers, 1);
+    return total;
+}
+
+uint64_t source_cpu_time(const struct source *source, uint64_t group) {
+    const struct event_group *events = id_map_get_pointer(&source->groups, group);
+    return events ? sum_readings(&events->timers, 0) : 0;
 }

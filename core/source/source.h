@@ -13,6 +13,9 @@ struct source_settings {
     uint64_t registers;  // mask of the user registers that go with a sample
     uint32_t stack_copy; // bytes; 0 has the kernel follow frame pointers instead
     bool off_cpu;        // in place of the event: sample and record every context switch
+    // For a watch that stands for months. A sample is only an address in user code, the records of
+    // tasks and mappings come also while sampling is disabled, and CPU time is counted.
+    bool is_standing;
 };
 
 // What the events attach to: the whole node, else the cgroups, or failing that each thread of
@@ -22,14 +25,21 @@ struct source_scope {
     const int *cgroups; // directories
     size_t cgroup_count;
     const id_list *pids;
-    bool is_trial; // `pids` then holds one thread, and no other is attached to
+    bool is_trial;     // `pids` then holds one thread, and no other is attached to
+    uint64_t group;    // any number; the events of one group are detached together
+    id_list *attached; // if not NULL, is given the threads that got events
 };
 
+// Outside this folder, read only the first three.
 struct source {
     struct perf_event_attr attr; // as the kernel accepted it
-    struct rings rings;
-    VECTOR(int) events;
     bool per_thread;
+    bool hit_lock_limit; // the rings would be larger, if more memory could be locked
+
+    struct rings rings;
+    struct id_map groups; // number -> struct event_group
+    size_t descriptors;
+    bool is_standing, is_enabled;
     struct id_map chosen_events; // (tid, cpu) -> the event whose samples count
 };
 
@@ -37,7 +47,13 @@ struct source {
 MUST_CHECK struct error *source_open(struct source *source, const struct source_settings *settings);
 void source_close(struct source *source);
 
+// What was attached before a failure stays attached.
 MUST_CHECK struct error *source_attach(struct source *source, const struct source_scope *scope);
+
+// Also ends the events that were inherited from the group's.
+void source_detach(struct source *source, uint64_t group);
+
+// A source starts disabled. The setting also holds for what is attached later.
 void source_enable(struct source *source, bool enabled);
 
 // Returns when there is much to drain, `wake_fd` is readable, or the time has passed.
@@ -49,11 +65,9 @@ void source_drain(struct source *source, uint64_t horizon, struct record_sink si
 // Records that found their ring full; 0 on kernels that do not count them.
 uint64_t source_lost(const struct source *source);
 
-// The bytes that are locked for the rings.
-static inline size_t source_memory(const struct source *source) {
-    return source->rings.size * source->rings.all.count;
-}
+// For a standing source: the nanoseconds for which the group's threads and all that they started
+// have run, those that have ended included.
+uint64_t source_cpu_time(const struct source *source, uint64_t group);
 
-// For attachment.c. One event on each CPU, of which `pid` and `flags` are as for perf_event_open.
-MUST_CHECK struct error *source_add_events(struct source *source, int pid, unsigned long flags);
-void source_remove_events(struct source *source);
+// The bytes that are locked for the rings.
+size_t source_memory(const struct source *source);
