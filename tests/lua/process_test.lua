@@ -101,13 +101,15 @@ end)
 
 t.test("processes may vanish while they are read", function()
   local top = shell "while kill -0 $$ 2>/dev/null; do /bin/true; done & :"
-  local seen = 0
-  for _ = 1, 30 do
+  local vanished = 0
+  t.truthy(task.poll(60, 0, function()
     for _, found in ipairs(top:descendants()) do
-      seen = seen + #found:mappings() + #found:threads() + #found:descriptors()
+      local read = { found:mappings(), found:threads(), found:descriptors() }
+      t.equal({ type(read[1]), type(read[2]), type(read[3]) }, { "table", "table", "table" })
+      vanished = vanished + (found:running() and 0 or 1)
     end
-  end
-  t.at_least(seen, 1)
+    return vanished >= 20
+  end))
 end)
 
 t.test("mappings keep odd paths, and cut-off files parse to nothing", function()

@@ -1,3 +1,4 @@
+-- slow
 -- The service through its whole loop, and each key of dfot.ini.
 local bolt = require "tests.support.bolt"
 local captures = require "tests.support.captures"

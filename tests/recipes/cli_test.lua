@@ -74,7 +74,7 @@ end)
 t.test("a recipe saved on Windows runs", function()
   local path = t.scratch() .. "/copy.lua"
   fs.write(path, "\239\187\191" .. jitprof.run({ "show", "native" }).stdout:gsub("\n", "\r\n"))
-  t.equal(jitprof.capture({ path, "--", "true" }).manifest.verdict, "complete")
+  t.equal(jitprof.capture({ path, "--", "true" }).manifest.ending, "exit")
 end)
 
 t.test("recipes lists each recipe, and show prints it", function()

@@ -31,7 +31,7 @@ local function launch(folder, ...)
 end
 
 local function expect_named(bundle)
-  t.at_least(bundle:self_share "heavy", 0.5)
+  bundle:expect_self("heavy", captures.HEAVY)
 end
 
 local function expect_unnamed(bundle)
@@ -88,15 +88,15 @@ t.test("a debug file that only the container has is found", function()
     command = { "/srv/app" },
     binds = { folder .. "/app:/srv/app", folder .. "/debug:/usr/lib/debug" },
   }
-  expect_named(jitprof.capture { "native", "--pod", started.name, "-F", 999, "-d", 0.4 })
+  expect_named(jitprof.sample(300, { "native", "--pid", started.pid }))
 end)
 
 t.test("the host's debug files serve a container that has none", function()
   t.need(command.run({ "dpkg", "-s", "libc6-dbg" }).code == 0, "libc6-dbg")
   local started =
     pod.start { command = { workloads.burn }, binds = { t.scratch() .. ":/usr/lib/debug" } }
-  local bundle = jitprof.capture { "native", "--pod", started.name, "-F", 999, "-d", 0.3 }
-  t.at_least(bundle:total_share "__libc_start_call_main", 0.9)
+  local bundle = jitprof.sample(300, { "native", "--pid", started.pid })
+  bundle:expect_total("__libc_start_call_main", { 0.95, 1 })
 end)
 
 for title, options in pairs { ["with"] = "", without = "-Wl,--no-eh-frame-hdr" } do
@@ -108,12 +108,11 @@ for title, options in pairs { ["with"] = "", without = "-Wl,--no-eh-frame-hdr" }
     )
     local folder, symbols = prepare(build, "nm app; strip app")
     local bundle = launch(folder)
-    local function share(name)
-      return bundle:self_share(("[unknown app+0x%s]"):format(symbols:match("0*(%x+) . " .. name)))
+    local function row(name)
+      return ("[unknown app+0x%s]"):format(symbols:match("0*(%x+) . " .. name))
     end
-    t.near(share "heavy", 0.75, 0.1)
-    t.near(share "light", 0.25, 0.1)
-    t.at_most(bundle.manifest.coverage.named, 0.1)
+    captures.expect_known_shares(bundle, row "heavy", row "light")
+    captures.expect_coverage(bundle.manifest, "named", { 0, 0.03 })
     t.lacks(
       fs.read(("%s/perf-%d.map"):format(bundle.path, bundle.manifest.target.pid)) or "",
       "unknown"
@@ -132,5 +131,5 @@ t.test("code that no FDE covers keeps its own offsets", function()
       unbounded = unbounded + stack.count
     end
   end
-  t.at_least(unbounded / bundle.manifest.samples.count, 0.9)
+  t.share(unbounded, bundle.manifest.samples.count, { 0.97, 1 })
 end)

@@ -1,4 +1,5 @@
 -- lane: burncpu
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
@@ -24,7 +25,7 @@ t.test("the demo profiles its JVM in a pod, and leaves only the bundle", functio
   table.sort(left)
   t.equal({ #left, fs.list(temporary) }, { 3, {} })
   local bundle = jitprof.bundle(folder .. "/" .. left[1])
-  t.near(bundle:total_share "BurnCPU.heavy(long, int)", 0.75, 0.08)
+  bundle:expect_total("BurnCPU.heavy(long, int)", captures.HEAVY)
   local jvm = process.open(bundle.manifest.target.pid)
   t.truthy(not jvm or jvm:wait_exit(10), "the JVM has ended")
 end)

@@ -42,9 +42,11 @@ t.test("other work shows as hotter and colder; other kinds are refused", functio
   local before = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--seconds", 0.7 }
   local after = jitprof.capture { "native", "-F", 999, "--", captures.shapes, "deep", 0.7, 20 }
   local rows = compare(before, after)
-  t.near(rows.heavy.self.before - rows.heavy.self.after, 0.75, 0.08)
+  captures.expect_heavy(rows.heavy.self.before, before.manifest.samples.count)
+  t.equal(rows.heavy.self.after, 0)
   t.equal({ rows.heavy.self.share_is_noise, rows.spin.self.share_is_noise }, { false, false })
-  t.near(rows.descend.total.after, 1, 0.03, "recursion counts once")
+  local samples = after.manifest.samples.count
+  t.share(rows.descend.total.after * samples, samples, { 0.99, 1 }, "recursion counts once")
 
   local page = t.scratch() .. "/diff.html"
   t.equal(jitprof.run({ "diff", before.path, after.path, "-o", page }).code, 0)

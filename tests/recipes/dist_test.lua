@@ -1,4 +1,6 @@
+-- slow
 -- What `make dist` and `make install` hand to users, used outside the checkout.
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local embedded = require "jitprof.native.embedded"
 local fs = require "jitprof.fs"
@@ -56,8 +58,8 @@ local function check_shares(path)
   local bundle = jitprof.bundle(path)
   t.equal(bundle.manifest.target.pod and bundle.manifest.target.pod.namespace, "shop")
   -- With callees, because on a busy machine many samples end in the kernel's scheduler.
-  t.near(bundle:total_share "BurnCPU.heavy", 0.75, 0.05, bundle:folded())
-  t.near(bundle:total_share "BurnCPU.light", 0.25, 0.05, bundle:folded())
+  bundle:expect_total("BurnCPU.heavy", captures.HEAVY)
+  captures.expect_three_to_one(bundle, "BurnCPU.heavy", "BurnCPU.light")
   t.at_least(bundle:total_share "BurnCPU.main", 0.9)
   t.contains(
     assert(fs.read(path .. "/report.html")),
@@ -303,7 +305,7 @@ t.test("the image builds from nothing, and profiles a JVM in another container",
   local bundle = jitprof.bundle(folder .. "/out/b")
   local expected = json.decode(assert(fs.read(folder .. "/expected.json")))
   t.equal(bundle.manifest.target.container.id, expected.id)
-  t.near(bundle:total_share "BurnCPU.heavy", 0.75, 0.05)
+  bundle:expect_total("BurnCPU.heavy", captures.HEAVY)
   t.lacks(fs.read(folder .. "/run.out"), "kubectl")
   t.contains(fs.read(folder .. "/top.out"), "BurnCPU.heavy")
 end)

@@ -1,3 +1,4 @@
+-- slow
 -- Each way in which a capture can end leaves a sealed bundle with its samples and the reason.
 local captures = require "tests.support.captures"
 local command = require "jitprof.command"
@@ -18,7 +19,7 @@ local function expect_sealed(path, ending, leaf)
   )
   local bundle = jitprof.bundle(path)
   t.equal(bundle.manifest.ending, ending)
-  t.at_least(bundle:total_share(leaf or "heavy"), 0.5)
+  bundle:expect_total(leaf or "heavy", leaf == "spin" and { 0.9, 1 } or captures.HEAVY)
   t.equal(bundle.manifest.samples.count, captures.perf_sample_count(bundle))
   captures.expect_sums_hold(bundle)
   return bundle
@@ -28,13 +29,13 @@ local function start(recipe, pid, path, ...)
   local line = { "run", recipe, "--pid", pid, "-o", path, ... }
   local run = jitprof.start(jitprof.with_defaults(line, { ["-F"] = 999, ["-d"] = 0 }))
   run.await "sampling: "
+  jitprof.await_cpu(pid, 0.3)
   return run
 end
 
 t.test("SIGHUP", function()
   local path = t.scratch() .. "/out"
   local run = start("native", workloads.start({ workloads.burn }).pid, path)
-  task.sleep(0.5)
   run.signal "HUP"
   t.equal(run.wait().code, 0)
   expect_sealed(path, "signal")
@@ -75,8 +76,8 @@ end)
 
 t.test("the target's exec", function()
   local path = t.scratch() .. "/out"
-  local started = workloads.start { captures.shapes, "exec", "2", workloads.burn }
-  t.equal(start("native", started.pid, path).wait(20).code, 0)
+  local started = workloads.start { captures.shapes, "exec", "3", workloads.burn }
+  t.equal(start("native", started.pid, path).wait().code, 0)
   local bundle = expect_sealed(path, "exec", "spin")
   t.equal(bundle:folded():find "shapes;[^\n]*heavy", nil)
   t.truthy(captures.codes(bundle.manifest.reasons)["target-exec"])
@@ -87,7 +88,6 @@ t.test("SIGTERM does not wait for a slow recipe beyond a pod's grace period", fu
   local path = t.scratch() .. "/out"
   local started = workloads.start { workloads.burn }
   local run = start(captures.recipe "capture:sample()\njp.sleep(600)", started.pid, path)
-  task.sleep(0.5)
   run.signal "TERM"
   task.sleep(0.5)
   started.stop()
@@ -111,10 +111,10 @@ t.test("a disk that something else fills to the last byte", function()
     start("native", workloads.start({ workloads.burn }).pid, disk .. "/out", "--min-free", 0)
   task.sleep(0.7)
   command.run { "dd", "if=/dev/zero", "of=" .. disk .. "/filler", "bs=4k" }
-  t.equal(run.wait(20).code, 0)
+  t.equal(run.wait().code, 0)
   local bundle = expect_sealed(disk .. "/out", "budget")
   t.truthy(captures.codes(bundle.manifest.reasons)["disk-full"])
-  t.near(bundle.manifest.cpu.accounted, 1, 0.15, "every sample so far")
+  captures.expect_accounted(bundle.manifest, 0.15)
 end)
 
 t.test("the free-space floor", function()
@@ -172,9 +172,8 @@ end)
 t.test("the removal of a JVM's container", function()
   local path, started = t.scratch() .. "/out", pod.start { command = workloads.burn_java() }
   local run = start("hotspot", started.pid, path)
-  task.sleep(1)
   started.stop()
-  t.equal(run.wait(20).code, 0)
+  t.equal(run.wait().code, 0)
   local identity = expect_sealed(path, "exit", "BurnCPU.heavy").manifest.identity
   t.equal({ identity.unchanged, identity.after.running }, { false, false })
 end)

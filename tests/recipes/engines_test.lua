@@ -1,4 +1,5 @@
 -- A JVM under each real runtime and engine. What jitprof says is compared with the engine's word.
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
@@ -14,7 +15,7 @@ local DESCRIBE = [[
   print(require("jitprof.json").encode { program = found.name, container = found.container })
 ]]
 
-local PROFILE = [["$1" describe.lua >found.json && "$2" run hotspot "$3" web -d 1 -o bundle]]
+local PROFILE = [["$1" describe.lua >found.json && "$2" run hotspot "$3" web -d 1 -F 999 -o bundle]]
 
 local function profile_under(engine, selector, path)
   t.need(system.uid() == 0, "root, to start a container")
@@ -46,7 +47,7 @@ local function profile_under(engine, selector, path)
   end
   local bundle = jitprof.bundle(folder .. "/bundle")
   t.equal(bundle.manifest.target.container.id, expected.id)
-  t.at_least(bundle:total_share "BurnCPU.heavy", 0.2)
+  bundle:expect_total("BurnCPU.heavy", captures.HEAVY)
 end
 
 for _, case in ipairs {

@@ -6,7 +6,6 @@ local json = require "jitprof.json"
 local pod = require "tests.support.pod"
 local system = require "jitprof.system"
 local t = require "tests.support.check"
-local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
 local IMAGE_ID = ("5a"):rep(32)
@@ -209,16 +208,16 @@ for _, scope in ipairs { "cgroup", "threads" } do
       path,
     }
     run.await "sampling: "
-    task.sleep(0.4)
+    jitprof.await_cpu(started.pid, 0.4)
     run.signal "STOP"
     reuse_pid(started)
-    task.sleep(0.4)
+    jitprof.await_cpu(started.pid, 0.3)
     run.signal "CONT"
     t.equal(run.wait(20).code, 0)
     local bundle = jitprof.bundle(path)
     t.equal({ bundle.manifest.ending, bundle.manifest.identity.after.running }, { "exit", false })
     t.lacks("\n" .. bundle:folded(), "\nshapes")
-    t.at_least(bundle:total_share "burn_round", 0.9)
+    bundle:expect_total("burn_round", { 0.95, 1 })
   end)
 end
 

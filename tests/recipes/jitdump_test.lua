@@ -25,13 +25,13 @@ end
 
 t.test("node --perf-prof as a command is named from its dump", function()
   local from = task.now()
-  local line = { "auto", "-F", 999, "--", table.unpack(with_dump(1)) }
+  local line = { "auto", "-F", 999, "--", table.unpack(with_dump(1.5)) }
   expect_named_in_time(jitprof.capture(line, { cwd = t.scratch() }), from)
 end)
 
 t.test("a deleted dump in a pod is followed", function()
   local from = task.now()
-  local started = pod.start { command = with_dump(2), cwd = "/tmp" }
+  local started = pod.start { command = with_dump(3), cwd = "/tmp" }
   fs.remove(("/proc/%d/root/tmp/jit-1.dump"):format(started.pid))
   expect_named_in_time(jitprof.capture { "auto", "--pod", started.name, "-F", 999, "-d", 20 }, from)
 end)
@@ -39,8 +39,17 @@ end)
 t.test("the stamps of a process in a time namespace are put on the capture's clock", function()
   t.need(system.uid() == 0, "root")
   local from = task.now()
-  local line =
-    { "node", "-F", 999, "--", "unshare", "-Tf", "--monotonic", 86400, table.unpack(with_dump(1)) }
+  local line = {
+    "node",
+    "-F",
+    999,
+    "--",
+    "unshare",
+    "-Tf",
+    "--monotonic",
+    86400,
+    table.unpack(with_dump(1.5)),
+  }
   expect_named_in_time(jitprof.capture(line, { cwd = t.scratch() }), from)
 end)
 
@@ -56,7 +65,7 @@ end
 
 t.test("auto picks any process with a dump, and says that its clock is foreign", function()
   local started = start_with_dump("f", { workloads.burn })
-  local bundle = jitprof.capture { "auto", "--pid", started.pid, "-d", 0.2 }
+  local bundle = jitprof.sample(100, { "auto", "--pid", started.pid })
   t.equal(bundle.manifest.target.runtime, "other")
   t.truthy(captures.codes(bundle.manifest.notes)["jitdump-untimed"])
 end)
@@ -64,7 +73,7 @@ end)
 t.test("a JVM that has a dump is named from it, with no attach", function()
   local java = workloads.burn_java { flags = { "-XX:+DisableAttachMechanism" } }
   local started = start_with_dump("Lstand/In;run(I)V", java)
-  local bundle = jitprof.capture { "hotspot", "--mode", "perfmap", "--pid", started.pid, "-d", 0.5 }
+  local bundle = jitprof.sample(300, { "hotspot", "--mode", "perfmap", "--pid", started.pid })
   t.at_least(bundle:self_share "stand.In.run", 0.5)
   t.equal(findings.find(bundle.manifest.reasons, "attach-disabled"), nil)
 end)

@@ -52,7 +52,7 @@ t.test(
   "the kernel's own functions have names in jitprof and in perf, and no true address",
   function()
     local bundle = jitprof.capture { "native", "-F", 999, "--", captures.shapes, "kernel", 0.5 }
-    t.at_least(bundle:total_share "vfs_read", 0.9)
+    bundle:expect_total("vfs_read", { 0.95, 1 })
     t.near(share_in_perf(bundle, " vfs_read\n"), bundle:total_share "vfs_read", 0.001)
     kernel.expect_no_true_address(bundle.path)
   end

@@ -1,3 +1,4 @@
+-- slow
 -- --kube, from outside a real one-node Kubernetes. The scenes share the cluster and one Java
 -- Deployment, and are played a few at a time; each test then reports on its own scene.
 local captures = require "tests.support.captures"
@@ -167,9 +168,13 @@ local function expect_replica(path, name)
   t.equal(bundle.manifest.target.pod, { namespace = "shop", name = name })
   local heavy, light = bundle:total_share "BurnCPU.heavy", bundle:total_share "BurnCPU.light"
   t.at_least(heavy + light, 0.5, name) -- another scene may be attaching to this JVM
-  local counted = bundle.manifest.samples.count * (heavy + light)
-  local noise = 4 * math.sqrt(0.75 * 0.25 / counted)
-  t.near(heavy / (heavy + light), name == odd and 0.25 or 0.75, 0.03 + noise, name)
+  local in_heavy = bundle:total_count "BurnCPU.heavy"
+  t.share(
+    in_heavy,
+    in_heavy + bundle:total_count "BurnCPU.light",
+    name == odd and 0.25 or 0.75,
+    name
+  )
   return bundle.manifest
 end
 

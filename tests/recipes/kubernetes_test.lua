@@ -112,7 +112,7 @@ local function play()
   seen.namespaced = capture(
     debugger,
     "debugger",
-    ("chroot /host /usr/bin/unshare --cgroup %s run %s --pod java --container main -d 0.5"):format(
+    ("chroot /host /usr/bin/unshare --cgroup %s run %s --pod java --container main -d 2"):format(
       fs.realpath(jitprof.path),
       limits
     )
@@ -149,16 +149,16 @@ local function test(title, check)
   end, { timeout = 300 })
 end
 
-local function expect_java(result, tolerance)
+local function expect_java(result)
   t.equal(result.code, 0, result.stderr)
   t.equal(result.bundle.manifest.verdict, "complete", result.stdout)
-  t.near(result.bundle:self_share "BurnCPU.heavy", 0.75, tolerance or 0.1, result.stdout)
-  t.at_least(result.bundle:total_share "BurnCPU.main", 0.85, result.stdout)
+  captures.expect_three_to_one(result.bundle, "BurnCPU.heavy", "BurnCPU.light")
+  result.bundle:expect_total("BurnCPU.main", { 0.92, 1 })
   return result.bundle.manifest
 end
 
-local function expect_from_node(result, tolerance)
-  local manifest = expect_java(result, tolerance)
+local function expect_from_node(result)
+  local manifest = expect_java(result)
   t.equal(manifest.target.pod, { namespace = "default", name = "java" })
   t.equal(manifest.sampling.scope, "cgroup")
   t.truthy(result.printed:find "^/var/tmp/jitprof%-java%-%d+T%d+Z", result.printed)
@@ -181,14 +181,14 @@ test("the same with the host's pids but no /host", function(seen)
 end)
 
 test("a pod of 128 MiB and 100m loses no sample", function(seen)
-  t.equal(expect_from_node(seen.small, 0.15).samples.lost, 0)
+  t.equal(expect_from_node(seen.small).samples.lost, 0)
 end)
 
 test("stand-in: the OpenJ9 recipe finds its pod unasked", function(seen)
   local result = seen.openj9 or t.skip "the stand-in is built for x86-64 only"
   t.equal(result.code, 0, result.stderr)
   t.equal(result.bundle.manifest.target.pod.name, "openj9")
-  t.near(result.bundle:self_share "BurnCPU.main(String[])", 0.5, 0.12)
+  result.bundle:expect_self("BurnCPU.main(String[])", { 0.48, 0.5 })
 end)
 
 test("the target's cgroup is read and sampled from another cgroup namespace", function(seen)

@@ -31,8 +31,8 @@ t.test("--rotate seals whole bundles, with no gap between them", function()
     local time = bundle.manifest.time
     t.equal(time.start_monotonic_ns, last_end or time.start_monotonic_ns)
     last_end, seconds = time.end_monotonic_ns, seconds + bundle.manifest.samples.span_seconds
-    t.at_least(bundle:total_share "BurnCPU.heavy", 0.5)
-    t.near(bundle.manifest.cpu.accounted, 1, 0.15)
+    bundle:expect_total("BurnCPU.heavy", captures.HEAVY)
+    captures.expect_accounted(bundle.manifest, 0.15)
     captures.expect_sums_hold(bundle)
   end
   t.near(seconds, 5, 0.001)
@@ -71,7 +71,7 @@ t.test("a series follows a command to its end", function()
   t.equal(fs.list(place), { "p-001", "p-002" })
   local last = jitprof.bundle(place .. "/p-002")
   t.equal({ last.manifest.verdict, last.manifest.command.exit_status }, { "complete", 0 })
-  t.at_least(last:self_share "heavy", 0.6)
+  last:expect_self("heavy", captures.HEAVY)
 end)
 
 local function start_window(recipe, path)
@@ -87,8 +87,8 @@ local function expect_window(path, ended_at, longest)
   t.at_least(bundle.manifest.samples.span_seconds, 1.9)
   t.at_most(bundle.manifest.samples.span_seconds, longest or 3.1)
   t.near(tonumber(bundle.manifest.time.end_monotonic_ns) / 1e9, ended_at / 1e9, 1)
-  t.near(bundle.manifest.cpu.accounted, 1, 0.1)
-  t.at_least(bundle:total_share "main", 0.95, "names from before the window")
+  captures.expect_accounted(bundle.manifest, 0.1)
+  bundle:expect_total("main", { 0.98, 1 })
   t.equal(bundle.manifest.samples.count, captures.perf_sample_count(bundle))
   return bundle.manifest
 end

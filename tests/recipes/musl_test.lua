@@ -1,3 +1,4 @@
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local jitprof = require "tests.support.jitprof"
 local t = require "tests.support.check"
@@ -21,11 +22,10 @@ for _, linking in ipairs { "-pie", "-static" } do
   for _, mode in ipairs(MODES) do
     t.test(("burn %s, linked %s with musl, has its callers"):format(mode[1], linking), function()
       local target = workloads.start { build(linking), table.unpack(mode) }
-      local bundle = jitprof.capture { "native", "--pid", target.pid, "-d", 1.5, "-F", 1999 }
-      t.near(bundle:total_share "heavy", 0.75, 0.05)
-      t.near(bundle:total_share "light", 0.25, 0.05)
-      t.at_least(bundle:total_share(mode.caller), 0.97)
-      t.at_least(bundle.manifest.coverage.rooted, 0.97)
+      local bundle = jitprof.sample(2500, { "native", "--pid", target.pid, "-F", 1999 })
+      captures.expect_known_shares(bundle)
+      bundle:expect_total(mode.caller, { 0.98, 1 })
+      captures.expect_coverage(bundle.manifest, "rooted", { 0.98, 1 })
       t.equal(bundle.manifest.verdict, "complete")
     end)
   end

@@ -8,11 +8,8 @@ local t = require "tests.support.check"
 local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
-local function sample(pid, options)
-  return jitprof.capture(
-    { "native", "--unwind", "frame-pointer", "--pid", pid, "-F", 999, "-d", 0.7 },
-    options
-  )
+local function sample(pid)
+  return jitprof.sample(700, { "native", "--unwind", "frame-pointer", "--pid", pid })
 end
 
 local function launch(...)
@@ -28,7 +25,7 @@ t.test("a deleted program is named, and not from the file that replaced it", fun
   local started = workloads.start { program }
   fs.remove(program)
   captures.copy(captures.shapes, program)
-  t.at_least(sample(started.pid):self_share "heavy", 0.6)
+  sample(started.pid):expect_self("heavy", captures.HEAVY)
 end)
 
 t.test("a program in a chroot is named", function()
@@ -39,8 +36,8 @@ t.test("a program in a chroot is named", function()
   end
   captures.copy(workloads.burn, jail .. "/jailed")
   local chroot = workloads.program "chroot"
-  t.at_least(sample(workloads.start({ chroot, jail, "/jailed" }).pid):self_share "heavy", 0.6)
-  t.at_least(launch(chroot, jail, "/jailed", "--seconds", 0.7):self_share "heavy", 0.6)
+  sample(workloads.start({ chroot, jail, "/jailed" }).pid):expect_self("heavy", captures.HEAVY)
+  launch(chroot, jail, "/jailed", "--seconds", 0.7):expect_self("heavy", captures.HEAVY)
 end)
 
 t.test("a library loaded in mid-capture is named", function()
@@ -60,7 +57,7 @@ end)
 t.test("kernel frames are named, and the split says kernel", function()
   t.need(system.uid() == 0, "root")
   local bundle = launch(captures.shapes, "kernel", 0.7)
-  t.at_least(bundle:total_share "vfs_read", 0.9)
+  bundle:expect_total("vfs_read", { 0.95, 1 })
   t.at_least(report(bundle).samples.kernel_share, 0.9)
   t.truthy(jitprof.run({ "report", bundle.path }).stdout:find "%d%% user, [19]%d+%.%d%% kernel")
 end)
@@ -75,8 +72,8 @@ end)
 
 t.test("a chain at the kernel's limit is marked as truncated, and is not rooted", function()
   local bundle = launch(captures.shapes, "deep", 0.5, 2000)
-  t.at_least(bundle:total_share "[truncated]", 0.95)
-  t.at_most(bundle.manifest.coverage.rooted, 0.05)
+  bundle:expect_total("[truncated]", { 0.98, 1 })
+  captures.expect_coverage(bundle.manifest, "rooted", { 0, 0.02 })
   t.equal(bundle.manifest.coverage.unrooted[1].cause, "[truncated]")
   t.contains(
     fs.read(("%s/perf-%d.map"):format(bundle.path, bundle.manifest.target.pid)),
@@ -86,15 +83,17 @@ end)
 
 t.test("a process whose first thread has exited is named", function()
   local started = workloads.start { captures.shapes, "thread", 30 }
-  task.sleep(0.1)
-  t.at_least(sample(started.pid):self_share "spin", 0.9)
+  t.truthy(task.poll(30, 0.02, function()
+    return fs.read(("/proc/%d/stat"):format(started.pid)):find "%) Z "
+  end))
+  sample(started.pid):expect_self("spin", { 0.95, 1 })
 end)
 
 t.test("stripped code stays unnamed, and the verdict says so", function()
   local program = captures.copy(workloads.burn, t.scratch() .. "/bare")
   t.equal(command.run({ "strip", program }).code, 0)
   local bundle = launch(program, "--seconds", 0.7)
-  t.at_most(bundle.manifest.coverage.named, 0.05)
+  captures.expect_coverage(bundle.manifest, "named", { 0, 0.02 })
   t.truthy(bundle:folded():find ";%[unknown bare%+0x%x+%] %d")
   t.contains(captures.codes(bundle.manifest.reasons)["symbols-missing"].message, "bare")
 end)

@@ -1,7 +1,6 @@
 local captures = require "tests.support.captures"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
-local json = require "jitprof.json"
 local system = require "jitprof.system"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
@@ -16,9 +15,9 @@ local function is_start_or_end(stack)
   return stack:find "execve" or stack:find "_dl_start" or stack:find "do_exit"
 end
 
--- The fraction of samples whose stack, as "root;…;leaf", matches the pattern. Loading the program
+-- Judges the share of samples whose stack, as "root;…;leaf", matches the pattern. Loading a program
 -- and ending it take a time that depends on the machine, and are left out.
-local function share(bundle, pattern)
+local function expect_share(bundle, pattern, expected)
   local matching, all = 0, 0
   for _, stack in ipairs(bundle:stacks()) do
     local frames = table.concat(stack.frames, ";")
@@ -26,11 +25,11 @@ local function share(bundle, pattern)
       matching, all = matching + (frames:find(pattern) and stack.count or 0), all + stack.count
     end
   end
-  return matching / all
+  t.share(matching, all, expected, pattern)
 end
 
 local function expect_rooted(bundle)
-  t.at_least(bundle.manifest.coverage.rooted, 0.99, json.encode(bundle.manifest.coverage.unrooted))
+  captures.expect_coverage(bundle.manifest, "rooted", { 0.998, 1 })
 end
 
 t.test("a stock python3 has whole stacks", function()
@@ -40,7 +39,7 @@ t.test("a stock python3 has whole stacks", function()
   local bundle = launch("/usr/bin/python3", "-c", script)
   expect_rooted(bundle)
   t.equal(bundle.manifest.sampling.unwind, "stack-copy")
-  t.at_least(bundle:total_share "Py_BytesMain", 0.9)
+  expect_share(bundle, ";Py_BytesMain;", { 0.98, 1 })
 end)
 
 t.test("a stock xz has whole stacks, in its worker threads too", function()
@@ -53,7 +52,7 @@ end)
 
 t.test("without frame pointers, only the stack copy finds the callers", function()
   local chain = "main;" .. ("descend;"):rep(20) .. "spin"
-  t.at_least(share(launch(NO_FRAME_POINTERS, "deep", 0.5, 20), "^_start;.*" .. chain), 0.98)
+  expect_share(launch(NO_FRAME_POINTERS, "deep", 0.5, 20), "^_start;.*" .. chain, { 0.995, 1 })
   local by_pointers = jitprof.capture {
     "native",
     "--unwind",
@@ -66,26 +65,26 @@ t.test("without frame pointers, only the stack copy finds the callers", function
     0.3,
     20,
   }
-  t.equal(share(by_pointers, chain), 0)
-  t.at_most(by_pointers.manifest.coverage.rooted, 0.05)
+  expect_share(by_pointers, chain, 0)
+  captures.expect_coverage(by_pointers.manifest, "rooted", { 0, 0.02 })
 end)
 
 t.test("without unwind tables either, the code itself gives them", function()
   local bundle = launch(captures.shapes .. "-no-tables", "deep", 0.5, 20)
-  t.at_least(share(bundle, "main;" .. ("descend;"):rep(20) .. "spin"), 0.98)
+  expect_share(bundle, "main;" .. ("descend;"):rep(20) .. "spin", { 0.995, 1 })
   expect_rooted(bundle)
 end)
 
 t.test("a signal handler's stack goes on into the code that it interrupted", function()
   local bundle = launch(NO_FRAME_POINTERS, "signal", 0.5)
-  t.at_least(share(bundle, "main;interrupted;.*raise;.*;on_signal;spin"), 0.98)
+  expect_share(bundle, "main;interrupted;.*raise;.*;on_signal;spin", { 0.995, 1 })
   expect_rooted(bundle)
 end)
 
 t.test("the vDSO and PLT entries unwind", function()
   local bundle = launch(NO_FRAME_POINTERS, "clock", 1.5)
-  t.at_least(share(bundle, "main;watch_clock"), 0.99)
-  t.at_least(share(bundle, "watch_clock;now;[%w_]*clock_gettime[^;]*;."), 0.4)
+  expect_share(bundle, "main;watch_clock", { 0.998, 1 })
+  expect_share(bundle, "watch_clock;now;[%w_]*clock_gettime[^;]*;.", { 0.4, 1 })
   for _, stack in ipairs(bundle:stacks()) do
     if stack.frames[#stack.frames] == "clock_gettime@plt" then
       t.contains(table.concat(stack.frames, ";"), "main;watch_clock;now;clock_gettime@plt")
@@ -96,13 +95,13 @@ end)
 
 t.test("kernel frames stand on top of their user frames", function()
   t.need(system.uid() == 0, "root")
-  t.at_least(share(launch(NO_FRAME_POINTERS, "kernel", 0.5), "main;read_zeros;.*;vfs_read"), 0.9)
+  expect_share(launch(NO_FRAME_POINTERS, "kernel", 0.5), "main;read_zeros;.*;vfs_read", { 0.95, 1 })
 end)
 
 t.test("a stack deeper than the copy keeps its leaf side", function()
   local bundle = launch(NO_FRAME_POINTERS, "deep", 0.5, 2000)
-  t.at_least(share(bundle, "^%[truncated%];" .. ("descend;"):rep(200) .. ".*spin"), 0.95)
-  t.at_most(bundle.manifest.coverage.rooted, 0.05)
+  expect_share(bundle, "^%[truncated%];" .. ("descend;"):rep(200) .. ".*spin", { 0.98, 1 })
+  captures.expect_coverage(bundle.manifest, "rooted", { 0, 0.02 })
 end)
 
 t.test("the rings share one cap, and the journal holds no stack memory", function()

@@ -1,3 +1,4 @@
+-- slow
 -- jitprof under workloads/old_kernel.c, a seccomp stand-in for Linux 4.18 and 5.15. Each test also
 -- looks at what the stand-in refused, to know that the fallback is what ran.
 local captures = require "tests.support.captures"
@@ -68,8 +69,7 @@ for _, mode in ipairs { "outside", "perfmap", "agent" } do
         usual = bundle
       end
       t.equal(refused, REFUSED[release], release)
-      t.near(bundle:self_share "BurnCPU.heavy", 0.75, 0.05, release)
-      t.near(bundle:self_share "BurnCPU.light", 0.25, 0.05, release)
+      captures.expect_known_shares(bundle, "BurnCPU.heavy", "BurnCPU.light")
       t.equal(outcome(bundle), outcome(usual), release)
       t.equal({ bundle.manifest.verdict, bundle.manifest.cleanup.verified }, { "complete", true })
       t.equal(bundle.manifest.target.container.id, jvm.id)
@@ -91,7 +91,7 @@ t.test("on the 4.18 stand-in, a command is followed by thread and its exit is se
   t.contains(refused, "pidfd_open")
   captures.expect_known_shares(bundle)
   t.equal({ bundle.manifest.verdict, bundle.manifest.ending }, { "complete", "exit" })
-  t.at_least(bundle.manifest.coverage.rooted, 0.97)
+  captures.expect_coverage(bundle.manifest, "rooted", { 0.99, 1 })
 end)
 
 t.test("on the 4.18 stand-in, waits are measured", function()

@@ -103,7 +103,6 @@ t.test("a library that a container copied over while it was in use lends no name
     (sleep 0.3; cp "$2" merged/lib.so; echo ready) &
     LD_PRELOAD=merged/lib.so exec "$0"]]
   local started = workloads.start { "unshare", "-m", "sh", "-c", script, user, first, later }
-  local bundle = jitprof.capture { "native", "--pid", started.pid, "-F", 999, "-d", 0.5 }
-  t.at_least(bundle.manifest.samples.count, 1)
+  local bundle = jitprof.sample(300, { "native", "--pid", started.pid })
   expect_no_wrong_name(bundle)
 end)

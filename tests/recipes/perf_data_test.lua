@@ -22,6 +22,10 @@ local function share(reported, prefix)
   return 0
 end
 
+local function expect_heavy(reported)
+  captures.expect_heavy(share(reported, "heavy"), reported.samples.count)
+end
+
 local function record(...)
   local path = t.scratch() .. "/perf.data"
   captures.perf("record", "-q", "-F", "999", "-o", path, ...)
@@ -68,7 +72,7 @@ t.test("perf's file is named from the program that ran, and never from another",
   local program = captures.copy(workloads.burn, t.scratch() .. "/burn")
   local path = record("-e", "cpu-clock", "-g", "--", program, "--seconds", "3")
   local reported = report(path)
-  t.near(share(reported, "heavy"), 0.75, 0.03)
+  expect_heavy(reported)
   t.equal(reported.samples.count, captures.perf_sample_count { path = path:match "(.*)/" })
   t.contains(
     jitprof.run({ "report", path, "--format", "folded" }).stdout,
@@ -79,7 +83,7 @@ t.test("perf's file is named from the program that ran, and never from another",
   t.equal(command.run({ "cp", "--parents", program, root }).code, 0)
   captures.copy(captures.shapes, program)
   t.at_most(report(path).manifest.coverage.named, 0.05)
-  t.near(share(report(path, "--symfs", root), "heavy"), 0.75, 0.03)
+  expect_heavy(report(path, "--symfs", root))
 end)
 
 t.test("a compressed pipe on stdin, and one of two events", function()
@@ -93,7 +97,7 @@ t.test("a compressed pipe on stdin, and one of two events", function()
   local reported = assert(json.decode(result.stdout), result.stderr)
   t.contains(reported.events[1].name, "page-faults")
   t.equal(reported.samples.count, reported.events[2].count)
-  t.near(share(reported, "heavy"), 0.75, 0.04)
+  expect_heavy(reported)
 end)
 
 t.test("stack copies give leaves, and the report says so", function()
@@ -109,7 +113,7 @@ t.test("stack copies give leaves, and the report says so", function()
       "0.5"
     )
   )
-  t.at_least(share(reported, "heavy"), 0.6)
+  expect_heavy(reported)
   t.contains(captures.codes(reported.manifest.reasons)["stacks-incomplete"].message, "dwarf")
 end)
 
@@ -234,7 +238,7 @@ t.test("the file of a killed perf is read as far as it goes", function()
   perf.stop()
   local reported = report(path)
   t.truthy(captures.codes(reported.manifest.reasons)["file-cut-off"])
-  t.at_least(share(reported, "heavy"), 0.6)
+  expect_heavy(reported)
 end)
 
 t.test("a perf map names JIT code, also as saved on Windows and under a container's pid", function()
@@ -249,14 +253,19 @@ t.test("a perf map names JIT code, also as saved on Windows and under a containe
     map,
     "\239\187\191" .. fs.read(original):gsub("([^\n]+)\n", "0x%1\r\n"):gsub("0x0x", "0x")
   )
-  t.near(share(report(path, "--map", map), "heavy"), 0.75, 0.04)
+  local plain = report(path, "--map", map)
+  expect_heavy(plain)
 
   local start, size = fs.read(original):match "(%x+) (%x+) JS:%*heavy"
   fs.append(map, ("%s %s other"):format(start, size))
+  local cut_off = report(path, "--map", map)
+  t.equal(cut_off.functions, plain.functions)
+  t.truthy(captures.codes(cut_off.manifest.notes)["symbol-file-cut-off"])
+
+  fs.append(map, "\n")
   local overlapping = report(path, "--map", map)
-  t.at_least(share(overlapping, "[ambiguous]") + share(overlapping, "heavy"), 0.7)
+  t.at_least(share(overlapping, "[ambiguous]"), share(plain, "heavy") / 2)
   t.equal(share(overlapping, "other"), 0)
-  t.truthy(captures.codes(overlapping.manifest.notes)["symbol-file-cut-off"])
 end)
 
 t.test("what cannot be read is refused by name", function()

@@ -38,7 +38,7 @@ end
 
 local function burning_pod()
   local started = pod.start { command = { workloads.burn }, namespace = "shop", container = "app" }
-  local bundle = jitprof.capture { "native", "--pid", started.pid, "-F", 999, "-d", 1.5 }
+  local bundle = jitprof.sample(1500, { "native", "--pid", started.pid })
   started.stop()
   return started, bundle
 end
@@ -48,8 +48,10 @@ t.test("pprof finds the shares, the pod, the container and the thread, also when
   local path = bundle.path .. "/profile.pb.gz"
   t.contains(fs.read(bundle.path .. "/SHA256SUMS"), "  profile.pb.gz\n")
   local top = pprof("-top", path)
-  t.near(share(top, "heavy"), 0.75, 0.04, top)
-  t.near(share(top, "light"), 0.25, 0.04, top)
+  captures.expect_known_shares(bundle)
+  for _, name in ipairs { "heavy", "light" } do
+    t.near(share(top, name), bundle:self_share(name), 0.001, top)
+  end
   t.contains(pprof("-raw", path), "samples/count cpu/nanoseconds")
   t.truthy(pprof("-traces", path):find "heavy\n +burn_round\n +main\n")
   local labels = { "pod=" .. first.name, "namespace=shop", "container=app", "thread=burn" }
@@ -85,14 +87,14 @@ t.test("pprof is told what was measured", function()
   captures.perf("record", "-q", "-e", "cpu-clock", "-o", data, workloads.burn, "--seconds", "1")
   local foreign = exported(data)
   t.contains(pprof("-raw", foreign), "samples/count cpu/nanoseconds")
-  t.near(share(pprof("-top", foreign), "heavy"), 0.75, 0.04)
+  captures.expect_heavy(share(pprof("-top", foreign), "heavy"), counted(foreign, "-focus=."))
 end)
 
 t.test("pprof gets a Java method's line beside its name, where the JVM knows it", function()
   local exact = { "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints" }
   for _, flags in ipairs { exact, {} } do
     local jvm = workloads.start(workloads.burn_java { flags = flags })
-    local bundle = jitprof.capture { "hotspot", "--pid", jvm.pid, "--lines", "-F", 999, "-d", 1 }
+    local bundle = jitprof.sample(500, { "hotspot", "--pid", jvm.pid, "--lines" })
     jvm.stop()
     local raw = pprof("-raw", bundle.path .. "/profile.pb.gz")
     local line = flags == exact and "[1-9]%d*" or "0"
@@ -144,6 +146,16 @@ t.test("speedscope finds the shares in folded stacks", function()
     })
     :gsub(".*</head>", "")
     :gsub("%b<>", " ")
-  t.near(tonumber(shown:match "%(([%d.]+)%%%)%s+heavy "), 75, 4, shown)
-  t.near(tonumber(shown:match "%(([%d.]+)%%%)%s+light "), 25, 4, shown)
+  t.near(
+    tonumber(shown:match "%(([%d.]+)%%%)%s+heavy "),
+    100 * bundle:self_share "heavy",
+    0.6,
+    shown
+  )
+  t.near(
+    tonumber(shown:match "%(([%d.]+)%%%)%s+light "),
+    100 * bundle:self_share "light",
+    0.6,
+    shown
+  )
 end, { timeout = 120 })

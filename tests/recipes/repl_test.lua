@@ -185,7 +185,7 @@ for _, signals in ipairs { { "INT", "INT" }, { "TERM" } } do
     local bundle = jitprof.bundle(path)
     t.equal(bundle.manifest.ending, "signal")
     t.contains(json.encode(bundle.manifest.reasons), "recipe-cancelled")
-    t.at_least(bundle:total_share "heavy", 0.5)
+    bundle:expect_total("heavy", captures.HEAVY)
     captures.expect_sums_hold(bundle)
   end)
 end

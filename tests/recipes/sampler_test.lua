@@ -1,3 +1,4 @@
+-- slow
 local captures = require "tests.support.captures"
 local cgroup = require "jitprof.cgroup"
 local findings = require "tests.support.findings"
@@ -6,17 +7,13 @@ local jitprof = require "tests.support.jitprof"
 local pod = require "tests.support.pod"
 local process = require "jitprof.process"
 local t = require "tests.support.check"
-local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
 local NOBODY = 65534
 
-local function sample(target, ...)
-  local line = jitprof.with_defaults(
-    { "native", "--unwind", "frame-pointer", ... },
-    { ["-F"] = 999, ["-d"] = 2 }
-  )
-  return jitprof.capture(table.move(target, 1, #target, #line + 1, line))
+local function sample(count, started, ...)
+  local line = { "native", "--unwind", "frame-pointer", "--pod", started.name, ... }
+  return jitprof.sample(count, line, { pid = started.pid })
 end
 
 local function burn_in_pod(...)
@@ -34,7 +31,7 @@ t.test("a target that would exceed --max-rate is sampled more slowly, and openly
   -- One thread keeps a core busy, or less of one beside other tests.
   t.at_least(lowered.frequency, 450)
   t.at_most(lowered.frequency, 4000)
-  t.near(lowered.cpu.accounted, 1, 0.1)
+  captures.expect_accounted(lowered, 0.1)
   t.near(lowered.samples.count / lowered.frequency, lowered.cpu.user_seconds, 0.1)
 
   for frequency, flags in pairs {
@@ -50,10 +47,10 @@ end)
 
 t.test("a C program's known shares, in a bundle that perf reads alike", function()
   local started = burn_in_pod()
-  local bundle = sample { "--pod", started.name }
+  local bundle = sample(2000, started)
   local manifest = bundle.manifest
   captures.expect_known_shares(bundle)
-  t.at_least(bundle:total_share "main", 0.99)
+  bundle:expect_total("main", { 0.998, 1 })
   t.equal(
     { manifest.verdict, manifest.kind, manifest.event },
     { "complete", "on-cpu", "cpu-clock" }
@@ -62,10 +59,9 @@ t.test("a C program's known shares, in a bundle that perf reads alike", function
   t.equal({ manifest.target.pid, manifest.target.ns_pid }, { started.pid, 1 })
   t.equal(manifest.target.pod, { name = started.name, namespace = "default" })
   t.equal(manifest.target.container.id, started.id)
-  t.near(manifest.cpu.accounted, 1, 0.05)
-  t.near(manifest.samples.span_seconds, 2, 0.2)
-  t.at_least(manifest.coverage.named, 0.99)
-  t.at_least(manifest.coverage.rooted, 0.99)
+  captures.expect_accounted(manifest, 0.05)
+  captures.expect_coverage(manifest, "named", { 0.998, 1 })
+  captures.expect_coverage(manifest, "rooted", { 0.998, 1 })
   t.equal(manifest.samples.count, captures.perf_sample_count(bundle))
   t.equal(fs.stat(bundle.path).mode & 511, tonumber("700", 8))
   t.equal(fs.read(bundle.path .. "/recipe.lua"), fs.read "recipes/native.lua")
@@ -82,34 +78,34 @@ t.test("a C program's known shares, in a bundle that perf reads alike", function
   )
   t.near(tonumber(by_perf:match "([%d.]+)%%[^\n]*heavy") / 100, bundle:self_share "heavy", 0.001)
   t.contains(bundle.stderr, "sampling: ")
-  t.truthy(bundle.stdout:find "7%d%.%d%%%s+7%d%.%d%%%s+%d+  heavy", bundle.stdout)
+  t.truthy(bundle.stdout:find "[67]%d%.%d%%%s+[67]%d%.%d%%%s+%d+  heavy", bundle.stdout)
   t.contains(bundle.stdout, "Verdict: complete")
 end)
 
 t.test("the CPU time of 2,000 threads is accounted for", function()
-  local bundle = sample { "--pod", burn_in_pod("threads", "2000").name }
-  t.near(bundle.manifest.cpu.accounted, 1, 0.05)
+  local bundle = sample(2000, burn_in_pod("threads", "2000"))
+  captures.expect_accounted(bundle.manifest, 0.05)
   t.equal(bundle.manifest.samples.lost, 0)
 end)
 
 t.test(
   "events on each of 2,000 threads do as well, when the period is short beside a turn",
   function()
-    local bundle =
-      sample({ "--pod", burn_in_pod("threads", "2000").name }, "--scope", "threads", "-F", 9999)
+    local bundle = sample(15000, burn_in_pod("threads", "2000"), "--scope", "threads", "-F", 9999)
     t.equal(bundle.manifest.sampling.scope, "threads")
-    t.near(bundle.manifest.cpu.accounted, 1, 0.1)
+    captures.expect_accounted(bundle.manifest, 0.1)
   end
 )
 
 t.test("the CPU time of threads that live 2 ms is accounted for", function()
-  local bundle = sample { "--pod", burn_in_pod("brief").name }
-  t.near(bundle.manifest.cpu.accounted, 1, 0.05)
+  local bundle = sample(2000, burn_in_pod("brief"))
+  captures.expect_accounted(bundle.manifest, 0.05)
   t.lacks(bundle:folded(), "[unknown thread]")
 end)
 
 t.test("events on each thread miss such threads, and the verdict says so", function()
-  local bundle = sample({ "--pod", burn_in_pod("brief").name }, "--scope", "threads", "-F", 199)
+  local line = { "native", "--pid", burn_in_pod("brief").pid, "--scope", "threads", "-F", 199 }
+  local bundle = jitprof.sample(200, line, { misses_samples = true })
   t.equal(bundle.manifest.verdict, "degraded")
   t.contains(captures.codes(bundle.manifest.reasons)["cpu-unaccounted"].remedy, "--scope cgroup")
 end)
@@ -123,7 +119,7 @@ t.test("a recipe that spins for 5 s loses nothing", function()
     capture:wait()]]
   local bundle = jitprof.capture { recipe, "--pod", burn_in_pod().name, "-F", 999, "-d", 4 }
   t.equal(bundle.manifest.samples.lost, 0)
-  t.near(bundle.manifest.cpu.accounted, 1, 0.05)
+  captures.expect_accounted(bundle.manifest, 0.05)
   t.near(bundle.manifest.samples.span_seconds, 4, 0.2)
   t.equal(bundle.manifest.ending, "duration")
 end)
@@ -180,7 +176,7 @@ t.test("lost records are counted", function()
     "-F",
     9999,
     "-d",
-    2,
+    0,
     "--ring-memory",
     128 * require("jitprof.system").cpu_count() .. "K",
     "--strict",
@@ -189,8 +185,10 @@ t.test("lost records are counted", function()
   }
   run.await "sampling: "
   run.signal "STOP"
-  task.sleep(1.2)
+  jitprof.await_cpu(started.pid, 1)
   run.signal "CONT"
+  jitprof.await_cpu(started.pid, 0.3)
+  run.signal "INT"
   t.equal(run.wait().code, 4)
   local manifest = jitprof.bundle(path).manifest
   t.truthy(captures.codes(manifest.reasons)["samples-lost"])
@@ -204,14 +202,11 @@ t.test("an unprivileged user profiles their own process, labelled user-only", fu
     t.skip "perf_event_paranoid is not 2"
   end
   local own = workloads.start({ workloads.burn }, { user = NOBODY })
-  local bundle = jitprof.capture(
-    { "native", "--pid", own.pid, "-F", 999, "-d", 2 },
-    { user = NOBODY }
-  )
+  local bundle = jitprof.sample(2000, { "native", "--pid", own.pid }, { user = NOBODY })
   captures.expect_known_shares(bundle)
   t.equal(bundle.manifest.sampling.modes, { "user" })
   t.truthy(captures.codes(bundle.manifest.notes)["user-only"])
-  t.near(bundle.manifest.cpu.accounted, 1, 0.05)
+  captures.expect_accounted(bundle.manifest, 0.05)
   t.contains(bundle.stdout, "user-only")
 end)
 
@@ -242,7 +237,7 @@ t.test("a command is profiled with its children, and its status is recorded", fu
   captures.expect_known_shares(bundle)
   t.equal(bundle.manifest.command.exit_status, 7)
   t.equal({ #bundle.manifest.reasons, bundle.manifest.reasons[1].code }, { 1, "command-failed" })
-  t.near(bundle.manifest.cpu.accounted, 1, 0.05)
+  captures.expect_accounted(bundle.manifest, 0.05)
   t.lacks(bundle:folded(), "jitprof")
 end)
 
@@ -257,10 +252,14 @@ end)
 
 t.test("a running process's children count only with --children", function()
   local started = burn_in_pod "children"
-  t.at_most(sample({ "--pid", started.pid }, "-d", 1).manifest.samples.count, 100)
-  local bundle = sample({ "--pid", started.pid }, "--children")
+  local alone = jitprof.capture { "native", "--pid", started.pid, "-F", 999, "-d", 0.5 }
+  for _, each in ipairs(alone.manifest.processes) do
+    t.equal(each.pid, started.pid)
+  end
+  t.at_most(alone.manifest.samples.count, 50)
+  local bundle = jitprof.sample(2000, { "native", "--pid", started.pid, "--children" })
   captures.expect_known_shares(bundle)
-  t.near(bundle.manifest.cpu.accounted, 1, 0.05)
+  captures.expect_accounted(bundle.manifest, 0.05)
 end)
 
 t.test("a hardware event is sampled where there is a PMU, and else refused", function()

@@ -18,6 +18,7 @@ local function start(recipe, started, ...)
   local path = t.scratch() .. "/out"
   local run = jitprof.start { "run", recipe, "--pid", started.pid, "-F", 999, "-o", path, ... }
   run.await "sampling: "
+  jitprof.await_cpu(started.pid, 0.3)
   return run, path
 end
 
@@ -59,7 +60,6 @@ end)
 t.test("the first signal ends sampling, and the steps after it still run", function()
   local started = pod.start { command = { workloads.burn } }
   local run, path = start(captures.recipe(MARKS_TARGET), started, "-d", 0)
-  task.sleep(0.4)
   run.signal "INT"
   local result = run.wait()
   t.equal(result.code, 0)
@@ -75,25 +75,23 @@ end)
 t.test("a second signal cancels the recipe, and keeps the samples", function()
   local recipe = captures.recipe 'capture:sample()\njp.say "waiting"\njp.sleep(600)'
   local run, path = start(recipe, workloads.start { workloads.burn })
-  task.sleep(0.3)
   run.signal "TERM"
   run.await "waiting"
   run.signal "TERM"
   t.equal(run.wait().code, 0)
   local bundle = jitprof.bundle(path)
   t.truthy(captures.codes(bundle.manifest.reasons)["recipe-cancelled"])
-  t.at_least(bundle:self_share "heavy", 0.5)
+  bundle:expect_self("heavy", captures.HEAVY)
 end)
 
 t.test("a target that exits ends the capture, with its names", function()
   local started = pod.start { command = { workloads.burn } }
   local run, path = start("native", started)
-  task.sleep(0.6)
   started.stop()
-  t.equal(run.wait(10).code, 0)
+  t.equal(run.wait().code, 0)
   local bundle = jitprof.bundle(path)
   t.truthy(captures.codes(bundle.manifest.reasons)["target-exited"])
-  t.at_least(bundle:self_share "heavy", 0.6)
+  bundle:expect_self("heavy", captures.HEAVY)
 end)
 
 t.test("an error after sampling shows the recipe's line, and keeps the samples", function()
@@ -104,7 +102,7 @@ t.test("an error after sampling shows the recipe's line, and keeps the samples",
   t.contains(result.stderr, "site.lua:5:")
   local bundle = jitprof.bundle(path)
   t.equal(bundle.manifest.verdict, "failed")
-  t.at_least(bundle:self_share "heavy", 0.6)
+  bundle:expect_self("heavy", captures.HEAVY)
 end)
 
 t.test("a recipe's refusal is status 3, and a manifest with the prerequisite", function()

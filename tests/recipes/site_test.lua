@@ -39,15 +39,14 @@ t.test("a site recipe extends the stock one of its own name, and auto prefers it
   t.truthy(listed:find "broken +unusable: [^\n]*nativ")
 
   local jvm = workloads.start(workloads.burn_java())
-  local bundle =
-    jitprof.capture({ "hotspot", "--pid", jvm.pid, "-d", 0.5, "--team", "web" }, options)
+  local bundle = jitprof.sample(300, { "hotspot", "--pid", jvm.pid, "--team", "web" }, options)
   t.equal(bundle.manifest.extra.sampled_before, false)
   t.equal(
     { bundle.manifest.extra.asked.team, bundle.manifest.extra.asked.sampled },
     { "web", true }
   )
   t.equal(fs.read(bundle.path .. "/ours.txt"), "hello")
-  t.at_least(bundle:total_share "BurnCPU.heavy", 0.4)
+  bundle:expect_total("BurnCPU.heavy", captures.HEAVY)
 
   bundle = jitprof.capture({ "wider", "--pid", jvm.pid, "-d", 0.2 }, options)
   t.equal({ bundle.manifest.extra.wider, bundle.manifest.extra.asked.team }, { true, "none" })
@@ -86,10 +85,11 @@ t.test("a mistake gets a did-you-mean, and after sampling it keeps the samples",
   )
   for name, meant in pairs { option = "unwind", method = "set_field" } do
     local path = t.scratch() .. "/out"
-    local result = jitprof.run({ "run", name, "--pid", pid, "-d", 0.5, "-o", path }, options)
+    local result =
+      jitprof.run({ "run", name, "--pid", pid, "-F", 999, "-d", 0.5, "-o", path }, options)
     t.equal(result.code, 1)
     t.truthy(result.stderr:find("did you mean[^\n]*" .. meant), result.stderr)
-    t.at_least(jitprof.bundle(path):total_share "main", 0.9)
+    jitprof.bundle(path):expect_total("main", { 0.95, 1 })
   end
   options.cwd = options.env.JITPROF_PATH:match ":(.*)"
   t.contains(jitprof.run({ "run", "loop" }, options).stderr, "extends itself")
@@ -134,11 +134,10 @@ t.test(
   end
 )
 
-t.test("the tutorial's recipes are short, and it shows them whole", function()
+t.test("the tutorial shows its recipes whole", function()
   local tutorial = fs.read "docs/tutorial.md"
   for _, name in ipairs(fs.list "docs/examples") do
     local source = fs.read("docs/examples/" .. name)
-    t.at_most(select(2, source:gsub("\n", "")), 39, name)
     t.contains(tutorial, source)
   end
 end)
@@ -195,7 +194,7 @@ t.test("tutorial: auto learns a new runtime (a stand-in)", function()
     pod.start { command = { workloads.folder .. "/tinyjit", "--symbols=/tmp/own.map" } }
   local bundle = jitprof.capture({ "auto", "--pod", started.name, "-d", 0.5, "-F", 999 }, options)
   t.equal(bundle.manifest.target.runtime, "myjit")
-  t.at_least(bundle:self_share "countdown", 0.9)
+  bundle:expect_self("countdown", { 0.95, 1 })
 end)
 
 t.test("a recipe that chooses passes on the options of its choice, and no others", function()

@@ -1,3 +1,4 @@
+-- slow
 -- --ssh against a real sshd on loopback, whose /tmp is noexec and whose logins are noisy.
 local captures = require "tests.support.captures"
 local command = require "jitprof.command"

@@ -25,7 +25,7 @@ end
 
 local function start_top(...)
   local folder = t.scratch()
-  local arguments = { "run", "top", "-F", 999, ... }
+  local arguments = { "run", "top", "-F", 2999, ... }
   return jitprof.start(arguments, { cwd = folder, env = { TMPDIR = folder } }), folder
 end
 
@@ -49,7 +49,7 @@ end
 t.test("on a terminal it fits, redraws in place, and gives the screen back on Ctrl-C", function()
   local hostile = captures.copy(workloads.burn, t.scratch() .. "/b\27]0;x\7")
   local burn, folder = workloads.start { hostile }, t.scratch()
-  local line = ("stty rows 7 cols 40; exec %s run top --pid %d -F 999"):format(
+  local line = ("stty rows 7 cols 40; exec %s run top --pid %d -F 2999"):format(
     jitprof.path,
     burn.pid
   )

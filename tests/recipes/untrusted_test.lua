@@ -1,3 +1,4 @@
+-- slow
 -- Targets that are not trusted: none may hang or crash jitprof, exhaust its memory, or lead it out
 -- of their own root.
 local captures = require "tests.support.captures"
@@ -291,7 +292,7 @@ local function expect_both_right(target, heavy, recipe, ...)
     t.equal(bundle.manifest.cleanup.verified, true)
     local in_heavy, in_light = bundle:self_share(heavy[1]), bundle:self_share(heavy[2])
     t.at_least(in_heavy + in_light, 0.8)
-    t.near(in_heavy / (in_heavy + in_light), 0.75, 0.08)
+    captures.expect_three_to_one(bundle, heavy[1], heavy[2])
   end
   t.equal(findings.files(target.tmp):gsub("^%.java_pid1$", ""), before)
   t.equal(target.log(), "ready\n")

@@ -29,14 +29,14 @@ local function stripped_burn()
 end
 
 t.test("cut stacks degrade a capture, however few its samples", function()
-  local bundle = jitprof.capture { "native", "--", captures.shapes, "deep", 0.4, 2000 }
+  local bundle = jitprof.capture { "native", "--", captures.shapes, "deep", 0.6, 2000 }
   t.at_most(bundle.manifest.samples.count, 99)
   t.contains(reason(bundle.manifest, "stacks-incomplete").message, "[truncated]")
 end)
 
 t.test("the remedy for missing frame pointers works", function()
   local started = workloads.start { captures.shapes .. "-no-fp", "deep", 60, 20 }
-  local line = { "native", "--pid", started.pid, "-d", 0.5, "--unwind", "frame-pointer" }
+  local line = { "native", "--pid", started.pid, "-d", 0.5, "--unwind", "frame-pointer", "-F", 999 }
   local remedy = reason(jitprof.capture(line).manifest, "stacks-incomplete").remedy
   line[6], line[7] = remedy:match "^(%S+) (%S+)$"
   t.equal(jitprof.capture(line).manifest.verdict, "complete")
@@ -69,13 +69,13 @@ end)
 
 t.test("a parent whose children do the work is not called idle", function()
   local started = workloads.start { workloads.burn, "children" }
-  local line = { "native", "--pid", started.pid, "-d", 1 }
+  local line = { "native", "--pid", started.pid, "-d", 1, "-F", 999 }
   local manifest = jitprof.capture(line).manifest
   t.equal(findings.find(manifest.notes, "idle"), nil)
   table.insert(line, reason(manifest, "processes-unsampled").remedy)
   local followed = jitprof.capture(line)
   t.equal(findings.find(followed.manifest.reasons, "processes-unsampled"), nil)
-  t.at_least(followed:total_share "burn_round", 0.9)
+  followed:expect_total("burn_round", { 0.95, 1 })
 end)
 
 t.test("a runtime's own recipe says when the rest of the pod is the busy part", function()
@@ -113,7 +113,10 @@ t.test("virtual threads whose frames are in the heap are not complete", function
     }]]
   )
   local jvm = workloads.start { workloads.java(21), folder .. "/Yielding.java" }
-  reason(jitprof.capture({ "hotspot", "--pid", jvm.pid, "-d", 1 }).manifest, "stacks-incomplete")
+  reason(
+    jitprof.capture({ "hotspot", "--pid", jvm.pid, "-d", 1, "-F", 999 }).manifest,
+    "stacks-incomplete"
+  )
 end)
 
 t.test("a file from perf is judged by the same rule", function()
@@ -130,7 +133,7 @@ t.test("a file from perf is judged by the same rule", function()
 end)
 
 t.test("a stored bundle is judged by its samples, and not by its manifest", function()
-  local bundle = jitprof.capture { "native", "--", captures.shapes, "deep", 0.3, 2000 }
+  local bundle = jitprof.capture { "native", "--", captures.shapes, "deep", 0.6, 2000 }
   bundle.manifest.verdict, bundle.manifest.reasons = "complete", json.array()
   bundle.manifest.coverage.rooted = 1
   fs.write(bundle.path .. "/manifest.json", json.encode(bundle.manifest))

@@ -1,6 +1,7 @@
 -- Checks and fixtures that the tests of captures share.
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
+local json = require "jitprof.json"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
@@ -20,6 +21,18 @@ end
 -- The share of a workload's `heavy`. It shares its time 3 to 1 with `light`, but up to 3% of all
 -- time goes elsewhere: to interrupts, context switches and a runtime's own threads.
 captures.HEAVY = { 0.72, 0.75 }
+
+-- For a capture of which an unknown part went to other work, such as a JVM's start.
+function captures.expect_three_to_one(bundle, heavy, light)
+  local in_heavy = bundle:total_count(heavy)
+  t.share(in_heavy, in_heavy + bundle:total_count(light), 0.75, heavy)
+end
+
+-- `figure` is "named" or "rooted".
+function captures.expect_coverage(manifest, figure, expected)
+  local count = manifest.samples.count
+  t.share(manifest.coverage[figure] * count, count, expected, json.encode(manifest.coverage))
+end
 
 -- Judges a share that another program printed of this many samples.
 function captures.expect_heavy(share, samples, label)

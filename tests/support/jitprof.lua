@@ -239,7 +239,8 @@ end
 
 -- Like `capture`, but goes on until the target has run long enough for `count` samples, however
 -- busy the machine is, and then presses Ctrl-C. Give no -d; -F is 999 unless given. With another
--- selector than --pid, `options.pid` says whose CPU time counts.
+-- selector than --pid, `options.pid` says whose CPU time counts. `options.misses_samples` accepts
+-- a capture with far fewer.
 function jitprof.sample(count, arguments, options)
   local line = jitprof.with_defaults({ table.unpack(arguments) }, { ["-F"] = 999, ["-d"] = 100 })
   local pid = options and options.pid or assert(value_of(line, "--pid"), "whose samples?")
@@ -248,7 +249,9 @@ function jitprof.sample(count, arguments, options)
     jitprof.await_cpu(pid, count / value_of(line, "-F") + 2 / system.clock_ticks())
     run.signal "INT"
   end)
-  t.at_least(bundle.manifest.samples.count, count / 2, "samples, after " .. bundle.stdout)
+  if not (options and options.misses_samples) then
+    t.at_least(bundle.manifest.samples.count, count / 2, "samples, after " .. bundle.stdout)
+  end
   return bundle
 end
 

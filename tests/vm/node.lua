@@ -130,7 +130,7 @@ function node.expect_right_profile(bundle, class)
   local heavy, light = bundle:total_share(prefix .. "heavy"), bundle:total_share(prefix .. "light")
   t.equal({ manifest.verdict, manifest.reasons }, { "complete", {} })
   t.at_least(heavy + light, 0.8, "heavy and light")
-  t.near(heavy / (heavy + light), 0.75, 0.06, "heavy's part of the two")
+  captures.expect_three_to_one(bundle, prefix .. "heavy", prefix .. "light")
   t.at_least(manifest.coverage.rooted, 0.9, "rooted")
   t.near(manifest.cpu.accounted, 1, 0.1, "accounted")
 end

@@ -253,9 +253,7 @@ t.test("a launched JVM is named, though it is gone at the end", function()
   local bundle =
     jitprof.capture { "hotspot", "--mode", "agent", "-F", 999, "--", table.unpack(java) }
   t.equal(findings.codes(bundle.manifest.reasons), "")
-  -- The JVM's start takes a share that depends on the machine.
-  local heavy, light = bundle:self_count "BurnCPU.heavy", bundle:self_count "BurnCPU.light"
-  t.share(heavy, heavy + light, 0.75)
+  captures.expect_three_to_one(bundle, "BurnCPU.heavy", "BurnCPU.light")
   t.lacks(table.concat(bundle.manifest.cleanup.actions), "SIGQUIT")
 end)
 

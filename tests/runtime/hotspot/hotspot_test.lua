@@ -316,17 +316,11 @@ t.test("JDK 11 cannot write a map, and is not signalled in vain", function()
   expect_unharmed(started, "")
 end)
 
--- The JVM's start takes a share that depends on the machine.
-local function expect_named_launch(bundle)
-  local heavy, light = bundle:self_count "BurnCPU.heavy", bundle:self_count "BurnCPU.light"
-  t.share(heavy, heavy + light, 0.75)
-end
-
 t.test("a launched JVM is named while it runs, and leaves nothing", function()
   local java = workloads.burn_java { seconds = 3 }
   local bundle =
     jitprof.capture { "hotspot", "--mode", "perfmap", "-F", 999, "--", table.unpack(java) }
-  expect_named_launch(bundle)
+  captures.expect_three_to_one(bundle, "BurnCPU.heavy", "BurnCPU.light")
   t.lacks(bundle.stdout .. bundle.stderr, "Full thread dump")
   for _, name in ipairs { "perf-%d.map", ".attach_pid%d", ".java_pid%d" } do
     t.equal(fs.lstat("/tmp/" .. name:format(bundle.manifest.target.pid)), nil)
@@ -340,5 +334,5 @@ t.test("the map that a launched JVM writes as it exits is read", function()
   local bundle =
     jitprof.capture { "hotspot", "--mode", "perfmap", "-F", 999, "--", table.unpack(java) }
   fs.remove(("/tmp/perf-%d.map"):format(bundle.manifest.target.pid))
-  expect_named_launch(bundle)
+  captures.expect_three_to_one(bundle, "BurnCPU.heavy", "BurnCPU.light")
 end)
