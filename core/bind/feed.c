@@ -1,5 +1,6 @@
 #include "symbols/feed.h"
 #include "bind/bind.h"
+#include "runtime/runtime.h"
 
 static void release(void *state) {
     feed_close(state);
@@ -24,7 +25,8 @@ static int finish(lua_State *L) {
 }
 
 static int counts(lua_State *L) {
-    struct feed_counts so_far = feed_counts(bind_check_handle(L, 1, &feed_class));
+    const struct feed *feed = bind_check_handle(L, 1, &feed_class);
+    struct feed_counts so_far = feed->settings.format->count(feed);
     lua_newtable(L);
     bind_set_integer(L, "bytes", (lua_Integer)so_far.bytes);
     bind_set_integer(L, "records", (lua_Integer)so_far.records);
@@ -38,16 +40,17 @@ static const luaL_Reg methods[] = {
 static const struct bind_class feed_class = {"Feed", sizeof(struct feed), methods, release};
 
 static int open_feed(lua_State *L) {
-    static const char *const formats[] = {[FEED_PERF_MAP] = "perf-map",
-                                          [FEED_AGENT_STREAM] = "hotspot-agent",
-                                          [FEED_JITDUMP] = "jitdump",
-                                          NULL};
-    enum feed_format format = (enum feed_format)luaL_checkoption(L, 1, NULL, formats);
+    const struct feed_format *format = runtime_find_format(luaL_checkstring(L, 1));
+    luaL_argcheck(L, format, 1, "there is no such format");
+    const struct runtime *writer = NULL;
+    for (size_t index = 0; RUNTIMES[index]; index++)
+        if (bind_field_boolean(L, 3, RUNTIMES[index]->name, false))
+            writer = RUNTIMES[index];
     int log = bind_check_fd(L, 2);
     struct feed_settings settings = {
         .format = format,
         .pid = (uint32_t)bind_field_integer(L, 3, "pid", 1, INT32_MAX, 1),
-        .is_hotspot = bind_field_boolean(L, 3, "hotspot", false),
+        .dialect = runtime_dialect(writer),
         .hides_inlined = bind_field_boolean(L, 3, "hides_inlined", false),
         .clock_offset = bind_field_integer(L, 3, "clock_offset", INT64_MIN, INT64_MAX, 0),
         .not_before = (uint64_t)bind_field_integer(L, 3, "not_before", 0, INT64_MAX, 0),

@@ -1,7 +1,7 @@
 // The table of native modules: MODULE(name) is `require "jitprof.native.name"`.
 #pragma once
 
-#include <lua.h>
+#include <lauxlib.h>
 
 // clang-format off
 #define NATIVE_MODULES(MODULE) \
@@ -15,12 +15,9 @@
     MODULE(feed) \
     MODULE(fs) \
     MODULE(helper) \
-    MODULE(hotspot) \
     MODULE(json) \
     MODULE(loop) \
     MODULE(metadata) \
-    MODULE(nettrace) \
-    MODULE(openj9) \
     MODULE(preempt) \
     MODULE(process) \
     MODULE(profile) \
@@ -37,3 +34,8 @@
 
 #define DECLARE_MODULE(name) int bind_open_##name(lua_State *L);
 NATIVE_MODULES(DECLARE_MODULE)
+
+// A runtime with a bind.c lists its own modules there, by their whole names. For others this is
+// NULL.
+#define DECLARE_RUNTIME_MODULES(name) extern const luaL_Reg name##_modules[] __attribute__((weak));
+EACH_RUNTIME(DECLARE_RUNTIME_MODULES)

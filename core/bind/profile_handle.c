@@ -66,6 +66,7 @@ static int functions(lua_State *L) {
         bind_set_text(L, "name", function->name);
         bind_set_text(L, "module", *function->module ? function->module : NULL);
         bind_set_text(L, "kind", symbol_kind_name(row->kind));
+        bind_set_text(L, "activity", activity_name(row->activity));
         bind_set_text(L, "includes", row->includes);
         set_amount(L, "self", row->self);
         set_amount(L, "total", row->total);
@@ -138,7 +139,8 @@ static int write_folded(lua_State *L) {
 static int pack(lua_State *L) {
     const struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
     uint64_t start = (uint64_t)luaL_checkinteger(L, 2);
-    bind_try(L, profile_pack(handle->profile, start, bind_new_buffer(L)));
+    bool is_off_cpu = lua_toboolean(L, 3);
+    bind_try(L, profile_pack(handle->profile, start, is_off_cpu, bind_new_buffer(L)));
     bind_finish_buffer(L);
     return 1;
 }
@@ -224,12 +226,12 @@ static int push_groups(lua_State *L, const struct groups *groups) {
 }
 
 static int group(lua_State *L) {
-    static const char *const groupings[] = {"thread", "pool",     "process", "module",
-                                            "kind",   "function", NULL};
+    static const char *const groupings[] = {"thread", "pool",     "process",  "module",
+                                            "kind",   "function", "activity", NULL};
     struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
     enum grouping grouping = (enum grouping)luaL_checkoption(L, 2, NULL, groupings);
     groups_free(&handle->groups);
-    profile_group(handle->profile, grouping, &handle->groups);
+    profile_group(handle->profile, grouping, lua_toboolean(L, 3), &handle->groups);
     return push_groups(L, &handle->groups);
 }
 
@@ -326,6 +328,7 @@ static void push_frame(lua_State *L, const struct profile *profile, uint32_t id,
     bind_set_text(L, "name", function->name);
     bind_set_text(L, "module", *function->module ? function->module : NULL);
     bind_set_text(L, "kind", symbol_kind_name(frame->kind));
+    bind_set_text(L, "activity", activity_name(activity_of_frame(profile, frame)));
     bind_set_text(L, "file", *frame->file ? frame->file : NULL);
     if (frame->line)
         bind_set_integer(L, "line", frame->line);

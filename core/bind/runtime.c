@@ -99,6 +99,10 @@ static void register_native_modules(lua_State *L) {
     static const luaL_Reg modules[] = {NATIVE_MODULES(MODULE_ENTRY){NULL, NULL}};
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     luaL_setfuncs(L, modules, 0);
+#define ADD_RUNTIME_MODULES(name)                                                                  \
+    if (name##_modules)                                                                            \
+        luaL_setfuncs(L, name##_modules, 0);
+    EACH_RUNTIME(ADD_RUNTIME_MODULES)
     lua_pop(L, 1);
 }
 

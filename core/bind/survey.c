@@ -38,7 +38,11 @@ static void push_process(lua_State *L, const struct surveyed_process *process) {
     bind_set_text(L, "name", process->name);
     bind_set_integer(L, "samples", (lua_Integer)process->samples);
     bind_set_boolean(L, "generates_code", process->generates_code);
-    bind_set_boolean(L, "runs_dotnet", process->runs_dotnet);
+    for (size_t index = 0; RUNTIMES[index]; index++) {
+        lua_pushfstring(L, "runs_%s", RUNTIMES[index]->name);
+        lua_pushboolean(L, (process->runtimes >> index & 1) != 0);
+        lua_rawset(L, -3);
+    }
 }
 
 static int describe(lua_State *L) {

@@ -56,7 +56,7 @@ static bool add_code(struct chain *chain, struct process *process, uint64_t addr
         .image = mapping->image,
         .path = mapping->path,
     };
-    return namer_visit_elf(&chain->namer, &state->named, &site);
+    return namer_visit_elf(&chain->namer, &state->named, &site, is_thread_entry);
 }
 
 // Frames with one `key` must be alike.

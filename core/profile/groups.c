@@ -72,10 +72,21 @@ static struct group_key key_of(const struct profile *profile, const struct profi
     }
 }
 
-void profile_group(const struct profile *profile, enum grouping grouping, struct groups *groups) {
+void profile_group(const struct profile *profile, enum grouping grouping, bool is_off_cpu,
+                   struct groups *groups) {
     SCOPED(buffer_free) struct buffer name = {0};
-    for (size_t id = 0; id < profile->entries.count; id++)
-        count(groups, key_of(profile, &profile->entries.items[id], grouping, &name), profile, id);
+    SCOPED(activities_free) struct activities activities = {0};
+    if (grouping == GROUP_BY_ACTIVITY)
+        activities = activities_of(profile);
+    for (size_t id = 0; id < profile->entries.count; id++) {
+        const struct profile_entry *entry = &profile->entries.items[id];
+        struct group_key key = {0};
+        if (grouping == GROUP_BY_ACTIVITY)
+            key.name = activity_name(activity_of_entry(&activities, entry, is_off_cpu));
+        else
+            key = key_of(profile, entry, grouping, &name);
+        count(groups, key, profile, id);
+    }
     vector_sort(&groups->rows, heaviest_first);
 }
 

@@ -11,6 +11,7 @@ enum grouping {
     GROUP_BY_MODULE, // these three go by the innermost frame
     GROUP_BY_KIND,
     GROUP_BY_FUNCTION,
+    GROUP_BY_ACTIVITY,
 };
 
 struct group_key {
@@ -30,7 +31,8 @@ struct groups {
     VECTOR(struct group) rows;
 };
 
-void profile_group(const struct profile *profile, enum grouping grouping, struct groups *groups);
+void profile_group(const struct profile *profile, enum grouping grouping, bool is_off_cpu,
+                   struct groups *groups);
 
 // The functions that directly call, or are called by, one that matches. A sample counts once in
 // each.

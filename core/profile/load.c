@@ -4,14 +4,14 @@
 #include "perf/reader.h"
 #include "profile/chain_cache.h"
 #include "profile/resolver.h"
-#include "symbols/namer.h"
+#include "runtime/runtime.h"
 
 // A new chain of callers mostly shares its root with an old one, so parts of chains are kept too.
 enum {
     CACHED_EVERY = 8
 };
 
-struct step {
+struct chain_step {
     uint64_t address;
     bool in_kernel;
     struct chain_digest digest; // of the steps from the root to this one
@@ -23,7 +23,7 @@ struct loader {
     struct tasks tasks;
     struct resolver resolver;
     struct chain_cache callers;
-    VECTOR(struct step) steps;
+    VECTOR(struct chain_step) steps;
     struct id_map rooted_stacks; // of another tool's file: 1 for no, 2 for yes
     uint64_t lost_in_rings, lost_by_perfs_count;
 };
@@ -44,7 +44,7 @@ struct descent {
 
 // Returns which addresses would have led to the same stack.
 static struct frame_run descend(struct loader *loader, struct descent *descent,
-                                const struct step *step) {
+                                const struct chain_step *step) {
     struct stack_tree *tree = &loader->profile->tree;
     if (step->in_kernel) {
         uint32_t frame = resolver_kernel_frame(&loader->resolver, step->address);
@@ -64,7 +64,7 @@ static struct frame_run descend(struct loader *loader, struct descent *descent,
 static void list_steps(struct loader *loader, const struct record *record, uint64_t layout) {
     const uint64_t *chain = record->sample.chain;
     vector_reserve(&loader->steps, record->sample.chain_length + 1);
-    struct step *step = loader->steps.items;
+    struct chain_step *step = loader->steps.items;
     struct chain_digest digest = chain_digest_start(layout);
     for (size_t end = record->sample.chain_length; end > 0;) {
         size_t start = end;
@@ -76,19 +76,19 @@ static void list_steps(struct loader *loader, const struct record *record, uint6
             // All but the entry after a mark are return addresses, which lie beyond their call.
             uint64_t address = chain[at] - (at > start);
             digest = chain_digest_extend(digest, address, in_kernel);
-            *step++ = (struct step){address, in_kernel, digest};
+            *step++ = (struct chain_step){address, in_kernel, digest};
         }
         end = start ? start - 1 : 0;
     }
     if (step == loader->steps.items)
-        *step++ = (struct step){record->sample.ip, sample_is_in_kernel(record), digest};
+        *step++ = (struct chain_step){record->sample.ip, sample_is_in_kernel(record), digest};
     loader->steps.count = (size_t)(step - loader->steps.items);
 }
 
 // Goes down the first `count` steps, as far as possible by what is known of their beginning.
 static struct cached_chain *descend_callers(struct loader *loader, struct descent *descent,
                                             size_t count) {
-    const struct step *steps = loader->steps.items;
+    const struct chain_step *steps = loader->steps.items;
     struct cached_chain *chain = NULL;
     size_t done = count;
     while (done &&
@@ -99,7 +99,7 @@ static struct cached_chain *descend_callers(struct loader *loader, struct descen
         descent->valid_until = chain->valid_until;
     }
     while (done < count) {
-        const struct step *step = &steps[done++];
+        const struct chain_step *step = &steps[done++];
         descend(loader, descent, step);
         if (done % CACHED_EVERY == 0 || done == count)
             chain = chain_cache_add(&loader->callers,
@@ -115,7 +115,7 @@ static uint32_t resolve_stack(struct loader *loader, const struct record *record
     struct descent descent = {tasks_add_process(&loader->tasks, record->pid), record->time,
                               SYMBOL_FOREVER, EMPTY_STACK};
     list_steps(loader, record, resolver_layout(&loader->resolver, descent.process));
-    const struct step *leaf = &loader->steps.items[loader->steps.count - 1];
+    const struct chain_step *leaf = &loader->steps.items[loader->steps.count - 1];
     struct cached_chain *callers = descend_callers(loader, &descent, loader->steps.count - 1);
     if (callers && !leaf->in_kernel && leaf->address - callers->leaf_start < callers->leaf_size)
         return callers->leaf_stack;

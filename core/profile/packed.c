@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "profile/activity.h"
 
 enum column {
     STACK,
@@ -12,6 +13,7 @@ enum column {
     BUCKET,
     COUNT,
     WEIGHT,
+    ACTIVITY,
     COLUMN_COUNT
 };
 
@@ -124,16 +126,24 @@ static void put_rows(struct buffer *out, const row_list *rows, uint64_t unit) {
     }
 }
 
-struct error *profile_pack(const struct profile *profile, uint64_t start, struct buffer *out) {
+struct error *profile_pack(const struct profile *profile, uint64_t start, bool is_off_cpu,
+                           struct buffer *out) {
     SCOPED(buffer_free) struct buffer plain = {0};
     row_list rows = {0};
     buffer_append_uleb128(&plain, list_rows(&rows, profile, start));
+    SCOPED(activities_free) struct activities activities = activities_of(profile);
+    vector_each (row, &rows) {
+        struct profile_entry entry = {.thread = (uint32_t)row->values[THREAD],
+                                      .stack = (uint32_t)row->values[STACK]};
+        row->values[ACTIVITY] = activity_of_entry(&activities, &entry, is_off_cpu);
+    }
     vector_sort(&rows, in_column_order);
     uint64_t unit = common_unit(&rows);
     buffer_append_uleb128(&plain, unit);
     put_names(&plain, profile);
     put_stacks(&plain, profile);
     put_rows(&plain, &rows, unit);
+    buffer_append_uleb128(&plain, activities.runtime_may_be_gc);
     vector_free(&rows);
 
     uLongf size = compressBound(plain.size);

@@ -9,7 +9,9 @@
 //   threads    name, pid, tid
 //   stacks     from 1: how far back each one's caller is. Then each one's frame, as its rank among
 //              the callees that the caller's frame has had so far, or as 0 and the frame's number
-//   cells      by stack, in columns: distance from the last stack, thread, bucket, count, weight
+//   cells      by stack, in columns: distance from the last stack, thread, bucket, count, weight,
+//              `enum activity`
+//   last       1 if some of the time that counts for the runtime may be its collector's, or 0
 #pragma once
 
 #include "base/buffer.h"
@@ -17,4 +19,4 @@
 
 // Kept samples are put in buckets from `start` on; a profile's own timeline is used as it is.
 MUST_CHECK struct error *profile_pack(const struct profile *profile, uint64_t start,
-                                      struct buffer *out);
+                                      bool is_off_cpu, struct buffer *out);

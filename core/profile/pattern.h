@@ -7,5 +7,5 @@
 bool pattern_matches(const char *pattern, const char *text);
 
 // Also without the name's first qualifiers, its parameters or its source line: "add" and "List.add"
-// match "java.util.List.add(int):12", and "dd" does not.
+// match "shop.cart.List.add(int):12", and "dd" does not.
 bool pattern_matches_function(const char *pattern, const char *name);

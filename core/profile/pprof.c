@@ -126,7 +126,7 @@ static uint32_t add_mapping(struct writer *writer, const char *module) {
     return id;
 }
 
-// Here a line has a field of its own, so "name:line" is the function "name". In V8's
+// Here a line has a field of its own, so "name:line" is the function "name". In a script's
 // "name file.js:line", though, the line is what tells functions apart.
 static size_t size_without_line(const char *name, const struct profile_frame *frame) {
     char suffix[16];

@@ -50,7 +50,7 @@ struct stack_tree {
 };
 
 struct profile {
-    bool knows_all_methods; // of .NET, so that the rest of its generated code is stubs
+    bool knows_all_methods; // so that the rest of a runtime's `code_heap` is stubs
     bool splits_lines;      // each source line counts as a function of its own, "name:line"
     bool keeps_times;       // in `samples`, which alone grows with the length of a capture
     struct interner texts, functions, frames, threads;

@@ -1,6 +1,7 @@
 #include "profile/resolver.h"
 
 #include "base/memory.h"
+#include "runtime/runtime.h"
 #include "symbols/inlining.h"
 #include "symbols/namer.h"
 
@@ -57,13 +58,13 @@ static uint32_t unnamed_frame(struct resolver *resolver, uint32_t pid,
                               const struct mapping *mapping, uint64_t address) {
     struct symbol frame = {.kind = SYMBOL_UNKNOWN, .name = "[unknown]"};
     if (mapping && mapping_path_is_anonymous(mapping->path)) {
-        frame.name = "[unknown JIT code]";
-    } else if (mapping && strstr(mapping->path, "/memfd:doublemapper")) { // .NET's code heap
+        frame.name = SYMBOL_UNKNOWN_JIT_CODE;
+    } else if (mapping && runtimes_of_code_heap(mapping->path)) {
         // A process that was not traced, such as a child, has methods there that nobody knows.
         bool is_stub = resolver->profile->knows_all_methods &&
                        symbol_table_has_jit_code(resolver->symbols, pid);
         frame.kind = is_stub ? SYMBOL_STUB : SYMBOL_UNKNOWN;
-        frame.name = is_stub ? "[stub]" : "[unknown JIT code]";
+        frame.name = is_stub ? "[stub]" : SYMBOL_UNKNOWN_JIT_CODE;
     } else if (mapping) {
         resolver->module.size = resolver->label.size = 0;
         module_name_append(&resolver->module, mapping->path);

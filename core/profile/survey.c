@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "perf/tasks.h"
+#include "profile/activity.h"
 
 static struct surveyed_process *process_of(struct survey *survey, uint32_t pid) {
     if (!id_map_get(&survey->process_index, pid)) {
@@ -32,8 +33,8 @@ static void add_mmap(struct survey *survey, const struct record *record) {
     if (record->misc & PERF_RECORD_MISC_MMAP_DATA)
         return;
     struct surveyed_process *process = process_of(survey, record->pid);
-    process->runs_dotnet |=
-        strstr(mmap->path, "/libcoreclr.so") || strstr(mmap->path, "doublemapper");
+    process->runtimes |=
+        runtimes_of_code_heap(mmap->path) | runtimes_of_module(text_base_name(mmap->path));
     process->generates_code |= strcmp(mmap->path, RECORD_ANONYMOUS_PATH) == 0 ||
                                strstr(mmap->path, "memfd:") ||
                                text_ends_with(mmap->path, "(deleted)");

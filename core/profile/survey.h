@@ -2,12 +2,14 @@
 #pragma once
 
 #include "perf/reader.h"
+#include "runtime/runtime.h"
 
 struct surveyed_process {
     uint32_t pid;
     uint64_t samples;
     const char *name; // NULL if no record gives one
-    bool generates_code, runs_dotnet;
+    bool generates_code;
+    runtime_set runtimes; // as the names of its files suggest
 };
 
 // All zeros is an empty one.

@@ -32,7 +32,8 @@ static int hottest_first(const void *untyped_left, const void *untyped_right) {
     return COMPARE(left->function, right->function);
 }
 
-static void choose_kinds(const struct profile *profile, function_totals *totals) {
+static void choose_kinds(const struct activities *activities, function_totals *totals) {
+    const struct profile *profile = activities->profile;
     size_t frame_count = profile->frames.entries.count;
     SCOPED_FREE uint64_t *frame_weights = xcalloc(frame_count, sizeof(uint64_t));
     SCOPED_FREE uint64_t *heaviest = xcalloc(totals->count, sizeof(uint64_t));
@@ -43,6 +44,7 @@ static void choose_kinds(const struct profile *profile, function_totals *totals)
         if (frame_weights[id] >= heaviest[frame->function]) {
             heaviest[frame->function] = frame_weights[id];
             totals->items[frame->function].kind = frame->kind;
+            totals->items[frame->function].activity = activities->of_frame[id];
         }
     }
 }
@@ -72,11 +74,13 @@ void profile_function_totals(struct profile *profile, function_totals *totals) {
     vector_reserve(totals, count);
     for (uint32_t function = 0; function < count; function++)
         vector_push(totals, (struct function_total){.function = function});
-    choose_kinds(profile, totals);
+    SCOPED(activities_free) struct activities activities = activities_of(profile);
+    choose_kinds(&activities, totals);
     list_included(profile, totals);
 
     // A recursive function appears many times in one stack.
     SCOPED_FREE size_t *counted_for = xcalloc(count, sizeof(size_t));
+    SCOPED_FREE unsigned *works_on = xcalloc(count, sizeof(unsigned)); // a bit for each activity
     for (size_t number = 1; number <= profile->entries.count; number++) {
         const struct profile_entry *entry = &profile->entries.items[number - 1];
         amount_add(&totals->items[profile_leaf(profile, entry->stack)->function].self, entry);
@@ -85,7 +89,12 @@ void profile_function_totals(struct profile *profile, function_totals *totals) {
             if (counted_for[function] != number)
                 amount_add(&totals->items[function].total, entry);
             counted_for[function] = number;
+            works_on[function] |= 1U << activity_of_stack(&activities, entry->thread, stack);
         }
     }
+    // A runtime's function that served only its collector, or only its compiler, is a part of that.
+    vector_each (row, totals)
+        if (row->activity == ACTIVITY_RUNTIME && __builtin_popcount(works_on[row->function]) == 1)
+            row->activity = (enum activity)__builtin_ctz(works_on[row->function]);
     vector_sort(totals, hottest_first);
 }

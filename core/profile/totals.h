@@ -1,7 +1,7 @@
 // Sums over a profile.
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/activity.h"
 
 struct amount {
     uint64_t count, weight;
@@ -18,6 +18,7 @@ struct profile_totals {
 struct function_total {
     uint32_t function;
     enum symbol_kind kind; // of the frames that took most of its own time
+    enum activity activity;
     const char *includes; // the inlined functions that `self` may hold, or NULL; the profile's text
     struct amount self;   // samples in the function itself
     struct amount total;  // samples with it anywhere on the stack, each counted once

@@ -13,3 +13,11 @@ const char *java_name_append(struct buffer *out, struct span class_name, struct 
 
 // Appends a class name without its package, which may be written with dots or slashes.
 void java_name_append_simple(struct buffer *out, struct span class_name);
+
+// For the `activities` of each JVM.
+#define JAVA_LIBRARY_RULES                                                                         \
+    {BY_FUNCTION, "java.*", ACTIVITY_LIBRARY, false},                                              \
+        {BY_FUNCTION, "javax.*", ACTIVITY_LIBRARY, false},                                         \
+        {BY_FUNCTION, "jdk.*", ACTIVITY_LIBRARY, false}, {                                         \
+        BY_FUNCTION, "sun.*", ACTIVITY_LIBRARY, false                                              \
+    }

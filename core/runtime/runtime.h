@@ -5,11 +5,15 @@
 //  1. Make the folder core/runtime/NAME, with a file that defines `NAME_runtime`. The build finds
 //     it by the folder's name. Begin that file with the upstream sources that you rely on.
 //  2. Give it `load`. Its processes are now listed in the manifest.
-//  3. If it writes a perf map or a jitdump, give it `parse_name`. To name its code from memory
-//     instead, give it `attach` and `name_code`.
-//  4. For frames that unwind tables and frame pointers cannot follow, give it `step`.
-//  5. For thread names longer than the kernel's, give it `name_thread`.
-//  6. Add lua/jitprof/runtime/NAME/init.lua, a recipe, and replay tests in tests/runtime/NAME.
+//  3. If it writes a perf map or a jitdump, give it a `dialect`; for a file of another kind,
+//     `formats`. To name its code from memory instead, give it `attach` and `name_code`.
+//  4. If its generated code is mapped from a file, give it `code_heap`.
+//  5. For frames that unwind tables and frame pointers cannot follow, give it `step`. Where its
+//     threads' stacks end in functions of its own, give it `thread_entries`.
+//  6. For thread names longer than the kernel's, give it `name_thread`.
+//  7. Give it `activities`, so that reports tell its own work from the application's.
+//  8. If its Lua needs C, define `const luaL_Reg NAME_modules[]` in the folder's bind.c.
+//  9. Add lua/jitprof/runtime/NAME/init.lua, a recipe, and tests/runtime/NAME/replay_test.c.
 //
 // A runtime's state has three lifetimes. What `load` makes serves every process that maps that ELF
 // file. What `attach` makes belongs to one process, until it execs or ends. And memory of the
@@ -20,6 +24,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "symbols/feed.h"
 #include "unwind/walk.h"
 
 // A process that has mapped the runtime's file. The pointers outlive the instance.
@@ -49,10 +54,45 @@ struct thread_query {
     const char *kernel_name; // NULL where that is only inherited
 };
 
+// What a frame is, or what a sample was spent on.
+enum activity {
+    ACTIVITY_APPLICATION,
+    ACTIVITY_LIBRARY, // a shared library, or the language's standard one
+    ACTIVITY_GC,
+    ACTIVITY_JIT,
+    ACTIVITY_RUNTIME,
+    ACTIVITY_KERNEL,
+    ACTIVITY_COUNT,
+};
+
+enum rule_subject {
+    BY_FUNCTION,
+    BY_MODULE,
+    BY_THREAD
+};
+
+// Rules go by names alone, so that they serve any profile when it is read. The first match counts.
+struct activity_rule {
+    enum rule_subject subject;
+    const char *pattern; // * is any text, and ? one character
+    enum activity activity;
+    bool may_be_gc; // for all that its name tells
+};
+
 struct runtime {
     const char *name;
     // Its generated code uses the frame pointer as any other register.
     bool lacks_frame_pointers;
+
+    // Where the writer of a file is not known, each runtime's dialect is tried. So without the hint
+    // `is_own`, it must take no name that could be another's.
+    struct jit_dialect dialect;
+    // A part of the path of the file from which it maps generated code.
+    const char *code_heap;
+    // Each of these lists ends with an item of zeros.
+    const struct feed_format *const *formats;
+    const char *const *thread_entries; // the functions in which its threads start
+    const struct activity_rule *activities;
 
     // Whether the file holds this runtime. It may set `loaded`, which `unload` then gets.
     bool (*load)(struct elf_image *image, const char *file_name, void **loaded);
@@ -87,6 +127,21 @@ enum {
 // Every runtime, and then NULL. Bit N of a `runtime_set` stands for the one at index N.
 extern const struct runtime *const RUNTIMES[];
 typedef uint32_t runtime_set;
+
+// The dialect of the runtime that wrote a file. For NULL, one that knows the names of them all.
+struct jit_dialect runtime_dialect(const struct runtime *writer);
+
+// The kind of symbol file that has this name, or NULL.
+const struct feed_format *runtime_find_format(const char *name);
+
+// The runtimes whose `code_heap` this is.
+runtime_set runtimes_of_code_heap(const char *path);
+
+// Whether threads are known to start in the function of this name.
+bool is_thread_entry(const char *function);
+
+// The C library has up to this many frames of its own below `main` or `start_thread`.
+#define FRAMES_BELOW_ENTRY 3
 
 // The runtimes that an ELF file holds, with what each has loaded.
 struct runtime_file {

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+#include "symbols/inlining.h"
+
 enum {
     PIECE_SIZE = 64 * 1024,
     PIECES_PER_CALL = 64
@@ -10,33 +13,29 @@ enum {
 
 struct error *feed_open(struct feed *feed, const struct feed_settings *settings, int log) {
     *feed = (struct feed){
-        .format = settings->format,
+        .settings = *settings,
         .log = {.fd = fcntl(log, F_DUPFD_CLOEXEC, 0)},
         .defaults = {.pid = settings->pid,
                      .until = SYMBOL_FOREVER,
                      .includes = settings->hides_inlined ? INLINED_UNLISTED : NULL},
-        .agent = {.old_code_is_sparse = settings->hides_inlined},
-        .perf_map = {.only_java_methods_are_functions = settings->is_hotspot},
-        .jitdump = {.only_java_methods_are_functions = settings->is_hotspot,
-                    .clock_offset = settings->clock_offset,
-                    .not_before = settings->not_before},
     };
-    feed->is_open = feed->log.fd >= 0;
-    return feed->is_open ? NULL : error_errno("cannot hold the log of names");
+    if (feed->log.fd < 0)
+        return error_errno("cannot hold the log of names");
+    feed->parser = xcalloc(1, settings->format->parser_size);
+    return NULL;
 }
 
 void feed_close(struct feed *feed) {
-    if (feed->is_open)
-        close(feed->log.fd);
-    feed->is_open = false;
+    if (!feed->parser)
+        return;
+    close(feed->log.fd);
     tsv_writer_free(&feed->log);
-    perf_map_parser_free(&feed->perf_map);
-    agent_stream_parser_free(&feed->agent);
-    jitdump_reader_free(&feed->jitdump);
+    feed->settings.format->release(feed);
+    free(feed->parser);
+    feed->parser = NULL;
 }
 
 static struct error *read_pieces(struct feed *feed, int source, bool *more) {
-    struct symbol_sink sink = tsv_writer_sink(&feed->log);
     char piece[PIECE_SIZE];
     *more = true;
     for (int count = 0; *more && count < PIECES_PER_CALL; count++) {
@@ -44,10 +43,7 @@ static struct error *read_pieces(struct feed *feed, int source, bool *more) {
         if (size < 0)
             return error_errno("cannot read the symbol file");
         feed->offset += (uint64_t)size;
-        if (feed->format == FEED_PERF_MAP)
-            perf_map_feed(&feed->perf_map, piece, (size_t)size, &feed->defaults, sink);
-        else
-            agent_stream_feed(&feed->agent, piece, (size_t)size, feed->defaults.pid, sink);
+        feed->settings.format->take(feed, piece, (size_t)size);
         *more = size > 0;
     }
     return NULL;
@@ -55,34 +51,58 @@ static struct error *read_pieces(struct feed *feed, int source, bool *more) {
 
 struct error *feed_read(struct feed *feed, int source, uint64_t since, uint64_t settled,
                         bool *more) {
+    const struct feed_format *format = feed->settings.format;
     feed->defaults.since = since;
     feed->defaults.settled = settled;
-    if (feed->format == FEED_JITDUMP)
-        TRY(jitdump_read(&feed->jitdump, source, &feed->defaults, tsv_writer_sink(&feed->log),
-                         more));
-    else
-        TRY(read_pieces(feed, source, more));
+    TRY(format->read ? format->read(feed, source, more) : read_pieces(feed, source, more));
     return tsv_writer_flush(&feed->log);
 }
 
-// In the other formats an unfinished record is of no use.
 struct error *feed_finish(struct feed *feed) {
-    if (feed->format == FEED_PERF_MAP)
-        perf_map_finish(&feed->perf_map, &feed->defaults, tsv_writer_sink(&feed->log));
+    if (feed->settings.format->finish)
+        feed->settings.format->finish(feed);
     return tsv_writer_flush(&feed->log);
 }
 
-struct feed_counts feed_counts(const struct feed *feed) {
-    const struct jitdump_reader *dump = &feed->jitdump;
-    switch (feed->format) {
-    case FEED_PERF_MAP:
-        return (struct feed_counts){feed->offset, feed->perf_map.records, feed->perf_map.bad_lines,
-                                    false};
-    case FEED_AGENT_STREAM:
-        return (struct feed_counts){feed->offset, feed->agent.records, feed->agent.bad_records,
-                                    false};
-    default:
-        return (struct feed_counts){dump->next, dump->loads + dump->moves, dump->bad_records,
-                                    dump->is_untimed};
-    }
+static void take_map(struct feed *feed, const char *bytes, size_t size) {
+    struct perf_map_parser *parser = feed->parser;
+    parser->name.dialect = feed->settings.dialect;
+    perf_map_feed(parser, bytes, size, &feed->defaults, tsv_writer_sink(&feed->log));
 }
+
+static void finish_map(struct feed *feed) {
+    perf_map_finish(feed->parser, &feed->defaults, tsv_writer_sink(&feed->log));
+}
+
+static struct feed_counts count_map(const struct feed *feed) {
+    const struct perf_map_parser *parser = feed->parser;
+    return (struct feed_counts){feed->offset, parser->records, parser->bad_lines, false};
+}
+
+static void release_map(struct feed *feed) {
+    perf_map_parser_free(feed->parser);
+}
+
+const struct feed_format PERF_MAP_FORMAT = {
+    "perf-map", sizeof(struct perf_map_parser), take_map, NULL, finish_map, count_map, release_map};
+
+static struct error *read_dump(struct feed *feed, int source, bool *more) {
+    struct jitdump_reader *reader = feed->parser;
+    reader->name.dialect = feed->settings.dialect;
+    reader->clock_offset = feed->settings.clock_offset;
+    reader->not_before = feed->settings.not_before;
+    return jitdump_read(reader, source, &feed->defaults, tsv_writer_sink(&feed->log), more);
+}
+
+static struct feed_counts count_dump(const struct feed *feed) {
+    const struct jitdump_reader *reader = feed->parser;
+    return (struct feed_counts){reader->next, reader->loads + reader->moves, reader->bad_records,
+                                reader->is_untimed};
+}
+
+static void release_dump(struct feed *feed) {
+    jitdump_reader_free(feed->parser);
+}
+
+const struct feed_format JITDUMP_FORMAT = {
+    "jitdump", sizeof(struct jitdump_reader), NULL, read_dump, NULL, count_dump, release_dump};

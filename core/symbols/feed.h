@@ -1,21 +1,35 @@
 // Follows a runtime's growing symbol file, and turns it into rows of a capture's log of names.
 #pragma once
 
-#include "runtime/hotspot/agent_stream.h"
 #include "symbols/jitdump.h"
 #include "symbols/perf_map.h"
 #include "symbols/tsv.h"
 
-enum feed_format {
-    FEED_PERF_MAP,
-    FEED_AGENT_STREAM,
-    FEED_JITDUMP,
+struct feed_counts {
+    uint64_t bytes, records, unreadable;
+    bool is_untimed;
 };
 
+struct feed;
+
+// A kind of symbol file. The functions work on `feed->parser`, which starts as all zeros.
+struct feed_format {
+    const char *name;
+    size_t parser_size;
+    // One of these two: it takes the file in pieces, or it reads for itself as `feed_read` does.
+    void (*take)(struct feed *feed, const char *bytes, size_t size);
+    struct error *(*read)(struct feed *feed, int source, bool *more);
+    void (*finish)(struct feed *feed); // may be NULL
+    struct feed_counts (*count)(const struct feed *feed);
+    void (*release)(struct feed *feed);
+};
+
+extern const struct feed_format PERF_MAP_FORMAT, JITDUMP_FORMAT;
+
 struct feed_settings {
-    enum feed_format format;
+    const struct feed_format *format;
+    struct jit_dialect dialect;
     uint32_t pid;
-    bool is_hotspot;
     bool hides_inlined; // its methods may hold inlined code that it does not place
     // For a jitdump: see its reader.
     int64_t clock_offset;
@@ -24,20 +38,11 @@ struct feed_settings {
 
 // All zeros is a closed one.
 struct feed {
-    bool is_open;
-    enum feed_format format;
+    struct feed_settings settings;
     struct tsv_writer log;
     struct symbol defaults;
-    // Only the format's own parser is used.
-    struct perf_map_parser perf_map;
-    struct agent_stream_parser agent;
-    struct jitdump_reader jitdump;
-    uint64_t offset; // for the two that are given pieces
-};
-
-struct feed_counts {
-    uint64_t bytes, records, unreadable;
-    bool is_untimed;
+    void *parser;
+    uint64_t offset; // of the next piece
 };
 
 // Duplicates `log`.
@@ -52,5 +57,3 @@ MUST_CHECK struct error *feed_read(struct feed *feed, int source, uint64_t since
 
 // For a source that nothing writes any more.
 MUST_CHECK struct error *feed_finish(struct feed *feed);
-
-struct feed_counts feed_counts(const struct feed *feed);

@@ -1,9 +1,12 @@
 #include "symbols/jit_name.h"
 
-#include "base/memory.h"
 #include "base/text.h"
 
-typedef bool spelling(struct jit_name *parsed, const char *text, struct jit_name_hints hints);
+void jit_name_clear(struct jit_name *parsed) {
+    parsed->name.size = parsed->module.size = parsed->tier.size = parsed->file.size = 0;
+    parsed->line = 0;
+    parsed->kind = SYMBOL_JIT;
+}
 
 void jit_name_set_stub(struct jit_name *parsed, const char *text, size_t size) {
     parsed->kind = SYMBOL_STUB;
@@ -13,30 +16,18 @@ void jit_name_set_stub(struct jit_name *parsed, const char *text, size_t size) {
     buffer_append_char(&parsed->name, ']');
 }
 
-// Names in brackets come from the maps in jitprof's own bundles.
-static bool parse_other(struct jit_name *parsed, const char *text, struct jit_name_hints hints) {
-    if (text[0] == '[' && text_ends_with(text, "]")) {
-        parsed->kind = strcmp(text, "[ambiguous]") == 0 ? SYMBOL_UNKNOWN : SYMBOL_STUB;
-    } else if (hints.only_java_methods_are_functions) {
-        jit_name_set_stub(parsed, text, strlen(text));
-        return true;
+void jit_name_parse(struct jit_name *parsed, const char *text, bool is_cut, struct symbol *symbol) {
+    struct jit_name_hints hints = {is_cut, parsed->dialect.is_own};
+    // Names in brackets come from the maps in jitprof's own bundles.
+    bool is_bracketed = text[0] == '[' && text_ends_with(text, "]");
+    jit_name_clear(parsed);
+    if (is_bracketed || !parsed->dialect.parse || !parsed->dialect.parse(parsed, text, hints)) {
+        jit_name_clear(parsed);
+        buffer_append_text(&parsed->name, text);
     }
-    buffer_append_text(&parsed->name, text);
-    return true;
-}
-
-void jit_name_parse(struct jit_name *parsed, const char *text, struct jit_name_hints hints,
-                    struct symbol *symbol) {
-    static spelling *const spellings[] = {v8_name_parse, dotnet_name_parse, hotspot_name_parse,
-                                          openj9_name_parse, parse_other};
-    for (size_t at = 0; at < COUNT_OF(spellings); at++) {
-        parsed->name.size = parsed->module.size = parsed->tier.size = parsed->file.size = 0;
-        parsed->line = 0;
-        parsed->kind = SYMBOL_JIT;
-        if (spellings[at](parsed, text, hints))
-            break;
-    }
-    if (hints.is_cut && parsed->kind != SYMBOL_STUB)
+    if (is_bracketed)
+        parsed->kind = strcmp(text, SYMBOL_AMBIGUOUS) == 0 ? SYMBOL_UNKNOWN : SYMBOL_STUB;
+    if (is_cut && parsed->kind != SYMBOL_STUB)
         buffer_append_text(&parsed->name, JIT_NAME_CUT_MARK);
     symbol->name = buffer_text(&parsed->name);
     symbol->module = buffer_text(&parsed->module);

@@ -89,7 +89,7 @@ static struct error *read_header(struct jitdump_reader *reader, int fd) {
     uint32_t magic = cursor_u32(&header);
     cursor_u32(&header); // version
     uint32_t size = cursor_u32(&header);
-    // The machine, padding, the pid, and a stamp that V8 takes from another clock.
+    // The machine, padding, the pid, and a stamp that some writers take from another clock.
     cursor_take(&header, 3 * sizeof(uint32_t) + sizeof(uint64_t));
     reader->is_untimed = cursor_u64(&header) & FLAG_ARCH_TIMESTAMP;
     if (magic == MAGIC && size >= FILE_HEADER_SIZE)
@@ -158,8 +158,7 @@ static void send(struct jitdump_reader *reader, const struct code *code, uint64_
     symbol.end = code->address + code->size;
     if (!reader->is_untimed)
         symbol.since = symbol.settled = time;
-    struct jit_name_hints hints = {code->name_is_cut, reader->only_java_methods_are_functions};
-    jit_name_parse(&reader->name, code->name, hints, &symbol);
+    jit_name_parse(&reader->name, code->name, code->name_is_cut, &symbol);
     sink.add(sink.context, &symbol);
 }
 

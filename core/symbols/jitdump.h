@@ -5,11 +5,10 @@
 #include "base/id_map.h"
 #include "symbols/jit_name.h"
 
-// All zeros is a reader at the start of a file.
+// Start one as {.name.dialect = dialect}.
 struct jitdump_reader {
-    bool only_java_methods_are_functions; // set it for HotSpot: any other name is then a stub
-    int64_t clock_offset;                 // how far the writer's time namespace is ahead
-    uint64_t not_before;                  // no true stamp is earlier: the writer's start
+    int64_t clock_offset; // how far the writer's time namespace is ahead
+    uint64_t not_before;  // no true stamp is earlier: the writer's start
 
     uint64_t loads, moves, bad_records; // so far
     bool is_untimed;                    // the stamps are of another clock, and are ignored

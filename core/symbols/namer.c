@@ -27,29 +27,6 @@ void module_name_append(struct buffer *out, const char *path) {
         buffer_append(out, name, length);
 }
 
-bool is_thread_entry(const char *name) {
-    static const char *const entries[] = {
-        "_start",
-        "__libc_start_main",
-        "__libc_start_call_main",
-        "main",
-        "start_thread",
-        "thread_start",
-        "clone",
-        "__clone",
-        "clone3",
-        "__clone3",
-        "runtime.goexit",
-        "runtime.goexit.abi0",
-        "thread_native_entry(Thread*)",
-        "ThreadJavaMain",
-    };
-    for (size_t index = 0; index < COUNT_OF(entries); index++)
-        if (strcmp(name, entries[index]) == 0)
-            return true;
-    return false;
-}
-
 void unnamed_code_label_append(struct buffer *out, const char *module, uint64_t file_offset) {
     buffer_printf(out, "[unknown %s+0x%" PRIx64 "]", module, file_offset);
 }
@@ -85,7 +62,8 @@ static bool find_function(struct elf_image *image, uint64_t address,
     return elf_image_find_bounds(image, address, &function->start, &function->end);
 }
 
-bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_site *site) {
+bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_site *site,
+                     bool (*is_wanted)(const char *function)) {
     // An answer holds for one mapping. Its lowest bit is the result.
     uint64_t version = (site->mapped_since + 1) << 1;
     uint64_t known = id_map_get(seen, site->address);
@@ -94,20 +72,20 @@ bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_
 
     uint64_t file_address;
     struct elf_function function;
-    bool is_entry = false;
+    bool was_wanted = false;
     if (elf_image_address_of_offset(site->image, site->file_offset, &file_address) &&
         find_function(site->image, file_address, &function)) {
         uint64_t bias = site->address - file_address;
-        is_entry = function.name && is_thread_entry(function.name);
+        was_wanted = function.name && is_wanted && is_wanted(function.name);
         uint64_t key = function.name ? FUNCTION_KEY : UNNAMED_FUNCTION_KEY;
         if (first_visit(seen, (function.start + bias) ^ key, version))
             send_function(namer, site, &function, bias);
     }
-    id_map_set(seen, site->address, version | is_entry);
-    return is_entry;
+    id_map_set(seen, site->address, version | was_wanted);
+    return was_wanted;
 }
 
 void namer_describe(const struct elf_site *site, struct symbol_sink sink) {
     SCOPED(id_map_free) struct id_map seen = {0};
-    namer_visit_elf(&(struct namer){.sink = sink}, &seen, site);
+    namer_visit_elf(&(struct namer){.sink = sink}, &seen, site, NULL);
 }

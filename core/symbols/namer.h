@@ -20,17 +20,12 @@ struct elf_site {
     const char *path;
 };
 
-// `seen` is the namer's memory of one process. True if threads start in the function there.
-bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_site *site);
+// `seen` is the namer's memory of one process. Returns what `is_wanted` says of the function there.
+bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_site *site,
+                     bool (*is_wanted)(const char *function));
 
 // Sends the symbol for one address, if there is one, with no memory of earlier ones.
 void namer_describe(const struct elf_site *site, struct symbol_sink sink);
-
-// The C library has up to this many frames of its own below `main` or `start_thread`.
-#define FRAMES_BELOW_ENTRY 3
-
-// Whether threads are known to start in the function of this name.
-bool is_thread_entry(const char *name);
 
 // The file name that reports show for a mapping's path, appended to `out`.
 void module_name_append(struct buffer *out, const char *path);

@@ -6,10 +6,6 @@
 // The rest of a longer line is dropped, and its name is marked as cut.
 #define LONGEST_LINE ((size_t)64 << 10)
 
-// OpenJ9 cuts a longer record here, newline and all, so the next one follows on the same line.
-#define OPENJ9_LONGEST_RECORD 639
-#define OPENJ9_ADDRESS_DIGITS 16
-
 static bool is_blank(char byte) {
     return byte == ' ' || byte == '\t';
 }
@@ -42,33 +38,25 @@ static void parse_record(struct perf_map_parser *parser, char *text, size_t size
     parser->records++;
     if (!length)
         return;
-    struct jit_name_hints hints = {is_cut, parser->only_java_methods_are_functions};
-    jit_name_parse(&parser->name, name, hints, &symbol);
+    jit_name_parse(&parser->name, name, is_cut, &symbol);
     sink.add(sink.context, &symbol);
 }
 
-static bool starts_like_openj9(const char *text) {
-    static const char digits[] = "0123456789ABCDEF";
-    if (strspn(text, digits) != OPENJ9_ADDRESS_DIGITS || text[OPENJ9_ADDRESS_DIGITS] != ' ')
-        return false;
-    const char *size = text + OPENJ9_ADDRESS_DIGITS + 1, *end = size + strspn(size, digits);
-    return end > size && *end == ' ';
-}
-
-static void split_glued_records(struct perf_map_parser *parser, const struct symbol *defaults,
-                                struct symbol_sink sink) {
-    struct buffer *line = &parser->line;
-    const char *text = buffer_text(line);
-    size_t done = 0;
-    while (line->size - done > OPENJ9_LONGEST_RECORD && starts_like_openj9(text + done) &&
-           starts_like_openj9(text + done + OPENJ9_LONGEST_RECORD)) {
-        char record[OPENJ9_LONGEST_RECORD + 1];
-        memcpy(record, text + done, OPENJ9_LONGEST_RECORD);
-        parse_record(parser, record, OPENJ9_LONGEST_RECORD, true, defaults, sink);
-        done += OPENJ9_LONGEST_RECORD;
+// A record that lost its newline has the next one on the same line.
+static void take_cut_records(struct perf_map_parser *parser, bool is_last,
+                             const struct symbol *defaults, struct symbol_sink sink) {
+    const struct jit_dialect *dialect = &parser->name.dialect;
+    char *text = buffer_text(&parser->line);
+    size_t done = 0, size;
+    while (dialect->measure_cut_record &&
+           (size = dialect->measure_cut_record(text + done, parser->line.size - done, is_last))) {
+        char next = text[done + size];
+        parse_record(parser, text + done, size, true, defaults, sink);
+        done += size;
+        text[done] = next;
     }
     if (done)
-        buffer_consume(line, done);
+        buffer_consume(&parser->line, done);
 }
 
 static void extend_line(struct perf_map_parser *parser, const char *bytes, size_t size,
@@ -80,7 +68,7 @@ static void extend_line(struct perf_map_parser *parser, const char *bytes, size_
         size_t room = LONGEST_LINE - parser->line.size, taken = size < room ? size : room;
         parser->line_is_cut = !room;
         buffer_append(&parser->line, bytes, taken);
-        split_glued_records(parser, defaults, sink);
+        take_cut_records(parser, false, defaults, sink);
         bytes += taken;
         size -= taken;
     }
@@ -112,9 +100,7 @@ void perf_map_feed(struct perf_map_parser *parser, const char *bytes, size_t siz
 
 void perf_map_finish(struct perf_map_parser *parser, const struct symbol *defaults,
                      struct symbol_sink sink) {
-    if (parser->line.size == OPENJ9_LONGEST_RECORD &&
-        starts_like_openj9(buffer_text(&parser->line)))
-        parser->line_is_cut = true;
+    take_cut_records(parser, true, defaults, sink);
     end_line(parser, defaults, sink);
 }
 

@@ -6,10 +6,9 @@
 #include "symbols/jit_name.h"
 #include "symbols/symbol.h"
 
-// All zeros is a parser at the start of a file.
+// Start one as {.name.dialect = dialect}.
 struct perf_map_parser {
-    bool only_java_methods_are_functions; // set it for HotSpot: any other name is then a stub
-    uint64_t records, bad_lines;          // so far; a blank line is neither
+    uint64_t records, bad_lines; // so far; a blank line is neither
 
     struct buffer line;
     bool line_is_cut;

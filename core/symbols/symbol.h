@@ -18,6 +18,7 @@ enum symbol_kind {
 
 #define SYMBOL_KERNEL_PID 0
 #define SYMBOL_FOREVER UINT64_MAX
+#define SYMBOL_UNKNOWN_JIT_CODE "[unknown JIT code]"
 #define SYMBOL_AMBIGUOUS "[ambiguous]"
 // With kind SYMBOL_UNKNOWN: between `since` and `settled`, the runtime may have freed any code.
 #define SYMBOL_CODE_FREED "[code freed]"

@@ -110,7 +110,7 @@ static struct return_rule trace_generated(const struct walk *walk,
 }
 
 // The frame pointer would skip the caller of a half-built frame, and of a method that has none.
-// .NET leaves it out of leaves, and also of short methods that make a call or two.
+// Some JITs leave it out of leaves, and also of short methods that make a call or two.
 static bool step_generated(struct walk *walk, const struct code_region *region) {
     if (walk->stop_at_jit)
         return walk_break(walk, "[truncated]");

@@ -1,4 +1,4 @@
-// One sample's walk up its stack, shared by the steps for native code and for HotSpot.
+// One sample's walk up its stack, shared by the steps for native code and for runtimes.
 #pragma once
 
 #include "base/vector.h"

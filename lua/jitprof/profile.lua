@@ -11,12 +11,13 @@ local writers = require "jitprof.report.writers"
 
 local profile = {}
 
-local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "function" }
+local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "function", "activity" }
 
 ---@class jitprof.FunctionRow
 ---@field name string
 ---@field module string? the library, or the assembly
 ---@field kind string "native", "kernel", "jit", "inlined", "interpreted", "stub" and so on
+---@field activity string "application", "library", "gc", "jit", "runtime" or "kernel"
 ---@field self number the share of the profile spent in the function itself
 ---@field total number the share with the function anywhere on the stack
 ---@field self_samples integer
@@ -48,6 +49,7 @@ local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "funct
 ---@field name string
 ---@field module string?
 ---@field kind string
+---@field activity string what the frame is, whoever called it
 ---@field file string?
 ---@field line integer?
 
@@ -195,15 +197,16 @@ function Profile:filter(filter)
 end
 
 ---Sums the samples, heaviest group first. A pool is the threads whose names differ only in a last
----number. Module, kind and function are those of the innermost frame.
----@param by "thread"|"pool"|"process"|"pod"|"module"|"kind"|"function"
+---number. Module, kind and function are those of the innermost frame. An activity is what the
+---whole stack and its thread work on: the application, a library, GC and so on.
+---@param by "thread"|"pool"|"process"|"pod"|"module"|"kind"|"function"|"activity"
 ---@return jitprof.GroupRow[]
 function Profile:group(by)
   check_choice("grouping", by, GROUPINGS)
   if by == "pod" then
     return with_shares(self, members.by_pod(self.origin.manifest, self.stacks:group "process"))
   end
-  return with_shares(self, self.stacks:group(by))
+  return with_shares(self, self.stacks:group(by, self.kind == "off-cpu"))
 end
 
 ---The functions that call this one directly, heaviest first. Names match as in a filter.
@@ -256,6 +259,7 @@ function Profile:top(limit)
       name = row.name,
       module = row.module,
       kind = row.kind,
+      activity = row.activity,
       self = share(self, row.self.weight),
       total = share(self, row.total.weight),
       self_samples = row.self.count,
@@ -306,7 +310,7 @@ end
 ---@nodoc
 ---@return string
 function Profile:pack()
-  return self.stacks:pack(self.origin.start)
+  return self.stacks:pack(self.origin.start, self.kind == "off-cpu")
 end
 
 ---Writes what `jitprof report` would print. Without a format, a path that ends in .json gets

@@ -23,6 +23,7 @@ local profile = {}
 ---@field name string
 ---@field module string?
 ---@field kind string
+---@field activity string
 ---@field includes string?
 ---@field self jitprof.Amount
 ---@field total jitprof.Amount
@@ -70,8 +71,9 @@ function Profile:gaps(interpreters) end
 function Profile:write_folded(output, unit) end
 
 ---@param start integer of the first bucket of time
+---@param is_off_cpu boolean
 ---@return string packed for the HTML report
-function Profile:pack(start) end
+function Profile:pack(start, is_off_cpu) end
 
 ---@class jitprof.native.PprofLabel
 ---@field key string
@@ -108,8 +110,9 @@ function Profile:write_pprof(output, description) end
 function Profile:add(other, selection) end
 
 ---@param by string
+---@param is_off_cpu boolean?
 ---@return table[]
-function Profile:group(by) end
+function Profile:group(by, is_off_cpu) end
 
 ---@param patterns string[]
 ---@param wants_callers boolean

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/memory.h"
-#include "symbols/jitdump.h"
+#include "runtime/runtime.h"
 
 static const struct symbol defaults = {.pid = 7, .since = 1, .settled = 2, .until = SYMBOL_FOREVER};
 
@@ -62,6 +62,7 @@ static void add_row(void *rows, const struct symbol *symbol) {
 }
 
 static void read_all(struct jitdump_reader *reader, int fd, struct buffer *rows) {
+    reader->name.dialect = runtime_dialect(NULL);
     for (bool more = true; more;)
         assert_ok(jitdump_read(reader, fd, &defaults, (struct symbol_sink){add_row, rows}, &more));
 }

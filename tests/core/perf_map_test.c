@@ -6,7 +6,9 @@
 #include "base/memory.h"
 #include "runtime/dotnet/csharp_name.h"
 #include "runtime/java_name.h"
-#include "symbols/perf_map.h"
+#include "runtime/runtime.h"
+
+extern const struct runtime hotspot_runtime;
 
 static const struct symbol defaults = {.pid = 7, .since = 1, .settled = 2, .until = 3};
 
@@ -63,7 +65,7 @@ static void describe(void *text, const struct symbol *symbol) {
 
 // Describes the map's symbols, and checks that the size of the pieces makes no difference.
 static struct perf_map_parser parse(const char *bytes, size_t size, struct buffer *symbols) {
-    struct perf_map_parser whole = {0}, pieces = {0};
+    struct perf_map_parser whole = {.name.dialect = runtime_dialect(NULL)}, pieces = whole;
     SCOPED(buffer_free) struct buffer again = {0};
     symbols->size = 0;
     perf_map_feed(&whole, bytes, size, &defaults, (struct symbol_sink){describe, symbols});
@@ -107,7 +109,7 @@ TEST(all_but_methods_are_stubs_in_hotspot_and_finishing_takes_the_last_line) {
     static const char map[] = "1 1 _new_array_Java\n2 1 void A.f()";
     SCOPED(buffer_free) struct buffer symbols = {0};
     SCOPED(perf_map_parser_free)
-    struct perf_map_parser parser = {.only_java_methods_are_functions = true};
+    struct perf_map_parser parser = {.name.dialect = runtime_dialect(&hotspot_runtime)};
     perf_map_feed(&parser, map, strlen(map), &defaults, (struct symbol_sink){describe, &symbols});
     assert_int_equal(parser.records, 1);
     perf_map_finish(&parser, &defaults, (struct symbol_sink){describe, &symbols});

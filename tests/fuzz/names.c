@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "runtime/dotnet/methods.h"
 #include "runtime/hotspot/agent_stream.h"
+#include "runtime/runtime.h"
 #include "symbols/inlining.h"
 #include "symbols/jitdump.h"
 #include "symbols/perf_map.h"
@@ -56,9 +57,17 @@ static void read_back(struct tsv_writer *log) {
     tsv_writer_free(log);
 }
 
+// The list's last item, NULL, stands for a writer that is not known.
+static struct jit_dialect dialect_for(struct fuzz_input input) {
+    size_t count = 0;
+    while (RUNTIMES[count])
+        count++;
+    return runtime_dialect(RUNTIMES[input.size % (count + 1)]);
+}
+
 void fuzz_perf_map(struct fuzz_input input) {
     struct tsv_writer log = start_log();
-    struct perf_map_parser parser = {.only_java_methods_are_functions = input.size % 2};
+    struct perf_map_parser parser = {.name.dialect = dialect_for(input)};
     size_t half = input.size / 2;
     perf_map_feed(&parser, input.bytes, half, &defaults, tsv_writer_sink(&log));
     perf_map_feed(&parser, input.bytes + half, input.size - half, &defaults, tsv_writer_sink(&log));
@@ -69,7 +78,7 @@ void fuzz_perf_map(struct fuzz_input input) {
 
 void fuzz_jitdump(struct fuzz_input input) {
     struct tsv_writer log = start_log();
-    struct jitdump_reader reader = {.only_java_methods_are_functions = input.size % 2};
+    struct jitdump_reader reader = {.name.dialect = dialect_for(input)};
     struct error *error = NULL;
     for (bool more = true; more && !error;)
         error = jitdump_read(&reader, input.fd, &defaults, tsv_writer_sink(&log), &more);

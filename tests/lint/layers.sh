@@ -1,12 +1,15 @@
 #!/bin/bash
-# Checks that the folders of core use each other exactly as the manual says, and that recipes use
-# only the public API. Run it from the top of the source tree.
+# Checks that the folders of core use each other exactly as the manual says, that only core/runtime
+# names a runtime, and that recipes use only the public API. Run it from the top of the source tree.
 set -u
 shopt -s nullglob
 
 table=docs/architecture.md api=docs/api.md
 lua_headers='^(lua5\.4/)?(lua|lualib|lauxlib)\.h$'
 library_headers='^(uv\.h|json\.h|dwarf\.h|zlib\.h|lzma\.h|zstd\.h|libelf\.h|gelf\.h|(json-c|elfutils|nettle|libiberty|bpf)/)'
+# What the compiler and the kernel declare, with no code behind it.
+bare_headers='^(std(arg|atomic|bool|def|int)\.h|(asm|linux)/.*)$'
+runtime_words='jvm|jdk|java([^s]|$)|\bclr|coreclr|\.net\b|nettrace|doublemapper|node\.js|python'
 
 status=0
 complain() {
@@ -21,13 +24,18 @@ while IFS='|' read -r _ folder _ allowed _; do
 done < <(grep '^| .core/' "$table")
 
 check_include() {
-  local folder=$1 place=$2 header=$3 used=${3%%/*}
+  local folder=$1 place=$2 header=$3 used=${3%%/*} own=
+  [[ $place =~ ^core/(runtime/[^/]+/) ]] && own=${BASH_REMATCH[1]}
   if [[ $header == *../* ]]; then
     complain "$place" "name $header by its path below core"
   elif [[ $header =~ $lua_headers && $folder != bind && $place != core/runtime/*/bind.c:* ]]; then
     complain "$place" "only core/bind may include $header"
-  elif [[ $header =~ $library_headers && ($folder == base || $folder == agent) ]]; then
-    complain "$place" "core/$folder may use no library but libc"
+  elif [[ $header =~ $library_headers && $folder == base ]]; then
+    complain "$place" "core/base may use no library but libc"
+  elif [[ $place == core/runtime/*/agent/* && $header != "$own"agent/* && ! $header =~ $bare_headers ]]; then
+    complain "$place" "an agent runs in the target, and may use no library, not even libc"
+  elif [[ $header == runtime/*/* && (-z $own || $header != "$own"*) ]]; then
+    complain "$place" "only that runtime may include $header"
   elif [[ -f core/$header && $used != "$folder" ]]; then
     uses[$folder/$used]=true
     [[ ${may_use[$folder]} == *" $used "* || ${may_use[$folder]} == *" all of core "* ]] ||
@@ -50,6 +58,14 @@ for path in core/*/; do
     fi
   done
 done
+
+for path in core/runtime/*/; do
+  runtime_words+="|(^|[^[:alnum:]])$(basename "$path")"
+done
+while IFS=: read -r file line word; do
+  complain "$file:$line" "only core/runtime may name a runtime, and this has \"$word\""
+done < <(grep -rsnoiE --include='*.[ch]' --include='*.js' --exclude-dir=runtime "$runtime_words" \
+  core lua/jitprof/report/web | sort -t: -u -k1,2)
 
 is_public() {
   grep -qxF "## $1" "$api"

@@ -19,6 +19,35 @@ local function run(script, root, variables, ...)
   return command.run(argv, { cwd = root })
 end
 
+t.test("the layer check keeps each runtime in its own folder", function()
+  local files = {
+    ["docs/architecture.md"] = "| `core/base` | a | libc |\n| `core/perf` | b | runtime |\n"
+      .. "| `core/runtime` | c | all of core |\n",
+    ["core/base/a.h"] = "// armv8 and JavaScript\n// as the JVM does\nbool is_ruby;\n",
+    ["core/perf/b.h"] = '#include "runtime/runtime.h"\n#include "runtime/v8/v.h"\n',
+    ["core/runtime/runtime.h"] = '// Ruby\n#include "runtime/ruby/r.h"\n',
+    ["core/runtime/v8/v.h"] = '#include "runtime/runtime.h"\n#include "runtime/ruby/r.h"\n',
+    ["core/runtime/ruby/r.h"] = '#include "runtime/ruby/agent/s.h"\n#include <zlib.h>\n',
+    ["core/runtime/ruby/agent/s.h"] = "#include <stdint.h>\n#include <stdio.h>\n"
+      .. '#include "base/a.h"\n',
+    ["lua/jitprof/report/web/p.js"] = "let node;\n/^libcoreclr/.test(name);\n",
+  }
+  local places = {}
+  for place in run("tests/lint/layers.sh", tree(files), {}).stderr:gmatch "(%S+): [^\n]*" do
+    places[place] = true
+  end
+  t.equal(places, {
+    ["core/base/a.h:2"] = true,
+    ["core/base/a.h:3"] = true,
+    ["core/perf/b.h:2"] = true,
+    ["core/runtime/runtime.h:2"] = true,
+    ["core/runtime/v8/v.h:2"] = true,
+    ["core/runtime/ruby/agent/s.h:2"] = true,
+    ["core/runtime/ruby/agent/s.h:3"] = true,
+    ["lua/jitprof/report/web/p.js:2"] = true,
+  })
+end)
+
 t.test("the layer check names each forbidden use, and no allowed one", function()
   local result = run(
     "tests/lint/layers.sh",

@@ -57,8 +57,10 @@ static int redact(lua_State *L) {
     return 0;
 }
 
-int bind_open_nettrace(lua_State *L) {
+static int open_module(lua_State *L) {
     static const luaL_Reg functions[] = {{"new_methods", new_methods}, {"redact", redact}, {0}};
     luaL_newlib(L, functions);
     return 1;
 }
+
+const luaL_Reg dotnet_modules[] = {{"jitprof.native.nettrace", open_module}, {0}};

@@ -1,7 +1,7 @@
 // .NET's perf map writes instance bool [System.Linq] Some.Type::Method(int32)[OptimizedTier1].
+#include "runtime/dotnet/name.h"
 #include "base/text.h"
 #include "runtime/dotnet/csharp_name.h"
-#include "symbols/jit_name.h"
 
 // "stub<12> GenerateResolveStub<...>": the serial number would keep equal stubs from adding up.
 static bool parse_stub(struct jit_name *parsed, struct span text) {
@@ -29,12 +29,11 @@ static bool find_assembly(struct span text, struct span *assembly) {
 
 bool dotnet_name_parse(struct jit_name *parsed, const char *text, struct jit_name_hints hints) {
     struct span all = span_of(text), assembly;
-    if (hints.only_java_methods_are_functions)
-        return false;
+    (void)hints;
     if (parse_stub(parsed, all))
         return true;
-    const char *colons = strstr(text, "::");
-    if (!colons || !find_assembly((struct span){text, colons}, &assembly))
+    const char *colons = strchr(text, ':');
+    if (!colons || colons[1] != ':' || !find_assembly((struct span){text, colons}, &assembly))
         return false;
     const char *open = csharp_name_find_parameters((struct span){colons, all.end});
     if (!open)

@@ -185,3 +185,21 @@ void agent_stream_parser_free(struct agent_stream_parser *parser) {
     id_map_free(&parser->code_at);
     inlining_builder_free(&parser->inlining);
 }
+
+static void take(struct feed *feed, const char *bytes, size_t size) {
+    struct agent_stream_parser *parser = feed->parser;
+    parser->old_code_is_sparse = feed->settings.hides_inlined;
+    agent_stream_feed(parser, bytes, size, feed->settings.pid, tsv_writer_sink(&feed->log));
+}
+
+static struct feed_counts count(const struct feed *feed) {
+    const struct agent_stream_parser *parser = feed->parser;
+    return (struct feed_counts){feed->offset, parser->records, parser->bad_records, false};
+}
+
+static void release(struct feed *feed) {
+    agent_stream_parser_free(feed->parser);
+}
+
+const struct feed_format AGENT_STREAM_FORMAT = {
+    "hotspot-agent", sizeof(struct agent_stream_parser), take, NULL, NULL, count, release};

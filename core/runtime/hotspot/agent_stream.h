@@ -4,8 +4,8 @@
 
 #include "base/id_map.h"
 #include "base/interner.h"
+#include "symbols/feed.h"
 #include "symbols/inlining.h"
-#include "symbols/symbol.h"
 
 // All zeros is a parser at the start of a stream.
 struct agent_stream_parser {
@@ -26,3 +26,5 @@ void agent_stream_feed(struct agent_stream_parser *parser, const char *bytes, si
                        uint32_t pid, struct symbol_sink sink);
 
 void agent_stream_parser_free(struct agent_stream_parser *parser);
+
+extern const struct feed_format AGENT_STREAM_FORMAT;

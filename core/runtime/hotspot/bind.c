@@ -1,14 +1,24 @@
 #include "bind/bind.h"
+#include "elf/elf_image.h"
 #include "runtime/hotspot/jvm_epoch.h"
 
 struct jvm {
     struct remote_process process;
     struct vmstructs *vm;
-    struct vm_library library;
+    struct elf_image *image; // of libjvm.so
+    uint64_t bias;
     struct jvm_epoch epoch; // its number is 0 until it was needed
 };
 
 static const struct bind_class jvm_class;
+
+static bool find_export(void *context, const char *name, uint64_t *address) {
+    const struct jvm *jvm = context;
+    if (!elf_image_find_symbol(jvm->image, name, address))
+        return false;
+    *address += jvm->bias;
+    return true;
+}
 
 static const struct vmstructs *check_vm(lua_State *L) {
     const struct jvm *jvm = bind_check_handle(L, 1, &jvm_class);
@@ -39,7 +49,7 @@ static int jvm_may_have_freed_code(lua_State *L) {
         has_freed = jvm_epoch_update(&jvm->epoch, &jvm->process.remote);
     } else {
         jvm_epoch_start(&jvm->epoch, &jvm->process.remote, &layout,
-                        vm_library_exports(&jvm->library));
+                        (struct vm_exports){find_export, jvm});
         has_freed = jvm->epoch.quiet_since;
     }
     bool can_tell =
@@ -113,8 +123,8 @@ static int jvm_constant(lua_State *L) {
 static void release_jvm(void *state) {
     struct jvm *jvm = state;
     vmstructs_free(jvm->vm);
-    if (jvm->library.image)
-        elf_image_close(jvm->library.image);
+    if (jvm->image)
+        elf_image_close(jvm->image);
     if (jvm->process.pid)
         remote_process_close(&jvm->process);
 }
@@ -138,10 +148,13 @@ static const struct bind_class jvm_class = {
 };
 
 static struct error *load(struct jvm *jvm, pid_t pid, int library_fd, uint64_t base) {
-    TRY(elf_image_open(library_fd, &jvm->library.image));
+    TRY(elf_image_open(library_fd, &jvm->image));
     TRY(remote_process_open(&jvm->process, pid));
-    TRY(vm_library_place(&jvm->library, base));
-    return vmstructs_load(&jvm->process.remote, vm_library_exports(&jvm->library), &jvm->vm);
+    uint64_t first;
+    if (!elf_image_address_of_offset(jvm->image, 0, &first))
+        return error_new("unsupported", "libjvm.so does not load its own header");
+    jvm->bias = base - first;
+    return vmstructs_load(&jvm->process.remote, (struct vm_exports){find_export, jvm}, &jvm->vm);
 }
 
 static int open_jvm(lua_State *L) {
@@ -156,8 +169,10 @@ static int open_jvm(lua_State *L) {
     return bind_failure(L, error);
 }
 
-int bind_open_hotspot(lua_State *L) {
+static int open_module(lua_State *L) {
     static const luaL_Reg functions[] = {{"open", open_jvm}, {0}};
     luaL_newlib(L, functions);
     return 1;
 }
+
+const luaL_Reg hotspot_modules[] = {{"jitprof.native.hotspot", open_module}, {0}};

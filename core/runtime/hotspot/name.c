@@ -1,8 +1,8 @@
 // The spellings of HotSpot's own Compiler.perfmap and of the agents that write maps for it.
+#include "runtime/hotspot/name.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/java_name.h"
-#include "symbols/jit_name.h"
 
 // The code that takes most of the time outside methods, for maps of unknown origin.
 static bool is_known_stub(const char *text) {
@@ -85,17 +85,21 @@ static bool parse_agent_name(struct buffer *out, struct span text, struct jit_na
                (span_skip(&member, "::") || span_find(member, "(")) &&
                append_member(out, class_name, member);
     // Without a package this could as well be C++.
-    return (hints.only_java_methods_are_functions || span_find(class_name, ".")) &&
-           span_skip(&member, "::") && !span_find(member, ":") &&
-           append_member(out, class_name, member);
+    return (hints.is_own || span_find(class_name, ".")) && span_skip(&member, "::") &&
+           !span_find(member, ":") && append_member(out, class_name, member);
 }
 
 bool hotspot_name_parse(struct jit_name *parsed, const char *text, struct jit_name_hints hints) {
     struct span all = span_of(text);
+    // A single colon ends the tag of another runtime, after which may come any text.
+    const char *colon = strchr(text, ':');
+    if (!hints.is_own && colon && colon[1] != ':')
+        return false;
     if (parse_declaration(&parsed->name, all) ||
         parse_agent_name(&parsed->name, outermost_method(all), hints))
         return true;
-    if (!is_known_stub(text))
+    // Its code that is no method has arbitrary names.
+    if (!hints.is_own && !is_known_stub(text))
         return false;
     jit_name_set_stub(parsed, text, span_size(all));
     return true;

@@ -6,7 +6,10 @@
 #include "base/interner.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "runtime/hotspot/agent_stream.h"
 #include "runtime/hotspot/jvm.h"
+#include "runtime/hotspot/name.h"
+#include "runtime/java_name.h"
 
 // Finding a symbol reads libjvm.so's whole table, so each is sought once for all its processes.
 struct library {
@@ -139,9 +142,35 @@ static bool name_thread(void *untyped, struct thread_query query, struct buffer 
     return threads && jvm_threads_name(threads, query, name);
 }
 
+static const struct activity_rule ACTIVITIES[] = {
+    {BY_THREAD, "GC Thread*", ACTIVITY_GC, false},
+    {BY_THREAD, "G1 *", ACTIVITY_GC, false},
+    {BY_THREAD, "ZWorker*", ACTIVITY_GC, false},
+    {BY_THREAD, "ZDriver*", ACTIVITY_GC, false},
+    {BY_THREAD, "ZDirector*", ACTIVITY_GC, false},
+    {BY_THREAD, "Shenandoah*", ACTIVITY_GC, false},
+    {BY_THREAD, "C? Compiler*", ACTIVITY_JIT, false},
+    {BY_THREAD, "JVMCI*", ACTIVITY_JIT, false},
+    {BY_FUNCTION, "VM_G1*Collect*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "VM_G1*Pause*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "VM_Gen*Collect*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "VM_Parallel*GC*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "VM_Parallel*Collect*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "VM_Serial*Collect*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "GCTaskThread::run*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "CompileBroker::compiler_thread_loop*", ACTIVITY_JIT, false},
+    {BY_MODULE, "libjvm.so*", ACTIVITY_RUNTIME, false},
+    JAVA_LIBRARY_RULES,
+    {0},
+};
+
 const struct runtime hotspot_runtime = {
     .name = "hotspot",
     .lacks_frame_pointers = true,
+    .dialect = {.parse = hotspot_name_parse},
+    .formats = (const struct feed_format *const[]){&AGENT_STREAM_FORMAT, NULL},
+    .thread_entries = (const char *const[]){"thread_native_entry(Thread*)", "ThreadJavaMain", NULL},
+    .activities = ACTIVITIES,
     .load = load,
     .unload = unload,
     .attach = attach,

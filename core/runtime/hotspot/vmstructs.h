@@ -17,17 +17,6 @@ struct vm_exports {
     void *context;
 };
 
-// libjvm.so as one process has loaded it.
-struct vm_library {
-    struct elf_image *image;
-    uint64_t bias;
-};
-
-// Sets its bias from the address at which its first byte is mapped.
-MUST_CHECK struct error *vm_library_place(struct vm_library *library, uint64_t base);
-
-struct vm_exports vm_library_exports(struct vm_library *library);
-
 struct vm_field {
     const char *type; // as C++ spells it; "" when the table does not say
     bool is_static;

@@ -232,23 +232,3 @@ struct error *vmstructs_load(struct remote *memory, struct vm_exports exports,
     *vm = error ? NULL : loader.vm;
     return error;
 }
-
-static bool find_in_library(void *context, const char *name, uint64_t *address) {
-    const struct vm_library *library = context;
-    if (!elf_image_find_symbol(library->image, name, address))
-        return false;
-    *address += library->bias;
-    return true;
-}
-
-struct vm_exports vm_library_exports(struct vm_library *library) {
-    return (struct vm_exports){find_in_library, library};
-}
-
-struct error *vm_library_place(struct vm_library *library, uint64_t base) {
-    uint64_t first;
-    if (!elf_image_address_of_offset(library->image, 0, &first))
-        return not_understood("libjvm.so");
-    library->bias = base - first;
-    return NULL;
-}

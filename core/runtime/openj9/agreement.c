@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/openj9/headers.h"
-#include "symbols/perf_map.h"
+#include "runtime/runtime.h"
 
 enum {
     READ_SIZE = 1 << 16,
@@ -48,7 +48,8 @@ struct error *openj9_compare_names(struct remote *memory, int map_fd,
                                    struct openj9_agreement *agreement) {
     *agreement = (struct openj9_agreement){0};
     struct comparison comparison = {.memory = memory, .agreement = agreement};
-    SCOPED(perf_map_parser_free) struct perf_map_parser parser = {0};
+    SCOPED(perf_map_parser_free)
+    struct perf_map_parser parser = {.name.dialect = runtime_dialect(NULL)};
     SCOPED(buffer_free) struct buffer piece = {0};
     struct error *error = NULL;
     for (size_t got = 1, total = 0; got && !error && total < MOST_READ && !is_over(agreement);

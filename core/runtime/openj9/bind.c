@@ -19,8 +19,10 @@ static int compare_names(lua_State *L) {
     return 1;
 }
 
-int bind_open_openj9(lua_State *L) {
+static int open_module(lua_State *L) {
     static const luaL_Reg functions[] = {{"compare_names", compare_names}, {0}};
     luaL_newlib(L, functions);
     return 1;
 }
+
+const luaL_Reg openj9_modules[] = {{"jitprof.native.openj9", open_module}, {0}};

@@ -1,8 +1,28 @@
 // OpenJ9's -Xjit:perfTool writes java/lang/String.indexOf(II)I_warm.
+#include "runtime/openj9/name.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/java_name.h"
-#include "symbols/jit_name.h"
+
+enum {
+    LONGEST_RECORD = 639,
+    ADDRESS_DIGITS = 16
+};
+
+static bool starts_record(const char *text) {
+    static const char digits[] = "0123456789ABCDEF";
+    if (strspn(text, digits) != ADDRESS_DIGITS || text[ADDRESS_DIGITS] != ' ')
+        return false;
+    const char *size = text + ADDRESS_DIGITS + 1, *end = size + strspn(size, digits);
+    return end > size && *end == ' ';
+}
+
+size_t openj9_measure_cut_record(const char *line, size_t size, bool is_last) {
+    if (size < LONGEST_RECORD || !starts_record(line))
+        return 0;
+    bool ends_there = size == LONGEST_RECORD ? is_last : starts_record(line + LONGEST_RECORD);
+    return ends_there ? LONGEST_RECORD : 0;
+}
 
 static bool is_stub(const char *text) {
     return text_starts_with(text, "JIT ") &&

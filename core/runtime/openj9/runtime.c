@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "runtime/java_name.h"
 #include "runtime/openj9/headers.h"
+#include "runtime/openj9/name.h"
 #include "unwind/native.h"
 
 struct instance {
@@ -75,9 +77,21 @@ static void name_code(void *untyped, uint64_t address, uint64_t time, struct sym
         openj9_headers_visit(&instance->headers, instance->memory, address, time, clock_now());
 }
 
+static const struct activity_rule ACTIVITIES[] = {
+    {BY_THREAD, "GC Worker*", ACTIVITY_GC, false},
+    {BY_THREAD, "GC Slave*", ACTIVITY_GC, false},
+    {BY_THREAD, "JIT Compilation*", ACTIVITY_JIT, false},
+    {BY_MODULE, "libj9gc*", ACTIVITY_GC, false},
+    {BY_MODULE, "libj9*", ACTIVITY_RUNTIME, false},
+    JAVA_LIBRARY_RULES,
+    {0},
+};
+
 const struct runtime openj9_runtime = {
     .name = "openj9",
     .lacks_frame_pointers = true,
+    .dialect = {.parse = openj9_name_parse, .measure_cut_record = openj9_measure_cut_record},
+    .activities = ACTIVITIES,
     .load = load,
     .attach = attach,
     .detach = detach,

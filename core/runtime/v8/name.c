@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "symbols/jit_name.h"
+#include "runtime/v8/name.h"
 #include "symbols/lines.h"
 #include "symbols/span.h"
 
@@ -95,16 +95,17 @@ bool v8_name_parse(struct jit_name *parsed, const char *text, struct jit_name_hi
     static const char *const functions[] = {
         "JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"};
     static const char *const stubs[] = {"Builtin:", "BytecodeHandler:", "Handler:", "Stub:"};
+    (void)hints;
     struct span rest = span_of(text);
     // "Script::run" is C++.
     const char *colon = strchr(text, ':');
-    if (hints.only_java_methods_are_functions || !colon || colon[1] == ':')
+    if (!colon || colon[1] == ':')
         return false;
     if (skip_any(&rest, functions, COUNT_OF(functions)))
         parse_function(parsed, rest);
     else if (skip_any(&rest, stubs, COUNT_OF(stubs)))
         jit_name_set_stub(parsed, text, strlen(text));
-    else if (text_starts_with(text, "RegExp:")) // its pattern could pass for any other spelling
+    else if (text_starts_with(text, "RegExp:"))
         buffer_append_text(&parsed->name, text);
     else
         return false;

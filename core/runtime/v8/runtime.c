@@ -3,6 +3,7 @@
 #include "runtime/runtime.h"
 
 #include "base/text.h"
+#include "runtime/v8/name.h"
 
 static bool load(struct elf_image *image, const char *file_name, void **loaded) {
     (void)loaded;
@@ -12,7 +13,21 @@ static bool load(struct elf_image *image, const char *file_name, void **loaded) 
             elf_image_find_export(image, "node_module_register", &address));
 }
 
+static const struct activity_rule ACTIVITIES[] = {
+    {BY_FUNCTION, "v8::internal::Heap::Collect*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "v8::internal::Scaveng*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "v8::internal::ConcurrentMark*", ACTIVITY_GC, false},
+    {BY_FUNCTION, "v8::internal::compiler::*", ACTIVITY_JIT, false},
+    {BY_FUNCTION, "v8::internal::maglev::*", ACTIVITY_JIT, false},
+    {BY_FUNCTION, "v8::*", ACTIVITY_RUNTIME, false},
+    {BY_FUNCTION, "node::*", ACTIVITY_RUNTIME, false},
+    {BY_FUNCTION, "* (node:*", ACTIVITY_LIBRARY, false},
+    {0},
+};
+
 const struct runtime v8_runtime = {
     .name = "node",
+    .dialect = {.parse = v8_name_parse},
+    .activities = ACTIVITIES,
     .load = load,
 };

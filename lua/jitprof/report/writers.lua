@@ -86,6 +86,7 @@ function writers.json(output, profile, source, view)
     filter = source.filter,
     samples = { count = profile.samples, kernel_share = profile.kernel_share },
     events = manifest.events or { { name = manifest.event, count = profile.samples } },
+    activities = json.array(profile:group "activity"),
     functions = json.array(functions),
     threads = json.array(profile:threads()),
     processes = json.array(profile:group "process"),

@@ -48,7 +48,7 @@ function bytes(size) {
 }
 
 /**
- * "java.util.ArrayList.add(Object)" becomes "ArrayList.add".
+ * "shop.orders.Cart.add(Item)" becomes "Cart.add".
  * @param {string} name
  */
 function shortName(name) {

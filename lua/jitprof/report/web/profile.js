@@ -1,32 +1,21 @@
-// Reads the samples, whose layout is in core/profile/packed.h, and tells what each was spent on.
+// Reads the samples, whose layout is in core/profile/packed.h.
 /* exported Profile, ACTIVITIES */
 "use strict";
 
-const ACTIVITIES = ["Application", "GC", "JIT compiler", "Runtime", "Kernel"];
+// In the order of `enum activity`.
+const ACTIVITIES = ["Application", "Library", "GC", "JIT compiler", "Runtime", "Kernel"];
 
 class Profile {
-  static APPLICATION = 0;
-  static GC = 1;
-  static COMPILER = 2;
-  static RUNTIME = 3;
-  static KERNEL = 4;
-
-  /**
-   * @param {string} packed
-   * @param {boolean} isOffCpu
-   */
-  static async unpack(packed, isOffCpu) {
+  /** @param {string} packed */
+  static async unpack(packed) {
     const text = atob(packed);
     const compressed = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
     const stream = new Blob([compressed]).stream().pipeThrough(new DecompressionStream("deflate"));
-    return new Profile(new Uint8Array(await new Response(stream).arrayBuffer()), isOffCpu);
+    return new Profile(new Uint8Array(await new Response(stream).arrayBuffer()));
   }
 
-  /**
-   * @param {Uint8Array} data
-   * @param {boolean} isOffCpu
-   */
-  constructor(data, isOffCpu) {
+  /** @param {Uint8Array} data */
+  constructor(data) {
     let at = 0;
     const number = () => {
       let value = 0;
@@ -80,13 +69,10 @@ class Profile {
       count: cells.map(number),
       weight: Float64Array.from(cells, () => number() * unit),
     };
-    this.activity = this.classify(isOffCpu);
-    this.activityNames = [...ACTIVITIES];
-    // .NET collects on the application's threads, where only symbols tell its GC from the rest.
-    if (this.functions.some(({ name }) => name.startsWith("[unknown libcoreclr"))) {
-      this.activityNames[Profile.GC] = "GC threads";
-      this.activityNames[Profile.RUNTIME] = "Runtime and its GC";
-    }
+    this.activity = cells.map(number);
+    /** @type {Record<string, string>} */
+    const renamed = number() ? { GC: "GC threads", Runtime: "Runtime and its GC" } : {};
+    this.activityNames = ACTIVITIES.map((name) => renamed[name] ?? name);
   }
 
   /** Marks the stacks whose function is not also among their callers, so recursion counts once. */
@@ -103,54 +89,5 @@ class Profile {
       id = next;
     }
     return isOutermost;
-  }
-
-  /**
-   * @param {{fn: number, kind: string}} frame
-   * @returns {number | undefined} nothing for a library, which works for its caller
-   */
-  activityOf({ fn, kind }) {
-    const { name, module } = this.functions[fn];
-    if (["jit", "inlined", "interpreted", "stub"].includes(kind)) return Profile.APPLICATION;
-    if (
-      /^(WKS|SVR)::gc_heap::(garbage_collect|gc1)|^v8::internal::(Heap::Collect|Scaveng|ConcurrentMark)|^VM_(G1|Gen|Parallel|Serial)\w*(Collect|GC|Pause)/.test(
-        name,
-      )
-    )
-      return Profile.GC;
-    if (/^libclrjit/.test(module) || /^v8::internal::(compiler|maglev)::/.test(name))
-      return Profile.COMPILER;
-    if (/^lib(jvm|coreclr|clrgc|j9)/.test(module) || /^v8::internal::/.test(name))
-      return Profile.RUNTIME;
-    return undefined;
-  }
-
-  /**
-   * Each cell's place in ACTIVITIES.
-   * @param {boolean} isOffCpu every wait ends in the kernel, so that says nothing
-   */
-  classify(isOffCpu) {
-    const ofFrame = this.frames.map((frame) => this.activityOf(frame));
-    const ofStack = new Uint8Array(this.size);
-    for (let id = 1; id < this.size; id++) {
-      const [outer, own] = [ofStack[this.caller[id]], ofFrame[this.frame[id]]];
-      ofStack[id] = own === undefined || (own === Profile.RUNTIME && outer) ? outer : own;
-    }
-    const ofThread = this.threads.map(({ name }) => {
-      if (
-        /^(GC (Thread|Worker|Slave)|G1 |Z(Worker|Driver|Director)|Shenandoah|\.NET (BGC|Server GC))/.test(
-          name,
-        )
-      )
-        return Profile.GC;
-      return /^(C[12] Compiler|JVMCI|JIT Compilation|\.NET Tiered)/.test(name)
-        ? Profile.COMPILER
-        : 0;
-    });
-    return this.cells.stack.map((stack, cell) =>
-      !isOffCpu && this.frames[this.frame[stack]].kind === "kernel"
-        ? Profile.KERNEL
-        : ofThread[this.cells.thread[cell]] || ofStack[stack],
-    );
   }
 }

@@ -5,7 +5,7 @@
   const data = pageData();
   showHeader(data);
   const isOffCpu = data.kind === "off-cpu";
-  const profile = data.packed ? await Profile.unpack(data.packed, isOffCpu) : undefined;
+  const profile = data.packed ? await Profile.unpack(data.packed) : undefined;
   byId("status").textContent = "There are no samples.";
   if (profile?.cells.stack.length) showProfile(profile);
   document.body.dataset.ready = "true";

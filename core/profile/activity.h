@@ -1,0 +1,32 @@
+// Tells the application's work from that of libraries, runtimes and the kernel, by the runtimes'
+// rules.
+#pragma once
+
+#include "profile/profile.h"
+#include "runtime/runtime.h"
+
+// Each list holds values of `enum activity`.
+struct activities {
+    const struct profile *profile;
+    uint8_t *of_frame, *of_stack, *of_thread;
+    bool runtime_may_be_gc; // some frames that count for the runtime may be its collector's
+};
+
+struct activities activities_of(const struct profile *profile);
+void activities_free(struct activities *activities);
+
+// What a frame is, whoever called it.
+enum activity activity_of_frame(const struct profile *profile, const struct profile_frame *frame);
+
+// What a thread with this stack works on, in or out of the kernel.
+enum activity activity_of_stack(const struct activities *activities, uint32_t thread,
+                                uint32_t stack);
+
+// Every wait ends in a library and the kernel, so off the CPU those say nothing.
+enum activity activity_of_entry(const struct activities *activities,
+                                const struct profile_entry *entry, bool is_off_cpu);
+
+const char *activity_name(enum activity activity);
+
+// The runtimes that have a rule for the module.
+runtime_set runtimes_of_module(const char *module);

@@ -1,0 +1,6 @@
+// Its `struct jit_dialect`.
+#pragma once
+
+#include "symbols/jit_name.h"
+
+bool hotspot_name_parse(struct jit_name *parsed, const char *text, struct jit_name_hints hints);
