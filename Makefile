@@ -56,13 +56,18 @@ COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(CFLAGS) -pthread -MMD -MP
 # For core/unwind/allowance.c, which sees libdw's allocations only if that is linked statically.
 # --undefined takes it out of an archive that comes before the libraries that allocate.
 LIMITED_LIBDW := -Wl,--wrap=malloc,--wrap=realloc,--undefined=__wrap_malloc -l:libdw.a
-LDLIBS = -l:libbpf.a $(LIMITED_LIBDW) $(shell pkg-config --libs $(filter-out libdw,$(LIBRARIES))) \
-	-liberty -lunistring -lm -pthread
+# core/bind/locale.c and zip.c replace these, which also takes a static link of their callers.
+# Dropping unused sections drops libarchive's other formats, with the libraries that they need.
+ALWAYS_UTF8 := nl_langinfo _archive_entry_copy_pathname_l
+UTF8_LIBRARIES := $(ALWAYS_UTF8:%=-Wl,--wrap=%) -Wl,--gc-sections \
+	-l:libarchive.a -lbz2
+LDLIBS = -l:libbpf.a $(LIMITED_LIBDW) $(UTF8_LIBRARIES) \
+	$(shell pkg-config --libs $(filter-out libdw,$(LIBRARIES))) -liberty -lunistring -lm -pthread
 # core/bind/static_link.c replaces these. glibc warns of any others like them, which stops the link.
 REPLACED := dlopen __libc_dlopen_mode getpwuid_r
 STATIC_LDFLAGS := -static-pie -Wl,--gc-sections,--fatal-warnings,-z,now $(REPLACED:%=-Wl,--wrap=%)
-STATIC_LDLIBS := -llua5.4 -luv_a -lbpf $(LIMITED_LIBDW) -lelf -llzma -lnettle -lz \
-	-lzstd -liberty -lunistring -lm -pthread
+STATIC_LDLIBS := -llua5.4 -luv_a -lbpf $(LIMITED_LIBDW) $(UTF8_LIBRARIES) -lelf -llzma \
+	-lnettle -lz -lzstd -liberty -lunistring -lm -pthread
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 MAIN := core/bind/main.c

@@ -2,19 +2,33 @@
 
 local zip = {}
 
+---@class jitprof.native.ZipEntry
+---@field name string
+---@field type "file"|"directory"|"other"
+---@field size integer
+---@field offset integer of its packed bytes
+---@field is_plain boolean whether it is stored or deflated
+
 ---@class jitprof.native.ZipReader
 local Reader = {}
 
----@return {name: string, type: "file"|"directory"|"other", size: integer}[]
-function Reader:entries() end
+---Goes on to the next entry, which one of the three methods below may then unpack, once.
+---@return jitprof.native.ZipEntry?
+---@return integer? directory where the zip's directory starts
+function Reader:next() end
 
----@param index integer
 ---@param output jitprof.File
-function Reader:unpack(index, output) end
+function Reader:unpack(output) end
 
----@param index integer
 ---@return string
-function Reader:sha256(index) end
+function Reader:sha256() end
+
+---@return string
+function Reader:read_all() end
+
+---A new reader of the same zip, before its first entry.
+---@return jitprof.native.ZipReader
+function Reader:again() end
 
 function Reader:close() end
 
@@ -31,18 +45,11 @@ function Writer:finish() end
 function Writer:close() end
 
 ---@param file jitprof.File
----@return jitprof.native.ZipReader?
----@return jitprof.Error
+---@return jitprof.native.ZipReader
 function zip.reader(file) end
 
----@param file jitprof.File seekable; the zip goes at its end
+---@param file jitprof.File
 ---@return jitprof.native.ZipWriter
 function zip.writer(file) end
-
----Unpacks the deflated bytes of one entry. Returns nil unless that gives exactly `size` bytes.
----@param bytes string
----@param size integer
----@return string?
-function zip.inflate(bytes, size) end
 
 return zip

@@ -7,7 +7,7 @@ FUZZ_FLAGS := $(SANITIZE) -gline-tables-only -pthread
 
 # The parsers and what they feed. The rest is linked as it is, which keeps the build short.
 FUZZED := $(wildcard tests/fuzz/*.c $(patsubst %,core/%/*.c,base perf symbols)) core/bind/json.c \
-	core/bolt/bat.c core/archive/zip_reader.c \
+	core/bolt/bat.c core/bind/zip.c \
 	$(patsubst %,core/profile/%.c,chain_cache folded gaps load local_files profile resolver survey totals) \
 	$(patsubst %,core/unwind/%.c,cfi dwarf_expression frame instruction_arm64 instruction_x86 trace)
 

@@ -7,6 +7,7 @@ local jitprof = require "tests.support.jitprof"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 local zip = require "jitprof.native.zip"
+local zip_reader = require "jitprof.bundle.zip_reader"
 
 local function shell(folder, script)
   local result = command.run({ "bash", "-ec", script }, { cwd = folder })
@@ -147,10 +148,12 @@ with zipfile.ZipFile("bad.zip", "a", zipfile.ZIP_DEFLATED) as z:
     ['z.writestr("b/.//perf.data", "")'] = "perf.data is there twice",
     ['z.writestr("c/manifest.json", "")'] = "several bundles",
     ['z.writestr("b/zeros", bytes(20 << 20))'] = "b/zeros it unpacks to over 500 times",
-    ['z.writestr("b/z", bytes(8 << 20)); z.filelist += z.filelist[-1:] * 99'] = "b/z shares",
+    ['z.writestr("b/z", bytes(8 << 20)); z.filelist += z.filelist[-1:] * 99'] = "or shares",
     ['for n in range(9): z.writestr(f"b/z{n}", bytes(8 << 20))'] = "over 500 times",
-    ['z.writestr("b/huge", ""); z.filelist[-1].file_size = 1 << 63'] = "over 64 GiB",
+    ['z.writestr("b/huge", ""); z.filelist[-1].file_size = 1 << 62'] = "over 64 GiB",
     ['z.writestr("b/x", ""); z.filelist += z.filelist[-1:] * 100000'] = "over 100000 entries",
+    ['z.writestr("b/x", "x", zipfile.ZIP_BZIP2)'] = "b/x is neither stored nor deflated",
+    ['z.mkdir("d"); z.filelist[-1].comment = bytes(60000); z.filelist *= 600'] = "over 32 MiB",
     ['z.writestr("b/x", ""); z.filelist[-1].flag_bits = 1'] = "b/x is encrypted",
   } do
     t.equal(command.run({ "python3", "-c", program:format(step) }, { cwd = folder }).code, 0, step)
@@ -189,9 +192,13 @@ t.test("damage anywhere in a zip gives an error or the right bytes, never others
     for _, mask in ipairs { 1, 0x80, 0xff } do
       local file <close> = assert(fs.open(folder .. "/a.zip", "r+"))
       file:write(whole:sub(1, at - 1) .. string.char(whole:byte(at) ~ mask) .. whole:sub(at + 1))
-      local reader <close> = zip.reader(file)
-      for index = 1, reader and #reader:entries() or 0 do
-        local read, actual = pcall(reader.sha256, reader, index)
+      local opened, result = pcall(zip_reader.open, file)
+      local reader <close> = opened and result or nil
+      t.truthy(opened or result.code, "byte " .. at)
+      failures = failures + (opened and 0 or 1)
+      for index = 1, reader and #reader.entries or 0 do
+        local native = reader:at(index)
+        local read, actual = pcall(native.sha256, native)
         t.truthy(not read or actual == sum, "byte " .. at)
         failures = failures + (read and 0 or 1)
       end
@@ -217,16 +224,31 @@ t.test("ZIP64 holds more than 65,535 entries, and jitprof's own ratio is never r
   t.equal(files:sha256 "zeros", shell(folder, "sha256sum zeros"):sub(1, 64))
 end)
 
+t.test("a zip of many large files is not taken for one with a long directory", function()
+  local folder = t.scratch()
+  shell(folder, "head -c 60M /dev/urandom | split -a 4 -b 20000; zip -q0 a.zip x*")
+  local files <close> = contents.open(folder .. "/a.zip")
+  t.equal(#contents.in_order(files), #fs.list(folder) - 1)
+end)
+
+t.test("names keep their bytes, whether composed, decomposed or no UTF-8", function()
+  local folder, names = t.scratch(), { "caf\xe9", "e\u{301}", "\u{e9}" }
+  fs.write(folder .. "/text", "words")
+  write_zip(folder .. "/a.zip", function(writer)
+    local source <close> = assert(fs.open(folder .. "/text"))
+    for _, name in ipairs(names) do
+      writer:add(name, source)
+    end
+  end)
+  local files <close> = contents.open(folder .. "/a.zip")
+  t.equal(contents.in_order(files), names)
+  t.equal(assert(fs.read(folder .. "/a.zip")):byte(8) & 8, 8, "they are marked as UTF-8")
+end)
+
 t.test("ZIP64 holds entries that lie beyond 4 GiB", function()
   local folder = t.scratch()
   shell(folder, "echo words >text; truncate -s 5G a.zip")
-  do
-    local file <close> = assert(fs.open(folder .. "/a.zip", "r+"))
-    local source <close> = assert(fs.open(folder .. "/text"))
-    local writer <close> = zip.writer(file)
-    writer:add("text", source)
-    writer:finish()
-  end
+  shell(folder, [[python3 -c 'import zipfile; zipfile.ZipFile("a.zip", "a").write("text")']])
   t.equal(shell(folder, "unzip -p a.zip text"), "words\n")
   local files <close> = contents.open(folder .. "/a.zip")
   t.equal(files:sha256 "text", fs.sha256(folder .. "/text"))

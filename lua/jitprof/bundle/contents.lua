@@ -2,7 +2,7 @@
 local disk = require "jitprof.base.disk"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
-local zip = require "jitprof.native.zip"
+local zip_reader = require "jitprof.bundle.zip_reader"
 
 local contents = {}
 
@@ -63,10 +63,9 @@ function InFolder.close() end
 InFolder.__close = InFolder.close
 
 ---@class jitprof.ZipContents: jitprof.Contents
----@field package reader jitprof.native.ZipReader
+---@field package reader jitprof.ZipReader
 ---@field package indexes table<string, integer>
 ---@field package types table<string, string>
----@field package entries {size: integer}[]
 local InZip = {}
 InZip.__index = InZip
 
@@ -82,9 +81,9 @@ function InZip:open(name)
   if self.types[name] ~= "file" then
     return nil, errors.new("ENOENT", "the zip has no file " .. name)
   end
-  disk.temporary_guard("unpacking " .. name)(self.entries[self.indexes[name]].size)
-  local copy = fs.temporary()
-  local _, problem = errors.attempt(self.reader.unpack, self.reader, self.indexes[name], copy)
+  disk.temporary_guard("unpacking " .. name)(self.reader.entries[self.indexes[name]].size)
+  local native, copy = self.reader:at(self.indexes[name]), fs.temporary()
+  local _, problem = errors.attempt(native.unpack, native, copy)
   if problem then
     copy:close()
     return nil, problem
@@ -94,7 +93,7 @@ function InZip:open(name)
 end
 
 function InZip:sha256(name)
-  return self.reader:sha256(self.indexes[name])
+  return self.reader:at(self.indexes[name]):sha256()
 end
 
 function InZip:close()
@@ -159,10 +158,10 @@ local function find_top(path, indexes)
 end
 
 ---@param path string
----@param reader jitprof.native.ZipReader
+---@param reader jitprof.ZipReader
 ---@return jitprof.Contents
 local function index_zip(path, reader)
-  local entries, indexes = reader:entries(), {}
+  local entries, indexes = reader.entries, {}
   for index, entry in ipairs(entries) do
     local name = plain_name(path, entry.name)
     if indexes[name] then
@@ -171,10 +170,7 @@ local function index_zip(path, reader)
     indexes[name] = entry.type ~= "directory" and not is_from_macos(name) and index or nil
   end
   local top = find_top(path, indexes)
-  local self = setmetatable(
-    { path = path, reader = reader, entries = entries, indexes = {}, types = {} },
-    InZip
-  )
+  local self = setmetatable({ path = path, reader = reader, indexes = {}, types = {} }, InZip)
   for name, index in pairs(indexes) do
     if name:sub(1, #top) == top then
       local from_top = name:sub(#top + 1)
@@ -184,6 +180,21 @@ local function index_zip(path, reader)
     end
   end
   return self
+end
+
+---The regular files, in the order in which a zip is quick to read, or else by name.
+---@param files jitprof.Contents
+---@return string[]
+function contents.in_order(files)
+  local names = {}
+  local indexes = (files --[[@as jitprof.ZipContents]]).indexes
+  for name, kind in pairs(files:list()) do
+    names[#names + 1] = kind == "file" and name or nil
+  end
+  table.sort(names, indexes and function(left, right)
+    return indexes[left] < indexes[right]
+  end)
+  return names
 end
 
 ---What a file that starts with these bytes is, if it can hold a capture.
@@ -207,8 +218,8 @@ end
 ---@param path string what to call it
 ---@return jitprof.Contents
 function contents.of_zip(file, path)
-  local reader, problem = zip.reader(file)
-  if not reader then
+  local reader, problem = errors.attempt(zip_reader.open, file)
+  if problem then
     local is_damaged = problem.code ~= "limit" and problem.code ~= "unsupported"
     errors.fail(
       is_damaged and "damaged-bundle" or "zip-refused",

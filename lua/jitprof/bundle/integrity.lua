@@ -55,15 +55,16 @@ end
 ---@param result jitprof.Integrity
 local function check_files(files, sums, result)
   local types = files:list()
-  for name, sum in pairs(sums) do
+  for name in pairs(sums) do
     result.files = result.files + 1
     if not types[name] then
       complain(result, name, "missing, though listed in " .. SUMS)
-    elseif types[name] == "file" then
-      local problem = sum_file.mismatch(files, name, sum)
-      if problem then
-        complain(result, name, problem)
-      end
+    end
+  end
+  for _, name in ipairs(contents.in_order(files)) do
+    local problem = sums[name] and sum_file.mismatch(files, name, sums[name])
+    if problem then
+      complain(result, name, problem)
     end
   end
   for name, kind in pairs(types) do

@@ -29,11 +29,7 @@ end
 ---@return jitprof.File archive
 ---@return string path of that, inside the folder
 function packing.pack(path)
-  local names = {}
-  for name, kind in pairs(contents.open(path):list()) do
-    names[#names + 1] = kind == "file" and name or nil
-  end
-  table.sort(names)
+  local names = contents.in_order(contents.open(path))
   fs.make_directory(path .. "/" .. folder.WORKING)
   local packed = path .. "/" .. UNFINISHED_ZIP
   local archive <close> = assert(fs.open(packed, "x", PRIVATE))
@@ -72,13 +68,11 @@ end
 ---@param path string
 function packing.unpack(files, path)
   folder.make_private(path)
-  for name, kind in pairs(files:list()) do
-    if kind == "file" then
-      fs.make_directory((path .. "/" .. name):match "^(.*)/")
-      local from <close> = assert(files:open(name))
-      local to <close> = assert(fs.open(path .. "/" .. name, "x"))
-      fs.copy_bytes(from, to)
-    end
+  for _, name in ipairs(contents.in_order(files)) do
+    fs.make_directory((path .. "/" .. name):match "^(.*)/")
+    local from <close> = assert(files:open(name))
+    local to <close> = assert(fs.open(path .. "/" .. name, "x"))
+    fs.copy_bytes(from, to)
   end
 end
 

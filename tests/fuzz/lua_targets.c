@@ -1,4 +1,4 @@
-// Container state is parsed in Lua, so the lines of Lua that run are what guides the fuzzer.
+// The targets that are written in Lua. The lines of Lua that run are what guides the fuzzer.
 #include <lauxlib.h>
 
 #include "bind/loop.h"
@@ -20,17 +20,26 @@ static void call(lua_State *L, int arguments, int results) {
         fuzz_fail(luaL_tolstring(L, -1, NULL), __FILE__, __LINE__);
 }
 
-void fuzz_container_state(struct fuzz_input input) {
+// A process fuzzes one target.
+static void run_script(const char *path, struct fuzz_input input) {
     static lua_State *L;
     if (!L) {
         REQUIRE(!loop_start());
         L = luaL_newstate();
         runtime_open_libraries(L);
-        REQUIRE(luaL_loadfile(L, "tests/fuzz/container_state.lua") == LUA_OK);
+        REQUIRE(luaL_loadfile(L, path) == LUA_OK);
         call(L, 0, 1);
         lua_sethook(L, count_line, LUA_MASKLINE, 0);
     }
     lua_pushvalue(L, -1);
     lua_pushlstring(L, input.bytes, input.size);
     call(L, 1, 0);
+}
+
+void fuzz_container_state(struct fuzz_input input) {
+    run_script("tests/fuzz/container_state.lua", input);
+}
+
+void fuzz_zip(struct fuzz_input input) {
+    run_script("tests/fuzz/zip.lua", input);
 }
