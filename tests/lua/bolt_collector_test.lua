@@ -104,7 +104,11 @@ t.test("restarts and runs of 50 ms are counted, and leave no descriptor open", f
   local path = copy "burn"
   local watch = watching(path)
   local descriptors = #fs.list "/proc/self/fd"
-  check_accounts(watch, cpu_seconds_of('for i in {1..20}; do "$0" --seconds 0.05; done', path), 0.3)
+  check_accounts(
+    watch,
+    cpu_seconds_of('for i in {1..20}; do "$0" --cpu-seconds 0.05; done', path),
+    0.3
+  )
   t.equal(#fs.list "/proc/self/fd", descriptors)
 end)
 
@@ -119,7 +123,7 @@ end)
 t.test("the rings are emptied between two calls", function()
   local path = copy "burn"
   local watch = watching(path, { frequency = 20000 })
-  local seconds = cpu_seconds_of('"$0" --seconds 2', path)
+  local seconds = cpu_seconds_of('"$0" --cpu-seconds 2', path)
   t.near(taken(watch).all / seconds / 20000, 1, 0.3)
 end)
 
@@ -143,14 +147,14 @@ end)
 t.test("samples in a library are left out", function()
   local path = copy "burn"
   local watch = watching(path)
-  run { path, "--seconds", "0.6", "dlopen", workloads.libburn, "1" }
+  run { path, "--cpu-seconds", "0.6", "dlopen", workloads.libburn, "1" }
   t.at_most(taken(watch).all / FREQUENCY, watch:cpu_seconds() / 10)
 end)
 
 t.test("with sampling off, processes and their CPU time are still seen", function()
   local path = copy "burn"
   local watch = watching(path, { sampling = false })
-  local seconds = cpu_seconds_of('for i in {1..5}; do "$0" --seconds 0.1; done', path)
+  local seconds = cpu_seconds_of('for i in {1..5}; do "$0" --cpu-seconds 0.1; done', path)
   t.near(watch:cpu_seconds() / seconds, 1, 0.3)
   workloads.start { path, "children" }
   t.equal(taken(watch).all, 0)
@@ -205,7 +209,7 @@ t.test("a set-user-ID program, whose exec drops all events, is sampled", functio
   run { "chown", NOBODY, path }
   run { "chmod", "u+s", path }
   local watch = watching(path)
-  check_accounts(watch, cpu_seconds_of('"$0" --seconds 0.6', path), 0.3)
+  check_accounts(watch, cpu_seconds_of('"$0" --cpu-seconds 0.6', path), 0.3)
 end)
 
 t.test("each fault is seen once, even straight after exec, and no other ending", function()
@@ -236,8 +240,13 @@ t.test("a crash of many threads is one crash", function()
   local burn = workloads.start { path, "threads", "50" }
   burn.child:signal "ABRT"
   burn.child:wait()
-  task.sleep(0.2)
-  t.equal(watch:take_crashes(), { { pid = burn.pid, signal = "ABRT" } })
+  local crashes
+  await("the crash", function()
+    crashes = watch:take_crashes()
+    return crashes[1]
+  end)
+  task.sleep(0.2) -- for any that should not come
+  t.equal({ crashes, watch:take_crashes() }, { { { pid = burn.pid, signal = "ABRT" } }, {} })
 end)
 
 -- Runs `body` in a host of its own behind `prefix`, with `path` set, and returns what it returns.
@@ -273,7 +282,7 @@ end
 t.test("a followed script's runs are sampled, and nobody else's", function()
   local path = copy "burn"
   local watch = watching(path, { only_followed = true })
-  local script = 'sleep 0.1; "$0" --seconds 0.4; "$1" --seconds 0.3; "$0" --seconds 0.4'
+  local script = 'sleep 0.1; "$0" --cpu-seconds 0.4; "$1" --cpu-seconds 0.3; "$0" --cpu-seconds 0.4'
   run { path, "--seconds", "0.1" }
   t.equal(taken(watch).all, 0)
   local child <close> = command.spawn(
@@ -296,7 +305,7 @@ t.test("following needs no root", function()
   end
   local body = [[
     local watch <close> = collector.watch(path, { only_followed = true })
-    local child = command.spawn({ path, "--seconds", 0.6 }, { paused = true, stdout = "null" })
+    local child = command.spawn({ path, "--cpu-seconds", 0.6 }, { paused = true, stdout = "null" })
     watch:follow(child.pid)
     child:release()
     child:wait()

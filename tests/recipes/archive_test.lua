@@ -20,7 +20,7 @@ local captured = nil
 -- A new folder that holds a copy of one real bundle, called b.
 local function with_bundle()
   if not captured then
-    local path = jitprof.capture({ "native", "--", workloads.burn, "--seconds", 0.3 }).path
+    local path = jitprof.capture({ "native", "--", workloads.burn, "--cpu-seconds", 0.3 }).path
     captured = {}
     for _, name in ipairs(fs.list(path)) do
       captured[name] = fs.read(path .. "/" .. name)
@@ -255,7 +255,7 @@ t.test("ZIP64 holds entries that lie beyond 4 GiB", function()
 end)
 
 t.test("report, diff and bundle.open refuse what differs from its sum", function()
-  local other = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--seconds", 0.3 }
+  local other = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--cpu-seconds", 0.3 }
   for script, words in pairs {
     ["sed -i '2,$d' symbols.tsv"] = "symbols.tsv: differs",
     ["rm symbols.tsv"] = "symbols.tsv: missing",

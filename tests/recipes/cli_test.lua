@@ -139,7 +139,7 @@ t.test("auto picks by the runtime, and says so", function()
 end)
 
 t.test("the formats of a report agree, and a damaged bundle is refused", function()
-  local bundle = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--seconds", 0.4 }
+  local bundle = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--cpu-seconds", 0.4 }
   local count = 0
   for _, stack in ipairs(bundle:stacks()) do
     count = count + stack.count
@@ -226,7 +226,7 @@ end)
 
 t.test("--pid filters report and diff", function()
   local folder = t.scratch()
-  local script = 'for n in a b; do "$0" --seconds 0.2 & echo $! >$1/$n; wait; done'
+  local script = 'for n in a b; do "$0" --cpu-seconds 0.2 & echo $! >$1/$n; wait; done'
   local path = jitprof.capture({ "native", "--", "sh", "-c", script, workloads.burn, folder }).path
   local counted = {}
   for pid in captures.perf("script", "-G", "-F", "pid", "-i", path .. "/perf.data"):gmatch "%d+" do
@@ -248,7 +248,7 @@ end)
 t.test("characters that turn or break a line never reach a terminal", function()
   local name = "\u{202E}\u{2028}\u{2066}\u{9B}é"
   local program = captures.copy(workloads.burn, t.scratch() .. "/" .. name)
-  local bundle = jitprof.capture { "native", "--", program, "--seconds", 0.1 }
+  local bundle = jitprof.capture { "native", "--", program, "--cpu-seconds", 0.1 }
   local as_json = jitprof.run({ "report", bundle.path, "--format=json" }).stdout
   t.equal(json.decode(as_json).threads[1].name, name)
   local failure = jitprof.run({ "report", name }).stderr

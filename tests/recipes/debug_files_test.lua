@@ -24,7 +24,7 @@ end
 
 local function launch(folder, ...)
   local line = { "native", "-F", 999, ... }
-  for _, word in ipairs { "--", folder .. "/app", "--seconds", 0.4 } do
+  for _, word in ipairs { "--", folder .. "/app", "--cpu-seconds", 0.4 } do
     table.insert(line, word)
   end
   return jitprof.capture(line)

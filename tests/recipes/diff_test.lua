@@ -39,7 +39,7 @@ t.test("the same work at twice the CPU differs in cores, and not in shares", fun
 end)
 
 t.test("other work shows as hotter and colder; other kinds are refused", function()
-  local before = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--seconds", 0.7 }
+  local before = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--cpu-seconds", 0.7 }
   local after = jitprof.capture { "native", "-F", 999, "--", captures.shapes, "deep", 0.7, 20 }
   local rows = compare(before, after)
   captures.expect_heavy(rows.heavy.self.before, before.manifest.samples.count)
@@ -138,7 +138,7 @@ t.test(
 )
 
 t.test("--by chooses the table's figures, and -o the format", function()
-  local before = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--seconds", 0.2 }
+  local before = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--cpu-seconds", 0.2 }
   local function printed(...)
     return jitprof.run({ "diff", before.path, before.path, "--limit", 0, ... }).stdout
   end

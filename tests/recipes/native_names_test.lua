@@ -37,17 +37,18 @@ t.test("a program in a chroot is named", function()
   captures.copy(workloads.burn, jail .. "/jailed")
   local chroot = workloads.program "chroot"
   sample(workloads.start({ chroot, jail, "/jailed" }).pid):expect_self("heavy", captures.HEAVY)
-  launch(chroot, jail, "/jailed", "--seconds", 0.7):expect_self("heavy", captures.HEAVY)
+  launch(chroot, jail, "/jailed", "--cpu-seconds", 0.7):expect_self("heavy", captures.HEAVY)
 end)
 
 t.test("a library loaded in mid-capture is named", function()
-  local hottest =
-    report(launch(workloads.burn, "--seconds", 1, "dlopen", workloads.libburn, 300)).functions[1]
+  local hottest = report(
+    launch(workloads.burn, "--cpu-seconds", 1, "dlopen", workloads.libburn, 300)
+  ).functions[1]
   t.equal({ hottest.name, hottest.module }, { "heavy", "libburn.so" })
 end)
 
 t.test("exec starts a new process with names of its own", function()
-  local bundle = launch(captures.shapes, "exec", 0.5, workloads.burn, "--seconds", 0.5)
+  local bundle = launch(captures.shapes, "exec", 0.5, workloads.burn, "--cpu-seconds", 0.5)
   local folded = "\n" .. bundle:folded()
   t.truthy(folded:find "\nshapes;[^\n]*main;spin %d")
   t.truthy(folded:find "\nburn;[^\n]*burn_round;heavy %d")
@@ -92,7 +93,7 @@ end)
 t.test("stripped code stays unnamed, and the verdict says so", function()
   local program = captures.copy(workloads.burn, t.scratch() .. "/bare")
   t.equal(command.run({ "strip", program }).code, 0)
-  local bundle = launch(program, "--seconds", 0.7)
+  local bundle = launch(program, "--cpu-seconds", 0.7)
   captures.expect_coverage(bundle.manifest, "named", { 0, 0.02 })
   t.truthy(bundle:folded():find ";%[unknown bare%+0x%x+%] %d")
   t.contains(captures.codes(bundle.manifest.reasons)["symbols-missing"].message, "bare")
@@ -100,7 +101,7 @@ end)
 
 t.test("a name with control characters and semicolons stays text", function()
   local bundle =
-    launch(captures.copy(workloads.burn, t.scratch() .. "/a;b\27[2J\n\255"), "--seconds", 0.3)
+    launch(captures.copy(workloads.burn, t.scratch() .. "/a;b\27[2J\n\255"), "--cpu-seconds", 0.3)
   t.contains(bundle:folded(), "a:b\\x1b[2J\\n\\xff;")
   t.equal((bundle.stdout .. bundle.stderr):find "[\27\255]", nil)
   t.truthy(utf8.len(assert(fs.read(bundle.path .. "/symbols.tsv"))))

@@ -86,7 +86,7 @@ for _, mode in ipairs { "outside", "perfmap", "agent" } do
 end
 
 t.test("on the 4.18 stand-in, a command is followed by thread and its exit is seen", function()
-  local line = { "--scope", "threads", "-F", 999, "--", workloads.burn, "--seconds", 1.5 }
+  local line = { "--scope", "threads", "-F", 999, "--", workloads.burn, "--cpu-seconds", 1.5 }
   local bundle, refused = capture_on("4.18", "native", table.unpack(line))
   t.contains(refused, "pidfd_open")
   captures.expect_known_shares(bundle)

@@ -7,7 +7,7 @@ local pod = require "tests.support.pod"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
-local BRIEFLY = "-- $BURN --seconds 0.3"
+local BRIEFLY = "-- $BURN --cpu-seconds 0.3"
 
 local function shell(folder, script, status)
   local head = ("set -o pipefail; J=%s BURN=%s\n"):format(jitprof.path, workloads.burn)
@@ -147,7 +147,7 @@ t.test(
     local folder = t.scratch()
     fs.write(
       folder .. "/steps",
-      [[run() { cp "$1" "$2"; "./$2" --seconds 0.15; }
+      [[run() { cp "$1" "$2"; "./$2" --cpu-seconds 0.15; }
     run $1 app; rm app; run $1 app; rm app; mkdir app; run $1 app/below
     run $1 $'new\nline\e\\..\\\xff'; run $1 changed; echo >>changed]]
     )

@@ -87,7 +87,7 @@ end
 
 t.test("a program that is touched keeps its names", function()
   local program = captures.copy(workloads.burn, t.scratch() .. "/burn")
-  local script = '"$0" --seconds 2 & sleep 0.02; touch "$0"; wait'
+  local script = '"$0" --cpu-seconds 1 & sleep 0.02; touch "$0"; wait'
   local bundle = jitprof.capture { "native", "-F", 999, "--", "sh", "-c", script, program }
   t.at_least(bundle:total_share "burn_round", 0.8)
 end)

@@ -163,7 +163,8 @@ t.test("a page that cannot be written does not cost the bundle", function()
   local recipe = captures.recipe(
     ("require('jitprof.fs').make_directory(%q) capture:sample()"):format(path .. "/report.html")
   )
-  local result = jitprof.run { "run", recipe, "-o", path, "--", workloads.burn, "--seconds", 0.2 }
+  local result =
+    jitprof.run { "run", recipe, "-o", path, "--", workloads.burn, "--cpu-seconds", 0.2 }
   t.contains(result.stderr, "The bundle has no report.html")
   t.lacks(result.stdout, "report.html")
   t.equal({ result.code, jitprof.run({ "verify", path }).code }, { 0, 0 })

@@ -60,7 +60,7 @@ t.test("every public perf.data has its published count, and no name from this ma
 end)
 
 t.test("every public perf map and jitdump has its published count", function()
-  local samples = record("-e", "cpu-clock", "--", workloads.burn, "--seconds", "0.1")
+  local samples = record("-e", "cpu-clock", "--", workloads.burn, "--cpu-seconds", "0.1")
   for flag, kind in pairs { ["--map"] = "perfmap", ["--jitdump"] = "jitdump" } do
     for path, expected in pairs(public_files(kind)) do
       t.equal(report(samples, flag, path).manifest.symbol_files[1].records, expected, path)
@@ -70,7 +70,7 @@ end)
 
 t.test("perf's file is named from the program that ran, and never from another", function()
   local program = captures.copy(workloads.burn, t.scratch() .. "/burn")
-  local path = record("-e", "cpu-clock", "-g", "--", program, "--seconds", "3")
+  local path = record("-e", "cpu-clock", "-g", "--", program, "--cpu-seconds", "1.5")
   local reported = report(path)
   expect_heavy(reported)
   t.equal(reported.samples.count, captures.perf_sample_count { path = path:match "(.*)/" })
@@ -88,7 +88,7 @@ end)
 
 t.test("a compressed pipe on stdin, and one of two events", function()
   local line = '"$0" record -q -z -e page-faults/period=1/,cpu-clock'
-    .. ' -F 999 -o - -- "$1" --seconds 3'
+    .. ' -F 999 -o - -- "$1" --cpu-seconds 1.5'
     .. ' | "$2" report - --format json --event cpu-clock'
   local result = command.run(
     { "sh", "-c", line, workloads.program "perf", workloads.burn, jitprof.path },
@@ -109,7 +109,7 @@ t.test("stack copies give leaves, and the report says so", function()
       "dwarf,1024",
       "--",
       workloads.burn,
-      "--seconds",
+      "--cpu-seconds",
       "0.5"
     )
   )
@@ -126,7 +126,7 @@ end
 --- A file in perf's pipe form, whose samples have an address, a thread, a time, an id and a chain.
 local function pipe_recording()
   local path = t.scratch() .. "/pipe.data"
-  local line = '"$0" record -q -g -e cpu-clock -c 1000000 -o - -- "$1" --seconds 0.3 >"$2"'
+  local line = '"$0" record -q -g -e cpu-clock -c 1000000 -o - -- "$1" --cpu-seconds 0.3 >"$2"'
   t.equal(command.run({ "sh", "-c", line, workloads.program "perf", workloads.burn, path }).code, 0)
   return path
 end
@@ -195,7 +195,7 @@ t.test("a process that perf found running has none of its parent's mappings", fu
 end)
 
 t.test("losses are counted once, as perf counts them", function()
-  local stall = 'kill -STOP $PPID; "$0" --seconds 0.3; kill -CONT $PPID; "$0" --seconds 0.2'
+  local stall = 'kill -STOP $PPID; "$0" --cpu-seconds 0.3; kill -CONT $PPID; "$0" --cpu-seconds 0.2'
   local path = record("-m", "1", "-g", "-e", "cpu-clock", "--", "sh", "-c", stall, workloads.burn)
   local perf, lost = workloads.program "perf", 0
   local script = command.run { perf, "script", "-i", path, "--show-lost-events", "-F", "tid" }
@@ -253,19 +253,15 @@ t.test("a perf map names JIT code, also as saved on Windows and under a containe
     map,
     "\239\187\191" .. fs.read(original):gsub("([^\n]+)\n", "0x%1\r\n"):gsub("0x0x", "0x")
   )
-  local plain = report(path, "--map", map)
-  expect_heavy(plain)
+  expect_heavy(report(path, "--map", map))
 
-  local start, size = fs.read(original):match "(%x+) (%x+) JS:%*heavy"
-  fs.append(map, ("%s %s other"):format(start, size))
-  local cut_off = report(path, "--map", map)
-  t.equal(cut_off.functions, plain.functions)
-  t.truthy(captures.codes(cut_off.manifest.notes)["symbol-file-cut-off"])
-
-  fs.append(map, "\n")
+  for range in fs.read(original):gmatch "(%x+ %x+) JS:%*heavy" do
+    fs.append(map, ("\n%s other"):format(range))
+  end
   local overlapping = report(path, "--map", map)
-  t.at_least(share(overlapping, "[ambiguous]"), share(plain, "heavy") / 2)
+  captures.expect_heavy(share(overlapping, "[ambiguous]"), overlapping.samples.count)
   t.equal(share(overlapping, "other"), 0)
+  t.truthy(captures.codes(overlapping.manifest.notes)["symbol-file-cut-off"])
 end)
 
 t.test("what cannot be read is refused by name", function()

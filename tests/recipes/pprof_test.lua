@@ -84,7 +84,7 @@ t.test("pprof is told what was measured", function()
   t.contains(pprof("-raw", faults.path .. "/profile.pb.gz"), "samples/count page-faults/count")
 
   local data = t.scratch() .. "/perf.data"
-  captures.perf("record", "-q", "-e", "cpu-clock", "-o", data, workloads.burn, "--seconds", "1")
+  captures.perf("record", "-q", "-e", "cpu-clock", "-o", data, workloads.burn, "--cpu-seconds", "1")
   local foreign = exported(data)
   t.contains(pprof("-raw", foreign), "samples/count cpu/nanoseconds")
   captures.expect_heavy(share(pprof("-top", foreign), "heavy"), counted(foreign, "-focus=."))
@@ -105,7 +105,7 @@ end)
 
 t.test("a bundle is sealed although its pprof file cannot be written", function()
   local path = t.scratch() .. "/bundle"
-  local script = 'mkdir "$0/profile.pb.gz"; exec "$1" --seconds 0.3'
+  local script = 'mkdir "$0/profile.pb.gz"; exec "$1" --cpu-seconds 0.3'
   local result =
     jitprof.run { "run", "native", "-o", path, "--", "sh", "-c", script, path, workloads.burn }
   t.equal(result.code, 0, result.stderr)
@@ -129,7 +129,7 @@ setInterval(() => window.dispatchEvent(new KeyboardEvent("keypress", { key: "3" 
 t.test("speedscope finds the shares in folded stacks", function()
   local page = workloads.tools .. "/npm/node_modules/speedscope/dist/release/index.html"
   t.need(fs.stat(page), "speedscope")
-  local bundle = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--seconds", 1.5 }
+  local bundle = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--cpu-seconds", 1.5 }
   local folder = t.scratch()
   fs.write(folder .. "/folded", bundle:folded())
   fs.write(folder .. "/load.js", LOADER:format(succeed { "base64", "-w0", folder .. "/folded" }))

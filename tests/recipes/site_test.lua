@@ -86,7 +86,7 @@ t.test("a mistake gets a did-you-mean, and after sampling it keeps the samples",
   for name, meant in pairs { option = "unwind", method = "set_field" } do
     local path = t.scratch() .. "/out"
     local result =
-      jitprof.run({ "run", name, "--pid", pid, "-F", 999, "-d", 0.5, "-o", path }, options)
+      jitprof.run({ "run", name, "--pid", pid, "-F", 2999, "-d", 0.5, "-o", path }, options)
     t.equal(result.code, 1)
     t.truthy(result.stderr:find("did you mean[^\n]*" .. meant), result.stderr)
     jitprof.bundle(path):expect_total("main", { 0.95, 1 })
@@ -192,7 +192,7 @@ t.test("tutorial: auto learns a new runtime (a stand-in)", function()
   captures.copy("docs/examples/myjit.lua", folder)
   local started =
     pod.start { command = { workloads.folder .. "/tinyjit", "--symbols=/tmp/own.map" } }
-  local bundle = jitprof.capture({ "auto", "--pod", started.name, "-d", 0.5, "-F", 999 }, options)
+  local bundle = jitprof.sample(500, { "auto", "--pid", started.pid }, options)
   t.equal(bundle.manifest.target.runtime, "myjit")
   bundle:expect_self("countdown", { 0.95, 1 })
 end)

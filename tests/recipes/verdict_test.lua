@@ -45,7 +45,7 @@ end)
 t.test("a quarter without names degrades a capture", function()
   local program = captures.copy(workloads.burn, t.scratch() .. "/burn")
   t.equal(command.run({ "strip", "--strip-symbol=light", program }).code, 0)
-  local bundle = jitprof.capture { "native", "-F", 999, "--", program, "--seconds", 1 }
+  local bundle = jitprof.capture { "native", "-F", 999, "--", program, "--cpu-seconds", 1 }
   reason(bundle.manifest, "symbols-missing")
 end)
 
@@ -123,7 +123,7 @@ t.test("a file from perf is judged by the same rule", function()
   local function record(program, ...)
     local path = t.scratch() .. "/perf.data"
     local line = { "record", "-e", "cpu-clock:u", "-o", path, ... }
-    table.move({ "--", program, "--seconds", "0.5" }, 1, 4, #line + 1, line)
+    table.move({ "--", program, "--cpu-seconds", "0.5" }, 1, 4, #line + 1, line)
     captures.perf(table.unpack(line))
     return report(path)
   end

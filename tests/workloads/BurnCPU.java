@@ -73,7 +73,9 @@ public final class BurnCPU {
         // Rounds last about 12 ms and vary in length, so no sampling period can lock on.
         Random random = new Random();
         int heavyQuarters = Boolean.getBoolean("reversed") ? 1 : 3;
-        for (int round = 0; System.nanoTime() - start < lifetime; round++) {
+        // A short life has its share of rounds even on a busy machine.
+        long fewestRounds = Math.min(lifetime / 20_000_000, 150);
+        for (int round = 0; round < fewestRounds || System.nanoTime() - start < lifetime; round++) {
             if (round == 20) {
                 System.out.println("ready");
             }

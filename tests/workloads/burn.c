@@ -1,6 +1,7 @@
 // Spends 75% of its CPU time in heavy() and 25% in light(), and prints "ready" once it does.
 //
 //   burn [--seconds S] [MODE]      ends by itself after S seconds (60)
+//   burn --cpu-seconds S [MODE]    or once it has used that much CPU time, if MODE does not fork
 //
 //   plain                  one thread
 //   threads [COUNT]        COUNT threads (2000) that take turns of 2 ms, so that one CPU is busy
@@ -68,6 +69,7 @@ enum {
 };
 
 static double deadline;
+static clockid_t deadline_clock = CLOCK_MONOTONIC;
 static uint64_t steps_per_ms;
 static sem_t *turns;
 static long thread_count;
@@ -79,7 +81,7 @@ static double seconds_on(clockid_t clock) {
 }
 
 static bool time_left(void) {
-    return seconds_on(CLOCK_MONOTONIC) < deadline;
+    return seconds_on(deadline_clock) < deadline;
 }
 
 static void calibrate(void) {
@@ -119,7 +121,7 @@ static void run_plain(void) {
 
 static void run_idle(void) {
     say_ready();
-    sleep_ms((long)((deadline - seconds_on(CLOCK_MONOTONIC)) * 1e3));
+    sleep_ms((long)((deadline - seconds_on(deadline_clock)) * 1e3));
 }
 
 static void *burn_2ms(void *unused) {
@@ -198,11 +200,14 @@ static long positive(const char *text, long otherwise) {
 
 int main(int argc, char **argv) {
     double seconds = 60;
-    if (argc > 2 && strcmp(argv[1], "--seconds") == 0) {
+    bool counts_cpu = argc > 2 && strcmp(argv[1], "--cpu-seconds") == 0;
+    if (counts_cpu)
+        deadline_clock = CLOCK_PROCESS_CPUTIME_ID;
+    if (counts_cpu || (argc > 2 && strcmp(argv[1], "--seconds") == 0)) {
         seconds = strtod(argv[2], NULL);
         argv += 2;
     }
-    deadline = seconds_on(CLOCK_MONOTONIC) + seconds;
+    deadline = seconds_on(deadline_clock) + seconds;
     calibrate();
 
     const char *mode = argv[1] ? argv[1] : "plain";

@@ -61,7 +61,10 @@ function light(x, steps) {
 }
 
 function main() {
-  const deadline = Date.now() + Number(process.argv[2] ?? 60) * 1000;
+  const lifetime = Number(process.argv[2] ?? 60) * 1000;
+  const deadline = Date.now() + lifetime;
+  // A short life has its share of rounds even on a busy machine.
+  const fewestRounds = Math.min(lifetime / 20, 150);
   let x = 1;
 
   // Many short calls bring both functions to the top tier.
@@ -70,7 +73,7 @@ function main() {
   }
 
   // Rounds last about 12 ms and vary in length, so no sampling period can lock on.
-  for (let round = 0; Date.now() < deadline; round++) {
+  for (let round = 0; round < fewestRounds || Date.now() < deadline; round++) {
     if (round === 20) {
       fs.writeSync(1, "ready\n");
     }

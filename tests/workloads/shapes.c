@@ -25,7 +25,7 @@
 #define DISTINCT __attribute__((noipa))
 #endif
 
-static double deadline;
+static double seconds, deadline;
 
 DISTINCT static double now(void) {
     struct timespec time;
@@ -33,14 +33,23 @@ DISTINCT static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+// On a busy machine the deadline moves, until the process has had its seconds of CPU time.
+static int extend_deadline(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    double missing = seconds - (double)used.tv_sec - (double)used.tv_nsec / 1e9;
+    deadline = now() + missing;
+    return missing > 0;
+}
+
 DISTINCT static void spin(void) {
-    while (now() < deadline)
+    while (now() < deadline || extend_deadline())
         for (volatile int step = 0; step < 100000; step++) {
         }
 }
 
 DISTINCT static void watch_clock(void) {
-    while (now() < deadline) {
+    while (now() < deadline || extend_deadline()) {
     }
 }
 
@@ -55,7 +64,8 @@ DISTINCT static void nap_often(void) {
 DISTINCT static void read_zeros(void) {
     static char zeros[1 << 20];
     int fd = open("/dev/zero", O_RDONLY | O_CLOEXEC);
-    while (fd >= 0 && now() < deadline && read(fd, zeros, sizeof zeros) > 0) {
+    while (fd >= 0 && (now() < deadline || extend_deadline()) &&
+           read(fd, zeros, sizeof zeros) > 0) {
     }
 }
 
@@ -88,7 +98,8 @@ int main(int count, char **arguments) {
     if (count < 3)
         errx(2, "usage: shapes MODE SECONDS [ARGUMENT...]");
     const char *mode = arguments[1];
-    deadline = now() + strtod(arguments[2], NULL);
+    seconds = strtod(arguments[2], NULL);
+    deadline = now() + seconds;
     puts("ready");
     fflush(stdout);
 

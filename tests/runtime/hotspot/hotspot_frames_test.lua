@@ -155,8 +155,8 @@ for _, case in ipairs {
     end
     t.at_least(seen, 5, "generations")
 
-    local ambiguous = java.count((java.matching(stacks, "[ambiguous]"))) / java.count(stacks)
-    print(("    %.1f%% of %d generations' samples are ambiguous"):format(100 * ambiguous, seen))
+    local ambiguous = java.matching(stacks, "[ambiguous]")
+    t.share(java.count(ambiguous), java.count(stacks), { 0, 0.15 }, java.describe(ambiguous))
     java.expect(stacks, ";Generations.exercise;Gen*.applyAsLong;", 0.5)
   end)
 end

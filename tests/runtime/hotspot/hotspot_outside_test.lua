@@ -32,7 +32,7 @@ for _, flags in ipairs { "-XX:+DisableAttachMechanism -Xrs", "-Xrs", "" } do
     local intrusions = "kill,tkill,tgkill,rt_sigqueueinfo,rt_tgsigqueueinfo,pidfd_send_signal,"
       .. "ptrace,process_vm_writev"
     local trace = { workloads.program "strace", "-f", "--seccomp-bpf", "-o", folder .. "/calls" }
-    local line = "-e trace=perf_event_open,%s %s run hotspot --pid %d -F 499 -d 0.5 -o %s/bundle"
+    local line = "-e trace=perf_event_open,%s %s run hotspot --pid %d -F 1999 -d 0.5 -o %s/bundle"
     for word in line:format(intrusions, jitprof.path, started.pid, folder):gmatch "%S+" do
       table.insert(trace, word)
     end
