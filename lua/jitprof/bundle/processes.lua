@@ -58,9 +58,10 @@ end
 ---@field rooted integer
 
 ---@param capture_folder jitprof.Folder
+---@param target table
 ---@param stacks jitprof.native.Profile
 ---@return jitprof.ProcessSums[] heaviest first
-local function sum_by_process(capture_folder, stacks)
+local function sum_by_process(capture_folder, target, stacks)
   local rows, by_pid, list = {}, {}, {}
   local log = segments.read(capture_folder, "processes")
   for pid, id, runtimes, program in log:gmatch "(%d+),(%x*),(.-),(.-)\n" do
@@ -71,6 +72,11 @@ local function sum_by_process(capture_folder, stacks)
         table.insert(row.runtimes, name)
       end
     end
+  end
+  -- A capture that an earlier release left unsealed has no such log.
+  if log == "" and math.type(target.pid) then
+    local runtimes = json.array { target.runtime ~= "native" and target.runtime or nil }
+    rows[target.pid] = { container = "", name = target.name, runtimes = runtimes }
   end
   for _, thread in ipairs(stacks:threads()) do
     local sums = by_pid[thread.pid]
@@ -118,7 +124,7 @@ end
 function processes.describe(capture_folder, facts, stacks)
   local described, home_of = json.array(), home_finder(facts)
   local all = math.max(stacks:totals().all.weight, 1)
-  for index, sums in ipairs(merge_lightest(sum_by_process(capture_folder, stacks))) do
+  for index, sums in ipairs(merge_lightest(sum_by_process(capture_folder, facts.target, stacks))) do
     local home, weight = home_of(sums.container), math.max(sums.weight, 1)
     described[index] = {
       pid = sums.pids[2] and json.null or sums.pids[1],
