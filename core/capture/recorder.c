@@ -1,5 +1,6 @@
 #include "capture/recorder.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
@@ -404,9 +405,13 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
     TRY(source_open(source, &wanted));
     TRY(source_attach(source, &settings->scope));
     tracker->takes_everyone = settings->takes_whole_scope && !source->per_thread;
-    if (tracker->takes_everyone)
+    if (tracker->takes_everyone) {
         vector_each (path, &settings->usage_files)
             usage_add_file(&recorder->usage, *path);
+        for (size_t index = 0; index < settings->scope.cgroup_count; index++)
+            vector_push(&tracker->cgroups,
+                        fcntl(settings->scope.cgroups[index], F_DUPFD_CLOEXEC, 0));
+    }
 
     if (!source->attr.exclude_kernel)
         kernel_frames_open(&recorder->chain.kernel, recorder->chain.namer.sink, tracker->journal);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "capture/chain.h"
 #include "linux/proc_scan.h"
@@ -10,6 +11,10 @@
 void tracker_free(struct tracker *tracker) {
     tasks_free(&tracker->tasks);
     modules_close(&tracker->modules);
+    vector_each (directory, &tracker->cgroups)
+        release_fd(directory);
+    vector_free(&tracker->cgroups);
+    id_map_free(&tracker->absent);
 }
 
 // The profile is later built by applying the journal to a table like this one.
@@ -158,15 +163,47 @@ static void list_unknown_children(const struct tracker *tracker, uint32_t pid, i
             vector_push(unknown, *child);
 }
 
+// The record of an exit may be lost, or be written outside the capture's cgroups.
+static void notice_missed_exits(struct tracker *tracker) {
+    SCOPED(id_list_free) id_list gone = {0};
+    id_map_each (slot, &tracker->tasks.threads) {
+        const struct thread *thread = slot->pointer;
+        if (!thread->exited && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
+            vector_push(&gone, thread->tid);
+    }
+    vector_each (tid, &gone) {
+        struct record exit = own_record(tracker, PERF_RECORD_EXIT, 0, *tid);
+        tasks_apply(&tracker->tasks, &exit);
+    }
+}
+
+// False if there are no cgroups, or they do not say.
+static bool list_present(const struct tracker *tracker, struct id_map *present) {
+    SCOPED(id_list_free) id_list pids = {0};
+    vector_each (directory, &tracker->cgroups)
+        if (!proc_list_cgroup(*directory, &pids))
+            return false;
+    vector_each (pid, &pids)
+        id_map_set(present, *pid, true);
+    return tracker->cgroups.count > 0;
+}
+
 void tracker_rescan(struct tracker *tracker) {
+    notice_missed_exits(tracker);
+    SCOPED(id_map_free) struct id_map present = {0};
+    bool is_listed = list_present(tracker, &present);
     SCOPED(id_list_free) id_list pids = {0};
     id_map_each (slot, &tracker->tasks.processes) {
         // Once it has exited, its pid may be someone else's.
         const struct thread *leader = tasks_thread(&tracker->tasks, (uint32_t)slot->key);
-        if (leader && !leader->exited)
+        if (leader && !leader->exited && (!is_listed || id_map_get(&present, slot->key)))
             vector_push(&pids, leader->pid);
     }
     size_t known = pids.count;
+    // One that no record has announced may be gone by the time its samples are read.
+    id_map_each (slot, &present)
+        if (slot->key && !tasks_process(&tracker->tasks, (uint32_t)slot->key))
+            vector_push(&pids, (uint32_t)slot->key);
     for (size_t index = 0; index < pids.count; index++) {
         if (index < known)
             scan_process(tracker, pids.items[index]);
@@ -178,11 +215,24 @@ void tracker_rescan(struct tracker *tracker) {
     }
 }
 
+// For a process that was in the capture at the time of the newest record, which is a while ago.
+static struct process *add_unless_absent(struct tracker *tracker, uint32_t pid) {
+    SCOPED(id_map_free) struct id_map present = {0};
+    bool is_absent = list_present(tracker, &present) && !id_map_get(&present, pid);
+    id_map_set(&tracker->absent, pid, is_absent ? clock_now() : 0);
+    if (!is_absent)
+        return tracker_add_process(tracker, pid);
+    declare_made_up_range(tracker, pid);
+    return tasks_process(&tracker->tasks, pid);
+}
+
 // NULL for a neighbour. Pid 0 is the idle task, or a process outside this pid namespace.
 static struct process *member(struct tracker *tracker, uint32_t pid) {
     struct process *process = tasks_process(&tracker->tasks, pid);
-    if (!process && tracker->takes_everyone && pid && pid != RECORD_GONE_TID)
-        return tracker_add_process(tracker, pid);
+    uint64_t absent = id_map_get(&tracker->absent, pid);
+    bool is_unseen = !process || (absent && tracker->time > absent);
+    if (is_unseen && tracker->takes_everyone && pid && pid != RECORD_GONE_TID)
+        return add_unless_absent(tracker, pid);
     return process;
 }
 
@@ -191,6 +241,9 @@ static void observe_new_process(struct tracker *tracker, const struct record *re
         enter(tracker, record);
     else // a neighbour may have been given the pid of a process that was sampled
         tasks_remove_process(&tracker->tasks, record->pid);
+    // The child of a parent that was never scanned has inherited no mappings.
+    if (id_map_get(&tracker->absent, record->parent.pid))
+        add_unless_absent(tracker, record->pid);
 }
 
 void tracker_observe(struct tracker *tracker, const struct record *record) {
@@ -225,7 +278,8 @@ struct process *tracker_sampled_process(struct tracker *tracker, const struct re
     tracker->time = sample->time;
     if (!member(tracker, sample->pid))
         return NULL;
-    learn_thread(tracker, sample->pid, sample->tid);
+    if (!id_map_get(&tracker->absent, sample->pid))
+        learn_thread(tracker, sample->pid, sample->tid);
     return tasks_process(&tracker->tasks, sample->pid);
 }
 
@@ -272,26 +326,15 @@ void tracker_restate(struct tracker *tracker, uint64_t time) {
     }
 }
 
-// The record of an exit may be lost, or be written outside the capture's cgroups.
-static void notice_missed_exits(struct tracker *tracker) {
-    SCOPED(id_list_free) id_list gone = {0};
-    id_map_each (slot, &tracker->tasks.threads) {
-        const struct thread *thread = slot->pointer;
-        if (!thread->exited && kill((pid_t)thread->tid, 0) < 0 && errno == ESRCH)
-            vector_push(&gone, thread->tid);
-    }
-    vector_each (tid, &gone) {
-        struct record exit = own_record(tracker, PERF_RECORD_EXIT, 0, *tid);
-        tasks_apply(&tracker->tasks, &exit);
-    }
-}
-
 void tracker_evict(struct tracker *tracker, uint64_t now) {
     notice_missed_exits(tracker);
     tasks_evict(&tracker->tasks, now);
+    SCOPED(id_map_free) struct id_map absent = tracker->absent;
+    tracker->absent = (struct id_map){0};
     SCOPED(id_map_free) struct id_map mapped = {0};
     id_map_each (slot, &tracker->tasks.processes) {
         const struct process *process = slot->pointer;
+        id_map_set(&tracker->absent, process->pid, id_map_get(&absent, process->pid));
         mappings_each(mapping, &process->mappings)
             id_map_set(&mapped, (uintptr_t)mapping->image, true);
         // A runtime may use its file after the mapping has been replaced.

@@ -14,6 +14,11 @@ struct tracker {
     bool takes_everyone;   // the source reports only what belongs to the capture
     uint32_t awaited_exec; // a launched command, which is still jitprof until it execs
     uint64_t time;         // of the newest record
+
+    // If it takes everyone in them. A process leaves with no record, so /proc is read only for
+    // those that they still list.
+    VECTOR(int) cgroups;
+    struct id_map absent; // pid -> when it was found to have left, before it could be scanned
 };
 
 void tracker_free(struct tracker *tracker);

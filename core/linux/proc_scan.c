@@ -1,6 +1,7 @@
 #include "linux/proc_scan.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -226,4 +227,30 @@ long proc_sysctl(const char *name, long fallback) {
     SCOPED(buffer_free) struct buffer storage = {0};
     const char *text = read_small_file(path, &storage);
     return text ? strtol(text, NULL, 10) : fallback;
+}
+
+bool proc_list_cgroup(int directory, id_list *pids) {
+    SCOPED(buffer_free) struct buffer list = {0};
+    struct error *error = io_read_file(directory, "cgroup.procs", SIZE_MAX / 2, &list);
+    bool is_of_threads = error && error->errnum == EOPNOTSUPP;
+    error_free(error); // Otherwise it has been removed, and is empty.
+    if (is_of_threads)
+        return false;
+    char *rest = buffer_text(&list);
+    for (const char *line; (line = strsep(&rest, "\n")) && *line;)
+        vector_push(pids, (uint32_t)strtoul(line, NULL, 10));
+    struct dirent **entries;
+    int count = scandirat(directory, ".", &entries, NULL, NULL);
+    for (int index = 0; index < count; index++) {
+        const struct dirent *entry = entries[index];
+        bool is_below = entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+                        strcmp(entry->d_name, "..") != 0;
+        SCOPED_FD int below = is_below ? openat(directory, entry->d_name, O_PATH | O_CLOEXEC) : -1;
+        if (below >= 0)
+            proc_list_cgroup(below, pids);
+        free(entries[index]);
+    }
+    if (count >= 0)
+        free(entries);
+    return true;
 }

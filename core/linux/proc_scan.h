@@ -54,6 +54,9 @@ bool proc_read_usage(uint32_t pid, struct proc_usage *usage);
 // Adds the CPU time that a file counts: a cgroup's cpu.stat or cpuacct.stat, or /proc/stat.
 bool proc_add_group_usage(const char *path, struct proc_usage *total);
 
+// Appends the processes in a cgroup's directory and below it. False for a cgroup of threads.
+bool proc_list_cgroup(int directory, id_list *pids);
+
 enum {
     CONTAINER_ID_LENGTH = 64
 };

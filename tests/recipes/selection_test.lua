@@ -70,6 +70,26 @@ t.test("--cgroup takes the groups below it, and a process that joins later", fun
   t.equal(bundle.manifest.reasons, {})
 end)
 
+t.test("what a process runs after it has left the cgroup stays out of the bundle", function()
+  local started = pod.start { command = { workloads.burn, "idle" } }
+  local inside, path = cgroup_of(started)
+  local outside, place = cgroup.of(process.self()):directory "perf_event", t.scratch()
+  local run = jitprof.start { "run", "native", "--cgroup", path, "-F", 499, "-o", place .. "/out" }
+  run.await "sampling: "
+  t.equal(command.run({ "cp", workloads.burn, place .. "/elsewhere" }).code, 0)
+  local leave = 'echo $$ >"$0/cgroup.procs"; /bin/true; echo $$ >"$1/cgroup.procs"; exec "$2" idle'
+  workloads.start { "sh", "-c", leave, inside, outside, place .. "/elsewhere" }
+  -- A program that is overwritten has the capture look at its processes again.
+  local overwrite =
+    'echo $$ >"$0/cgroup.procs"; for _ in 1 2; do cp "$1" "$2"; "$2" --seconds 0.6; done'
+  t.equal(command.run({ "sh", "-c", overwrite, inside, workloads.burn, place .. "/twice" }).code, 0)
+  run.signal "INT"
+  t.equal(run.wait().code, 0)
+  local bundle = jitprof.bundle(place .. "/out")
+  t.at_least(bundle:total_share "burn_round", 0.9)
+  t.equal(captures.file_holding(bundle, "elsewhere"), nil)
+end)
+
 t.test("a selection is sampled until its last process ends", function()
   local started = pod.start { command = { workloads.burn, "--seconds", 3, "children" } }
   local bundle = jitprof.capture { "native", "--pod", started.name, "-d", 60 }
@@ -165,8 +185,13 @@ t.test("nothing in a rolling window grows with the processes that have come and 
     return not holds_file(early)
   end
   t.truthy(task.poll(30, 0.5, has_let_go), "the file is let go")
+  -- The pieces that have begun by now may still tell of it.
+  local newest
+  for _, name in ipairs(assert(fs.list(path .. "/unsealed"))) do
+    newest = name:match "^piece.*%.data$" or newest
+  end
   t.truthy(task.poll(30, 0.1, function()
-    return not fs.stat(path .. "/unsealed/piece-000000001.data")
+    return not fs.stat(path .. "/unsealed/" .. newest)
   end))
   run.signal "INT"
   t.equal(run.wait().code, 0)
@@ -201,4 +226,20 @@ t.test("reports group and filter by process and by pod", function()
     ("(pid %d) in pod default/%s"):format(burning.pid, burning.name)
   )
   t.contains(report("--by", "pod"), "  default/" .. clocking.name .. "\n")
+end)
+
+t.test("recover knows the target of a capture that kept no list of its processes", function()
+  local started, path = workloads.start(workloads.burn_java()), t.scratch() .. "/out"
+  local run = jitprof.start { "run", "hotspot", "--pid", started.pid, "-F", 999, "-o", path }
+  local list = path .. "/unsealed/processes.csv"
+  task.poll(60, 0.1, function()
+    local readings = fs.read(path .. "/unsealed/usage.csv") or ""
+    return readings:find "\n.*\n.*\n" -- so the journal has been written too
+  end)
+  run.signal "KILL"
+  run.wait()
+  assert(fs.remove(list))
+  t.equal(jitprof.run({ "recover", path }).code, 0)
+  local listed = jitprof.bundle(path).manifest.processes[1]
+  t.equal({ listed.pid, listed.name, listed.runtime }, { started.pid, "java", "hotspot" })
 end)
