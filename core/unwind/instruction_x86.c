@@ -176,9 +176,10 @@ static struct instruction interpret_plain(const struct encoding *code) {
         return instruction_control(OPERATION_JUMP_INDIRECT, 0);
     if (opcode == 0xe9 || opcode == 0xeb)
         return instruction_control(OPERATION_JUMP, code->immediate);
-    if (opcode == 0xc3 || opcode == 0xc9)
-        return instruction_control(opcode == 0xc3 ? OPERATION_RETURN : OPERATION_LEAVE, 0);
-    if (opcode == 0xcc || opcode == 0xf4 || opcode == 0xc2 || opcode == 0xc8)
+    // 0xc2 also drops arguments, which until then count as a part of the caller's frame.
+    if (opcode == 0xc2 || opcode == 0xc3 || opcode == 0xc9)
+        return instruction_control(opcode == 0xc9 ? OPERATION_LEAVE : OPERATION_RETURN, 0);
+    if (opcode == 0xcc || opcode == 0xf4 || opcode == 0xc8)
         return instruction_control(OPERATION_STOP, 0);
     return code->rex & REX_W ? interpret_move(code) : instruction_control(OPERATION_OTHER, 0);
 }

@@ -66,7 +66,7 @@ static bool try_rule(struct walk *walk, struct return_rule rule) {
 }
 
 // Code that always keeps frame pointers may also return to places that follow no call.
-static bool follow_frame_pointer(struct walk *walk) {
+bool native_follow_frame_pointer(struct walk *walk) {
     struct frame caller;
     struct code_region region;
     if (!frame_return(&walk->frame, FRAME_POINTER_RULE, &walk->stack, &caller) ||
@@ -120,7 +120,7 @@ static bool step_generated(struct walk *walk, const struct code_region *region) 
         if ((walk->frame.interrupted || is_frameless) && try_rule(walk, rule))
             return true;
     }
-    return follow_frame_pointer(walk);
+    return native_follow_frame_pointer(walk);
 }
 
 // musl's clone() has no table, and no symbol in the shared library. A new thread takes its argument
@@ -202,7 +202,7 @@ static bool step_go(struct unwind_file *file, struct walk *walk, const struct co
     bool is_beyond_copy = HAS_LINK_REGISTER && frame_fp(frame) == walk->stack.start - WORD;
     if ((!frame->interrupted && !is_beyond_copy) ||
         !try_rule(walk, traced_rule(file, walk, region, file_address)))
-        return follow_frame_pointer(walk);
+        return native_follow_frame_pointer(walk);
     if (is_beyond_copy)
         frame->registers[REGISTER_FP] = frame_sp(frame) - WORD;
     return true;
@@ -227,7 +227,7 @@ static bool step_without_table(struct unwind_file *file, struct walk *walk,
     if (walk->rooted)
         return false;
     if (traced->keeps_frame_pointer)
-        return follow_frame_pointer(walk);
+        return native_follow_frame_pointer(walk);
     return walk_break(walk, "[broken: no unwind table]");
 }
 
