@@ -54,7 +54,10 @@ $(BUILD)/sanitized/libcore.a: $(filter-out $(BUILD)/sanitized/core/bind/% %/bind
 $(BUILD)/tests/%_test: $(BUILD)/sanitized/tests/%_test.o \
 		$(CORE_TEST_SUPPORT:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/libcore.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(SANITIZE) -o $@ $^ $(LDLIBS) -lcmocka
+	$(CC) $(CFLAGS) $(SANITIZE) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS) -lcmocka
+
+REPLAY_TESTS := $(wildcard tests/runtime/*/replay_test.c tests/runtime/*/*_damage_test.c)
+$(REPLAY_TESTS:%.c=$(BUILD)/%): $(BUILD)/sanitized/tests/runtime/replay.o | workloads
 
 # Runs a Lua file on jitprof's own runtime, under the sanitizers.
 $(BUILD)/tests/host: $(BUILD)/sanitized/tests/host.o $(SANITIZED_OBJECTS)

@@ -3,7 +3,7 @@
 DOTNET_HOME := $(JITPROF_TOOLS)/dotnet8/lib/dotnet
 DOTNET_REFERENCES := $(wildcard $(DOTNET_HOME)/packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll)
 
-workloads: $(if $(DOTNET_REFERENCES),$(patsubst %,$(BUILD)/workloads/dotnet/%.dll,Shop Paced))
+workloads: $(if $(DOTNET_REFERENCES),$(patsubst %,$(BUILD)/workloads/dotnet/%.dll,Shop Paced Chain))
 
 $(BUILD)/workloads/dotnet/%.dll: $(addprefix tests/workloads/dotnet/,%.cs Shop.runtimeconfig.json)
 	install -D -m 644 $(filter %.json,$^) $(@D)/$*.runtimeconfig.json
