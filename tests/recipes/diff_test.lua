@@ -23,16 +23,19 @@ end
 
 local function limited(quota, frequency)
   local started = pod.start { command = { workloads.burn }, cpu_quota = quota }
-  local bundle = jitprof.capture { "native", "--pid", started.pid, "-d", 2, "-F", frequency }
+  local bundle =
+    jitprof.sample(0.4 * frequency, { "native", "--pid", started.pid, "-F", frequency })
   started.stop()
   return bundle
 end
 
-t.test("the same work at twice the CPU differs in cores, and not in shares", function()
-  local before, after = limited(15000, 3999), limited(30000, 999)
+t.test("the same work with more CPU differs in cores, and not in shares", function()
+  local before, after = limited(8000, 1499), limited(30000, 999)
   local heavy = compare(before, after).heavy.self
-  t.near(heavy.before_rate, 0.75 * 0.15, 0.025)
-  t.near(heavy.after_rate, 0.75 * 0.3, 0.04)
+  -- A busy machine grants less than the limit, so the kernel's count is the truth.
+  for bundle, rate in pairs { [before] = heavy.before_rate, [after] = heavy.after_rate } do
+    captures.expect_heavy(rate / bundle.manifest.cpu.cores, bundle.manifest.samples.count)
+  end
   t.equal({ heavy.share_is_noise, heavy.rate_is_noise }, { true, false })
   local printed = jitprof.run({ "diff", before.path, after.path }).stdout
   t.truthy(printed:find "%d~ +%+0%.%d%d%d +heavy\n", printed)

@@ -228,7 +228,8 @@ t.test("reused addresses keep their names, in another time namespace too", funct
     named = named + (class and stack.count or 0)
     all = all + ((stack.thread == "First" or stack.thread == "Second") and stack.count or 0)
   end
-  t.at_least(named / all, 0.6, bundle.stdout)
+  -- Each copy runs in the interpreter at first.
+  t.share(named, all, { 0.85, 1 }, bundle.stdout)
   -- perf's map has no times, so it shows that the test did reuse an address.
   t.contains(fs.read(("%s/perf-%d.map"):format(bundle.path, java.pid)), "[ambiguous]")
 end)
