@@ -58,9 +58,9 @@ COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(CFLAGS) -pthread -MMD -MP
 LIMITED_LIBDW := -Wl,--wrap=malloc,--wrap=realloc,--undefined=__wrap_malloc -l:libdw.a
 # core/bind/locale.c and zip.c replace these, which also takes a static link of their callers.
 # Dropping unused sections drops libarchive's other formats, with the libraries that they need.
-ALWAYS_UTF8 := nl_langinfo _archive_entry_copy_pathname_l
+ALWAYS_UTF8 := nl_langinfo iswprint wcwidth wctomb wcrtomb mbstowcs _archive_entry_copy_pathname_l
 UTF8_LIBRARIES := $(ALWAYS_UTF8:%=-Wl,--wrap=%) -Wl,--gc-sections \
-	-l:libarchive.a -lbz2
+	-l:libedit.a -ltinfo -lbsd -l:libarchive.a -lbz2
 LDLIBS = -l:libbpf.a $(LIMITED_LIBDW) $(UTF8_LIBRARIES) \
 	$(shell pkg-config --libs $(filter-out libdw,$(LIBRARIES))) -liberty -lunistring -lm -pthread
 # core/bind/static_link.c replaces these. glibc warns of any others like them, which stops the link.

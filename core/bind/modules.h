@@ -9,6 +9,7 @@
     MODULE(bpf) \
     MODULE(child) \
     MODULE(console) \
+    MODULE(editor) \
     MODULE(elf) \
     MODULE(embedded) \
     MODULE(event) \

@@ -7,39 +7,6 @@
 
 #include "bind/bind.h"
 
-struct key_mode {
-    bool is_set;
-    struct termios before;
-};
-
-static void release_key_mode(void *state) {
-    struct key_mode *mode = state;
-    if (mode->is_set)
-        tcsetattr(STDIN_FILENO, TCSANOW, &mode->before);
-}
-
-static const struct bind_class key_mode_class = {
-    .name = "KeyMode",
-    .size = sizeof(struct key_mode),
-    .release = release_key_mode,
-};
-
-// Ctrl-C stays a signal, which reaches even a task that never lets the prompt read.
-static int terminal_key_mode(lua_State *L) {
-    struct key_mode *mode = bind_new_handle(L, &key_mode_class);
-    if (tcgetattr(STDIN_FILENO, &mode->before) < 0)
-        bind_try(L, error_errno("cannot use the terminal"));
-    struct termios keys = mode->before;
-    keys.c_lflag &= ~(tcflag_t)(ICANON | ECHO | IEXTEN);
-    keys.c_cc[VMIN] = 1;
-    keys.c_cc[VTIME] = 0;
-    keys.c_cc[VSUSP] = keys.c_cc[VQUIT] = _POSIX_VDISABLE; // the shell would inherit this mode
-    if (tcsetattr(STDIN_FILENO, TCSANOW, &keys) < 0)
-        bind_try(L, error_errno("cannot use the terminal"));
-    mode->is_set = true;
-    return 1;
-}
-
 struct secret_mode {
     bool is_set;
     int fd;
@@ -109,7 +76,6 @@ static int terminal_read(lua_State *L) {
 int bind_open_terminal(lua_State *L) {
     static const luaL_Reg functions[] = {
         {"doorbell", terminal_doorbell},
-        {"key_mode", terminal_key_mode},
         {"read", terminal_read},
         {"secret_mode", terminal_secret_mode},
         {0},

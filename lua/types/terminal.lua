@@ -6,10 +6,6 @@ local KeyMode = {}
 
 function KeyMode:close() end
 
---- Until the result is closed, stdin delivers each key at once and echoes none.
----@return jitprof.native.KeyMode
-function terminal.key_mode() end
-
 --- Until the result is closed, the terminal delivers whole lines and echoes none.
 ---@param file jitprof.File
 ---@return jitprof.native.KeyMode

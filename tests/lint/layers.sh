@@ -6,7 +6,7 @@ shopt -s nullglob
 
 table=docs/architecture.md api=docs/api.md
 lua_headers='^(lua5\.4/)?(lua|lualib|lauxlib)\.h$'
-library_headers='^(uv\.h|json\.h|dwarf\.h|zlib\.h|lzma\.h|zstd\.h|libelf\.h|gelf\.h|(json-c|elfutils|nettle|libiberty|bpf)/)'
+library_headers='^(uv\.h|cJSON\.h|archive(_entry)?\.h|histedit\.h|dwarf\.h|zlib\.h|lzma\.h|zstd\.h|libelf\.h|gelf\.h|(elfutils|nettle|libiberty|bpf)/)'
 # What the compiler and the kernel declare, with no code behind it.
 bare_headers='^(std(arg|atomic|bool|def|int)\.h|(asm|linux)/.*)$'
 runtime_words='jvm|jdk|java([^s]|$)|\bclr|coreclr|\.net\b|nettrace|doublemapper|node\.js|python'
@@ -31,7 +31,7 @@ check_include() {
   elif [[ $header =~ $lua_headers && $folder != bind && $place != core/runtime/*/bind.c:* ]]; then
     complain "$place" "only core/bind may include $header"
   elif [[ $header =~ $library_headers && $folder == base ]]; then
-    complain "$place" "core/base may use no library but libc"
+    complain "$place" "core/base may not use this library"
   elif [[ $place == core/runtime/*/agent/* && $header != "$own"agent/* && ! $header =~ $bare_headers ]]; then
     complain "$place" "an agent runs in the target, and may use no library, not even libc"
   elif [[ $header == runtime/*/* && (-z $own || $header != "$own"*) ]]; then

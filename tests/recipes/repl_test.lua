@@ -46,9 +46,9 @@ local function terminal(history)
   end
   function session.ask(keys, words)
     session.press(keys .. "\r", words)
-    session.await "\r> \27[K"
+    session.await "\n> "
   end
-  session.await "\r> \27[K"
+  session.await "\n> "
   return session
 end
 
@@ -76,7 +76,14 @@ t.test("editing, completion, several lines, and a history that lasts", function(
   session.press(CTRL_D, "status 0")
   session.await(session.screen():match "^[%x:]+") -- the terminal's settings are as before
 
-  terminal(history).ask("101 + 23\18", "\n124\r")
+  session = terminal(history)
+  session.ask("+ 23\18", "\n124\r")
+  session.ask("'é\18", "\n2\r")
+  session.ask("6 * 8\27[5~\26\28\27[D\27[3~7", "\n42\r") -- Page Up, Ctrl-Z and Ctrl-\ do nothing
+  session.press(
+    "_ = jp.spawn(function() jp.sleep(0.2) print('be' .. 'hind') end)\r\18\22",
+    "behind"
+  )
 end)
 
 t.test("Ctrl-C cancels a call, closes what it opened and returns to the prompt", function()

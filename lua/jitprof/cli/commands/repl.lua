@@ -26,6 +26,7 @@ local MOST_ROWS = 40
 ---@param source jitprof.repl.Input
 ---@param is_interactive boolean
 ---@return fun(prompt: string): string?
+---@return jitprof.native.Editor? editing to be closed
 local function line_reader(opened, source, is_interactive)
   if not is_interactive or not system.is_terminal(STDERR) or os.getenv "TERM" == "dumb" then
     return function(prompt)
@@ -34,13 +35,17 @@ local function line_reader(opened, source, is_interactive)
     end
   end
   local typed = history.load()
+  local editing = editor.open(typed.lines)
   return function(prompt)
-    local line = editor.read(source, prompt, typed.lines, function(before)
+    local line = editor.read(editing, source, prompt, function(before)
       return completion.candidates(opened.globals, before)
     end)
-    typed:add(line or "")
+    if line and typed:add(line) then
+      editing:remember(line)
+    end
     return line
-  end
+  end,
+    editing
 end
 
 ---Reads lines until they are whole Lua.
@@ -96,7 +101,7 @@ return function(arguments)
   local is_interactive = system.is_terminal(STDIN)
   local opened <close> = shell.open(options, is_interactive)
   local source <close> = input.open()
-  local read_line = line_reader(opened, source, is_interactive)
+  local read_line, _ <close> = line_reader(opened, source, is_interactive)
   if is_interactive then
     console.say(("jitprof %s. help() explains, Tab completes, Ctrl-D leaves."):format(jp.version))
     if opened.target then

@@ -37,13 +37,16 @@ function history.load()
 end
 
 ---@param line string
+---@return boolean is_new
 function History:add(line)
-  if line:find "%S" and line ~= self.lines[#self.lines] then
-    table.insert(self.lines, line)
-    if self.path then
-      errors.attempt(fs.append, self.path, line .. "\n")
-    end
+  if not line:find "%S" or line == self.lines[#self.lines] then
+    return false
   end
+  table.insert(self.lines, line)
+  if self.path then
+    errors.attempt(fs.append, self.path, line .. "\n")
+  end
+  return true
 end
 
 return history

@@ -2,6 +2,7 @@
 local errors = require "jitprof.errors"
 local task = require "jitprof.task"
 local terminal = require "jitprof.native.terminal"
+local text = require "jitprof.native.text"
 
 local input = {}
 
@@ -50,7 +51,7 @@ function Input:line()
     end
   end
   local line = self:take(self.unread:find("\n", 1, true) or #self.unread)
-  return line ~= "" and line:gsub("^\u{FEFF}", ""):gsub("\r?\n$", "") or nil
+  return line ~= "" and text.without_mark(line):gsub("\r?\n$", "") or nil
 end
 
 ---The length of the key that `bytes` begin with, once all of it is there.
@@ -75,12 +76,6 @@ function Input:key()
     end
   end
   return self:take(key_length(self.unread) or 1)
-end
-
----Whether more has arrived already, as when text is pasted.
----@return boolean
-function Input:has_more()
-  return self.unread ~= ""
 end
 
 function Input:discard()
