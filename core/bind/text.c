@@ -40,16 +40,16 @@ static int fit(lua_State *L) {
 
 static int from_utf16(lua_State *L) {
     size_t size;
-    const char *bytes = luaL_checklstring(L, 1, &size);
-    struct buffer *out = bind_new_buffer(L);
-    size_t room = size * 2;
-    uint8_t *text = (uint8_t *)buffer_reserve(out, room);
     // Lua aligns its strings, and both architectures are little-endian.
-    if (size % 2 || !u16_to_u8((const void *)bytes, size / 2, text, &room))
-        return 0;
+    const uint16_t *units = (const void *)luaL_checklstring(L, 1, &size);
+    const uint16_t *bad = u16_check(units, size / 2);
+    size_t count = bad ? (size_t)(bad - units) : size / 2, room = count * 3;
+    struct buffer *out = bind_new_buffer(L);
+    u16_to_u8(units, count, (uint8_t *)buffer_reserve(out, room), &room);
     out->size = room;
     bind_finish_buffer(L);
-    return 1;
+    lua_pushboolean(L, count * 2 == size);
+    return 2;
 }
 
 static int to_utf16(lua_State *L) {

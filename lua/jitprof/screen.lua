@@ -1,6 +1,7 @@
 -- A view that is drawn again and again: in place on a terminal, and one after another elsewhere.
 local console = require "jitprof.base.console"
 local handle = require "jitprof.base.handle"
+local native_text = require "jitprof.native.text"
 local summary = require "jitprof.report.summary"
 local system = require "jitprof.system"
 local text = require "jitprof.text"
@@ -46,8 +47,7 @@ function Screen:draw(lines)
   local shown, width = {}, self.hush and (system.terminal_width(STDOUT) or USUAL_COLUMNS)
   for index = 1, width and math.min(#lines, self:height()) or #lines do
     local line = text.printable(lines[index])
-    local excess = width and utf8.offset(line, width)
-    shown[index] = excess and line:sub(1, excess - 1) or line
+    shown[index] = select(2, native_text.fit(line, width and width - 1))
   end
   if width then
     console.print(FRAME:format(table.concat(shown, "\r\n\27[K")))

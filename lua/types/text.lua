@@ -18,7 +18,8 @@ function text.without_mark(bytes) end
 function text.fit(line, room) end
 
 ---@param bytes string little-endian
----@return string? text nil unless they are UTF-16
+---@return string text as far as they are UTF-16
+---@return boolean is_whole
 function text.from_utf16(bytes) end
 
 ---@param utf8_text string

@@ -2,6 +2,7 @@
 local errors = require "jitprof.errors"
 local handle = require "jitprof.base.handle"
 local native = require "jitprof.native.console"
+local native_text = require "jitprof.native.text"
 local system = require "jitprof.system"
 local task = require "jitprof.task"
 local text = require "jitprof.text"
@@ -52,7 +53,8 @@ function console.progress(line)
   elseif progress_is_hidden and system.is_terminal(STDERR) then
     native.limit_silence(silence_limit)
   elseif system.is_terminal(STDERR) then
-    io.stderr:write("\r" .. line:sub(1, (system.terminal_width(STDERR) or 80) - 1) .. "\27[K")
+    local _, shown = native_text.fit(line, (system.terminal_width(STDERR) or 80) - 1)
+    io.stderr:write("\r" .. shown .. "\27[K")
     progress_is_shown = true
     native.limit_silence(silence_limit)
   elseif task.now() - (progress_logged or -LOG_INTERVAL) >= LOG_INTERVAL then

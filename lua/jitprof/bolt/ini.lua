@@ -1,7 +1,7 @@
 --- The syntax of INI files, as editors on any system save them.
-local ini = {}
+local native_text = require "jitprof.native.text"
 
-local UTF16_MARKS = { ["\xff\xfe"] = "<I2", ["\xfe\xff"] = ">I2" }
+local ini = {}
 
 ---@class jitprof.bolt.IniEntry
 ---@field line integer
@@ -14,34 +14,19 @@ local UTF16_MARKS = { ["\xff\xfe"] = "<I2", ["\xfe\xff"] = ">I2" }
 ---@field unclosed? boolean The header is malformed.
 ---@field entries jitprof.bolt.IniEntry[]
 
----@param bytes string
----@param unit string The `string.unpack` format of a code unit.
----@return string
-local function from_utf16(bytes, unit)
-  local characters = {}
-  local previous = 0
-  for at = 1, #bytes - 1, 2 do
-    local code = string.unpack(unit, bytes, at)
-    if code & 0xfc00 == 0xdc00 and previous & 0xfc00 == 0xd800 then
-      characters[#characters] = utf8.char(0x10000 + ((previous & 0x3ff) << 10 | code & 0x3ff))
-    else
-      characters[#characters + 1] = utf8.char(code)
-    end
-    previous = code
-  end
-  return table.concat(characters)
-end
-
 --- The text of a file in UTF-8, or in the UTF-16 that its byte-order mark declares.
 ---@param bytes string
 ---@return string?
 ---@return integer line The first that is neither, if there is no text.
 function ini.decode(bytes)
-  local unit = UTF16_MARKS[bytes:sub(1, 2)]
-  if unit then
-    bytes = from_utf16(bytes, unit) .. ("\0"):rep(#bytes % 2)
+  if bytes:find "^\xfe\xff" then
+    bytes = bytes:gsub("(.)(.)", "%2%1")
   end
-  local text = bytes:gsub("^\u{feff}", ""):gsub("\r\r?\n", "\n"):gsub("\r", "\n")
+  if bytes:find "^\xff\xfe" then
+    local good, is_whole = native_text.from_utf16(bytes)
+    bytes = is_whole and good or good .. "\0"
+  end
+  local text = native_text.without_mark(bytes):gsub("\r\r?\n", "\n"):gsub("\r", "\n")
   local length, bad_byte = utf8.len((text:gsub("\0", "\xff")))
   if length then
     return text, 0

@@ -2,6 +2,7 @@
 local binary = require "jitprof.bolt.binary"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
+local native_text = require "jitprof.native.text"
 
 local samples = {}
 
@@ -162,7 +163,7 @@ local function read_profile(text, visit)
     total = total + count
     visit(name, offset, count)
   end
-  for line, ending in text:gsub("^\u{FEFF}", ""):gmatch "([^\n]*)(\n?)" do
+  for line, ending in native_text.without_mark(text):gmatch "([^\n]*)(\n?)" do
     number = number + 1
     local row = line:sub(-1) == "\r" and line:sub(1, -2) or line
     if row:find "%S" then
@@ -229,7 +230,7 @@ function samples.check(profile_path, original_path)
   end)
   if not text then
     return errors.refusal("profile-unreadable", failure.message, REMEDY)
-  elseif text:find "^%-%-%-" or text:find "^\u{FEFF}%-%-%-" then
+  elseif native_text.without_mark(text):find "^%-%-%-" then
     return nil
   end
   local size_of, total, astray = function_sizes(original_path), 0, 0

@@ -1,5 +1,6 @@
 -- A bundle's SHA256SUMS, as those who read the bundle need it. `verify` is stricter about its form.
 local errors = require "jitprof.errors"
+local native_text = require "jitprof.native.text"
 
 local sums = {}
 
@@ -30,8 +31,8 @@ function sums.read(files)
     return nil, problem
   end
   local by_name = {}
-  for line in text:gmatch "[^\r\n]+" do
-    local sum, name = line:match "^\239?\187?\191?(%x+) [ *](.+)$"
+  for line in native_text.without_mark(text):gmatch "[^\r\n]+" do
+    local sum, name = line:match "^(%x+) [ *](.+)$"
     if sum then
       by_name[name:gsub("^%./", "")] = sum:lower()
     end

@@ -2,6 +2,7 @@
 local errors = require "jitprof.errors"
 local files = require "jitprof.container.files"
 local fs = require "jitprof.fs"
+local native_text = require "jitprof.native.text"
 local site = require "jitprof.recipe.site"
 
 local known = {}
@@ -106,7 +107,7 @@ function known.load_site_file()
     return
   end
   site.check_is_safe(path)
-  local source = assert(files.read(path, SITE_LIMIT)):gsub("^\u{FEFF}", "")
+  local source = native_text.without_mark(assert(files.read(path, SITE_LIMIT)))
   local chunk, problem = load(source, "@" .. path, "t", {})
   local ok, additions = false, problem
   if chunk then

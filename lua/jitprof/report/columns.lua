@@ -1,4 +1,5 @@
 -- Tables for a terminal.
+local native_text = require "jitprof.native.text"
 local text = require "jitprof.text"
 
 local columns = {}
@@ -12,12 +13,12 @@ function columns.format(rows, right_aligned)
   for _, row in ipairs(rows) do
     for column, cell in ipairs(row) do
       row[column] = text.printable(cell)
-      widths[column] = math.max(widths[column] or 0, utf8.len(row[column]) or 0)
+      widths[column] = math.max(widths[column] or 0, (native_text.fit(row[column])))
     end
   end
   for index, row in ipairs(rows) do
     for column, cell in ipairs(row) do
-      local padding = (" "):rep(widths[column] - utf8.len(cell))
+      local padding = (" "):rep(widths[column] - native_text.fit(cell))
       row[column] = (right_aligned or {})[column] and padding .. cell or cell .. padding
     end
     lines[index] = table.concat(row, "  "):gsub(" +$", "") .. "\n"

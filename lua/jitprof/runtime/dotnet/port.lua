@@ -1,5 +1,6 @@
 -- The diagnostic port of a .NET process: one command for each connection to a Unix socket.
 local errors = require "jitprof.errors"
+local native_text = require "jitprof.native.text"
 local task = require "jitprof.task"
 
 local port = {}
@@ -114,10 +115,11 @@ function Port:receive(connection, timeout)
   return payload
 end
 
----@param text string in ASCII
+---@param text string
 ---@return string
 local function encode_text(text)
-  return ("<I4"):pack(#text + 1) .. text:gsub(".", "%0\0") .. "\0\0"
+  local units = native_text.to_utf16(text .. "\0")
+  return ("<I4"):pack(#units // 2) .. units
 end
 
 ---Asks for the runtime's version, and sets `version` and `major`.
@@ -131,7 +133,7 @@ function Port:identify()
     local size = #payload >= at + 3 and 2 * ("<I4"):unpack(payload, at) or 0
     text, at = payload:sub(at + 4, at + 3 + size), at + 4 + size
   end
-  self.version = text:gsub("%z", ""):match "^%d+[%w.+-]*"
+  self.version = native_text.from_utf16(text):match "^%d+[%w.+-]*"
   self.major = math.tointeger(tonumber((self.version or ""):match "^%d%d?%d?")) or 0
 end
 

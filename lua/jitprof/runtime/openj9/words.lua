@@ -1,5 +1,7 @@
 -- Splits text into options. OpenJ9 and the `java` launcher have several sets of rules for that.
 -- But for quotes, they differ only in values on which no advice depends.
+local native_text = require "jitprof.native.text"
+
 local words = {}
 
 -- Stands for a quoted space while a text is split.
@@ -27,7 +29,7 @@ end
 ---@return string[]
 function words.of_file(text, is_launchers)
   local found = {}
-  text = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n"):gsub("%f[ \t\\][ \t]*\\\n[ \t]*", "")
+  text = native_text.without_mark(text):gsub("\r\n?", "\n"):gsub("%f[ \t\\][ \t]*\\\n[ \t]*", "")
   for line in text:gmatch "[^\n]+" do
     for _, word in ipairs(words.of_line(line, is_launchers)) do
       if word:find "^#" then
