@@ -3,7 +3,7 @@
 // Lua raises errors with longjmp, which skips scope guards. So a binding checks its arguments
 // first, then makes the handle that will own the resource, and only then acquires the resource.
 //
-// A module `jitprof.native.NAME` is a function `bind_open_NAME`, listed in bind/modules.h.
+// A module `jitprof.native.NAME` is a table `bind_NAME_module`, listed in bind/modules.h.
 #pragma once
 
 #include <stdbool.h>

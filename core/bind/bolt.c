@@ -102,8 +102,4 @@ static int new_locator(lua_State *L) {
     return 1;
 }
 
-int bind_open_bolt(lua_State *L) {
-    static const luaL_Reg functions[] = {{"inspect", inspect}, {"locator", new_locator}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_bolt_module[] = {{"inspect", inspect}, {"locator", new_locator}, {0}};

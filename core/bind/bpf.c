@@ -239,8 +239,4 @@ static int probe(lua_State *L) {
     return bind_outcome(L, object_probe_kernel());
 }
 
-int bind_open_bpf(lua_State *L) {
-    static const luaL_Reg functions[] = {{"open", open_object}, {"probe", probe}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_bpf_module[] = {{"open", open_object}, {"probe", probe}, {0}};

@@ -98,11 +98,7 @@ static int start(lua_State *L) {
     return 1;
 }
 
-int bind_open_child(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"start", start},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_child_module[] = {
+    {"start", start},
+    {0},
+};

@@ -78,13 +78,9 @@ static int stdout_has_room(lua_State *L) {
     return 1;
 }
 
-int bind_open_console(lua_State *L) {
-    static const luaL_Reg functions[] = {{"duplicate", duplicate},
-                                         {"take_stdout", take_stdout},
-                                         {"stdout_has_room", stdout_has_room},
-                                         {"has_no_reader", has_no_reader},
-                                         {"limit_silence", limit_silence},
-                                         {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_console_module[] = {{"duplicate", duplicate},
+                                        {"take_stdout", take_stdout},
+                                        {"stdout_has_room", stdout_has_room},
+                                        {"has_no_reader", has_no_reader},
+                                        {"limit_silence", limit_silence},
+                                        {0}};

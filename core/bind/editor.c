@@ -119,8 +119,4 @@ static int open_editor(lua_State *L) {
     return 1;
 }
 
-int bind_open_editor(lua_State *L) {
-    static const luaL_Reg functions[] = {{"open", open_editor}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_editor_module[] = {{"open", open_editor}, {0}};

@@ -32,8 +32,4 @@ static int build_id(lua_State *L) {
     return 1;
 }
 
-int bind_open_elf(lua_State *L) {
-    static const luaL_Reg functions[] = {{"build_id", build_id}, {"defines", defines}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_elf_module[] = {{"build_id", build_id}, {"defines", defines}, {0}};

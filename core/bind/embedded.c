@@ -32,12 +32,8 @@ static int embedded_list(lua_State *L) {
     return 1;
 }
 
-int bind_open_embedded(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"list", embedded_list},
-        {"read", embedded_read},
-        {NULL, NULL},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_embedded_module[] = {
+    {"list", embedded_list},
+    {"read", embedded_read},
+    {NULL, NULL},
+};

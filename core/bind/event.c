@@ -35,9 +35,5 @@ static int open_counter(lua_State *L) {
     return *fd < 0 ? bind_failure(L, error_errno("cannot count %s", name)) : 1;
 }
 
-int bind_open_event(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"names", names}, {"exists", exists}, {"open_counter", open_counter}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_event_module[] = {
+    {"names", names}, {"exists", exists}, {"open_counter", open_counter}, {0}};

@@ -96,9 +96,5 @@ static int log_freed(lua_State *L) {
     return finish_writing(L, &writer);
 }
 
-int bind_open_feed(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"open", open_feed}, {"start_log", start_log}, {"log_freed", log_freed}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_feed_module[] = {
+    {"open", open_feed}, {"start_log", start_log}, {"log_freed", log_freed}, {0}};

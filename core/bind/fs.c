@@ -204,26 +204,22 @@ static int fs_free_space(lua_State *L) {
     return 2;
 }
 
-int bind_open_fs(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"exchange", fs_exchange},
-        {"link", fs_link},
-        {"free_space", fs_free_space},
-        {"list", fs_list},
-        {"make_directory", fs_make_directory},
-        {"open", fs_open},
-        {"open_regular", fs_open_regular},
-        {"readlink", fs_readlink},
-        {"realpath", fs_realpath},
-        {"remove", fs_remove},
-        {"rename", fs_rename},
-        {"rename_new", fs_rename_new},
-        {"resolve", fs_resolve},
-        {"set_permissions", fs_set_permissions},
-        {"stat", fs_stat},
-        {"temporary", fs_temporary},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_fs_module[] = {
+    {"exchange", fs_exchange},
+    {"link", fs_link},
+    {"free_space", fs_free_space},
+    {"list", fs_list},
+    {"make_directory", fs_make_directory},
+    {"open", fs_open},
+    {"open_regular", fs_open_regular},
+    {"readlink", fs_readlink},
+    {"realpath", fs_realpath},
+    {"remove", fs_remove},
+    {"rename", fs_rename},
+    {"rename_new", fs_rename_new},
+    {"resolve", fs_resolve},
+    {"set_permissions", fs_set_permissions},
+    {"stat", fs_stat},
+    {"temporary", fs_temporary},
+    {0},
+};

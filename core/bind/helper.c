@@ -70,12 +70,8 @@ static int receive(lua_State *L) {
     return error ? bind_failure(L, error) : 1;
 }
 
-int bind_open_helper(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"receive", receive},
-        {"start", start},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_helper_module[] = {
+    {"receive", receive},
+    {"start", start},
+    {0},
+};

@@ -181,12 +181,8 @@ static int quote(lua_State *L) {
     return 1;
 }
 
-int bind_open_json(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"decode", decode},
-        {"quote", quote},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_json_module[] = {
+    {"decode", decode},
+    {"quote", quote},
+    {0},
+};

@@ -193,11 +193,7 @@ static int loop_count(lua_State *L) {
     return 1;
 }
 
-int bind_open_loop(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"count", loop_count},   {"poll", loop_poll},   {"run", loop_run},
-        {"signal", loop_signal}, {"timer", loop_timer}, {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_loop_module[] = {
+    {"count", loop_count},   {"poll", loop_poll},   {"run", loop_run},
+    {"signal", loop_signal}, {"timer", loop_timer}, {0},
+};

@@ -66,11 +66,7 @@ static int set_modified(lua_State *L) {
     return 0;
 }
 
-int bind_open_metadata(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"attributes", get_attributes}, {"set_attribute", set_attribute}, {"set_mode", set_mode},
-        {"set_modified", set_modified}, {"set_owner", set_owner},         {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_metadata_module[] = {
+    {"attributes", get_attributes}, {"set_attribute", set_attribute}, {"set_mode", set_mode},
+    {"set_modified", set_modified}, {"set_owner", set_owner},         {0},
+};

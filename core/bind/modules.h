@@ -33,7 +33,7 @@
     MODULE(zip)
 // clang-format on
 
-#define DECLARE_MODULE(name) int bind_open_##name(lua_State *L);
+#define DECLARE_MODULE(name) extern const luaL_Reg bind_##name##_module[];
 NATIVE_MODULES(DECLARE_MODULE)
 
 // A runtime with a bind.c lists its own modules there, by their whole names. For others this is

@@ -110,8 +110,4 @@ static int preempt_rest(lua_State *L) {
     return 0;
 }
 
-int bind_open_preempt(lua_State *L) {
-    static const luaL_Reg functions[] = {{"install", preempt_install}, {"rest", preempt_rest}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_preempt_module[] = {{"install", preempt_install}, {"rest", preempt_rest}, {0}};

@@ -20,13 +20,9 @@ static int signal_number(lua_State *L) {
     return 1;
 }
 
-int bind_open_process(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"open_pidfd", open_pidfd},
-        {"send_signal", send_signal},
-        {"signal_number", signal_number},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_process_module[] = {
+    {"open_pidfd", open_pidfd},
+    {"send_signal", send_signal},
+    {"signal_number", signal_number},
+    {0},
+};

@@ -96,13 +96,9 @@ static int append_journal(lua_State *L) {
     return 0;
 }
 
-int bind_open_profile(lua_State *L) {
-    static const luaL_Reg module[] = {{"load", load},
-                                      {"new", new_profile},
-                                      {"new_follower", new_follower},
-                                      {"append_journal", append_journal},
-                                      {"trim_journal", trim_journal},
-                                      {0}};
-    luaL_newlib(L, module);
-    return 1;
-}
+const luaL_Reg bind_profile_module[] = {{"load", load},
+                                        {"new", new_profile},
+                                        {"new_follower", new_follower},
+                                        {"append_journal", append_journal},
+                                        {"trim_journal", trim_journal},
+                                        {0}};

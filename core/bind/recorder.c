@@ -277,8 +277,4 @@ static int probe(lua_State *L) {
     return 1;
 }
 
-int bind_open_recorder(lua_State *L) {
-    static const luaL_Reg functions[] = {{"start", start}, {"probe", probe}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_recorder_module[] = {{"start", start}, {"probe", probe}, {0}};

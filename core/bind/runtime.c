@@ -94,11 +94,22 @@ static void restrict_require(lua_State *L) {
     lua_pop(L, 2);
 }
 
+static int open_native_module(lua_State *L) {
+    lua_newtable(L);
+    luaL_setfuncs(L, lua_touserdata(L, lua_upvalueindex(1)), 0);
+    return 1;
+}
+
+static void preload(lua_State *L, const char *name, const luaL_Reg *functions) {
+    lua_pushlightuserdata(L, (void *)functions);
+    lua_pushcclosure(L, open_native_module, 1);
+    lua_setfield(L, -2, name);
+}
+
 static void register_native_modules(lua_State *L) {
-#define MODULE_ENTRY(name) {"jitprof.native." #name, bind_open_##name},
-    static const luaL_Reg modules[] = {NATIVE_MODULES(MODULE_ENTRY){NULL, NULL}};
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
-    luaL_setfuncs(L, modules, 0);
+#define ADD_MODULE(name) preload(L, "jitprof.native." #name, bind_##name##_module);
+    NATIVE_MODULES(ADD_MODULE)
 #define ADD_RUNTIME_MODULES(name)                                                                  \
     if (name##_modules)                                                                            \
         luaL_setfuncs(L, name##_modules, 0);

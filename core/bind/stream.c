@@ -117,18 +117,14 @@ static int stream_peer(lua_State *L) {
     return 1;
 }
 
-int bind_open_stream(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"accept", stream_accept},
-        {"connect_tcp", stream_connect_tcp},
-        {"connect", stream_connect},
-        {"listen", stream_listen},
-        {"peer", stream_peer},
-        {"pipe", stream_pipe},
-        {"read", stream_read},
-        {"write", stream_write},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_stream_module[] = {
+    {"accept", stream_accept},
+    {"connect_tcp", stream_connect_tcp},
+    {"connect", stream_connect},
+    {"listen", stream_listen},
+    {"peer", stream_peer},
+    {"pipe", stream_pipe},
+    {"read", stream_read},
+    {"write", stream_write},
+    {0},
+};

@@ -79,8 +79,4 @@ static int take(lua_State *L) {
     return error ? bind_failure(L, error) : 1;
 }
 
-int bind_open_survey(lua_State *L) {
-    static const luaL_Reg functions[] = {{"take", take}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_survey_module[] = {{"take", take}, {0}};

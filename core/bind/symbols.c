@@ -49,8 +49,4 @@ static int new_table(lua_State *L) {
     return 1;
 }
 
-int bind_open_symbols(lua_State *L) {
-    static const luaL_Reg functions[] = {{"new_table", new_table}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_symbols_module[] = {{"new_table", new_table}, {0}};

@@ -94,17 +94,13 @@ static int system_use_files_as(lua_State *L) {
     return 1;
 }
 
-int bind_open_system(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"clock", system_clock},
-        {"environment", system_environment},
-        {"facts", system_facts},
-        {"terminal_size", system_terminal_size},
-        {"uname", system_uname},
-        {"usage", system_usage},
-        {"use_files_as", system_use_files_as},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_system_module[] = {
+    {"clock", system_clock},
+    {"environment", system_environment},
+    {"facts", system_facts},
+    {"terminal_size", system_terminal_size},
+    {"uname", system_uname},
+    {"usage", system_usage},
+    {"use_files_as", system_use_files_as},
+    {0},
+};

@@ -73,13 +73,9 @@ static int terminal_read(lua_State *L) {
     return 1;
 }
 
-int bind_open_terminal(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"doorbell", terminal_doorbell},
-        {"read", terminal_read},
-        {"secret_mode", terminal_secret_mode},
-        {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_terminal_module[] = {
+    {"doorbell", terminal_doorbell},
+    {"read", terminal_read},
+    {"secret_mode", terminal_secret_mode},
+    {0},
+};

@@ -63,11 +63,7 @@ static int to_utf16(lua_State *L) {
     return 1;
 }
 
-int bind_open_text(lua_State *L) {
-    static const luaL_Reg functions[] = {
-        {"fit", fit},           {"from_utf16", from_utf16},     {"printable", printable},
-        {"to_utf16", to_utf16}, {"without_mark", without_mark}, {0},
-    };
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_text_module[] = {
+    {"fit", fit},           {"from_utf16", from_utf16},     {"printable", printable},
+    {"to_utf16", to_utf16}, {"without_mark", without_mark}, {0},
+};

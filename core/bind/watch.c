@@ -118,8 +118,4 @@ static int open_watch(lua_State *L) {
     return 1;
 }
 
-int bind_open_watch(lua_State *L) {
-    static const luaL_Reg functions[] = {{"open", open_watch}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_watch_module[] = {{"open", open_watch}, {0}};

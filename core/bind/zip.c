@@ -244,8 +244,4 @@ static const struct bind_class reader_class = {"ZipReader", sizeof(struct zip), 
 static const struct bind_class writer_class = {"ZipWriter", sizeof(struct zip), writer_methods,
                                                release};
 
-int bind_open_zip(lua_State *L) {
-    static const luaL_Reg functions[] = {{"reader", open_reader}, {"writer", open_writer}, {0}};
-    luaL_newlib(L, functions);
-    return 1;
-}
+const luaL_Reg bind_zip_module[] = {{"reader", open_reader}, {"writer", open_writer}, {0}};
