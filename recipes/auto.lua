@@ -1,64 +1,34 @@
--- Picks the recipe for whatever the target turns out to be.
-local command = require "jitprof.command"
-local fs = require "jitprof.fs"
+-- Reads every runtime, process by process, whenever it is loaded. A site's own recipe for the
+-- target goes first.
 local jp = require "jitprof"
+local runtime = require "jitprof.runtime"
 
--- OpenJ9 also has a libjvm.so and both JVMs can write perf maps, so the order matters.
-local RUNTIMES = { "openj9", "hotspot", "dotnet", "node" }
-
-local loaded
-
----A site's recipes come first.
----@return {name: string, recipe: jitprof.Recipe}[]
-local function candidates()
-  if not loaded then
-    loaded = {}
-    for _, each in ipairs(jp.site_recipes()) do
-      local is_fit = each.recipe.matches and each.recipe.run and each.recipe.auto ~= false
-      loaded[#loaded + 1] = is_fit and each or nil
-    end
-    for _, name in ipairs(RUNTIMES) do
-      table.insert(loaded, { name = name, recipe = jp.load_recipe(name) })
-    end
-  end
-  return loaded
-end
+local site_recipes
 
 ---@param process jitprof.Process
 ---@return string?
-local function runtime_of(process)
-  for _, each in ipairs(candidates()) do
-    if each.recipe.matches(process) then
+local function site_recipe_for(process)
+  site_recipes = site_recipes or jp.site_recipes()
+  for _, each in ipairs(site_recipes) do
+    local is_fit = each.recipe.matches and each.recipe.run and each.recipe.auto ~= false
+    if is_fit and each.recipe.matches(process) then
       return each.name
     end
   end
 end
 
----A command has not started yet, so only its program can tell.
----@param program string
----@return string?
-local function runtime_of_program(program)
-  local home, name = (command.find(program) or program):match "^(.-)/?([^/]*)$"
-  if name == "node" or name == "nodejs" then
-    return "node"
-  elseif name == "dotnet" or fs.stat(("%s/%s.runtimeconfig.json"):format(home, name)) then
-    return "dotnet"
-  elseif fs.stat(home .. "/../lib/j9vm") then
-    return "openj9"
-  elseif name == "java" or fs.stat(home .. "/../lib/server/libjvm.so") then
-    return "hotspot"
-  end
-end
-
 return jp.recipe {
-  summary = "Picks the recipe by the target's runtime, and says which",
-  matches = runtime_of,
+  summary = "On-CPU profile of anything: reads the runtime of each process",
   whole = true,
+  otherwise = jp.load_recipe "every-runtime",
+
+  matches = function(process)
+    return site_recipe_for(process) or runtime.of(process)[1] ~= nil
+  end,
 
   choose = function(target, argv)
-    if argv then
-      return runtime_of_program(argv[1]) or "native"
-    end
-    return runtime_of(target) or "native"
+    local kind = target.selection and target.selection.kind
+    local is_for_many = argv or kind == "all" or kind == "cgroup"
+    return not is_for_many and site_recipe_for(target) or "auto"
   end,
 }

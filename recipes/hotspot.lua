@@ -1,12 +1,13 @@
 -- Walks a JVM's stacks by its own description of itself. Nothing is done to the JVM, unless --mode
 -- asks for the recipe hotspot-agent or hotspot-perfmap.
 local jp = require "jitprof"
-local hotspot = require "jitprof.hotspot"
+
+local hotspot = assert(require("jitprof.runtime").named "hotspot")
 
 ---@param options table
 ---@return jitprof.SampleSettings
 local function sampling(options)
-  return { unwind = "stack-copy", hotspot = true, lines = options.lines }
+  return { unwind = "stack-copy", runtimes = { hotspot = options }, lines = options.lines }
 end
 
 return jp.recipe {
@@ -21,7 +22,7 @@ return jp.recipe {
       choices = { "outside", "agent", "perfmap" },
       help = "how to get the stacks; agent and perfmap attach to the JVM",
     },
-    lines = { default = false, help = "add source lines to Java frames" },
+    lines = hotspot.options.lines,
     attach_timeout = { type = "duration", default = "30s", help = "wait for a JVM's answer" },
   },
 
@@ -29,7 +30,7 @@ return jp.recipe {
     if options.mode ~= "outside" then
       return jp.load_recipe("hotspot-" .. options.mode).check(target, options)
     end
-    return { (hotspot.survey(target)) }
+    return { hotspot.check(target, options) }
   end,
 
   run = function(capture, target, options)
@@ -39,20 +40,6 @@ return jp.recipe {
       end
       return jp.load_recipe("hotspot-" .. options.mode).run(capture, target, options)
     end
-
-    -- If the JVM cannot be read, its native code still can, and an agent may be logging names.
-    local obstacle, describes_all_code = hotspot.survey(target)
-    if obstacle then
-      capture:degrade(obstacle)
-      hotspot.follow_agent_log(capture, target)
-    elseif options.lines and not describes_all_code then
-      capture:note(
-        "no-lines",
-        "without DebugNonSafepoints, a compiled method has a line only where it calls another",
-        "start the JVM with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
-      )
-    end
-
     capture:sample(sampling(options))
   end,
 }

@@ -1,32 +1,9 @@
+-- Follows frame pointers, and reads each process's perf map or jitdump as it grows.
 local jp = require "jitprof"
-local errors = require "jitprof.errors"
-local hotspot = require "jitprof.hotspot"
-local jitdump = require "jitprof.jitdump"
-local openj9 = require "jitprof.openj9"
 local perfmap = require "jitprof.perfmap"
+local runtime = require "jitprof.runtime"
 
----@param process jitprof.Process
----@return boolean
-local function is_node(process)
-  local program = (process:executable() or ""):match "([^/ ]*)[^/]*$"
-  return program == "node" or program == "nodejs" or process:has_library "libnode"
-end
-
----@param process jitprof.Process
----@return boolean
-local function writes_symbols(process)
-  return perfmap.exists(process) or jitdump.exists(process)
-end
-
----@param process jitprof.Process
----@return jitprof.Error
-local function missing_map(process)
-  return errors.new(
-    "perf-map-missing",
-    ("pid %d writes no perf map or jitdump, so its JIT code has no names"):format(process.pid),
-    "restart Node.js with --perf-basic-prof, for example in NODE_OPTIONS, and a writable /tmp"
-  )
-end
+local node = assert(runtime.named "node")
 
 ---@return jitprof.SampleSettings
 local function sampling()
@@ -40,18 +17,18 @@ return jp.recipe {
 
   -- JVMs write perf maps too, but have recipes of their own.
   matches = function(process)
-    return is_node(process)
-      or writes_symbols(process) and not hotspot.matches(process) and not openj9.matches(process)
+    local found = (runtime.of(process)[1] or {}).name
+    local writes_symbols = found == "other" or found == "dotnet" and perfmap.exists(process)
+    return writes_symbols or node.matches(process)
   end,
 
-  check = function(target)
-    return { not writes_symbols(target) and missing_map(target) or nil }
+  check = function(target, options)
+    return { node.check(target, options) }
   end,
 
-  run = function(capture, target)
-    -- The runtime adds each function as it compiles it, so its file is read as it grows.
+  run = function(capture, target, options)
     local maps <close> = perfmap.follow(capture, function(process)
-      if not capture.launched and process.pid == target.pid and not is_node(process) then
+      if not capture.launched and process.pid == target.pid and not node.matches(process) then
         capture:set_runtime "other"
       end
     end)
@@ -59,8 +36,9 @@ return jp.recipe {
     capture:sample(sampling())
 
     -- The samples still show the runtime's own work: garbage collection, system calls, add-ons.
-    if maps:close() == 0 then
-      capture:degrade(missing_map(target))
+    local missing = maps:close() == 0 and node.check(target, options)
+    if missing then
+      capture:degrade(missing)
     end
   end,
 }

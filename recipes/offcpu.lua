@@ -1,4 +1,4 @@
--- Where threads block, and for how long. The runtime's own recipe finds and names the stacks.
+-- Where threads block, and for how long. Stacks are found and named as `auto` does it.
 local jp = require "jitprof"
 local perf = require "jitprof.perf"
 local process = require "jitprof.process"

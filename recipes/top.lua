@@ -21,19 +21,14 @@ local function plan(options, argv, retry)
   local auto = jp.load_recipe "auto"
   local subject =
     target.resolve(options, { matches = auto.matches, lenient = true, whole = true, retry = retry })
-  local recipe = auto.choose(subject)
-  if options.early_rundown and recipe ~= "dotnet" then
-    errors.usage("bad-usage", "--early-rundown is for .NET alone", "leave it out")
+  local chosen = jp.load_recipe(auto.choose(subject))
+  local passed = { children = options.children or nil }
+  if ((chosen.otherwise or chosen).options or {}).late_rundown then
+    passed.early_rundown, passed.late_rundown = options.early_rundown, false
   end
-  local for_dotnet = { early_rundown = options.early_rundown, late_rundown = false }
-  return subject,
-    {
-      recipe = recipe,
-      options = recipe == "dotnet" and for_dotnet or nil,
-      duration = options.duration or 0,
-      frequency = options.frequency,
-      keep_last = options.last,
-    }
+  local settings = { options = passed, frequency = options.frequency, keep_last = options.last }
+  settings.duration = options.duration or 0
+  return subject, settings
 end
 
 return jp.recipe {
@@ -42,6 +37,7 @@ return jp.recipe {
     duration = { short = "d", type = "duration", help = "how long (default: until Ctrl-C)" },
     frequency = { short = "F", default = 199, value = "HZ", help = "samples for each CPU second" },
     last = { default = "5s", type = "duration", help = "how far back the view reaches" },
+    children = { default = false, help = "watch its descendants too" },
     early_rundown = { default = false, help = "on .NET 8, have older methods listed, at a cost" },
   },
 

@@ -8,6 +8,7 @@ local task = require "jitprof.task"
 local perfmap = {}
 
 local LOOK_SECONDS = 0.05
+local SLOWEST_LOOKS = 20 -- times that
 -- File times and start times come from coarse clocks.
 local CLOCK_SLACK_NS = 20000000
 
@@ -113,14 +114,14 @@ end
 ---@class jitprof.PerfMapFollower
 ---@field private capture jitprof.Capture
 ---@field private newcomers fun(): jitprof.Process[]
----@field private waiting table<jitprof.PerfMapWatch, true> those with no map so far
----@field private found integer
+---@field package waiting table<jitprof.PerfMapWatch, true> those with no map so far
+---@field package found integer
 ---@field private on_found fun(process: jitprof.Process)?
 ---@field package task jitprof.Task?
 local Follower = {}
 Follower.__index = Follower
 
----@private
+---@package
 ---@param watch jitprof.PerfMapWatch
 ---@param is_last boolean
 function Follower:look_for(watch, is_last)
@@ -193,6 +194,24 @@ function Follower:close()
   return self.found
 end
 Follower.__close = Follower.close
+
+---Like `follow`, for one process, as a runtime's `follow`. Returns whether it has such a file.
+---@private
+---@param capture jitprof.Capture
+---@param process jitprof.Process
+---@param sampled fun(seconds: number?): boolean
+---@return boolean
+function perfmap.follow_one(capture, process, sampled)
+  local root <close> = errors.attempt(process.root, process)
+  local watch = { process = process, root = root, cwd = process:cwd(), looks = 0 }
+  local follower =
+    setmetatable({ capture = capture, waiting = { [watch] = true }, found = 0 }, Follower)
+  follower:look_for(watch, false)
+  while follower.waiting[watch] do
+    follower:look_for(watch, sampled(math.min(watch.looks, SLOWEST_LOOKS) * LOOK_SECONDS))
+  end
+  return follower.found > 0
+end
 
 ---Names a capture's samples from the map, or else the jitdump, of every process in it, also those
 ---that appear later. Call it before sampling and close the result afterwards.

@@ -1,16 +1,14 @@
--- The perf maps, jitdumps and .NET traces that someone saved along with a perf.data.
+-- The perf maps, jitdumps and traces that someone saved along with a perf.data.
 local errors = require "jitprof.errors"
 local feed = require "jitprof.native.feed"
 local fs = require "jitprof.fs"
-local nettrace = require "jitprof.native.nettrace"
-local traces = require "jitprof.runtime.dotnet.traces"
+local runtime = require "jitprof.runtime"
 
 local foreign_names = {}
 
 -- Code that "settles" at the end of time has no order, so an address with two names is ambiguous.
 local NEVER = math.maxinteger
 local FORMATS = "--map takes a perf-PID.map, --jitdump a jit-PID.dump, and --nettrace a .nettrace"
-local SAME_RUN_NS = 3600 * 1000000000
 
 ---@class jitprof.ForeignNames
 ---@field symbols jitprof.native.SymbolTable
@@ -18,6 +16,9 @@ local SAME_RUN_NS = 3600 * 1000000000
 ---@field monotonic boolean
 ---@field pid integer?
 ---@field manifest table
+---@field open fun(path: string): jitprof.File
+---@field owner_of function
+---@field note_other_clock function
 
 ---@param case jitprof.ForeignNames
 ---@param code string
@@ -31,7 +32,7 @@ end
 ---@param case jitprof.ForeignNames
 ---@param path string
 ---@param own_pid integer?
----@param trait "generates_code"|"runs_dotnet"
+---@param trait string what the survey must have found in the process
 ---@return integer?
 local function owner_of(case, path, own_pid, trait)
   local fitting, choices = {}, {}
@@ -121,40 +122,6 @@ local function add_file(case, format, path)
   end
 end
 
----@param case jitprof.ForeignNames
----@param paths string[]
----@return boolean complete
-local function add_traces(case, paths)
-  local methods <close> = nettrace.new_methods()
-  local complete, has_rundown, same_clock, own_pid = true, false, case.monotonic, nil
-  for _, path in ipairs(paths) do
-    local file <close> = open(path)
-    local trace, problem = methods:read(file)
-    if problem and trace.method_events == 0 then
-      errors.fail(
-        problem.code,
-        ("%s: %s"):format(path, problem.message),
-        "take it with `dotnet-trace collect`"
-      )
-    end
-    local fault = traces.fault(path, trace, problem)
-    case.manifest.reasons[#case.manifest.reasons + 1] = fault
-    complete, has_rundown, own_pid =
-      complete and not fault, has_rundown or trace.has_rundown, trace.pid
-    same_clock = same_clock
-      and trace.start - case.surveyed.last_time < SAME_RUN_NS
-      and case.surveyed.first_time - trace.last_event < SAME_RUN_NS
-  end
-  local pid = owner_of(case, paths[1], own_pid, "runs_dotnet")
-  if pid and not same_clock then
-    note_other_clock(case, paths[1])
-  end
-  if pid then
-    methods:add_to(case.symbols, { pid = pid, timeless = not same_clock })
-  end
-  return pid ~= nil and complete and has_rundown
-end
-
 ---Adds the files that `options` name to `symbols`, and findings about them to `manifest`.
 ---@param symbols jitprof.native.SymbolTable
 ---@param surveyed jitprof.native.Surveyed
@@ -169,6 +136,9 @@ function foreign_names.load(symbols, surveyed, monotonic, options, manifest)
     monotonic = monotonic,
     pid = options.pid,
     manifest = manifest,
+    open = open,
+    owner_of = owner_of,
+    note_other_clock = note_other_clock,
   }
   for _, path in ipairs(options.map or {}) do
     add_file(case, "perf-map", path)
@@ -176,7 +146,13 @@ function foreign_names.load(symbols, surveyed, monotonic, options, manifest)
   for _, path in ipairs(options.jitdump or {}) do
     add_file(case, "jitdump", path)
   end
-  return #(options.nettrace or {}) > 0 and add_traces(case, options.nettrace)
+  local all_methods_known = false
+  for format, traces in pairs(runtime.trace_formats()) do
+    if #(options[format] or {}) > 0 and traces.load_foreign(case, options[format]) then
+      all_methods_known = true
+    end
+  end
+  return all_methods_known
 end
 
 return foreign_names

@@ -1,5 +1,6 @@
 -- manifest.json, from a capture's history and what its samples add up to.
 local bundle = require "jitprof.bundle"
+local by_runtime = require "jitprof.bundle.by_runtime"
 local counters = require "jitprof.capture.counters"
 local coverage = require "jitprof.bundle.coverage"
 local findings = require "jitprof.bundle.findings"
@@ -146,6 +147,8 @@ function manifest.build(history, measured)
   end
   if measured then
     add_measurements(described, facts, measured)
+    by_runtime.add_blames(history, measured.stacks)
+    by_runtime.judge(described, history)
   end
 
   verdict.add_findings(described, facts, lists.reasons, lists.notes)

@@ -3,6 +3,7 @@
 local field = require "jitprof.report.field"
 local findings = require "jitprof.bundle.findings"
 local perf_access = require "jitprof.capture.perf_access"
+local runtime = require "jitprof.runtime"
 
 local remedies = {}
 
@@ -23,11 +24,6 @@ remedies.INTERPRETERS = {
   Perl_runops_standard = { language = "Perl", remedy = "use a profiler for Perl, such as NYTProf" },
 }
 
--- Each of these findings says why generated code has no names, and has the remedy for that.
-local CAUSES_OF_UNNAMED_CODE =
-  [[jvm-not-understood perf-map-missing names-incomplete diagnostics-off
-  memory-tight rundown-unsafe no-rundown trace-gapped]]
-
 local ONLY_SELF_TIME = "go by the self column, which is right, and not by the totals"
 
 ---@class jitprof.HowTaken
@@ -35,40 +31,43 @@ local ONLY_SELF_TIME = "go by the self column, which is right, and not by the to
 ---@field follows_frame_pointers boolean
 ---@field manifest table
 
----@param taken jitprof.HowTaken
----@return string
-local function for_generated_code(taken)
-  for code in CAUSES_OF_UNNAMED_CODE:gmatch "%S+" do
-    for _, list in ipairs { taken.manifest.reasons, taken.manifest.notes } do
-      local remedy = field(list[findings.place(list, code)], "string", "remedy")
-      if remedy then
-        return remedy
+---The remedy of a finding that says why generated code has no names, if there is one.
+---@param manifest table
+---@return string?
+local function for_known_cause(manifest)
+  for _, each in ipairs(runtime.all()) do
+    for _, code in ipairs(each.causes or {}) do
+      for _, list in ipairs { manifest.reasons, manifest.notes } do
+        local remedy = field(list[findings.place(list, code)], "string", "remedy")
+        if remedy then
+          return remedy
+        end
       end
     end
   end
-  if taken.runtime == "hotspot" and taken.follows_frame_pointers then
-    return "--mode outside, which also names interpreted methods"
-  elseif taken.runtime == "hotspot" then
-    return "--mode agent, which hears of each change to the JVM's code as it happens"
-  elseif taken.runtime == "native" then
-    return "use the recipe of the runtime that generates it: hotspot, openj9, dotnet, or node for "
-      .. "any that writes a perf map"
+  return field(
+    manifest.reasons[findings.place(manifest.reasons, "frames-unread")],
+    "string",
+    "remedy"
+  )
+end
+
+---@param manifest table
+---@return string
+local function for_generated_code(manifest)
+  if manifest.recipe == "native" then
+    return "use the recipe auto, which reads the runtime of every process"
   end
-  return "if it is another process's code, capture that one by its --pid; otherwise have the "
-    .. "runtime write a perf map or a jitdump, and use the recipe node"
+  return "have the runtime that generates it write a perf map or a jitdump, and use the recipe node"
 end
 
 ---@param taken jitprof.HowTaken
 ---@param cause string?
 ---@return string
 local function for_stacks(taken, cause)
-  if taken.runtime == "hotspot" and taken.follows_frame_pointers then
-    return "--mode outside, which needs no frame pointers"
-  elseif taken.runtime == "native" and taken.follows_frame_pointers then
+  if taken.runtime == "native" and taken.follows_frame_pointers then
     local is_32_bit = findings.place(taken.manifest.notes, "32-bit-process")
     return is_32_bit and "build it with -fno-omit-frame-pointer" or "--unwind stack-copy"
-  elseif cause == "[frames in the heap]" then
-    return "for the callers in a virtual thread, use jcmd PID JFR.start; here, " .. ONLY_SELF_TIME
   elseif taken.runtime == "native" and cause and cause:find "unwind table" then
     return "build it with -fasynchronous-unwind-tables; until then, " .. ONLY_SELF_TIME
   end
@@ -101,12 +100,17 @@ function remedies.choose(manifest, code, cause)
     follows_frame_pointers = field(manifest, "string", "sampling", "unwind") == "frame-pointer",
     manifest = manifest,
   }
+  local own = runtime.named(taken.runtime)
+  local advice = code == "jit-code-unnamed" and for_known_cause(manifest)
+    or own and own.advise and own.advise(code, taken, cause)
   if code == "frames-unread" then
     return remedies.INTERPRETERS[cause].remedy
   elseif manifest.source then
     return for_perf_data(manifest, code)
+  elseif advice then
+    return advice
   elseif code == "jit-code-unnamed" then
-    return for_generated_code(taken)
+    return for_generated_code(manifest)
   elseif code == "stacks-incomplete" then
     return for_stacks(taken, cause)
   elseif code == "kernel-symbols-hidden" then

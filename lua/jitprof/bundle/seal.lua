@@ -13,8 +13,8 @@ local origin = require "jitprof.report.origin"
 local processes = require "jitprof.bundle.processes"
 local profile = require "jitprof.profile"
 local report_page = require "jitprof.report.report_page"
+local runtime = require "jitprof.runtime"
 local segments = require "jitprof.capture.segments"
-local traces = require "jitprof.runtime.dotnet.traces"
 local units = require "jitprof.units"
 
 local seal = {}
@@ -63,8 +63,11 @@ local function resolve(capture_folder, history)
     end
   end
   local sampling, lists = history.facts.sampling, history.lists
-  sampling.all_methods_known = traces.load(capture_folder, lists.traces, symbols, lists.reasons)
-    or nil
+  for format, traces in pairs(runtime.trace_formats()) do
+    if traces.load(capture_folder, lists[format .. " files"], symbols, lists.reasons) then
+      sampling.all_methods_known = true
+    end
+  end
 
   local first, last = readings[1], readings[#readings]
   local journal <close> = assert(fs.open(capture_folder:file "perf.data", "r"))
@@ -175,7 +178,9 @@ function seal.seal(capture_folder)
   evidence.record_after(capture_folder)
   local history, path = capture_folder:history(), capture_folder.path
   local stacks, measured
-  traces.redact(capture_folder, history.lists.traces)
+  for format, traces in pairs(runtime.trace_formats()) do
+    traces.redact(capture_folder, history.lists[format .. " files"])
+  end
   if history.facts.clock then
     stacks, measured = resolve(capture_folder, history)
     note_shares(profile.wrap(stacks), history.lists)

@@ -29,7 +29,7 @@ local function judge_ending(case)
   local ending, seconds = case.manifest.ending, case.manifest.samples.span_seconds
   if ending == "exec" then
     local message = ("the target became another program after %.1f s of sampling"):format(seconds)
-    case.degrade("target-exec", message, "capture again; `auto` picks the recipe for the new one")
+    case.degrade("target-exec", message, "use the recipe auto, which goes on with the new one")
   elseif ending == "output-closed" then
     case.note("interrupted", ("the terminal or pipe was closed after %.1f s"):format(seconds))
   elseif ending == "exit" and not case.facts.launched then

@@ -103,7 +103,10 @@ function evidence.record_after(capture_folder)
   end
   local after, changed = identify_again(facts), json.array()
   for key in IDENTITY_KEYS:gmatch "%S+" do
-    changed[#changed + 1] = facts.identity.before[key] ~= after[key] and key or nil
+    local is_expected = facts.through_exec and key == "executable_build_id" and after.running
+    if facts.identity.before[key] ~= after[key] and not is_expected then
+      table.insert(changed, key)
+    end
   end
   -- A command is meant to start and to end, and so are the processes of a selection.
   local unchanged = (facts.launched or facts.selection) and json.null or #changed == 0

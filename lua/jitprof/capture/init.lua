@@ -2,9 +2,11 @@
 local counters = require "jitprof.capture.counters"
 local errors = require "jitprof.errors"
 local folder = require "jitprof.capture.folder"
+local followers = require "jitprof.capture.followers"
 local fs = require "jitprof.fs"
 local names = require "jitprof.capture.names"
 local process = require "jitprof.process"
+local runtime = require "jitprof.runtime"
 local sampling = require "jitprof.capture.sampling"
 local snapshot = require "jitprof.capture.snapshot"
 local tables = require "jitprof.base.tables"
@@ -12,8 +14,12 @@ local undo = require "jitprof.capture.undo"
 
 local capture = {}
 
+local MOST_BLAMES = 1000
+
 ---@class jitprof.SampleSettings
 ---@field unwind ("stack-copy"|"frame-pointer")? how callers are found; by stack copies if absent
+---@field runtimes table<string, table>? those to read in every process, each with its options
+---@field through_exec boolean? go on when the target becomes another program
 ---@field hotspot boolean? walk and name a HotSpot JVM's frames from its memory; needs stack copies
 ---@field lines boolean? give those frames their source lines
 ---@field stop_at_jit boolean? drop the callers of JIT code, where they would be false
@@ -48,6 +54,8 @@ local capture = {}
 ---@field package names jitprof.Names
 ---@field package undo jitprof.UndoList
 ---@field package counters jitprof.Counters
+---@field package followers jitprof.Followers
+---@field package blames integer
 ---@field package plan jitprof.Plan
 ---@field package sampling jitprof.Sampling?
 ---@field package settings jitprof.SampleSettings?
@@ -69,7 +77,7 @@ function capture.new(capture_folder, plan)
   for _, member in ipairs(chosen and chosen.processes or {}) do
     known[member.pid] = member
   end
-  return setmetatable({
+  local self = setmetatable({
     target = plan.target,
     path = capture_folder.path,
     duration = plan.duration,
@@ -81,7 +89,10 @@ function capture.new(capture_folder, plan)
     snapshots = snapshot.new(capture_folder),
     plan = plan,
     known = known,
+    blames = 0,
   }, Capture)
+  self.followers = followers.new(self)
+  return self
 end
 
 ---Makes this an off-CPU capture: each sample will be one wait of a blocked thread, weighed by its
@@ -94,7 +105,8 @@ function Capture:measure_waits(options)
   self.waits = sampling.check_wait_options(self.plan, options or {})
 end
 
----Starts sampling and returns at once. Without settings it takes the recipe's own, its `sampling`.
+---Starts sampling, as soon as its runtimes are ready. Without settings it takes the recipe's own,
+---its `sampling`.
 ---@param settings jitprof.SampleSettings?
 function Capture:start(settings)
   if self.sampling then
@@ -105,34 +117,53 @@ function Capture:start(settings)
     settings = recipe.sampling(self.plan.options)
   end
   self.settings = settings or {}
+  self.followers:add(sampling.check_settings(self.settings), sampling.present(self.plan))
   self.sampling = sampling.start(self.folder, self.plan, self.settings, function()
     self.counters:stop()
   end, self.waits)
   self.counters:start(self.sampling.start)
+  self.followers:watch(self.sampling)
   if self.plan.command then
     self.plan.command:release()
   end
 end
 
----Waits until sampling ends, and says why it did, as the manifest's `ending` does.
+---Waits until sampling ends and its runtimes have given their last names. Says why it ended, as
+---the manifest's `ending` does.
 ---@return string
 function Capture:wait()
   if not self.sampling then
     error("nothing is being sampled: call capture:start() first", 2)
   end
-  return self.sampling:wait()
+  local reason = assert(self.sampling:wait())
+  self.followers:wait()
+  return reason
 end
 
----@param started jitprof.SampleSettings
+---Whether some process has been found to run this one of the settings' `runtimes`.
+---@param name string
+---@return boolean
+function Capture:has_met(name)
+  return self.followers.met[name] == true
+end
+
+---A reader in C cannot be added once sampling has begun. Lua's part of a runtime can.
+---@param self jitprof.Capture
 ---@param wanted jitprof.SampleSettings
----@return string? name of a setting that differs
-local function difference(started, wanted)
-  local defaults = { unwind = "stack-copy" }
-  for _, settings in ipairs { wanted, started } do
-    for _, name in ipairs(tables.sorted_keys(settings)) do
-      if (started[name] or defaults[name]) ~= (wanted[name] or defaults[name]) then
-        return name
-      end
+---@return string? name of a setting that differs, and matters for the target
+local function difference(self, wanted)
+  local started = assert(self.settings)
+  for name, default in pairs { unwind = "stack-copy", lines = false } do
+    if (started[name] or default) ~= (wanted[name] or default) then
+      return name
+    end
+  end
+  local _, started_modes = sampling.check_settings(started)
+  local _, wanted_modes = sampling.check_settings(wanted)
+  for _, each in ipairs(wanted.runtimes and runtime.of(self.target) or runtime.all()) do
+    local mode = wanted_modes[each.name]
+    if each.settings and mode and mode ~= started_modes[each.name] then
+      return each.name
     end
   end
 end
@@ -143,13 +174,21 @@ end
 ---@return string reason such as "duration", "signal", "exit" or "budget"
 function Capture:sample(settings)
   if not self.sampling then
-    self:start(settings or {})
+    settings = settings or {}
+    self:start(settings)
   end
-  local name = settings and difference(self.settings, settings)
+  local name = settings and settings ~= self.settings and difference(self, settings)
   if name then
     local message = "sampling has already started with another value of '%s': give capture:start() "
       .. "the same settings, or none for those of the recipe's `sampling`"
     error(message:format(name), 2)
+  elseif settings and settings ~= self.settings and settings.runtimes then
+    local wanted = sampling.check_settings(settings)
+    for each in pairs(wanted) do
+      self.folder:set { runtimes_read = { [each] = not assert(runtime.named(each)).settings or nil } }
+    end
+    self.followers:add(wanted, {})
+    self.followers:watch(self.sampling)
   end
   return self:wait()
 end
@@ -206,13 +245,25 @@ function Capture:processes()
   return found
 end
 
+---Whose code a file names. A recipe that gives it such a file reads that process's runtime.
+---@param self jitprof.Capture
+---@param options {process: jitprof.Process?}
+---@return jitprof.Process
+local function owner_of(self, options)
+  local owner = options.process or self.target
+  for _, each in ipairs(self.settings and self.settings.runtimes and {} or runtime.of(owner)) do
+    self.folder:replace("runtimes_read", each.name, true)
+  end
+  return owner
+end
+
 ---Takes over a runtime's symbol file, and reads it now and as it grows.
 ---@param format "perf-map"|"jitdump"|"hotspot-agent"
 ---@param file jitprof.File
 ---@param options jitprof.SymbolOptions?
 function Capture:follow_symbols(format, file, options)
   options = options or {}
-  self.names:follow(format, file, (options.process or self.target).pid, options)
+  self.names:follow(format, file, owner_of(self, options), options)
 end
 
 ---Reads a snapshot of a runtime's symbols. Between two snapshots, code that is not in both is
@@ -222,7 +273,7 @@ end
 ---@param options jitprof.SymbolOptions?
 function Capture:add_symbols(format, file, options)
   options = options or {}
-  self.names:add(format, file, (options.process or self.target).pid, options)
+  self.names:add(format, file, owner_of(self, options).pid, options)
 end
 
 ---Says that a runtime may have freed code. A snapshot's name is then ambiguous for a sample on the
@@ -262,12 +313,12 @@ end
 ---@param options {process: jitprof.Process?}? whose trace it is; the target's by default
 ---@return jitprof.File
 function Capture:create_symbol_file(format, name, options)
-  if format ~= "nettrace" then
+  if not runtime.trace_formats()[format] then
     error(("there is no format '%s'"):format(format), 2)
   end
-  options = options or {}
-  local owner = options.process or self.target
-  self.folder:add("traces", { name = name, pid = owner.pid, clock_offset = owner:clock_offset() })
+  local owner = owner_of(self, options or {})
+  local entry = { name = name, pid = owner.pid, clock_offset = owner:clock_offset() }
+  self.folder:add(format .. " files", entry)
   return self:create_file(name)
 end
 
@@ -304,6 +355,22 @@ end
 ---@param remedy string? the exact flag or command that helps
 function Capture:degrade(code, message, remedy)
   self.folder:add_finding("reasons", as_finding(code, message, remedy))
+end
+
+---Like `degrade`, for a problem with one of several processes. It counts only if that process
+---turns out to have over 1% of the profile, or is the one that was asked for.
+---@param subject jitprof.Process
+---@param problem jitprof.Error
+function Capture:degrade_for(subject, problem)
+  self.blames = self.blames + 1
+  if subject.pid == self.target.pid and not self.target.selection then
+    self:degrade(problem)
+  elseif self.blames <= MOST_BLAMES then
+    self.folder:add(
+      "blames",
+      { pid = subject.pid, code = problem.code, message = problem.message, remedy = problem.remedy }
+    )
+  end
 end
 
 ---States a limit of the method, with no effect on the verdict.
@@ -366,6 +433,7 @@ function capture.finish(self)
   local _ <close> = self.undo
   local _ <close> = self.counters
   local running <close> = self.sampling
+  local _ <close> = self.followers
   if running then
     running:stop "error"
   end

@@ -15,6 +15,7 @@ local RECORD_LIMIT = 4000000
 ---@class jitprof.SymbolSource
 ---@field file jitprof.File
 ---@field feed jitprof.native.Feed
+---@field writer jitprof.Process? once that has ended, the file grows no more
 ---@field read_at integer when it was last read to its end
 
 ---@class jitprof.Names
@@ -126,19 +127,36 @@ function Names:add(format, file, pid, options)
 end
 
 ---@private
+---@param source jitprof.SymbolSource
+function Names:finish(source)
+  local _ <close> = source.file
+  local _ <close> = source.feed
+  self:read(source)
+  self:report_unreadable(source)
+end
+
+---@private
 function Names:read_followed()
-  for _, source in ipairs(self.followed) do
-    self:read(source)
+  for index = #self.followed, 1, -1 do
+    local source = self.followed[index]
+    if source.writer and not source.writer:running() then
+      self:finish(table.remove(self.followed, index))
+    else
+      self:read(source)
+    end
   end
 end
 
 ---@param format string
 ---@param file jitprof.File
----@param pid integer
+---@param writer jitprof.Process
 ---@param options jitprof.SymbolOptions
-function Names:follow(format, file, pid, options)
-  local reader = self:open_feed(format, pid, options)
-  local source = { file = file, feed = reader, read_at = 0 }
+function Names:follow(format, file, writer, options)
+  local source = { file = file, feed = self:open_feed(format, writer.pid, options), read_at = 0 }
+  -- A recipe may go on using a file of any other format.
+  if format == "perf-map" or format == "jitdump" then
+    source.writer = writer
+  end
   table.insert(self.followed, source)
   self:read(source)
   self.follower = self.follower
@@ -154,10 +172,7 @@ function Names:close()
   local _ <close> = self.log
   local _ <close> = self.follower
   for _, source in ipairs(self.followed) do
-    local _ <close> = source.file
-    local _ <close> = source.feed
-    self:read(source)
-    self:report_unreadable(source)
+    self:finish(source)
   end
   self.followed = {}
 end

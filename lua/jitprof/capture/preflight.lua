@@ -7,6 +7,7 @@ local node = require "jitprof.node"
 local perf_access = require "jitprof.capture.perf_access"
 local process = require "jitprof.process"
 local recorder = require "jitprof.native.recorder"
+local runtime = require "jitprof.runtime"
 local scope = require "jitprof.capture.scope"
 local shell_words = require "jitprof.base.shell_words"
 local system = require "jitprof.system"
@@ -198,17 +199,8 @@ local function check_leftovers(plan)
       )
     end
   end
-  local root <close> = errors.attempt(plan.target.root, plan.target)
-  local trigger = "/tmp/.attach_pid" .. plan.target.ns_pid
-  if root and root:lstat(trigger) then
-    local remedy = ("jitprof recover on the capture that left it, or rm /proc/%d/root%s"):format(
-      plan.target.pid,
-      trigger
-    )
-    table.insert(
-      warnings,
-      errors.new("leftover-file", "an earlier attach left " .. trigger .. " in the target", remedy)
-    )
+  for _, each in ipairs(runtime.all()) do
+    warnings[#warnings + 1] = each.leftover and each.leftover(plan.target)
   end
   return "none", warnings
 end

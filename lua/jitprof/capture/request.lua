@@ -46,13 +46,16 @@ local function print_help(name, definition)
   local summary = definition and definition.summary
     or "`jitprof recipes` lists the recipes; `auto` picks one."
   local usage = "Usage: jitprof %s [options] [-- COMMAND...]\n%s\n"
-  if definition and definition.choose then
+  if definition and definition.choose and not definition.otherwise then
     summary = summary .. ". It also takes the options of the recipe that it picks."
   end
   console.print(usage:format(text.printable(name), text.printable(summary)))
   console.print(
     flags.help("Options of this recipe:", definition and recipe.flags(definition) or {})
   )
+  if definition and definition.otherwise then
+    console.print(flags.help("Options of the runtimes:", recipe.flags(definition.otherwise)))
+  end
   if not (definition and definition.main) then
     console.print(flags.help("Options of every capture:", host_flags.list))
     console.print(flags.help("On another machine:", order.flags))
@@ -207,7 +210,9 @@ function Request:plan()
     local given = options
     local chosen
     chosen, definition = recipe.choose(file, definition, subject, self.line.command)
-    console.say(("%s chose the recipe %s"):format(file.name, chosen.name))
+    if chosen.name ~= (self.recipe.extends or file.name) then
+      console.say(("%s chose the recipe %s"):format(file.name, chosen.name))
+    end
     file = self.recipe.extends and file or chosen
     options = passed_on.options(self.line, chosen.name, definition)
     for name, value in pairs(given) do

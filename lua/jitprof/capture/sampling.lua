@@ -4,13 +4,16 @@ local budget = require "jitprof.capture.budget"
 local bystanders = require "jitprof.capture.bystanders"
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
+local flags = require "jitprof.cli.flags"
 local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
 local hotplug = require "jitprof.capture.hotplug"
 local perf = require "jitprof.perf"
 local perf_access = require "jitprof.capture.perf_access"
 local rate = require "jitprof.capture.rate"
+local recipe = require "jitprof.recipe"
 local recorder = require "jitprof.native.recorder"
+local runtime = require "jitprof.runtime"
 local scope = require "jitprof.capture.scope"
 local segments = require "jitprof.capture.segments"
 local system = require "jitprof.system"
@@ -24,9 +27,9 @@ local LAST_LOOK = 0.003 -- seconds between looks once the time is up
 local SETTINGS = {
   unwind = "string",
   stop_at_jit = "boolean",
-  hotspot = "boolean",
   lines = "boolean",
-  openj9_headers = "boolean",
+  runtimes = "table",
+  through_exec = "boolean",
 }
 local ON_CPU_EVENTS =
   { ["cpu-clock"] = "nanoseconds", cycles = "cycles", ["ref-cycles"] = "cycles" }
@@ -38,6 +41,7 @@ local ON_CPU_EVENTS =
 ---@field package window jitprof.Window?
 ---@field package shared jitprof.SharedRecorder
 ---@field package part integer its number in the recorder
+---@field package settings jitprof.SampleSettings
 ---@field package on_stop fun()
 ---@field package folder jitprof.Folder
 ---@field package plan jitprof.Plan
@@ -48,19 +52,51 @@ local ON_CPU_EVENTS =
 local Sampling = {}
 Sampling.__index = Sampling
 
+---Raises for settings that are wrong.
+---@param settings jitprof.SampleSettings
+---@return table<string, table> wanted the options of each runtime to read, with their defaults
+---@return table<string, string> modes for the runtimes' readers
+function sampling.check_settings(settings)
+  local fields, names, wanted, modes = {}, {}, {}, {}
+  for name, types in pairs(SETTINGS) do
+    fields[name] = types
+  end
+  for _, each in ipairs(runtime.all()) do
+    names[each.name] = "table"
+    for name, types in pairs(each.settings or {}) do
+      fields[name] = types
+    end
+  end
+  local problem = tables.check_fields(settings, fields)
+    or tables.check_fields(settings.runtimes or {}, names)
+  local unwind = settings.unwind or "stack-copy"
+  if problem or unwind ~= "stack-copy" and unwind ~= "frame-pointer" then
+    error(problem or 'unwind must be "stack-copy" or "frame-pointer"', 0)
+  end
+  for _, each in ipairs(runtime.all()) do
+    local given, options = (settings.runtimes or {})[each.name], nil
+    if given then
+      options = flags.parse({ recipe.flags(each) }, {}).values[1]
+      for name, value in pairs(given) do
+        options[name] = value
+      end
+    end
+    wanted[each.name], modes[each.name] = options, options and "on"
+    if each.mode then
+      modes[each.name] = each.mode(settings, options)
+    end
+  end
+  return wanted, modes
+end
+
 ---@param capture_folder jitprof.Folder
----@param target jitprof.Process
+---@param target jitprof.Target
 ---@param settings jitprof.SampleSettings
 ---@return string
 local function choose_unwinding(capture_folder, target, settings)
   local unwind = settings.unwind or "stack-copy"
-  local problem = tables.check_fields(settings, SETTINGS)
-  if problem or unwind ~= "stack-copy" and (unwind ~= "frame-pointer" or settings.hotspot) then
-    error(problem or 'unwind must be "stack-copy" or, without hotspot, "frame-pointer"', 0)
-  elseif settings.openj9_headers and unwind ~= "stack-copy" then
-    error('openj9_headers needs unwind = "stack-copy"', 0)
-  end
-  local program <close> = fs.open_regular(target:directory() .. "/exe")
+  local is_alone = not target.selection or not target.selection.processes[2]
+  local program <close> = is_alone and fs.open_regular(target:directory() .. "/exe")
   if unwind == "stack-copy" and program and program:read(5) == "\127ELF\1" then
     local message = "the stacks of a 32-bit process are found by frame pointers alone"
     capture_folder:add_finding("notes", { code = "32-bit-process", message = message })
@@ -95,6 +131,13 @@ local function sampled_processes(plan)
   local processes = plan.children and plan.target:descendants() or {}
   table.insert(processes, 1, plan.target)
   return processes
+end
+
+---The processes that run already. A command is still paused.
+---@param plan jitprof.Plan
+---@return jitprof.Process[]
+function sampling.present(plan)
+  return plan.command and {} or sampled_processes(plan)
 end
 
 ---@param capture_folder jitprof.Folder
@@ -133,7 +176,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
     pids[index] = each.pid
   end
   local cgroups <close> = scope.open_cgroups(plan, processes, false, waits ~= nil)
-  local openj9 = settings.openj9_headers and "headers" or settings.stop_at_jit and "map" or nil
+  local _, modes = sampling.check_settings(settings)
   local started, problem = segments.create(capture_folder, function(files)
     return recorder.start({
       event = plan.event,
@@ -151,7 +194,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       launched = plan.command ~= nil,
       copies_stacks = unwind == "stack-copy",
       stop_at_jit = settings.stop_at_jit,
-      runtimes = { hotspot = settings.hotspot and "outside" or nil, openj9 = openj9 },
+      runtimes = modes,
       lines = settings.lines,
       debug_dirs = plan.debug_dirs,
       with_binaries = plan.with_binaries,
@@ -191,6 +234,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
     plan = plan,
     ended = task.event(),
     on_stop = on_stop,
+    settings = settings,
     shared = shared,
   }, Sampling)
   self.budget = budget.new(capture_folder, plan)
@@ -210,6 +254,8 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
   local status = self.recorder:status(self.part)
   self.start = status.start
   capture_folder:set {
+    runtimes_read = select(2, sampling.check_settings(settings)),
+    through_exec = settings.through_exec,
     kind = ON_CPU_EVENTS[plan.event] and "on-cpu" or "event",
     unit = ON_CPU_EVENTS[plan.event] or "events",
     event = plan.event,
@@ -279,7 +325,7 @@ function Sampling:watch()
       self:stop "duration"
     elseif self.budget:is_spent(status) then
       self:stop "budget"
-    elseif status.target_has_execed and not self.plan.child then
+    elseif status.target_has_execed and not self.plan.child and not self.settings.through_exec then
       self:stop "exec"
     elseif chosen and chosen.kind ~= "all" and status.is_deserted then
       self:stop "exit"
@@ -316,12 +362,14 @@ function Sampling:stop(reason)
     bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
     unsampled_cpus = hotplug.unsampled_since(self.shared.cpus, status.per_thread),
   }
-  if status.problems.hotspot then
-    self.folder:add_finding("reasons", {
-      code = "jvm-not-understood",
-      message = "a JVM's stacks could not be walked: " .. status.problems.hotspot.message,
-      remedy = "--mode perfmap",
-    })
+  for name, problem in pairs(status.problems) do
+    local explain = assert(runtime.named(name)).explain
+    local found = explain and explain(problem.message)
+      or errors.new("frames-unread", problem.message)
+    self.folder:add(
+      "blames",
+      { pid = problem.pid, code = found.code, message = found.message, remedy = found.remedy }
+    )
   end
   if status.failure then
     self.folder:add_finding("reasons", {
@@ -334,9 +382,10 @@ function Sampling:stop(reason)
   return true
 end
 
----@return string reason
-function Sampling:wait()
-  return self.ended:wait()
+---@param timeout number?
+---@return string? reason nil after `timeout`
+function Sampling:wait(timeout)
+  return self.ended:wait(timeout)
 end
 
 ---@return boolean

@@ -10,6 +10,7 @@ local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local preflight = require "jitprof.capture.preflight"
 local mistakes = require "jitprof.recipe.mistakes"
+local recipe = require "jitprof.recipe"
 local seal = require "jitprof.bundle.seal"
 local task = require "jitprof.task"
 
@@ -59,7 +60,7 @@ end
 ---@return table
 function session.describe_target(plan)
   local target = pick(plan.target, { "pid", "ns_pid", "start_time", "name" })
-  target.runtime = plan.recipe.runtime or json.null
+  target.runtime = recipe.runtime_of(plan.recipe, not plan.command and plan.target) or json.null
   local version = not plan.command and plan.recipe.version
   target.runtime_version = version and version(plan.target) or json.null
   target.pod = pick(plan.target.pod, { "namespace", "name" })
@@ -102,7 +103,7 @@ local function run_recipe(plan, running)
   end
   local beside <close> = plan.during and task.spawn(run_beside, plan.during, running)
   plan.recipe.run(running, plan.target, plan.options)
-  if running:is_sampling() then
+  if running:is_sampling() or running:has_sampled() then
     running:wait()
   end
   if beside and running:has_sampled() then

@@ -1,12 +1,13 @@
 -- Profiles of a capture that is still running. Each reads only what was written since the last, so
 -- its cost does not grow with the capture's age.
+local by_runtime = require "jitprof.bundle.by_runtime"
 local fs = require "jitprof.fs"
 local native_profile = require "jitprof.native.profile"
 local native_symbols = require "jitprof.native.symbols"
 local profile = require "jitprof.profile"
+local runtime = require "jitprof.runtime"
 local segments = require "jitprof.capture.segments"
 local task = require "jitprof.task"
-local traces = require "jitprof.runtime.dotnet.traces"
 local units = require "jitprof.units"
 
 local snapshot = {}
@@ -14,7 +15,7 @@ local snapshot = {}
 -- The capture thread writes its files each second from the start, and takes a moment to do so.
 local FLUSH_INTERVAL, FLUSH_TIME = 1000000000, 100000000
 local NAMES_AT_ONCE = 8 << 20 -- more than the longest row
--- .NET's traces can only be read whole, so that may take one part in this many of the time.
+-- Traces can only be read whole, so that may take one part in this many of the time.
 local TRACE_PATIENCE = 20
 -- The table is made anew when it holds this many more bytes of rows than the segments still have.
 local STALE_NAMES = 4 << 20
@@ -85,11 +86,13 @@ function LiveProfiles:holds_many_stale_names()
 end
 
 ---@private
----@param files jitprof.TraceFile[]
-function LiveProfiles:read_names(files)
+---@param lists table<string, any[]>
+function LiveProfiles:read_names(lists)
   local bytes, started = 0, task.now()
-  for _, entry in ipairs(files) do
-    bytes = bytes + (fs.stat(self.folder:file(entry.name)) or { size = 0 }).size
+  for format in pairs(runtime.trace_formats()) do
+    for _, entry in ipairs(lists[format .. " files"]) do
+      bytes = bytes + (fs.stat(self.folder:file(entry.name)) or { size = 0 }).size
+    end
   end
   local has_traces = bytes == self.trace_bytes or started < self.traces_due
   if self.symbols and has_traces and not self:holds_many_stale_names() then
@@ -99,7 +102,9 @@ function LiveProfiles:read_names(files)
   self.symbols, self.names_read = native_symbols.new_table(), {}
   self:read_new_names()
   -- A trace that is still being written is cut off, which is no fault yet.
-  traces.load(self.folder, files, self.symbols, {})
+  for format, traces in pairs(runtime.trace_formats()) do
+    traces.load(self.folder, lists[format .. " files"], self.symbols, {})
+  end
   self.trace_bytes, self.traces_due = bytes, started + (task.now() - started) * TRACE_PATIENCE
 end
 
@@ -124,7 +129,7 @@ end
 function LiveProfiles:catch_up(history, finish, reach)
   local sampling = history.facts.sampling
   local journals, is_continuous = self:journals(), false
-  self:read_names(history.lists.traces)
+  self:read_names(history.lists)
   for _, journal in ipairs(journals) do
     is_continuous = is_continuous or journal.path == self.journal
   end
@@ -169,6 +174,7 @@ function LiveProfiles:take(last)
   for _, chunk in ipairs(self.chunks) do
     stacks:add(chunk, { by_time = true, from = start, to = finish + 1 })
   end
+  by_runtime.add_blames(history, stacks)
   local findings = { reasons = history.lists.reasons, notes = history.lists.notes }
   local described = {
     time = {

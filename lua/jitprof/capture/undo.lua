@@ -1,8 +1,8 @@
 -- The undo list: each change to a target is written down, as data, before it is made.
-local dotnet_port = require "jitprof.runtime.dotnet.port"
 local errors = require "jitprof.errors"
 local handle = require "jitprof.base.handle"
 local process = require "jitprof.process"
+local runtime = require "jitprof.runtime"
 local system = require "jitprof.system"
 local tables = require "jitprof.base.tables"
 local task = require "jitprof.task"
@@ -11,7 +11,6 @@ local undo = {}
 
 local DEADLINE = 15
 local SIGNAL_PATIENCE = 5
-local TRACE_PATIENCE = 10
 
 ---@class jitprof.Change
 ---@field verb "remove"|"stop-trace" what undoes it: removing a file, or stopping a .NET trace
@@ -57,12 +56,14 @@ local function await_answer(entry, owner)
   end
 end
 
----Each verb returns what it did, or raises.
----@type table<string, fun(entry: jitprof.UndoEntry, owner: jitprof.Process?): string?>
-local VERBS = {}
+---Undoes a change, and returns what it did, or raises. `owner` is nil once the process is gone.
+---@nodoc
+---@alias jitprof.UndoVerb
+---| fun(record: table, owner: jitprof.Process?, entry: jitprof.UndoEntry): string?
 
-function VERBS.remove(entry, owner)
-  local path, signal = entry.record.path, entry.record.wait_for_signal
+---@type jitprof.UndoVerb
+local function remove(record, owner, entry)
+  local path, signal = record.path, record.wait_for_signal
   if owner and signal then
     local consumed = task.poll(SIGNAL_PATIENCE, 0.02, function()
       return not owner:running() or not owner:signal_pending(signal)
@@ -82,14 +83,15 @@ function VERBS.remove(entry, owner)
   end
 end
 
--- A runtime whose reader has gone notices only at its next event, and keeps a thread until then.
-VERBS["stop-trace"] = function(entry, owner)
-  local record = entry.record
-  if owner then
-    assert(record.session, "the runtime may have started it, but its id never arrived")
-    dotnet_port.new(owner, record.path, TRACE_PATIENCE):stop_trace(record.session)
-    return "stopped an event trace through the diagnostic port"
+---@param name string?
+---@return jitprof.UndoVerb?
+local function find_verb(name)
+  for _, each in ipairs(runtime.all()) do
+    if each.undo and each.undo[name] then
+      return each.undo[name]
+    end
   end
+  return name == "remove" and remove or nil
 end
 
 ---Completes a "stop-trace" entry with the id that the runtime gave the trace.
@@ -131,7 +133,7 @@ function Entry:close()
   end
   local record = self.record
   local done, result = pcall(task.shield, DEADLINE, function()
-    return VERBS[record.verb](self, process_of(record))
+    return assert(find_verb(record.verb))(record, process_of(record), self)
   end)
   if done and result then
     self.folder:add("actions", result)
@@ -151,7 +153,7 @@ end
 ---@return jitprof.UndoEntry
 function List:add(change)
   local problem = tables.check_fields(change, CHANGE_FIELDS)
-  if problem or not VERBS[change.verb] or not change.process or not change.path then
+  if problem or not find_verb(change.verb) or not change.process or not change.path then
     error(problem or "a change needs a known verb, a process and a path", 0)
   end
   local record = {

@@ -9,7 +9,7 @@ local task = require "jitprof.task"
 
 local cli = {}
 
--- Each is the module jitprof.cli.commands.NAME: a function from arguments to an exit status.
+-- Each is a module, by default cli.commands.NAME: a function from arguments to an exit status.
 local COMMANDS = {
   { "run", "RECIPE [TARGET] [options]", "profile a process, and leave a bundle" },
   { "check", "RECIPE [TARGET] [options]", "would that work? Touches nothing" },
@@ -24,7 +24,12 @@ local COMMANDS = {
   { "stubs", "DIR", "write the Lua API's types, for an editor" },
   { "recipes", "", "list the recipes" },
   { "show", "RECIPE", "print a recipe, to read or to copy" },
-  { "agent", "FILE", "write the HotSpot agent, for java -agentpath" },
+  {
+    "agent",
+    "FILE",
+    "write the HotSpot agent, for java -agentpath",
+    module = "runtime.hotspot.write_agent",
+  },
 }
 
 local EXAMPLES = [[
@@ -75,7 +80,9 @@ local function dispatch(arguments)
   for index, command in ipairs(COMMANDS) do
     names[index] = command[1]
     if word == command[1] then
-      return require("jitprof.cli.commands." .. word) { table.unpack(arguments, 2) }
+      return require("jitprof." .. (command.module or "cli.commands." .. word)) {
+        table.unpack(arguments, 2),
+      }
     end
   end
   local remedy = spelling.suggest(word, names) or "`jitprof --help` lists the commands"

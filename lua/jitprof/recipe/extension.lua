@@ -16,7 +16,7 @@ local function join_steps(own, base)
   return function(capture, target, options)
     local function inner()
       base.run(capture, target, options)
-      if capture:is_sampling() then
+      if capture:is_sampling() or capture:has_sampled() then
         capture:wait()
       end
     end
@@ -68,6 +68,7 @@ function extension.compose(own, base, base_file)
     options = options,
     check = join_checks(own, base),
     choose = base.choose,
+    otherwise = base.otherwise,
     run = not base.choose and join_steps(own, base) or nil,
   }
   parts[composed] = { own = own, base = base, base_file = base_file }

@@ -28,7 +28,7 @@ local SIZE_LIMIT = 1 << 20
 
 ---@class jitprof.Recipe
 ---@field summary string one line on what it does
----@field runtime string? what the manifest calls the target's runtime
+---@field runtime (string|fun(process: jitprof.Process): string)? what the manifest calls it
 ---@field matches (fun(process: jitprof.Process): any)? whether the recipe is for this process
 ---@field options table<string, jitprof.Option>? each becomes a flag, and a line of `--help`
 ---@field version (fun(process: jitprof.Process): string?)? of its runtime
@@ -43,6 +43,7 @@ local SIZE_LIMIT = 1 << 20
 ---@field main jitprof.Main? for a recipe that takes no capture
 ---@field check_main jitprof.CheckMain? `check` for `main`
 ---@field choose (fun(target: jitprof.Target, argv: string[]?): string)? names a recipe to run
+---@field otherwise jitprof.Recipe? with `choose`: what runs when this recipe is the one named
 
 ---@class jitprof.RecipeFile
 ---@field name string as the user gave it
@@ -52,7 +53,7 @@ local SIZE_LIMIT = 1 << 20
 
 local FIELDS = {
   summary = "string",
-  runtime = "string",
+  runtime = "string|function",
   matches = "function",
   options = "table",
   version = "function",
@@ -60,6 +61,7 @@ local FIELDS = {
   sampling = "function",
   run = "function",
   choose = "function",
+  otherwise = "table",
   main = "function",
   check_main = "function",
   extends = "string",
@@ -298,9 +300,21 @@ end
 function recipe.choose(file, definition, target, argv)
   if definition.choose then
     file = recipe.find(definition.choose(target, argv))
-    definition = extension.around_choice(definition, recipe.load(file), file)
+    local chosen = recipe.load(file)
+    definition = extension.around_choice(definition, chosen.otherwise or chosen, file)
   end
   return file, definition, flags.parse({ recipe.flags(definition) }, {}).values[1]
+end
+
+---What a recipe calls the runtime of a process.
+---@param definition jitprof.Recipe
+---@param process jitprof.Process|false false for a command that is yet to start
+---@return string?
+function recipe.runtime_of(definition, process)
+  if type(definition.runtime) == "function" then
+    return process and definition.runtime(process) or "native"
+  end
+  return definition.runtime --[[@as string?]]
 end
 
 ---Makes reading an option that the recipe does not declare an error.
@@ -319,7 +333,7 @@ function recipe.guard_options(definition, options)
   })
 end
 
----@param definition jitprof.Recipe
+---@param definition {options: table<string, jitprof.Option>?}
 ---@return jitprof.Flag[]
 function recipe.flags(definition)
   local list = {}

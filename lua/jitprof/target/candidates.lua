@@ -58,7 +58,7 @@ end
 ---@param auto jitprof.Recipe
 local function examine(row, auto_file, auto)
   local file, definition, options = recipe.choose(auto_file, auto, row.process)
-  row.recipe, row.runtime = file.name, definition.runtime
+  row.recipe, row.runtime = file.name, recipe.runtime_of(definition, row.process)
   row.version = definition.version and definition.version(row.process)
   local plan = {
     target = row.process,

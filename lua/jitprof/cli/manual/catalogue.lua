@@ -33,6 +33,7 @@ local PUBLIC = {
   "jitprof.perfmap",
   "jitprof.process",
   "jitprof.profile",
+  "jitprof.runtime",
   "jitprof.screen",
   "jitprof.system",
   "jitprof.target",

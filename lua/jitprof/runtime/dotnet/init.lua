@@ -1,5 +1,6 @@
 -- .NET (CoreCLR), as seen from outside.
 local cgroup = require "jitprof.cgroup"
+local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
 local ports = require "jitprof.runtime.dotnet.port"
 local procfs = require "jitprof.process.procfs"
@@ -34,6 +35,9 @@ local SETTLED_SECONDS = 10
 -- Others live so briefly that a list of one moment misses them.
 local LOOK_SECONDS = 0.25
 local CHILD_INTERVAL = 0.1
+local COSTLY = "The rundown of .NET %d can take seconds of the target's CPU, and stall its JIT. "
+  .. "--no-rundown avoids it."
+local NO_RUNDOWN = "code that is older than the capture, or precompiled, has no names"
 
 ---Whether a process runs .NET, also as a single-file application.
 ---@param process jitprof.Process
@@ -206,7 +210,9 @@ function dotnet.trace_options(capture, process, options, costly_rundown)
   local buffer, problem, promised = options.buffer, nil, 0
   promises[capture] = promises[capture] or {}
   for other, bytes in pairs(promises[capture]) do
-    if other ~= process and other:running() then
+    if not other:running() then
+      promises[capture][other] = nil
+    elseif other ~= process then
       promised = promised + bytes
     end
   end
@@ -303,25 +309,53 @@ function dotnet.take_rundown(capture, port, name, options, watched)
   return port.process:running()
 end
 
+---Has one process name its methods while it is sampled. Raises if it cannot be traced.
+---@private
 ---@param capture jitprof.Capture
----@param child jitprof.Process
----@param options table
-local function trace_child(capture, child, options)
-  local port = assert(dotnet.find_port(child))
+---@param process jitprof.Process
+---@param options table those of the `dotnet` recipe
+---@param sampled function waits until sampling or the process has ended
+function dotnet.trace(capture, process, options, sampled)
+  local ending = process.pid == capture.target.pid and ".nettrace"
+    or ("-%d.nettrace"):format(process.pid)
+
+  -- 1. Find the port, and choose the rundowns. A command has run nothing yet that one could list.
+  local port = assert(dotnet.find_port(process))
+  local cheap = port:has_cheap_rundown()
+  local early = options.rundown and (options.early_rundown or cheap and not capture.launched)
   local late = options.rundown and options.late_rundown
-  local tracing =
-    assert(dotnet.trace_options(capture, child, options, late and not port:has_cheap_rundown()))
-  local jit_name = ("symbols-jit-%d.nettrace"):format(child.pid)
-  local jit <close> = dotnet.follow_jit(capture, port, jit_name, tracing)
-  task.poll(math.huge, CHILD_INTERVAL, function()
-    return capture:has_sampled() or not child:running()
-  end)
-  if late and child:running() then
-    local name = ("symbols-%d.nettrace"):format(child.pid)
-    local _, withheld = dotnet.take_rundown(capture, port, name, tracing, jit)
-    if withheld then
-      error(withheld)
-    end
+  local costly = (early or late) and not cheap
+  if costly then
+    console.say(COSTLY:format(port.major))
+  elseif not early and not late then
+    capture:note("no-rundown", NO_RUNDOWN, options.rundown and "--early-rundown" or nil)
+  end
+
+  -- 2. Follow what is compiled and unloaded, in a trace that is harmless if jitprof is killed.
+  local tracing = assert(dotnet.trace_options(capture, process, options, costly))
+  local name = (early or late) and "symbols-jit" or "symbols"
+  local jit <close> = dotnet.follow_jit(capture, port, name .. ending, tracing)
+
+  -- 3. Where it is cheap, list the methods now, so that their names survive a process that dies.
+  local listed, relisted, withheld
+  if early then
+    listed, withheld = dotnet.take_rundown(capture, port, "symbols-start" .. ending, tracing)
+  end
+  if withheld then
+    console.say("No rundown before sampling: " .. withheld.message)
+  end
+
+  -- 4. After sampling, list the methods again. A process that has exited did so by itself.
+  sampled()
+  if late and process:running() then
+    relisted, withheld = dotnet.take_rundown(capture, port, "symbols" .. ending, tracing, jit)
+  end
+  if relisted then
+    capture:remove_file("symbols-start" .. ending)
+  elseif withheld and listed then
+    capture:note(withheld)
+  elseif withheld then
+    capture:degrade_for(process, withheld)
   end
   jit:stop()
 end
@@ -349,7 +383,11 @@ function dotnet.follow_children(capture, options)
     end
     seen[child] = true
     local later <close> = task.spawn(follow_next)
-    local _, problem = errors.attempt(trace_child, capture, child, options)
+    local _, problem = errors.attempt(dotnet.trace, capture, child, options, function()
+      task.poll(math.huge, CHILD_INTERVAL, function()
+        return capture:has_sampled() or not child:running()
+      end)
+    end)
     if problem and child:running() then
       local message = ("child %d: %s"):format(child.pid, problem.message)
       capture:degrade(problem.code, message, problem.remedy)

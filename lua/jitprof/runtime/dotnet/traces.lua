@@ -1,8 +1,11 @@
 -- Reads .NET traces into a table of names, and says what they lack.
+local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local nettrace = require "jitprof.native.nettrace"
 
-local traces = {}
+local traces = { format = "nettrace" }
+
+local SAME_RUN_NS = 3600 * 1000000000
 
 ---@class jitprof.TraceFile
 ---@field name string within the capture's folder
@@ -71,6 +74,41 @@ function traces.load(capture_folder, files, symbols, reasons)
     all_listed = all_listed and has_rundown
   end
   return next(by_pid) ~= nil and all_listed and #reasons == faults
+end
+
+---Adds traces that someone saved along with a perf.data.
+---@param case jitprof.ForeignNames
+---@param paths string[]
+---@return boolean complete
+function traces.load_foreign(case, paths)
+  local methods <close> = nettrace.new_methods()
+  local complete, has_rundown, same_clock, own_pid = true, false, case.monotonic, nil
+  for _, path in ipairs(paths) do
+    local file <close> = case.open(path)
+    local trace, problem = methods:read(file)
+    if problem and trace.method_events == 0 then
+      errors.fail(
+        problem.code,
+        ("%s: %s"):format(path, problem.message),
+        "take it with `dotnet-trace collect`"
+      )
+    end
+    local fault = traces.fault(path, trace, problem)
+    case.manifest.reasons[#case.manifest.reasons + 1] = fault
+    complete, has_rundown, own_pid =
+      complete and not fault, has_rundown or trace.has_rundown, trace.pid
+    same_clock = same_clock
+      and trace.start - case.surveyed.last_time < SAME_RUN_NS
+      and case.surveyed.first_time - trace.last_event < SAME_RUN_NS
+  end
+  local pid = case:owner_of(paths[1], own_pid, "runs_dotnet")
+  if pid and not same_clock then
+    case:note_other_clock(paths[1])
+  end
+  if pid then
+    methods:add_to(case.symbols, { pid = pid, timeless = not same_clock })
+  end
+  return pid ~= nil and complete and has_rundown
 end
 
 return traces

@@ -38,15 +38,18 @@ end
 
 ---Notes what no profile of OpenJ9 shows: Java callers, and the names of interpreted methods.
 ---@param capture jitprof.Capture
-function openj9.note_limits(capture)
-  note_stand_in(capture, capture.target)
+---@param process jitprof.Process? the target by default
+function openj9.note_limits(capture, process)
+  process = process or capture.target
+  note_stand_in(capture, process)
   -- Compiled code keeps the VM's thread in the frame pointer, and runs on a stack of its own.
-  capture:degrade(
+  local cut = errors.new(
     "stacks-incomplete",
     "a stack of OpenJ9 ends at its first compiled method or at the interpreter, and inlined "
       .. "methods count as their callers",
     "go by the self column; for the callers, take a few javacores with jcmd PID Dump.java"
   )
+  capture:degrade_for(process, cut)
   capture:note_share(
     "interpreted-unnamed",
     INTERPRETER,

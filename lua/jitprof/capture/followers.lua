@@ -1,0 +1,209 @@
+-- Finds the runtimes in a capture's processes as they appear, and runs `follow` for each.
+local errors = require "jitprof.errors"
+local process = require "jitprof.process"
+local runtime = require "jitprof.runtime"
+local task = require "jitprof.task"
+
+local followers = {}
+
+local LOOK_SECONDS = 0.05
+-- A look into /proc costs, so on a whole node the recorder says which processes run what.
+local MOST_BEFORE_SAMPLING, MOST_IN_ONE_LOOK = 200, 10
+
+---@class jitprof.Followed
+---@field process jitprof.Process?
+---@field next_look integer when to ask whether it runs a fallback runtime
+---@field patience integer looks from one such question to the next
+---@field tasks table<string, jitprof.Task> by runtime
+---@field mapped table<string, true> the runtimes that the recorder last saw in it
+
+---@class jitprof.Followers
+---@field met table<string, true> the runtimes that were found
+---@field private capture jitprof.Capture
+---@field private wanted table<string, table> options, by runtime
+---@field private by_pid table<integer, jitprof.Followed>
+---@field private running table<jitprof.Task, true>
+---@field private ended jitprof.Event sampling has
+---@field private looks integer
+---@field private looker jitprof.Task?
+local Followers = {}
+Followers.__index = Followers
+
+---@param capture jitprof.Capture
+---@return jitprof.Followers
+function followers.new(capture)
+  return setmetatable({
+    capture = capture,
+    met = {},
+    wanted = {},
+    by_pid = {},
+    running = {},
+    ended = task.event(),
+    looks = 0,
+  }, Followers)
+end
+
+---@private
+---@param pid integer
+---@return jitprof.Followed
+function Followers:entry(pid)
+  self.by_pid[pid] = self.by_pid[pid]
+    or { next_look = self.looks + 1, patience = 1, tasks = {}, mapped = {} }
+  return self.by_pid[pid]
+end
+
+---@private
+---@param pid integer
+---@return jitprof.Process?
+function Followers:open(pid)
+  local entry, target = self:entry(pid), self.capture.target
+  entry.process = entry.process or pid == target.pid and target or process.open(pid)
+  return entry.process
+end
+
+---@private
+---@param pid integer
+---@param found jitprof.Runtime
+---@return jitprof.Event? ready for sampling to begin
+function Followers:follow(pid, found)
+  local options, tasks = self.wanted[found.name], self:entry(pid).tasks
+  local subject = options and not tasks[found.name] and self:open(pid)
+  if not subject then
+    return nil
+  end
+  local ready = task.event()
+  local function sampled(seconds)
+    ready:set(true)
+    local left = task.countdown(seconds or math.huge)
+    repeat
+      if self.ended:wait(math.max(math.min(left(), LOOK_SECONDS), 0)) or not subject:running() then
+        return true
+      end
+    until left() <= 0
+    return false
+  end
+  self.met[found.name] = true
+  tasks[found.name] = task.spawn(function()
+    local finished, problem = true, nil
+    if found.follow then
+      finished, problem = errors.try(found.follow, self.capture, subject, options, sampled)
+    end
+    ready:set(true)
+    if not finished and errors.is(problem) and not errors.interrupts(problem) then
+      self.capture:degrade_for(subject, problem)
+    elseif not finished then
+      error(problem, 0)
+    end
+  end)
+  self.running[tasks[found.name]] = true
+  return ready
+end
+
+---Takes up more runtimes, and returns when those in `present` are ready to be sampled.
+---@param wanted table<string, table>
+---@param present jitprof.Process[]
+function Followers:add(wanted, present)
+  for name, options in pairs(wanted) do
+    self.wanted[name] = self.wanted[name] or options
+  end
+  local awaited = {}
+  for _, each in ipairs(next(wanted) and #present <= MOST_BEFORE_SAMPLING and present or {}) do
+    self:entry(each.pid).process = each
+    for _, found in ipairs(runtime.of(each)) do
+      awaited[#awaited + 1] = self:follow(each.pid, found)
+    end
+  end
+  for _, ready in ipairs(awaited) do
+    ready:wait()
+  end
+end
+
+---A runtime that no library gives away is looked for ever less often.
+---@private
+---@param pid integer
+function Followers:look_for_fallback(pid)
+  local entry, subject = self:entry(pid), self:open(pid)
+  entry.patience = entry.patience * 2
+  entry.next_look = self.looks + entry.patience
+  for _, each in ipairs(runtime.all()) do
+    if subject and each.is_fallback and self.wanted[each.name] and each.matches(subject) then
+      self:follow(pid, each)
+    end
+  end
+end
+
+---@private
+---@param runtimes_by_pid table<integer, table<string, true>>
+function Followers:look(runtimes_by_pid)
+  local allowance = MOST_IN_ONE_LOOK
+  self.looks = self.looks + 1
+  for pid, mapped in pairs(runtimes_by_pid) do
+    local entry = self:entry(pid)
+    for name in pairs(entry.mapped) do
+      if not mapped[name] and entry.tasks[name] and entry.process:running() then
+        entry.tasks[name]:close() -- It has become another program.
+        self.running[entry.tasks[name]], entry.tasks[name] = nil, nil
+      end
+    end
+    entry.mapped = mapped
+    for name in pairs(mapped) do
+      self:follow(pid, assert(runtime.named(name)))
+    end
+    local is_due = self.looks >= entry.next_look or self.ended:get()
+    if is_due and allowance > 0 and not next(mapped) and not next(entry.tasks) then
+      allowance = allowance - 1
+      self:look_for_fallback(pid)
+    end
+  end
+  for pid, entry in pairs(self.by_pid) do
+    if not runtimes_by_pid[pid] and not (next(entry.tasks) and entry.process:running()) then
+      self.by_pid[pid] = nil
+    end
+  end
+end
+
+---Keeps looking until sampling has ended, and then lets each `follow` take its last steps.
+---@param sampling jitprof.Sampling
+function Followers:watch(sampling)
+  self.looker = self.looker
+    or next(self.wanted)
+      and task.spawn(function()
+        repeat
+          local is_last = sampling:wait(LOOK_SECONDS)
+          if is_last then
+            self.ended:set(true)
+          end
+          self:look(sampling:runtimes_by_pid())
+          for each in pairs(self.running) do
+            if is_last or each:done() then
+              each:wait()
+              self.running[each] = nil
+            end
+          end
+        until is_last
+      end)
+end
+
+function Followers:wait()
+  if self.looker then
+    self.looker:wait()
+  end
+end
+
+function Followers:close()
+  local all, failure = { self.looker }, nil
+  for each in pairs(self.running) do
+    each:cancel()
+    table.insert(all, each)
+  end
+  for _, each in ipairs(all) do
+    local closed, problem = pcall(each.close, each)
+    failure = failure or not closed and problem
+  end
+  if failure then
+    error(failure, 0)
+  end
+end
+Followers.__close = Followers.close
+
+return followers

@@ -1,0 +1,69 @@
+-- Copies stacks, and has each runtime walk and name its own frames in them.
+local jp = require "jitprof"
+local runtime = require "jitprof.runtime"
+
+local hotspot, options_of_all = jp.load_recipe "hotspot", {}
+for _, each in ipairs { hotspot, jp.load_recipe "native", table.unpack(runtime.all()) } do
+  for name, option in pairs(each.options or {}) do
+    options_of_all[name] = option
+  end
+end
+options_of_all.mode = {
+  choices = { "outside", "agent", "perfmap", "headers" },
+  help = "as in the recipes hotspot and openj9",
+}
+
+---@param options table
+---@return jitprof.SampleSettings
+local function sampling(options)
+  local settings = { unwind = options.unwind, lines = options.lines, through_exec = true }
+  settings.runtimes = {}
+  for _, each in ipairs(runtime.all()) do
+    settings.runtimes[each.name] = options
+  end
+  return settings
+end
+
+---Attaching to HotSpot takes frame pointers for the whole capture, so it has recipes of its own.
+---@param target jitprof.Target
+---@param options table
+---@param launched boolean?
+---@return boolean
+local function attaches(target, options, launched)
+  local is_asked = options.mode == "agent" or options.mode == "perfmap"
+  return is_asked and (launched or hotspot.matches(target))
+end
+
+return jp.recipe {
+  summary = "What `auto` runs, unless the site has a recipe for the target",
+  whole = true,
+  options = options_of_all,
+  sampling = sampling,
+
+  runtime = function(process)
+    return (runtime.of(process)[1] or { name = "native" }).name
+  end,
+
+  version = function(process)
+    local found = runtime.of(process)[1]
+    return found and found.version and found.version(process)
+  end,
+
+  check = function(target, options)
+    if attaches(target, options) then
+      return hotspot.check(target, options)
+    end
+    local warnings = {}
+    for _, each in ipairs(runtime.of(target)) do
+      warnings[#warnings + 1] = each.check and each.check(target, options)
+    end
+    return warnings
+  end,
+
+  run = function(capture, target, options)
+    if attaches(target, options, capture.launched) then
+      return hotspot.run(capture, target, options)
+    end
+    capture:sample(sampling(options))
+  end,
+}
