@@ -185,7 +185,9 @@ function Capture:sample(settings)
   elseif settings and settings ~= self.settings and settings.runtimes then
     local wanted = sampling.check_settings(settings)
     for each in pairs(wanted) do
-      self.folder:set { runtimes_read = { [each] = not assert(runtime.named(each)).settings or nil } }
+      if not assert(runtime.named(each)).settings then
+        self.folder:replace("runtimes_read", each, true)
+      end
     end
     self.followers:add(wanted, {})
     self.followers:watch(self.sampling)
