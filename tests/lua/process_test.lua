@@ -101,15 +101,23 @@ end)
 
 t.test("processes may vanish while they are read", function()
   local top = shell "while kill -0 $$ 2>/dev/null; do /bin/true; done & :"
-  local vanished = 0
-  t.truthy(task.poll(60, 0, function()
+  for _ = 1, 30 do
     for _, found in ipairs(top:descendants()) do
-      local read = { found:mappings(), found:threads(), found:descriptors() }
-      t.equal({ type(read[1]), type(read[2]), type(read[3]) }, { "table", "table", "table" })
-      vanished = vanished + (found:running() and 0 or 1)
+      found:mappings()
+      found:threads()
+      found:descriptors()
     end
-    return vanished >= 20
-  end))
+  end
+
+  local child <close> = command.spawn { "sleep", "60" }
+  local gone = assert(process.open(child.pid))
+  t.equal(#gone:threads(), 1)
+  child:signal "KILL"
+  child:wait()
+  t.equal(
+    { gone:mappings(), gone:threads(), gone:descriptors(), gone:children() },
+    { {}, {}, {}, {} }
+  )
 end)
 
 t.test("mappings keep odd paths, and cut-off files parse to nothing", function()
