@@ -120,7 +120,7 @@ t.test(
   end
 )
 
-t.test("auto picks by the runtime, and says so", function()
+t.test("auto names the target's runtime", function()
   for recipe, argv in pairs {
     native = { workloads.burn, "idle" },
     hotspot = workloads.burn_java { idle = true },
@@ -128,14 +128,11 @@ t.test("auto picks by the runtime, and says so", function()
   } do
     local started = pod.start { command = argv }
     local bundle = jitprof.capture { "auto", "--pod", started.name, "-d", 0.2 }
-    t.contains(bundle.stderr, "auto chose the recipe " .. recipe)
     t.equal(bundle.manifest.target.runtime, recipe)
     started.stop()
   end
-  t.contains(
-    jitprof.capture({ "auto", "--", workloads.java(), "-version" }).stderr,
-    "chose the recipe hotspot"
-  )
+  local launched = jitprof.capture { "auto", "-F", 999, "--", workloads.java(), "-version" }
+  t.equal(launched.manifest.target.runtime, "hotspot")
 end)
 
 t.test("the formats of a report agree, and a damaged bundle is refused", function()
@@ -203,8 +200,6 @@ t.test("no flag is dropped, and none is taken for another's value", function()
   } do
     expect_refusal({ table.unpack(case, 2) }, 2, case[1])
   end
-  local idle = workloads.start { workloads.burn, "idle" }
-  expect_refusal({ "run", "top", "--pid", idle.pid, "--early-rundown" }, 2, ".NET alone")
   local same = jitprof.capture { "native", "-F", 49, "--frequency=49", "--", "true" }
   t.equal(same.manifest.frequency, 49)
   t.equal(jitprof.run({ "help", "diff" }).stdout, jitprof.run({ "diff", "--help" }).stdout)

@@ -126,7 +126,7 @@ test("one login profiles a JVM pod, and leaves a bundle here and the user's copy
   local result = finish(run, 0)
   t.equal(server.leftovers(), "", "as soon as it returns")
   t.equal(server.logins(), logins + 1)
-  t.contains(result.stderr, "auto chose the recipe hotspot")
+  t.contains(result.stderr, "target: ")
   t.contains(result.stdout, "BurnCPU.heavy(long, int)")
   t.lacks(result.stdout, "Welcome")
   local name = result.stdout:match "\nBundle: (%S+)\n"

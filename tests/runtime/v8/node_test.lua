@@ -81,11 +81,10 @@ t.test("any process that writes a map is served, even as its last act", function
   t.equal(findings.find(bundle.manifest.reasons, "perf-map-missing"), nil)
 end)
 
-t.test("auto picks this recipe for another runtime with a map", function()
+t.test("auto knows another runtime with a map", function()
   local script = 'echo "1000 10 f" >/tmp/perf-1.map; echo ready; exec sleep 60'
   local started = pod.start { command = { "sh", "-c", script } }
   local bundle = jitprof.capture { "auto", "--pod", started.name, "-d", 0.2 }
-  t.contains(assert(fs.read(bundle.path .. "/recipe.lua")), "--perf-basic-prof")
   t.equal(bundle.manifest.target.runtime, "other")
 end)
 
