@@ -2,19 +2,6 @@
 #include "bind/bind.h"
 #include "elf/elf_image.h"
 
-static int defines(lua_State *L) {
-    const char *name = bind_check_text(L, 2);
-    struct elf_image *image;
-    struct error *error = elf_image_open(bind_take_fd(L, 1), &image);
-    if (error)
-        return bind_failure(L, error);
-    uint64_t address;
-    bool found = elf_image_find_symbol(image, name, &address);
-    elf_image_close(image);
-    lua_pushboolean(L, found);
-    return 1;
-}
-
 static int build_id(lua_State *L) {
     bind_check_fd(L, 1);
     struct buffer *text = bind_new_buffer(L);
@@ -32,4 +19,4 @@ static int build_id(lua_State *L) {
     return 1;
 }
 
-const luaL_Reg bind_elf_module[] = {{"build_id", build_id}, {"defines", defines}, {0}};
+const luaL_Reg bind_elf_module[] = {{"build_id", build_id}, {0}};

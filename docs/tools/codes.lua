@@ -442,7 +442,6 @@ recipe's own.]],
       code = "headers-agreement",
       cause = "How many of the map's methods those headers name alike.",
     },
-    { code = "stand-in", cause = "The target was the tests' stand-in for OpenJ9." },
   },
   {
     title = ".NET",

@@ -66,9 +66,6 @@ local Capture = {}
 Capture.__index = Capture
 
 ---@private
-capture.methods = Capture
-
----@private
 ---@param capture_folder jitprof.Folder
 ---@param plan jitprof.Plan
 ---@return jitprof.Capture

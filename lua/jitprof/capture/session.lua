@@ -9,7 +9,6 @@ local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local preflight = require "jitprof.capture.preflight"
-local mistakes = require "jitprof.recipe.mistakes"
 local recipe = require "jitprof.recipe"
 local seal = require "jitprof.bundle.seal"
 local task = require "jitprof.task"
@@ -125,7 +124,7 @@ local function record_problem(capture_folder, problem)
     return nil
   end
   local failure = errors.is(problem) and problem
-    or errors.new("recipe-failed", errors.describe(problem), mistakes.remedy(problem))
+    or errors.new("recipe-failed", errors.describe(problem), "correct the recipe")
   if sampled then -- too late for a refusal, which says that nothing was done
     failure.status = 1
   end

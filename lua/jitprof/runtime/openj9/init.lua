@@ -1,10 +1,8 @@
 -- OpenJ9 (IBM Semeru). Written from its source code and tested against a stand-in only.
 local advice = require "jitprof.runtime.openj9.advice"
-local elf = require "jitprof.native.elf"
 local errors = require "jitprof.errors"
 local jdk = require "jitprof.runtime.openj9.jdk"
 local native = require "jitprof.native.openj9"
-local open_files = require "jitprof.process.open_files"
 local options = require "jitprof.runtime.openj9.options"
 local perfmap = require "jitprof.perfmap"
 
@@ -26,22 +24,11 @@ function openj9.matches(process)
   return process:has_library "libj9vm" or process:has_library "libj9jit"
 end
 
----Adds a note if the process is the stand-in from jitprof's own tests, and no real OpenJ9.
----@param capture jitprof.Capture
----@param process jitprof.Process
-local function note_stand_in(capture, process)
-  local file = open_files.library(process, "libj9vm")
-  if file and elf.defines(file, "jitprof_openj9_standin") then
-    capture:note("stand-in", "the target is jitprof's stand-in for OpenJ9, not a real JVM")
-  end
-end
-
 ---Notes what no profile of OpenJ9 shows: Java callers, and the names of interpreted methods.
 ---@param capture jitprof.Capture
 ---@param process jitprof.Process? the target by default
 function openj9.note_limits(capture, process)
   process = process or capture.target
-  note_stand_in(capture, process)
   -- Compiled code keeps the VM's thread in the frame pointer, and runs on a stack of its own.
   local cut = errors.new(
     "stacks-incomplete",
@@ -61,9 +48,7 @@ end
 ---@param capture jitprof.Capture
 ---@return jitprof.PerfMapFollower
 function openj9.follow_maps(capture)
-  return perfmap.follow(capture, function(process)
-    note_stand_in(capture, process)
-  end)
+  return perfmap.follow(capture)
 end
 
 ---OpenJ9's own version, such as "0.46.1"; nil if the JDK's `release` file does not give it.
