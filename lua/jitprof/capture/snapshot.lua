@@ -38,7 +38,10 @@ LiveProfiles.__index = LiveProfiles
 ---@param capture_folder jitprof.Folder
 ---@return jitprof.LiveProfiles
 function snapshot.new(capture_folder)
-  return setmetatable({ folder = capture_folder, chunks = {}, reach = 0 }, LiveProfiles)
+  return setmetatable(
+    { folder = capture_folder, chunks = {}, reach = 0, traces_due = 0 },
+    LiveProfiles
+  )
 end
 
 ---The journal's files in order, with their sizes now. The newest is measured first: once a piece
