@@ -194,11 +194,19 @@ end)
 t.test("a daemon's orphan is found", function()
   local path = copy "fates"
   local watch = watching(path)
-  workloads.start({ path, "daemon" }, { ready = false })
+  local parent = workloads.start({ path, "daemon" }, { ready = false })
+  await("its pid", function()
+    return parent.log():find "\n"
+  end)
+  local orphan = assert(require("jitprof.process").open(tonumber(parent.log())))
+  t.defer(function()
+    orphan:signal "KILL"
+  end)
   await("samples", function()
     return taken(watch).all > 20
   end)
   t.equal(watch:process_count(), 1)
+  orphan:signal "KILL"
   await("its end", function()
     return watch:process_count() == 0
   end)

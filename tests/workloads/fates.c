@@ -2,7 +2,7 @@
 //
 //   fates raise NUMBER       dies of that signal at once
 //   fates exec PROGRAM...    prints "ready", and becomes the program on SIGUSR1
-//   fates daemon             forks twice and leaves; the orphan prints its pid and spins for 1 s
+//   fates daemon             forks twice and leaves; the orphan prints its pid and spins for 60 s
 #include <err.h>
 #include <signal.h>
 #include <stdio.h>
@@ -27,7 +27,7 @@ static void spin_as_daemon(void) {
     for (int generation = 0; generation < 2; generation++)
         if (fork() != 0)
             _exit(0);
-    alarm(1);
+    alarm(60);
     printf("%d\n", getpid());
     fflush(stdout);
     for (volatile unsigned turns = 0;; turns++)
