@@ -12,7 +12,7 @@ local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
 local DIST = workloads.build .. "/dist"
-local SIZE_LIMIT = 6000000
+local SIZE_LIMIT = 8000000
 local X86 = { name = "x86_64", debian = "amd64", triplet = "x86_64-linux-gnu", elf = "X86-64" }
 local ARM = { name = "arm64", debian = "arm64", triplet = "aarch64-linux-gnu", elf = "AArch64" }
 local NATIVE = system.uname().machine == "x86_64" and X86 or ARM
@@ -105,7 +105,7 @@ t.test("what plain make builds is static, and cannot load a library or reach NSS
 end)
 
 for _, arch in ipairs { NATIVE, OTHER } do
-  t.test(("the %s binary is static and under 6 MB"):format(arch.name), function()
+  t.test(("the %s binary is static and under 8 MB"):format(arch.name), function()
     if arch == OTHER then
       need_release()
     end
@@ -216,7 +216,10 @@ t.test("the notices cover each library that the linker took code from", function
   local linked =
     t.truthy(notices:match("Linked into jitprof%-linux%-" .. NATIVE.name .. "(.-)\n\n\n"))
   local libraries = 0
-  for name in assert(fs.read "Makefile"):match "\nSTATIC_LDLIBS :=(.-[^\\])\n":gmatch " %-l(%S+)" do
+  local makefile = assert(fs.read "Makefile")
+  local flags = makefile:match "\nSTATIC_LDLIBS :=(.-[^\\])\n"
+    .. makefile:match "\nUTF8_LIBRARIES :=(.-[^\\])\n"
+  for name in flags:gsub("%-l:lib(%S+)%.a", "-l%1"):gmatch "%s%-l(%S+)" do
     local archive = succeed { "cc", "-print-file-name=lib" .. name .. ".a" }
     local owner = succeed { "dpkg-query", "-S", assert(fs.realpath(archive:sub(1, -2))) }
     local package = owner:match "^[^:]+"

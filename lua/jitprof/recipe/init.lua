@@ -6,6 +6,7 @@ local extension = require "jitprof.recipe.extension"
 local flags = require "jitprof.cli.flags"
 local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
+local native_text = require "jitprof.native.text"
 local signatures = require "jitprof.cli.manual.signatures"
 local site = require "jitprof.recipe.site"
 local spelling = require "jitprof.base.spelling"
@@ -268,7 +269,7 @@ function recipe.load(file)
     signatures.enforce()
   end
   -- An editor's byte order mark, or a "#!" line, which must still count as a line.
-  local source = file.source:gsub("^\239\187\191", ""):gsub("^#[^\n]*", "")
+  local source = native_text.without_mark(file.source):gsub("^#[^\n]*", "")
   local chunk, result = load(source, "@" .. file.chunk, "t")
   if chunk then
     result = select(2, errors.try(chunk))
