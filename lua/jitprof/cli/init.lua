@@ -80,7 +80,7 @@ local function dispatch(arguments)
   for index, command in ipairs(COMMANDS) do
     names[index] = command[1]
     if word == command[1] then
-      return require("jitprof." .. (command.module or "cli.commands." .. word)) {
+      return require("jitprof." .. (command.module or ("cli.commands." .. word))) {
         table.unpack(arguments, 2),
       }
     end
