@@ -167,7 +167,8 @@ local function write_page(path, described, stacks)
   return add_report(path, "report.html", "html", function(file)
     local source = origin.of(described, stacks and stacks:totals() or NO_SAMPLES)
     source.counters = fs.read(path .. "/counters.csv", COUNTERS_LIMIT)
-    fs.write(file, report_page.format(source, stacks and stacks:pack(source.start)))
+    local packed = stacks and stacks:pack(source.start, source.kind == "off-cpu")
+    fs.write(file, report_page.format(source, packed))
   end)
 end
 

@@ -77,7 +77,7 @@ end
 ---Makes the files of the folder's newest segment, and has `use` hand them to the recorder.
 ---@generic A, B
 ---@param capture_folder jitprof.Folder
----@param use fun(files: jitprof.native.SegmentFiles): A, B
+---@param use fun(files: jitprof.native.SegmentFiles): A, B?
 ---@return A
 ---@return B
 function segments.create(capture_folder, use)
