@@ -73,8 +73,9 @@ apply to [off-CPU captures](offcpu.md).]],
     {
       code = "frames-unread",
       kind = "reason",
-      cause = "over 1% is Python, Ruby, PHP or Perl code, of which only the interpreter is shown",
-      remedy = "that language's own profiler",
+      cause = "over 1% is in a process whose runtime the recipe did not read, or is Python, Ruby, "
+        .. "PHP or Perl code, of which only the interpreter is shown",
+      remedy = "the recipe `auto`, or that language's own profiler",
     },
     {
       code = "idle",

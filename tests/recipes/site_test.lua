@@ -221,9 +221,10 @@ t.test("a recipe that chooses passes on the options of its choice, and no others
     t.equal(bundle.manifest.sampling.unwind, "frame-pointer")
   end
 
+  t.equal(jitprof.run({ "run", "picker", "--no-rundown", "--", "true" }, options).code, 2)
+
   local folder = t.scratch()
   for flag, words in pairs {
-    ["--no-rundown"] = "there is no option --no-rundown in the recipe native",
     ["--unwind=guess"] = "--unwind takes one of",
     ["--redcat"] = "did you mean --redact?",
   } do
