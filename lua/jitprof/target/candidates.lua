@@ -14,7 +14,7 @@ local PROBE_RING_MEMORY = 1 << 30
 
 ---@class jitprof.Candidate
 ---@field process jitprof.Target
----@field recipe string the one that `auto` picks
+---@field recipe string the one for its runtime, or a site's that `auto` picks
 ---@field runtime string?
 ---@field version string? of the runtime
 ---@field cores number its use of CPU just now
@@ -59,6 +59,9 @@ end
 local function examine(row, auto_file, auto)
   local file, definition, options = recipe.choose(auto_file, auto, row.process)
   row.recipe, row.runtime = file.name, recipe.runtime_of(definition, row.process)
+  if file.name == "auto" and row.runtime ~= "other" then
+    row.recipe = row.runtime or file.name
+  end
   row.version = definition.version and definition.version(row.process)
   local plan = {
     target = row.process,
