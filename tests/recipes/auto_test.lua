@@ -140,3 +140,9 @@ t.test("the recipes and examples of release 0.1 still work", function()
   t.equal(jitprof.capture(throttled).manifest.ending, "stopped")
   t.equal(jitprof.run({ "run", RELEASED .. "annotated.lua", "--annotation=a=b" }).code, 0)
 end)
+
+t.test("top --children shows the work of a script's child", function()
+  local started = pod.start { command = { "sh", "-c", workloads.burn .. "; true" } }
+  local shown = jitprof.run { "run", "top", "--pid", started.pid, "--children", "-d", 1 }
+  t.contains(shown.stdout, "heavy")
+end)
