@@ -108,10 +108,13 @@ $(SYSROOT)/var/lib/dpkg/status: vendor/packages.txt
 endif
 
 # Debian has no static cJSON, so its source package is compiled here. CJSON may name a copy of it.
+# The lock is for `make test`, whose linters and tests both ask for it at once.
 CJSON ?= $(BUILD)/cjson
 $(CJSON)/cJSON.c: | build-packages
-	@vendor/source.sh cjson $(@D) || { echo "cJSON's source is missing. Unpack it anywhere, and" \
-		"name that folder: make CJSON=FOLDER" >&2; exit 1; }
+	@mkdir -p $(BUILD)
+	@flock $(BUILD) sh -c '[ -e $@ ] || vendor/source.sh cjson $(@D)' || \
+		{ echo "cJSON's source is missing. Unpack it anywhere, and name that folder:" \
+		"make CJSON=FOLDER" >&2; exit 1; }
 
 $(BUILD)/sanitized/cJSON.o: CJSON_FLAGS := $(SANITIZE)
 $(BUILD)/plain/cJSON.o $(BUILD)/sanitized/cJSON.o: $(CJSON)/cJSON.c
