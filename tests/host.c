@@ -1,6 +1,17 @@
 // host FILE [ARGUMENT…] runs a Lua file on jitprof's runtime. Beside the built-in modules,
 // `require` finds those under the working directory, such as "tests.support.check".
+#include <sanitizer/lsan_interface.h>
+
 #include "bind/runtime.h"
+
+// ncurses loses a few bytes each time that libedit sets up a terminal, which a prompt does once.
+const char *__lsan_default_suppressions(void) { // NOLINT: the sanitizer chose the name
+    return "leak:_nc_trim_sgr0";
+}
+
+const char *__lsan_default_options(void) { // NOLINT: likewise
+    return "print_suppressions=0";
+}
 
 static const char source[] =
     "local arguments = ...\n"

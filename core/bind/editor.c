@@ -16,6 +16,7 @@ struct editor {
     FILE *complaints; // unread: a terminal that terminfo lacks is no fault
     struct buffer prompt;
     const uint8_t *unread;
+    bool is_started;
 };
 
 static const struct bind_class editor_class;
@@ -58,11 +59,14 @@ static int start(lua_State *L) {
     editor->prompt.size = 0;
     buffer_append_text(&editor->prompt, bind_check_text(L, 2));
     el_set(editor->line, EL_UNBUFFERED, 1);
+    editor->is_started = true;
     return 0;
 }
 
 static int press(lua_State *L) {
     struct editor *editor = bind_check_handle(L, 1, &editor_class);
+    luaL_argcheck(L, editor->is_started, 1,
+                  "is not started"); // libedit would wait for a whole line
     editor->unread = (const uint8_t *)luaL_checkstring(L, 2);
     el_wgets(editor->line, NULL);
     const LineInfo *line = el_line(editor->line);
@@ -80,6 +84,7 @@ static int stop(lua_State *L) {
     struct editor *editor = bind_check_handle(L, 1, &editor_class);
     el_set(editor->line, EL_UNBUFFERED, 0);
     el_set(editor->line, EL_PREP_TERM, 0);
+    editor->is_started = false;
     return 0;
 }
 

@@ -96,7 +96,7 @@ t.test("the totals count test programs that crash, leak or say nothing as failed
   -- Shell scripts stand in for the test programs.
   local files = {
     ["out/tests/host"] = '#!/bin/sh\n. "./$2"\n',
-    ["out/tests/crash_test"] = "#!/bin/sh\ncat t/printed; exit 139",
+    ["out/t/crash_test"] = "#!/bin/sh\ncat t/printed; exit 139",
     ["t/printed"] = "[ RUN      ] a\n[       OK ] a\n[ RUN      ] b\n",
     ["t/crash_test.c"] = "",
     ["t/mixed.lua"] = "echo '3 passed, 2 failed, 1 skipped'; exit 1",

@@ -81,6 +81,7 @@ local PLACEHOLDERS = {
   PATH = "/var/tmp/jitprof-api.zip",
   RECIPE = "hotspot",
   TARGET = "--pid 4242",
+  VIEW = "total",
 }
 -- Prose may name a command without its operands.
 local OPERANDS = {
@@ -271,7 +272,7 @@ end)
 -- Of node, perf, runc, podman and sysboostd.
 local OTHER_FLAGS = [[
   --interpreted-frames-native-stack --perf-basic-prof --perf-prof --call-graph --threads --root
-  --no-cache --platform --gen-bolt
+  --no-cache --platform --gen-bolt --cpu-seconds
 ]]
 -- Where the manual shows how a recipe's option is spelt.
 local PATTERN_FLAGS = "--name --no-name"
@@ -337,7 +338,7 @@ end
 -- What the manifest's table names beside keys, and these captures need not give.
 local OTHER_VALUES = [[
   complete degraded refused failed null true on-cpu signal output-closed exit exec budget stopped
-  error killed stack-copy frame-pointer stub -- --label COMMAND
+  error killed stack-copy frame-pointer stub -- --label COMMAND all node pids
 ]]
 
 t.test("bundle.md has exactly the files, keys and columns of real bundles", function()

@@ -40,7 +40,7 @@ local runtime = {}
 ---@nodoc
 ---@class jitprof.TraceFormat
 ---@field format string
----@field redact fun(capture_folder: jitprof.Folder, files: jitprof.TraceFile[])
+---@field redact function takes out of a capture's files what a bundle must not keep
 ---@field load function adds a capture's files to a table of names
 ---@field load_foreign function does so for files that came with a perf.data
 
