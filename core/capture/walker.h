@@ -40,4 +40,4 @@ void walker_prepare(struct walker *walker, struct process *process);
 
 // The result lasts until the next call.
 struct sampled_stack walker_walk(struct walker *walker, struct process *process,
-                                 const struct record *sample);
+                                 const struct record *record);
