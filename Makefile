@@ -71,15 +71,15 @@ STATIC_LDLIBS := -llua5.4 -luv_a -lbpf $(LIMITED_LIBDW) $(UTF8_LIBRARIES) -lelf 
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 MAIN := core/bind/main.c
-SOURCES := $(filter-out $(MAIN),$(wildcard core/*/*.c core/runtime/*/*.c))
+SOURCES := $(filter-out $(MAIN) %.bpf.c,$(wildcard core/*/*.c core/runtime/*/*.c))
 EMBEDDED := $(sort $(shell find lua recipes -type f ! -path '*/web/*config.*' 2>/dev/null))
 # Parsing the modules at each start would be a fifth of a short capture's cost. Both architectures
 # have the same bytecode.
 LUAC ?= luac5.4
 COMPILED := $(patsubst lua/%.lua,compiled/%,$(filter lua/jitprof/%.lua,$(EMBEDDED)))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/plain/%.o) $(BUILD)/plain/cJSON.o $(BUILD)/embedded.o
+OBJECTS := $(SOURCES:%.c=$(BUILD)/plain/%.o) $(BUILD)/plain/cJSON.o $(BUILD)/embedded.o $(BUILD)/copier.o
 SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/cJSON.o \
-	$(BUILD)/embedded.o
+	$(BUILD)/embedded.o $(BUILD)/copier.o
 
 .PHONY: all dynamic demo docs clean build-packages always
 all: $(BUILD)/jitprof static
@@ -145,6 +145,17 @@ $(BUILD)/agent.so: $(wildcard core/runtime/hotspot/agent/*.[ch]) | build-package
 		-fno-omit-frame-pointer -fvisibility=hidden -shared -nostdlib \
 		$(if $(findstring aarch64,$(shell $(CC) -dumpmachine)),-mno-outline-atomics) \
 		-Wl,-z,defs,-z,nodelete,-z,noexecstack,--hash-style=both -o $@ $(filter %.c,$^)
+
+# One object serves both architectures. Its debug information gives libbpf the types to relocate.
+$(BUILD)/copier.bpf.o: core/source/copier.bpf.c core/source/snapshot.h | build-packages
+	@mkdir -p $(@D)
+	clang -target bpf -O2 -g -fdebug-compilation-dir=. -Wall -Werror -Icore \
+		-idirafter /usr/include/$(TRIPLET_$(NATIVE_ARCH)) -c -o $@ $<
+
+$(BUILD)/copier.o: $(BUILD)/copier.bpf.o
+	printf '%s\n' '.section .rodata' '.globl copier_object, copier_object_end' \
+		'copier_object: .incbin "$<"' 'copier_object_end:' '.section .note.GNU-stack, "", %progbits' | \
+		$(CC) -c -x assembler -o $@ -
 
 # Rewritten only when the list of files changes, so that a removed file leaves the binary too.
 $(BUILD)/embedded.s: always

@@ -37,7 +37,7 @@ format:
 	@clang-format -i $(C_FILES)
 	@$(JITPROF_TOOLS)/npm/node_modules/.bin/stylua docs/tools lua recipes tests
 
-tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter-out %.bpf.c,$(filter %.c,$(C_FILES))))
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy
 	@mkdir -p $(@D)

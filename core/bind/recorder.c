@@ -69,6 +69,8 @@ static int status(lua_State *L) {
     bind_set_boolean(L, "rings_hit_lock_limit", now.rings_hit_lock_limit);
     bind_set_boolean(L, "per_thread", now.per_thread);
     bind_set_boolean(L, "samples_kernel", now.samples_kernel);
+    bind_set_boolean(L, "has_copier", now.has_copier);
+    bind_set_text(L, "copier_problem", now.copier_problem ? now.copier_problem->message : NULL);
     set_problems(L, now.problems);
     if (now.failure) {
         bind_push_error(L, error_new(now.failure->code, "%s", now.failure->message));
@@ -210,7 +212,12 @@ static struct source_scope field_scope(lua_State *L, struct recorder_handle *han
 }
 
 static struct source_settings field_source(lua_State *L) {
+    static const char *const copiers[] = {"auto", "bpf", "perf", NULL};
+    bind_push_field(L, 1, "copier", LUA_TSTRING);
+    enum copier_choice copier = (enum copier_choice)luaL_checkoption(L, -1, "auto", copiers);
+    lua_pop(L, 1);
     return (struct source_settings){
+        .copier = copier,
         .event = bind_field_text(L, 1, "event", "cpu-clock"),
         .frequency = (uint64_t)bind_field_integer(L, 1, "frequency", 1, FREQUENCY_LIMIT, 1),
         .ring_memory = (size_t)bind_field_integer(L, 1, "ring_memory", 0, INT64_MAX, 0),

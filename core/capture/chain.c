@@ -1,16 +1,21 @@
 #include "capture/chain.h"
 
+#include <inttypes.h>
+
 #include "base/memory.h"
 
 // A made-up address lies in the middle of its range, since readers look up the byte before it.
 enum {
-    MADE_UP_SPACING = 16
+    MADE_UP_SPACING = 16,
+    // With kernel frames and a marker, this is still within `perf script --max-stack 2048`.
+    MOST_SPELT_OUT = 1900,
 };
 
 #define USER_MARK ((uint64_t)PERF_CONTEXT_USER)
 
 void chain_free(struct chain *chain) {
     vector_free(&chain->entries);
+    buffer_free(&chain->run);
     kernel_frames_free(&chain->kernel);
 }
 
@@ -59,15 +64,21 @@ static bool add_code(struct chain *chain, struct process *process, uint64_t addr
     return namer_visit_elf(&chain->namer, &state->named, &site, is_thread_entry);
 }
 
-// Frames with one `key` must be alike.
-static void add_made_up(struct chain *chain, struct process *process, const void *key,
-                        const struct symbol *frame) {
+// Frames with one `key` must be alike. `area` is the start of one half of the made-up addresses.
+static uint64_t make_up(struct chain *chain, struct process *process, uint64_t key, uint64_t area) {
     struct process_state *state = process->state;
-    uint64_t start = id_map_get(&state->made_up, (uintptr_t)key);
+    uint64_t start = id_map_get(&state->made_up, key);
     if (!start) {
-        start = MADE_UP_START + chain->made_up_count++ * MADE_UP_SPACING % MADE_UP_LENGTH;
-        id_map_set(&state->made_up, (uintptr_t)key, start);
+        start = area + chain->made_up_count++ * MADE_UP_SPACING % (MADE_UP_LENGTH / 2);
+        id_map_set(&state->made_up, key, start);
     }
+    return start;
+}
+
+// Returns the address for the chain.
+static uint64_t state_made_up(struct chain *chain, struct process *process, uint64_t start,
+                              const struct symbol *frame) {
+    struct process_state *state = process->state;
     if (!id_map_get(&state->named, start)) {
         id_map_set(&state->named, start, true);
         struct symbol symbol = *frame;
@@ -78,7 +89,43 @@ static void add_made_up(struct chain *chain, struct process *process, const void
         symbol.until = SYMBOL_FOREVER;
         chain->namer.sink.add(chain->namer.sink.context, &symbol);
     }
-    vector_push(&chain->entries, start + MADE_UP_SPACING / 2);
+    return start + MADE_UP_SPACING / 2;
+}
+
+static void add_made_up(struct chain *chain, struct process *process, const void *key,
+                        const struct symbol *frame) {
+    uint64_t start = make_up(chain, process, (uintptr_t)key, MADE_UP_START);
+    uint64_t address = state_made_up(chain, process, start, frame);
+    vector_push(&chain->entries, address);
+}
+
+static uint64_t address_of_run(struct chain *chain, struct process *process, const uint64_t *run) {
+    uint64_t digest = 0;
+    for (size_t index = 0; index < RUN_LENGTH; index++) {
+        digest = (digest ^ run[index]) * UINT64_C(0x9e3779b97f4a7c15);
+        digest ^= digest >> 29;
+    }
+    uint64_t start = make_up(chain, process, digest, CALLER_RUNS_START);
+    const struct process_state *state = process->state;
+    chain->run.size = 0;
+    for (size_t index = 0; !id_map_get(&state->named, start) && index < RUN_LENGTH; index++)
+        buffer_printf(&chain->run, index ? " %" PRIx64 : "%" PRIx64, run[index]);
+    struct symbol frame = {
+        .kind = SYMBOL_MARKER, .name = "[more frames]", .callers = buffer_text(&chain->run)};
+    return state_made_up(chain, process, start, &frame);
+}
+
+// A record has room for 8,000 addresses, and perf shows fewer. So in a deeper stack, the callers
+// go in runs of one address each. The runs are counted from the root, where stacks change least.
+static void fold_callers(struct chain *chain, struct process *process, size_t first_user_entry) {
+    uint64_t *frames = chain->entries.items + first_user_entry;
+    size_t count = chain->entries.count - first_user_entry;
+    if (count <= MOST_SPELT_OUT)
+        return;
+    size_t kept = RUN_LENGTH + count % RUN_LENGTH;
+    for (size_t next = kept; next < count; next += RUN_LENGTH)
+        frames[kept++] = address_of_run(chain, process, frames + next);
+    chain->entries.count = first_user_entry + kept;
 }
 
 void chain_build(struct chain *chain, struct process *process, const struct sampled_stack *stack,
@@ -92,6 +139,7 @@ void chain_build(struct chain *chain, struct process *process, const struct samp
             add_kernel_code(chain, stack->kernel[index]);
 
     vector_push(&chain->entries, USER_MARK);
+    size_t first_user_entry = chain->entries.count;
     bool rooted = stack->rooted;
     for (size_t index = 0; index < stack->frame_count; index++) {
         const struct walked_frame *frame = &stack->frames[index];
@@ -100,6 +148,7 @@ void chain_build(struct chain *chain, struct process *process, const struct samp
         else if (add_code(chain, process, frame->address, sample->time))
             rooted |= !stack->has_gap && stack->frame_count - index <= FRAMES_BELOW_ENTRY + 1;
     }
+    fold_callers(chain, process, first_user_entry);
     if (rooted)
         vector_push(&chain->entries, USER_MARK);
     else if (stack->ending)

@@ -6,10 +6,6 @@
 #include "capture/process_state.h"
 #include "symbols/namer.h"
 
-// Frames with no address of their own get one from here, where no process can map anything.
-#define MADE_UP_START UINT64_C(0x0100000000000000)
-#define MADE_UP_LENGTH (UINT64_C(1) << 40)
-
 // Innermost first. In each list, all addresses but the first are return addresses.
 struct sampled_stack {
     const uint64_t *kernel;
@@ -27,6 +23,7 @@ struct chain {
     struct binaries *binaries; // where to list the files that are hit, or NULL
     uint64_t segment_start;
     uint64_t made_up_count;
+    struct buffer run; // the addresses of a run of callers, as text
 };
 
 void chain_free(struct chain *chain);

@@ -52,6 +52,9 @@ void process_state_free(void *untyped) {
     vector_each (instance, &state->instances)
         instance->runtime->detach(instance->state);
     vector_free(&state->instances);
+    if (state->copier)
+        copier_set_plan(state->copier, state->copied_thread, NULL);
+    id_map_free(&state->word_asked);
     id_map_free(&state->named);
     id_map_free(&state->made_up);
     remote_cache_free(&state->pages);
@@ -66,6 +69,7 @@ void process_state_begin_segment(struct process *process) {
         process->state = NULL;
     } else if (state) {
         id_map_free(&state->named);
+        id_map_free(&state->word_asked);
         state->is_listed = false;
         vector_each (instance, &state->instances)
             if (instance->runtime->begin_segment)

@@ -3,6 +3,7 @@
 
 #include "perf/tasks.h"
 #include "runtime/runtime.h"
+#include "source/copier.h"
 
 struct process_state {
     uint64_t serial; // no other state of this capture has it
@@ -17,6 +18,14 @@ struct process_state {
     VECTOR(struct runtime_instance) instances;
     runtime_set settled; // attached, or known not to be understood
     runtime_set tried;   // in this batch
+
+    // What the BPF copier has been told.
+    struct copier *copier;  // NULL until it has a plan for the process
+    uint64_t copied_thread; // one of the process's, as the copier names it
+    struct plan_builder plan;
+    uint32_t planned;         // a bit for each instance
+    uint64_t plan_batch;      // in which they were last asked
+    struct id_map word_asked; // tid -> the batch in which it was asked for, or UINT64_MAX once told
 
     struct id_map made_up; // a frame's key -> its address
 

@@ -26,8 +26,7 @@
 
 enum {
     FLUSH_SIZE = 512 * 1024,
-    STACK_COPY_SIZE = 65528, // the most that the kernel takes
-    PARTS_KEPT = 3,          // one that is being sealed, the current one and the next
+    PARTS_KEPT = 3, // one that is being sealed, the current one and the next
 };
 
 struct part {
@@ -344,7 +343,7 @@ static void *run(void *context) {
     }
     if (recorder->part)
         end_part(recorder, true);
-    source_close(&recorder->source);
+    source_stop(&recorder->source);
     return NULL;
 }
 
@@ -401,9 +400,10 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
         return error_new("EMFILE", "out of descriptors");
     struct source_settings wanted = settings->source;
     wanted.registers = settings->walking.copies_stacks ? SAMPLED_REGISTERS : CHAIN_REGISTERS;
-    wanted.stack_copy = settings->walking.copies_stacks ? STACK_COPY_SIZE : 0;
+    wanted.copies_stacks = settings->walking.copies_stacks;
     TRY(source_open(source, &wanted));
     TRY(source_attach(source, &settings->scope));
+    recorder->walker.copier = source->copier;
     tracker->takes_everyone = settings->takes_whole_scope && !source->per_thread;
     if (tracker->takes_everyone) {
         vector_each (path, &settings->usage_files)
@@ -430,6 +430,8 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
 
     recorder->status = (struct recorder_status){
         .per_thread = source->per_thread,
+        .has_copier = source->copier != NULL,
+        .copier_problem = source->copier_problem,
         .samples_kernel = !source->attr.exclude_kernel,
         .ring_memory = source_memory(source),
         .rings_hit_lock_limit = source->rings.hit_lock_limit,
@@ -502,9 +504,9 @@ void recorder_stop(struct recorder *recorder) {
 
 void recorder_free(struct recorder *recorder) {
     recorder_stop(recorder);
-    source_close(&recorder->source);
     waits_free(&recorder->waits);
     tracker_free(&recorder->tracker);
+    source_close(&recorder->source);
     walker_close(&recorder->walker);
     chain_free(&recorder->chain);
     segment_close(&recorder->segment);

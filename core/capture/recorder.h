@@ -46,11 +46,13 @@ struct part_status {
 struct recorder_status {
     struct part_status part;
     bool per_thread, samples_kernel, target_has_execed, disk_is_full;
+    bool has_copier;
     bool is_deserted; // all of its processes have ended
     size_t ring_memory;
     bool rings_hit_lock_limit;
     // These last as long as the recorder.
-    const struct error *failure; // why it finished early
+    const struct error *failure;        // why it finished early
+    const struct error *copier_problem; // why perf copies the stacks
     struct runtime_problem problems[MOST_RUNTIMES];
 };
 

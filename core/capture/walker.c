@@ -129,6 +129,41 @@ static bool lacks_frame_pointers(const struct walker *walker, const struct proce
     return false;
 }
 
+// A sample is what tells the copier's own name for a process, so plans start after the first.
+static void update_plan(struct walker *walker, struct process_state *state, uint64_t thread) {
+    for (size_t index = 0; index < state->instances.count; index++) {
+        const struct runtime_instance *instance = &state->instances.items[index];
+        if (!instance->runtime->plan_snapshot || state->planned >> index & 1)
+            continue;
+        struct plan_builder longer = state->plan;
+        if (!instance->runtime->plan_snapshot(instance->state, &longer))
+            continue;
+        state->planned |= 1U << index;
+        if (longer.count > SNAPSHOT_STEPS)
+            continue;
+        state->plan = longer;
+        state->copier = walker->copier;
+        state->copied_thread = thread;
+        copier_set_plan(walker->copier, thread, &longer.plan);
+    }
+}
+
+static void update_thread_word(struct walker *walker, struct process_state *state,
+                               const struct record *sample) {
+    vector_each (instance, &state->instances) {
+        if (!instance->runtime->thread_word ||
+            id_map_get(&state->word_asked, sample->tid) >= walker->batch)
+            continue;
+        struct thread_query query = {.seen = sample->time};
+        uint64_t word = proc_inner_tid(sample->pid, sample->tid, &query.tid)
+                            ? instance->runtime->thread_word(instance->state, query)
+                            : 0;
+        id_map_set(&state->word_asked, sample->tid, word ? UINT64_MAX : walker->batch);
+        if (word)
+            copier_set_thread_word(walker->copier, sample->sample.copied_thread, word);
+    }
+}
+
 static void unwind_copy(struct walker *walker, struct process *process,
                         const struct record *record) {
     const struct sample_record *sample = &record->sample;
@@ -145,12 +180,22 @@ static void unwind_copy(struct walker *walker, struct process *process,
         add_address(walk, sample->ip);
         return;
     }
-    const struct process_state *state = process->state;
+    struct process_state *state = process->state;
+    struct snapshot instant = snapshot_over(sample->extras, sample->extras_size);
+    walk->instant = sample->copied_thread ? &instant.remote : NULL;
     walk->stop_at_jit |= lacks_frame_pointers(walker, process);
     walk->stack =
-        (struct stack_copy){sample->stack, frame_sp(&walk->frame), sample->stack_size, false};
+        (struct stack_copy){sample->stack, frame_sp(&walk->frame), sample->stack_size, false, 0};
     walk->stack_is_cut = sample->stack_is_cut;
     runtime_unwind(state->instances.items, state->instances.count, walk);
+    walk->instant = NULL;
+    if (!sample->copied_thread)
+        return;
+    copier_note_walk(walker->copier, record, walk->stack.used, walk->stack.overrun);
+    if (state->plan_batch != walker->batch)
+        update_plan(walker, state, sample->copied_thread);
+    state->plan_batch = walker->batch;
+    update_thread_word(walker, state, record);
 }
 
 // The return address that the frame pointers skipped after the first of `count` user frames, or 0.

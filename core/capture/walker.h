@@ -22,6 +22,7 @@ struct walker {
     struct walk_rules rules; // the modes are copies
     runtime_set readable;    // those that have a mode, and can be attached
     size_t depth_limit;      // the kernel's, for frame pointers
+    struct copier *copier;   // NULL where perf copies the stacks
     struct walk walk;
     uint64_t batch;
     id_list batch_pids;                             // whose pages are cached

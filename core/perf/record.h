@@ -24,6 +24,13 @@
     (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD |  \
      PERF_SAMPLE_CALLCHAIN)
 
+// Frames with no address of their own get one from here, where no process can map anything. Each
+// address in the upper half stands for a run of callers, which its symbol lists.
+#define MADE_UP_START UINT64_C(0x0100000000000000)
+#define MADE_UP_LENGTH (UINT64_C(1) << 40)
+#define CALLER_RUNS_START (MADE_UP_START + MADE_UP_LENGTH / 2)
+#define RUN_LENGTH 256
+
 struct sample_record {
     uint64_t ip, period;
     const uint64_t *chain; // leaf first, with PERF_CONTEXT_* marks
@@ -32,6 +39,10 @@ struct sample_record {
     const uint8_t *stack;      // from the user stack pointer upwards
     size_t stack_size;
     bool stack_is_cut; // the copy filled its space, so the real stack probably goes on
+    // From the BPF copier: other memory, as `copier_piece`s, and its own name for the thread.
+    const uint8_t *extras;
+    size_t extras_size;
+    uint64_t copied_thread; // 0 without the copier
 };
 
 struct deferred_record {

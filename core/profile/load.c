@@ -60,6 +60,25 @@ static struct frame_run descend(struct loader *loader, struct descent *descent,
     return run;
 }
 
+// Goes down one step, which in a very deep stack may stand for a run of callers.
+static void descend_caller(struct loader *loader, struct descent *descent,
+                           const struct chain_step *step) {
+    const struct symbol *run = NULL;
+    if (step->address - CALLER_RUNS_START < MADE_UP_LENGTH / 2) {
+        struct symbol_query query = {descent->process->pid, step->address, descent->time,
+                                     descent->process->since, false};
+        run = symbol_table_find(loader->request->symbols, &query).symbol;
+    }
+    uint64_t callers[RUN_LENGTH];
+    size_t count = 0;
+    for (char *at = run ? (char *)run->callers : ""; *at && count < RUN_LENGTH;)
+        callers[count++] = strtoull(at, &at, 16);
+    if (!count)
+        descend(loader, descent, step);
+    while (count-- > 0)
+        descend(loader, descent, &(struct chain_step){.address = callers[count] - 1});
+}
+
 // Lists the sample's frames from the root to the leaf.
 static void list_steps(struct loader *loader, const struct record *record, uint64_t layout) {
     const uint64_t *chain = record->sample.chain;
@@ -100,7 +119,7 @@ static struct cached_chain *descend_callers(struct loader *loader, struct descen
     }
     while (done < count) {
         const struct chain_step *step = &steps[done++];
-        descend(loader, descent, step);
+        descend_caller(loader, descent, step);
         if (done % CACHED_EVERY == 0 || done == count)
             chain = chain_cache_add(&loader->callers,
                                     (struct cached_chain){.digest = step->digest,

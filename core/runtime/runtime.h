@@ -24,6 +24,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "runtime/snapshot.h"
 #include "symbols/feed.h"
 #include "unwind/walk.h"
 
@@ -106,6 +107,13 @@ struct runtime {
     void (*begin_batch)(void *instance);
     // The names that `name_code` has sent so far are in another file, and must be sent again.
     void (*begin_segment)(void *instance);
+
+    // Adds the steps by which the BPF copier takes what else a walk needs from the instant of the
+    // sample; the walk finds that in `instant`. It is asked in each batch until it returns true.
+    bool (*plan_snapshot)(void *instance, struct plan_builder *builder);
+    // What SNAPSHOT_THREAD_WORD is to give for a thread. After 0 it is asked again in a later
+    // batch.
+    uint64_t (*thread_word)(void *instance, struct thread_query query);
 
     void (*begin_walk)(void *instance);
     enum step (*step)(void *instance, struct walk *walk);

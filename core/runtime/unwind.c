@@ -4,9 +4,9 @@
 
 #include "unwind/native.h"
 
-// With kernel frames and a marker, this is still within `perf script --max-stack 2048`.
+// This only ends a walk that damaged memory has sent in a circle.
 enum {
-    MOST_FRAMES = 1900
+    MOST_FRAMES = 1 << 18
 };
 
 #define each_instance(instance)                                                                    \

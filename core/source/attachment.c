@@ -51,6 +51,8 @@ static struct error *add_events(struct source *source, fd_list *events,
         *wanted = attr;
         vector_push(events, fd);
         source->descriptors++;
+        if (source->copier)
+            TRY(copier_attach(source->copier, fd));
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
             return error_errno("cannot join an event to its sample buffer");
     }
@@ -205,7 +207,7 @@ static uint64_t sum_readings(const fd_list *events, size_t field) {
 }
 
 uint64_t source_lost(const struct source *source) {
-    uint64_t total = 0;
+    uint64_t total = source->copier ? copier_lost(source->copier) : 0;
     id_map_each (slot, &source->groups)
         total += sum_readings(&((const struct event_group *)slot->pointer)->samplers, 1);
     return total;

@@ -61,3 +61,10 @@ int event_open(struct perf_event_attr *attr, int pid, int cpu, unsigned long fla
     attr->clockid = CLOCK_MONOTONIC;
     return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
 }
+
+uint64_t event_lost(int fd) {
+    struct {
+        uint64_t value, lost;
+    } counts;
+    return read(fd, &counts, sizeof counts) == sizeof counts ? counts.lost : 0;
+}

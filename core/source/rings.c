@@ -17,6 +17,15 @@ enum {
     TRAILER_TIME_FROM_END = 24,
 };
 
+struct raw_sample {
+    struct perf_event_header header;
+    uint64_t id, ip;
+    uint32_t pid, tid;
+    uint64_t time, cpu;
+    uint32_t size;
+    uint8_t bytes[];
+};
+
 #define NO_RECORD UINT64_MAX
 
 static size_t page_size(void) {
@@ -136,8 +145,12 @@ static void deliver_next(struct rings *rings, struct ring *ring, const struct pe
         memcpy((char *)rings->joined + before_end, at_position(rings, ring, 0), size - before_end);
         bytes = rings->joined;
     }
+    const struct raw_sample *raw = bytes;
     struct record record;
-    if (record_decode(attr, bytes, size, &record))
+    if (raw->header.type == PERF_RECORD_SAMPLE && raw->id == ring->raw_id)
+        rings->raw_sink.add(rings->raw_sink.context, ring->cpu, raw->tid,
+                            cursor_over(raw->bytes, size - offsetof(struct raw_sample, bytes)));
+    else if (record_decode(attr, bytes, size, &record))
         sink.add(sink.context, &record);
     ring->tail += size;
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 
+#include "base/cursor.h"
 #include "base/error.h"
 #include "base/vector.h"
 #include "perf/reader.h"
@@ -16,10 +17,18 @@ struct ring {
     int fd; // a dummy event, which outlives any thread of the target
     struct perf_event_mmap_page *control;
     uint64_t head, tail;
+    uint64_t raw_id;    // of the event whose samples go to `raw_sink`, or 0
     uint64_t next_time; // of the record at the tail
 };
 
+// Takes samples that have the required fields and then only PERF_SAMPLE_RAW.
+struct raw_sink {
+    void (*add)(void *context, int cpu, uint32_t tid, struct cursor raw);
+    void *context;
+};
+
 struct rings {
+    struct raw_sink raw_sink;
     VECTOR(struct ring) all;
     VECTOR(struct pollfd) polled;
     size_t size;         // of each ring's data

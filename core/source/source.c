@@ -7,6 +7,13 @@
 enum {
     USUAL_CHAIN_SIZE = 256,
     STANDING_SAMPLE_SIZE = 48,
+    PERF_STACK_COPY = 65528, // the most that the kernel takes
+    USUAL_BPF_COPY = 16 << 10,
+    DEEPEST_STACK = 4 << 20,
+    DEEPEST_STACK_AT_SWITCHES = 256 << 10,
+    // Copying takes about 0.15 µs a KB, so this many bytes a second cost a thread a sixth of its
+    // time.
+    MOST_COPIED = 1 << 30,
     // Switches come at the target's own rate, and in bursts.
     SWITCH_COPIES_RING = 32 << 20,
     SWITCH_CHAINS_RING = 4 << 20,
@@ -14,14 +21,49 @@ enum {
 };
 
 // Half a second of samples, so that loading a large library's symbols loses none.
-static size_t wanted_ring_size(const struct source_settings *settings) {
+static size_t wanted_ring_size(const struct source_settings *settings, size_t copy, size_t least) {
     if (settings->off_cpu)
-        return settings->stack_copy ? SWITCH_COPIES_RING : SWITCH_CHAINS_RING;
-    size_t each =
-        settings->is_standing ? STANDING_SAMPLE_SIZE : settings->stack_copy + USUAL_CHAIN_SIZE;
-    size_t least = settings->is_standing ? SMALLEST_WANTED_RING / 2 : SMALLEST_WANTED_RING;
+        return copy ? SWITCH_COPIES_RING : SWITCH_CHAINS_RING;
+    size_t each = settings->is_standing ? STANDING_SAMPLE_SIZE : copy + USUAL_CHAIN_SIZE;
     size_t size = settings->frequency * each / 2;
     return size > least ? size : least;
+}
+
+static size_t deepest_stack(const struct source_settings *settings) {
+    size_t affordable =
+        settings->off_cpu ? DEEPEST_STACK_AT_SWITCHES : MOST_COPIED / settings->frequency;
+    if (affordable < COPIER_USUAL_STACK)
+        return COPIER_USUAL_STACK;
+    return affordable < DEEPEST_STACK ? affordable : DEEPEST_STACK;
+}
+
+// A ring must hold the deepest stack twice over.
+static struct error *open_with_copier(struct source *source,
+                                      const struct source_settings *settings) {
+    TRY(copier_check_kernel());
+    size_t deepest = deepest_stack(settings);
+    size_t wanted = wanted_ring_size(settings, USUAL_BPF_COPY, 2 * deepest);
+    TRY(rings_open(&source->rings, wanted, settings->ring_memory));
+    size_t room = source->rings.size / 2;
+    TRY(copier_load(deepest < room ? deepest : room, &source->copier));
+    return copier_connect(source->copier, &source->rings);
+}
+
+static struct error *open_rings(struct source *source, const struct source_settings *settings) {
+    if (settings->copies_stacks && settings->copier != COPIER_PERF) {
+        struct error *error = open_with_copier(source, settings);
+        if (!error || settings->copier == COPIER_BPF)
+            return error;
+        source_close(source);
+        source->copier_problem = error;
+    }
+    if (settings->copies_stacks) {
+        source->attr.sample_type |= PERF_SAMPLE_STACK_USER;
+        source->attr.sample_stack_user = PERF_STACK_COPY;
+    }
+    size_t least = settings->is_standing ? SMALLEST_WANTED_RING / 2 : SMALLEST_WANTED_RING;
+    size_t wanted = wanted_ring_size(settings, source->attr.sample_stack_user, least);
+    return rings_open(&source->rings, wanted, settings->ring_memory);
 }
 
 // The sample gives the stack. The records that follow it tell a wait from a preemption, and its
@@ -71,17 +113,13 @@ struct error *source_open(struct source *source, const struct source_settings *s
         attr->sample_type |= PERF_SAMPLE_REGS_USER;
         attr->sample_regs_user = settings->registers;
     }
-    if (settings->stack_copy) {
-        attr->sample_type |= PERF_SAMPLE_STACK_USER;
-        attr->sample_stack_user = settings->stack_copy;
-        attr->exclude_callchain_user = 1;
-    }
-    TRY(rings_open(&source->rings, wanted_ring_size(settings), settings->ring_memory));
+    attr->exclude_callchain_user = settings->copies_stacks;
+    TRY(open_rings(source, settings));
     source->hit_lock_limit = source->rings.hit_lock_limit;
     return NULL;
 }
 
-void source_close(struct source *source) {
+void source_stop(struct source *source) {
     SCOPED(id_map_free) struct id_map groups = {0};
     id_map_each (slot, &source->groups)
         id_map_set(&groups, slot->key, true);
@@ -90,6 +128,14 @@ void source_close(struct source *source) {
     id_map_free(&source->groups);
     id_map_free(&source->chosen_events);
     rings_close(&source->rings);
+}
+
+void source_close(struct source *source) {
+    source_stop(source);
+    copier_free(source->copier);
+    error_free(source->copier_problem);
+    source->copier = NULL;
+    source->copier_problem = NULL;
 }
 
 size_t source_memory(const struct source *source) {
@@ -124,8 +170,11 @@ struct delivery {
 
 static void deliver(void *context, const struct record *record) {
     const struct delivery *delivery = context;
+    struct record completed = *record;
+    if (delivery->source->copier && record->type == PERF_RECORD_SAMPLE)
+        copier_complete(delivery->source->copier, &completed);
     if (!is_duplicate(delivery->source, record))
-        delivery->sink.add(delivery->sink.context, record);
+        delivery->sink.add(delivery->sink.context, &completed);
 }
 
 void source_drain(struct source *source, uint64_t horizon, struct record_sink sink) {

@@ -4,15 +4,22 @@
 
 #include "base/id_map.h"
 #include "linux/proc_scan.h"
-#include "source/rings.h"
+#include "source/copier.h"
+
+enum copier_choice {
+    COPIER_AUTO, // BPF wherever it is safe and loads
+    COPIER_BPF,
+    COPIER_PERF,
+};
 
 struct source_settings {
     const char *event;
     uint64_t frequency;
-    size_t ring_memory;  // for all CPUs together
-    uint64_t registers;  // mask of the user registers that go with a sample
-    uint32_t stack_copy; // bytes; 0 has the kernel follow frame pointers instead
-    bool off_cpu;        // in place of the event: sample and record every context switch
+    size_t ring_memory; // for all CPUs together
+    uint64_t registers; // mask of the user registers that go with a sample
+    bool copies_stacks; // instead of having the kernel follow frame pointers
+    enum copier_choice copier;
+    bool off_cpu; // in place of the event: sample and record every context switch
     // For a watch that stands for months. A sample is only an address in user code, the records of
     // tasks and mappings come also while sampling is disabled, and CPU time is counted.
     bool is_standing;
@@ -30,9 +37,11 @@ struct source_scope {
     id_list *attached; // if not NULL, is given the threads that got events
 };
 
-// Outside this folder, read only the first three.
+// Outside this folder, read only the first five.
 struct source {
-    struct perf_event_attr attr; // as the kernel accepted it
+    struct perf_event_attr attr;  // as the kernel accepted it
+    struct copier *copier;        // NULL where perf copies the stacks
+    struct error *copier_problem; // why that is, if it was not asked for
     bool per_thread;
     bool hit_lock_limit; // the rings would be larger, if more memory could be locked
 
@@ -45,6 +54,8 @@ struct source {
 
 // Close the source also when this fails.
 MUST_CHECK struct error *source_open(struct source *source, const struct source_settings *settings);
+// Releases the events and the rings. The copier stays until the source is closed.
+void source_stop(struct source *source);
 void source_close(struct source *source);
 
 // What was attached before a failure stays attached.

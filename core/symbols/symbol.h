@@ -37,6 +37,9 @@ struct symbol {
     // Functions that were inlined here and whose code cannot be told from this one's, as a list of
     // symbols/inlining.h. NULL or "" when there are none.
     const char *includes;
+    // For a marker that stands for a run of callers: their addresses in hexadecimal, innermost
+    // first.
+    const char *callers;
     uint32_t line; // 0 when unknown
     uint32_t pid;
     enum symbol_kind kind;

@@ -145,6 +145,7 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
     copy.module = keep(table, copy.module);
     copy.tier = keep(table, copy.tier);
     copy.file = keep(table, copy.file);
+    copy.callers = keep(table, copy.callers);
     copy.includes = keep(table, copy.includes);
     copy.inlining = keep_inlining(table, copy.inlining);
 

@@ -28,6 +28,7 @@ enum column {
     INLINED_CALLS,
     INLINED_RANGES,
     INCLUDES,
+    CALLERS,
     COLUMN_COUNT
 };
 
@@ -50,6 +51,7 @@ static const struct {
     [INLINED_CALLS] = {"inlined_calls", false},
     [INLINED_RANGES] = {"inlined_ranges", false},
     [INCLUDES] = {"includes_inlined", false},
+    [CALLERS] = {"callers", false},
 };
 
 // The meaning of each of a file's columns: COLUMN_COUNT for one that is not known.
@@ -89,6 +91,9 @@ static void add_row(void *context, const struct symbol *symbol) {
     buffer_append_char(rows, '\t');
     if (symbol->includes && symbol->kind == SYMBOL_JIT)
         text_append_escaped(rows, symbol->includes, strlen(symbol->includes));
+    buffer_append_char(rows, '\t');
+    if (symbol->callers)
+        text_append_escaped(rows, symbol->callers, strlen(symbol->callers));
     buffer_append_char(rows, '\n');
     if (rows->size >= FLUSH_SIZE)
         write_rows(writer);
@@ -174,6 +179,7 @@ static struct error *read_fields(char **fields, struct symbol *symbol) {
         .tier = fields[TIER],
         .file = fields[SOURCE],
         .includes = fields[INCLUDES],
+        .callers = fields[CALLERS],
         .line = (uint32_t)numbers[LINE],
     };
     if (!fields[KIND] || !symbol_kind_parse(trim(fields[KIND]), &symbol->kind))

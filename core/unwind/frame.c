@@ -19,6 +19,7 @@ bool stack_read(struct stack_copy *stack, uint64_t address, uint64_t *word) {
     uint64_t offset = address - stack->start;
     if (offset < stack->size && stack->size - offset >= sizeof *word) {
         memcpy(word, stack->bytes + offset, sizeof *word);
+        stack->used = offset > stack->used ? offset : stack->used;
         return true;
     }
     stack->overrun |= offset < stack->size + LARGEST_FRAME;

@@ -19,7 +19,8 @@ struct frame {
 struct stack_copy {
     const uint8_t *bytes;
     uint64_t start, size;
-    bool overrun; // a read went past its end
+    bool overrun;  // a read went past its end
+    uint64_t used; // how far into it the reads have reached
 };
 
 // The caller's stack pointer is a register plus an offset.

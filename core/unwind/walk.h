@@ -24,6 +24,7 @@ struct walk {
     bool (*find_code)(void *context, uint64_t address, struct code_region *region);
     void *context;
     struct remote *memory;
+    struct remote *instant; // what the BPF copier took with the sample; NULL without the copier
     bool stop_at_jit;
     uint64_t time;
     struct stack_copy stack;

@@ -15,6 +15,8 @@ local recorder = {}
 ---@field target_has_execed boolean
 ---@field is_deserted boolean all of its processes have ended
 ---@field disk_is_full boolean
+---@field has_copier boolean BPF copies the stacks
+---@field copier_problem string? why it does not
 ---@field per_thread boolean
 ---@field samples_kernel boolean
 ---@field problems table<string, {pid: integer, message: string}> by the runtime that was not read

@@ -16,7 +16,7 @@ enum {
 
 static void step_by_table(struct cfi_table *table, uint64_t address, struct fuzz_input input) {
     const struct cfi_row *row = cfi_table_find(table, address);
-    struct stack_copy stack = {(const uint8_t *)input.bytes, CODE_START, input.size, false};
+    struct stack_copy stack = {(const uint8_t *)input.bytes, CODE_START, input.size, false, 0};
     struct frame frame = {.interrupted = true}, caller;
     frame.registers[REGISTER_SP] = frame.registers[REGISTER_FP] = CODE_START + 64;
     frame.registers[REGISTER_PC] = address;

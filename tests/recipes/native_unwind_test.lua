@@ -98,10 +98,29 @@ t.test("kernel frames stand on top of their user frames", function()
   expect_share(launch(NO_FRAME_POINTERS, "kernel", 0.5), "main;read_zeros;.*;vfs_read", { 0.95, 1 })
 end)
 
-t.test("a stack deeper than the copy keeps its leaf side", function()
-  local bundle = launch(NO_FRAME_POINTERS, "deep", 0.5, 2000)
+local function launch_copied_by(copier, frequency, ...)
+  local bundle = jitprof.capture { "native", "--copier", copier, "-F", frequency, "--", ... }
+  t.equal(bundle.manifest.sampling.copier, copier)
+  return bundle
+end
+
+t.test("a stack deeper than perf's copy keeps its leaf side", function()
+  local bundle = launch_copied_by("perf", 999, NO_FRAME_POINTERS, "deep", 0.5, 2000)
   expect_share(bundle, "^%[truncated%];" .. ("descend;"):rep(200) .. ".*spin", { 0.98, 1 })
   captures.expect_coverage(bundle.manifest, "rooted", { 0, 0.02 })
+end)
+
+t.test("perf's copy gives whole stacks that fit it", function()
+  local bundle = launch_copied_by("perf", 999, NO_FRAME_POINTERS, "deep", 0.5, 20)
+  expect_share(bundle, "^_start;.*main;" .. ("descend;"):rep(20) .. "spin", { 0.995, 1 })
+end)
+
+t.test("the BPF copier is the default, and gives each of 2,500 frames", function()
+  t.need(system.uid() == 0, "root")
+  local bundle = jitprof.capture { "native", "--", NO_FRAME_POINTERS, "deep", 0.7, 2500 }
+  t.equal(bundle.manifest.sampling.copier, "bpf")
+  expect_share(bundle, "^_start;.*;main;" .. ("descend;"):rep(2500) .. "spin", { 0.98, 1 })
+  expect_rooted(bundle)
 end)
 
 t.test("the rings share one cap, and the journal holds no stack memory", function()

@@ -28,8 +28,12 @@ local function stripped_burn()
   return program
 end
 
+local function capture_cut_stacks()
+  return jitprof.capture { "native", "--copier", "perf", "--", captures.shapes, "deep", 0.6, 2000 }
+end
+
 t.test("cut stacks degrade a capture, however few its samples", function()
-  local bundle = jitprof.capture { "native", "--", captures.shapes, "deep", 0.6, 2000 }
+  local bundle = capture_cut_stacks()
   t.at_most(bundle.manifest.samples.count, 99)
   t.contains(reason(bundle.manifest, "stacks-incomplete").message, "[truncated]")
 end)
@@ -133,7 +137,7 @@ t.test("a file from perf is judged by the same rule", function()
 end)
 
 t.test("a stored bundle is judged by its samples, and not by its manifest", function()
-  local bundle = jitprof.capture { "native", "--", captures.shapes, "deep", 0.6, 2000 }
+  local bundle = capture_cut_stacks()
   bundle.manifest.verdict, bundle.manifest.reasons = "complete", json.array()
   bundle.manifest.coverage.rooted = 1
   fs.write(bundle.path .. "/manifest.json", json.encode(bundle.manifest))

@@ -116,7 +116,8 @@ static void take_samples(struct recording *recording, pid_t pid) {
                                                              .frequency = 499,
                                                              .ring_memory = 8 << 20,
                                                              .registers = SAMPLED_REGISTERS,
-                                                             .stack_copy = 32768}));
+                                                             .copies_stacks = true,
+                                                             .copier = COPIER_PERF}));
     uint32_t target = (uint32_t)pid;
     assert_ok(source_attach(&source, &(struct source_scope){.pids = &(id_list){&target, 1, 1}}));
     source_enable(&source, true);
@@ -230,7 +231,7 @@ void recording_replay(struct recording *recording, walk_visitor *visit, void *co
         walk.time = clock_now();
         walk.frame = sample->frame;
         walk.stack = (struct stack_copy){(const uint8_t *)sample->stack.bytes,
-                                         frame_sp(&sample->frame), sample->stack.size, false};
+                                         frame_sp(&sample->frame), sample->stack.size, false, 0};
         runtime_unwind(instances, count, &walk);
         for (size_t index = 0; index < count; index++)
             name_code(recording, &instances[index], &walk);

@@ -12,6 +12,7 @@ t.test("on Linux 5.10, a JVM's pod is profiled in each mode", function()
   for _, mode in ipairs { "outside", "perfmap", "agent" } do
     local bundle = vm:capture(ROOT, "hotspot --pod api --mode " .. mode)
     node.expect_right_profile(bundle, "BurnCPU")
+    t.equal(bundle.manifest.sampling.copier, mode == "outside" and "perf" or nil)
     t.equal(
       { bundle.manifest.sampling.scope, bundle.manifest.cleanup.verified },
       { "cgroup", true }

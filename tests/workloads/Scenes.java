@@ -132,7 +132,7 @@ public class Scenes {
         switch (scene) {
             case "lines": twoLines(); break;
             case "jni": down(); break;
-            case "deep": recurse(5000); break;
+            case "deep": recurse(9999); break;
             case "kernel": inKernel(zeros, bytes); break;
             case "vm": inVm(); break;
             case "gc": collected(); break;

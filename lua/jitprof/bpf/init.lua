@@ -82,7 +82,7 @@ local function fail_to_load(path, problem)
     perf_access.refuse_if_locked_down(
       "bpf-unavailable",
       "BPF programs to read its memory",
-      "use a recipe without BPF, as the stock ones are"
+      "use a stock recipe, which works without BPF"
     )
   end
   local remedy = problem.code == "EPERM"

@@ -237,6 +237,7 @@ function Request:plan()
     event = host.event,
     children = host.children or launches or subject.selection ~= nil,
     scope = host.scope,
+    copier = host.copier,
     ring_memory = host.ring_memory,
     debug_dirs = host.debug_dir,
     runtime_root = host.runtime_root,

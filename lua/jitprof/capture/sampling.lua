@@ -182,6 +182,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       event = plan.event,
       frequency = frequency,
       ring_memory = plan.ring_memory,
+      copier = plan.copier,
       off_cpu = waits ~= nil,
       omits_kernel_frames = waits and not waits.kernel_frames,
       pids = pids,
@@ -270,6 +271,8 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
       children = plan.children,
       keep_last_seconds = plan.keep_last,
       ring_bytes = status.ring_memory,
+      copier = unwind == "stack-copy" and (status.has_copier and "bpf" or "perf") or nil,
+      copier_problem = status.copier_problem and status.copier_problem:match "[^\n]*",
     },
   }
   if waits then

@@ -31,6 +31,7 @@ local session = {}
 ---@field event string
 ---@field children boolean
 ---@field scope "auto"|"cgroup"|"threads"
+---@field copier ("auto"|"bpf"|"perf")?
 ---@field ring_memory integer
 ---@field debug_dirs string[]
 ---@field with_binaries boolean?

@@ -70,6 +70,12 @@ local CAPTURE_FLAGS = {
     help = "what the kernel's events attach to",
   },
   {
+    name = "copier",
+    default = "auto",
+    choices = { "auto", "bpf", "perf" },
+    help = "what copies the stacks",
+  },
+  {
     name = "ring_memory",
     default = "64M",
     type = "size",

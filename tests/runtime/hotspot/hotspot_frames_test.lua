@@ -92,8 +92,20 @@ for _, version in ipairs { 21, 25 } do
 end
 
 for _, mode in ipairs { "-Xint", "-XX:TieredStopAtLevel=1" } do
-  t.test("a stack deeper than the copy keeps its leaf side, with " .. mode, function()
-    local bundle = java.profile(17, mode .. " -Xss8m Scenes deep", 0.3, "-F", 199)
+  t.test("a stack of 10,000 frames is whole, with " .. mode, function()
+    t.need(require("jitprof.system").uid() == 0, "root, for the BPF copier")
+    local bundle = java.profile(17, mode .. " -Xss8m Scenes deep", 0.5, "-F", 99)
+    local stacks = java.matching(java.stacks(bundle, "main"), ";Scenes.spin;")
+    java.expect(
+      stacks,
+      "^;Scenes.main;Scenes.turn;" .. ("Scenes.recurse;"):rep(10000) .. "Scenes.spin;",
+      1
+    )
+  end)
+
+  t.test("a stack deeper than perf's copy keeps its leaf side, with " .. mode, function()
+    local words = mode .. " -Xss8m Scenes deep"
+    local bundle = java.profile(17, words, 0.3, "-F", 199, "--copier", "perf")
     local stacks = java.matching(java.stacks(bundle, "main"), ";Scenes.spin;")
     java.expect(stacks, "^;[truncated];" .. ("Scenes.recurse;"):rep(400), 1)
     t.at_most(bundle.manifest.coverage.rooted, 0.5)

@@ -188,11 +188,12 @@ local function count_java_part(counts, frames, count)
   counts[key] = (counts[key] or 0) + count
 end
 
-for _, case in ipairs { { "CallTree", 1999 }, { "-Xss8m Scenes deep", 49 } } do
-  local words, frequency = table.unpack(case)
+-- The second has the deepest stacks that a bundle spells out for perf.
+for _, case in ipairs { { "CallTree", 1999, "auto" }, { "-Xss8m Scenes deep", 49, "perf" } } do
+  local words, frequency, copier = table.unpack(case)
   t.test("perf script shows the same Java stacks of " .. words, function()
     t.need(system.uid() == 0, "root, for a /tmp of its own")
-    local bundle = java.profile(21, words, 0.5, "-F", frequency)
+    local bundle = java.profile(21, words, 0.5, "-F", frequency, "--copier", copier)
     local script = "mount -t tmpfs tmpfs /tmp && cp perf-*.map /tmp && "
       .. '"$0" script --max-stack 2048 -F tid,ip,sym -i perf.data'
     local shown = output(

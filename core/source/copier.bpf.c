@@ -1,0 +1,241 @@
+// Runs in the kernel at each sample. It copies the used part of the thread's stack, and whatever
+// the process's plan asks for, into the CPU's ring. It understands none of it.
+//
+// A read cannot fault a page in, and fails as a whole. So memory is read page by page, and a page
+// that was never touched is left out.
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "source/snapshot.h"
+
+// The kernel lends the reading of memory only to programs under a compatible licence.
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// The fields that are read of the kernel's structures. libbpf finds their offsets.
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct pt_regs {
+    unsigned long sp;
+};
+struct mm_struct {
+    unsigned long start_stack;
+};
+struct thread_struct {
+    unsigned long fsbase; // x86-64
+    struct {
+        unsigned long tp_value; // arm64
+    } uw;
+};
+struct task_struct {
+    struct mm_struct *mm;
+    struct thread_struct thread;
+};
+#pragma clang attribute pop
+
+// The verifier knows a program's context by the name of its type.
+struct bpf_perf_event_data {
+    __u64 unused;
+};
+
+const volatile struct copier_settings settings = {};
+
+// All state is here, so that each function is verified once and not for each turn of a loop.
+struct scratch {
+    __u64 from, to; // what is left of the range being copied
+    __u64 values[SNAPSHOT_VALUES];
+    __u64 registers, thread_pointer, thread_word;
+    __u32 next_step, is_stack, has_failed, unused;
+    struct copier_output output;
+    __u8 pieces[COPIER_OUTPUT_SIZE + sizeof(struct copier_piece) + COPIER_PAGE];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct scratch));
+} scratches SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} rings SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(struct copier_thread));
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 4096);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct snapshot_plan));
+} plans SEC(".maps");
+
+static __always_inline struct scratch *get_scratch(void) {
+    __u32 only = 0;
+    return bpf_map_lookup_elem(&scratches, &only);
+}
+
+static __always_inline void send(struct bpf_perf_event_data *context, struct scratch *scratch) {
+    __u64 size = scratch->output.size;
+    barrier_var(size);
+    if (size > sizeof scratch->pieces ||
+        bpf_perf_event_output(context, &rings, BPF_F_CURRENT_CPU, &scratch->output,
+                              sizeof scratch->output + size) != 0)
+        scratch->has_failed = 1;
+    scratch->output.size = scratch->output.is_first = 0;
+}
+
+static __always_inline void copy_page(struct bpf_perf_event_data *context,
+                                      struct scratch *scratch) {
+    if (scratch->output.size >= COPIER_OUTPUT_SIZE)
+        send(context, scratch);
+    __u64 from = scratch->from, filled = scratch->output.size;
+    __u64 size = COPIER_PAGE - from % COPIER_PAGE;
+    if (size > scratch->to - from)
+        size = scratch->to - from;
+    scratch->from += size;
+    barrier_var(size);
+    barrier_var(filled);
+    if (filled >= COPIER_OUTPUT_SIZE || size > COPIER_PAGE)
+        return;
+    struct copier_piece *piece = (struct copier_piece *)&scratch->pieces[filled];
+    if (bpf_probe_read_user(piece + 1, size, (void *)from) != 0)
+        return;
+    *piece = (struct copier_piece){from, size, scratch->is_stack};
+    scratch->output.size = filled + sizeof *piece + ((size + 7) & ~7ULL);
+}
+
+// Returns 0 at the end of the plan.
+static __always_inline int follow_step(struct scratch *scratch) {
+    __u32 process = scratch->output.thread >> 32;
+    const struct snapshot_plan *plan = bpf_map_lookup_elem(&plans, &process);
+    __u64 index = scratch->next_step++;
+    barrier_var(index);
+    if (!plan || index >= SNAPSHOT_STEPS)
+        return 0;
+    const struct snapshot_step *step = &plan->steps[index];
+    __u64 *value = &scratch->values[step->value % SNAPSHOT_VALUES];
+    __u64 other = scratch->values[step->other % SNAPSHOT_VALUES], number = step->number, word = 0;
+    scratch->is_stack = 0;
+    switch (step->action) {
+    case SNAPSHOT_CONSTANT:
+        *value = number;
+        return 1;
+    case SNAPSHOT_REGISTER:
+        bpf_probe_read_kernel(&word, sizeof word, (void *)(scratch->registers + (number & 0x1f8)));
+        *value = word;
+        return 1;
+    case SNAPSHOT_THREAD_POINTER:
+        *value = scratch->thread_pointer;
+        return 1;
+    case SNAPSHOT_THREAD_WORD:
+        *value = scratch->thread_word;
+        return 1;
+    case SNAPSHOT_LOAD:
+        if (other)
+            bpf_probe_read_user(&word, ((step->size - 1) & 7) + 1, (void *)(other + number));
+        *value = word;
+        return 1;
+    case SNAPSHOT_SCALE:
+        *value = other ? (other << (step->size & 63)) + number : 0;
+        return 1;
+    case SNAPSHOT_ADD:
+        *value += other;
+        return 1;
+    case SNAPSHOT_AND:
+        *value = other & number;
+        return 1;
+    case SNAPSHOT_COPY:
+        scratch->from = *value + number;
+        scratch->to = *value ? scratch->from + step->size : 0;
+        return 1;
+    case SNAPSHOT_COPY_RANGE:
+        scratch->from = *value;
+        scratch->to = other > *value + number ? *value + number : other;
+        return 1;
+    case SNAPSHOT_JUMP_IF_ZERO:
+        if (!*value)
+            scratch->next_step = number;
+        return 1;
+    case SNAPSHOT_JUMP_IF_OTHER:
+        if (*value != other)
+            scratch->next_step = number;
+        return 1;
+    default:
+        return 0;
+    }
+}
+
+// These two are not static, which has the verifier check each by itself. They return 0 when done.
+__noinline int advance(struct bpf_perf_event_data *context) {
+    struct scratch *scratch = get_scratch();
+    if (!scratch || scratch->has_failed)
+        return 0;
+    if (scratch->from >= scratch->to)
+        return follow_step(scratch);
+    copy_page(context, scratch);
+    return 1;
+}
+
+__noinline int advance_a_round(struct bpf_perf_event_data *context) {
+    for (int turn = 0; turn < SNAPSHOT_ROUNDS; turn++)
+        if (!advance(context))
+            return 0;
+    return 1;
+}
+
+static __always_inline __u64 thread_pointer_of(struct task_struct *task) {
+    if (bpf_core_field_exists(task->thread.fsbase))
+        return BPF_CORE_READ(task, thread.fsbase);
+    return BPF_CORE_READ(task, thread.uw.tp_value);
+}
+
+// The first thread's stack ends at `start_stack`, and the C library puts any other's just below its
+// thread pointer. Goroutines, fibers and signal stacks have no top that is known here.
+static __always_inline void plan_stack(struct scratch *scratch, struct task_struct *task,
+                                       __u64 start, __u64 limit) {
+    __u64 top = BPF_CORE_READ(task, mm, start_stack) + sizeof top;
+    if (top - start > settings.deepest_stack)
+        top = scratch->thread_pointer;
+    int has_top = top - start <= settings.deepest_stack;
+    if (!limit)
+        limit = has_top ? settings.deepest_stack : COPIER_USUAL_STACK;
+    scratch->output.is_cut = !has_top || top - start > limit;
+    scratch->from = scratch->output.stack_start = start;
+    scratch->to = scratch->output.stack_end = scratch->output.is_cut ? start + limit : top;
+    scratch->is_stack = 1;
+}
+
+// Returning 1 lets the kernel write its own record, with the registers and the kernel's frames.
+SEC("perf_event")
+int copy(struct bpf_perf_event_data *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct scratch *scratch = get_scratch();
+    if (!scratch || !BPF_CORE_READ(task, mm))
+        return 1;
+    struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
+    __u64 thread = bpf_get_current_pid_tgid();
+    const struct copier_thread *told = bpf_map_lookup_elem(&threads, &thread);
+    __builtin_memset(scratch, 0, __builtin_offsetof(struct scratch, pieces));
+    scratch->output.thread = thread;
+    scratch->output.is_first = 1;
+    scratch->registers = (__u64)registers;
+    scratch->thread_pointer = thread_pointer_of(task);
+    scratch->thread_word = told ? told->word : 0;
+    plan_stack(scratch, task, BPF_CORE_READ(registers, sp), told ? told->stack_limit : 0);
+
+    for (int round = 0; round < SNAPSHOT_ROUNDS && advance_a_round(context); round++)
+        continue;
+    if (!scratch->has_failed)
+        send(context, scratch);
+    // The kernel has counted the output that did not fit as one lost record.
+    return !scratch->has_failed;
+}
