@@ -3,7 +3,14 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
+
+// This needs errno.h and string.h before it.
+#include <bpf/skel_internal.h>
+
+#include "base/memory.h"
 
 enum {
     // The verifier gives its verdict at the end of a long log.
@@ -90,6 +97,86 @@ void *object_constant(const struct loaded_object *loaded, const char *name, size
 struct error *object_load(struct loaded_object *loaded) {
     start_log();
     return bpf_object__load(loaded->object) ? logged_error("it cannot be loaded") : NULL;
+}
+
+// libbpf writes a second program, which makes the maps and loads the object from within the kernel.
+static bool load_from_within(struct loaded_object *loaded, struct object_descriptors *descriptors) {
+    LIBBPF_OPTS(gen_loader_opts, loader);
+    if (bpf_object__gen_loader(loaded->object, &loader) || bpf_object__load(loaded->object))
+        return false;
+    size_t size = sizeof(struct bpf_loader_ctx) +
+                  descriptors->maps.count * sizeof(struct bpf_map_desc) +
+                  sizeof(struct bpf_prog_desc);
+    SCOPED_FREE struct bpf_loader_ctx *context = xcalloc(1, size);
+    context->sz = (uint32_t)size;
+    struct bpf_load_and_run_opts run = {.ctx = context,
+                                        .data = loader.data,
+                                        .data_sz = loader.data_sz,
+                                        .insns = loader.insns,
+                                        .insns_sz = loader.insns_sz};
+    if (bpf_load_and_run(&run) < 0)
+        return false;
+    const struct bpf_map_desc *made = (const void *)(context + 1);
+    vector_each (map, &descriptors->maps)
+        map->fd = made++->map_fd;
+    descriptors->program = ((const struct bpf_prog_desc *)made)->prog_fd;
+    return true;
+}
+
+static struct error *load_from_outside(struct loaded_object *loaded,
+                                       struct object_descriptors *descriptors) {
+    TRY(object_load(loaded));
+    vector_each (map, &descriptors->maps) {
+        map->fd =
+            fcntl(bpf_object__find_map_fd_by_name(loaded->object, map->name), F_DUPFD_CLOEXEC, 0);
+        if (map->fd < 0)
+            return error_errno("cannot keep the map %s", map->name);
+    }
+    int program = bpf_program__fd(bpf_object__next_program(loaded->object, NULL));
+    descriptors->program = fcntl(program, F_DUPFD_CLOEXEC, 0);
+    return descriptors->program < 0 ? error_errno("cannot keep the program") : NULL;
+}
+
+static struct error *open_with_settings(struct loaded_object *loaded, struct object_source source) {
+    object_close(loaded);
+    TRY(object_open(loaded, source.bytes, source.size));
+    size_t size = 0;
+    void *settings = object_constant(loaded, "settings", &size);
+    if (!settings || size != source.settings_size)
+        return error_new("malformed", "the BPF object has no settings of this size");
+    memcpy(settings, source.settings, size);
+    return NULL;
+}
+
+// To find the offsets of the kernel's fields, libbpf reads all its types: 12 MB and more CPU than
+// the rest of a short capture. From Linux 5.17 the kernel can look them up itself.
+struct error *object_load_descriptors(struct object_source source,
+                                      struct object_descriptors *descriptors) {
+    SCOPED(object_close) struct loaded_object loaded = {0};
+    *descriptors = (struct object_descriptors){.program = -1};
+    TRY(open_with_settings(&loaded, source));
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(loaded.object, map));)
+        vector_push(&descriptors->maps, (struct object_map){xstrdup(bpf_map__name(map)), -1});
+    if (load_from_within(&loaded, descriptors))
+        return NULL;
+    TRY(open_with_settings(&loaded, source));
+    return load_from_outside(&loaded, descriptors);
+}
+
+int object_map_descriptor(const struct object_descriptors *descriptors, const char *name) {
+    vector_each (map, &descriptors->maps)
+        if (strcmp(map->name, name) == 0)
+            return map->fd;
+    return -1;
+}
+
+void object_descriptors_close(struct object_descriptors *descriptors) {
+    vector_each (map, &descriptors->maps) {
+        free(map->name);
+        release_fd(&map->fd);
+    }
+    vector_free(&descriptors->maps);
+    release_fd(&descriptors->program);
 }
 
 struct error *object_attach(const struct bpf_program *program, const struct uprobe *uprobe,

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/vector.h"
 
 struct loaded_object {
     struct buffer file; // libbpf reads from it until the object is loaded
@@ -32,3 +33,25 @@ struct uprobe {
 // Attaches to `uprobe`, or if that is NULL, to what the program's section names.
 MUST_CHECK struct error *object_attach(const struct bpf_program *program,
                                        const struct uprobe *uprobe, struct bpf_link **link);
+
+// An object file with one program, and the value for its constant `settings`.
+struct object_source {
+    const void *bytes, *settings;
+    size_t size, settings_size;
+};
+
+struct object_map {
+    char *name;
+    int fd;
+};
+
+struct object_descriptors {
+    int program;
+    VECTOR(struct object_map) maps;
+};
+
+// Loads at the least cost, and keeps only descriptors. Close them after a failure too.
+struct error *object_load_descriptors(struct object_source source,
+                                      struct object_descriptors *descriptors);
+int object_map_descriptor(const struct object_descriptors *descriptors, const char *name);
+void object_descriptors_close(struct object_descriptors *descriptors);

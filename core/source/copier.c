@@ -26,8 +26,8 @@ struct arrival {
 };
 
 struct copier {
-    struct loaded_object loaded;
-    int program, rings, threads, plans;
+    struct object_descriptors loaded;
+    int rings, threads, plans;
     size_t deepest_stack;
     struct arrival *arrivals; // by CPU
     size_t cpu_count;
@@ -67,22 +67,14 @@ struct error *copier_check_kernel(void) {
     return object_probe_kernel();
 }
 
-static int map_of(const struct copier *copier, const char *name) {
-    return bpf_object__find_map_fd_by_name(copier->loaded.object, name);
-}
-
 static struct error *load(struct copier *copier) {
-    TRY(object_open(&copier->loaded, copier_object, (size_t)(copier_object_end - copier_object)));
-    size_t size;
-    struct copier_settings *settings = object_constant(&copier->loaded, "settings", &size);
-    if (!settings)
-        return error_new("malformed", "the copier has no settings");
-    settings->deepest_stack = copier->deepest_stack;
-    TRY(object_load(&copier->loaded));
-    copier->program = bpf_program__fd(bpf_object__next_program(copier->loaded.object, NULL));
-    copier->rings = map_of(copier, "rings");
-    copier->threads = map_of(copier, "threads");
-    copier->plans = map_of(copier, "plans");
+    struct copier_settings settings = {.deepest_stack = copier->deepest_stack};
+    struct object_source source = {copier_object, &settings,
+                                   (size_t)(copier_object_end - copier_object), sizeof settings};
+    TRY(object_load_descriptors(source, &copier->loaded));
+    copier->rings = object_map_descriptor(&copier->loaded, "rings");
+    copier->threads = object_map_descriptor(&copier->loaded, "threads");
+    copier->plans = object_map_descriptor(&copier->loaded, "plans");
     return NULL;
 }
 
@@ -106,7 +98,7 @@ void copier_free(struct copier *copier) {
         buffer_free(&copier->arrivals[cpu].extras);
     }
     free(copier->arrivals);
-    object_close(&copier->loaded);
+    object_descriptors_close(&copier->loaded);
     free(copier);
 }
 
@@ -182,7 +174,7 @@ uint64_t copier_lost(const struct copier *copier) {
 }
 
 struct error *copier_attach(struct copier *copier, int event) {
-    if (ioctl(event, PERF_EVENT_IOC_SET_BPF, copier->program) < 0)
+    if (ioctl(event, PERF_EVENT_IOC_SET_BPF, copier->loaded.program) < 0)
         return error_errno("cannot attach the copier");
     return NULL;
 }
