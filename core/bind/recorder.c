@@ -218,6 +218,8 @@ static struct source_settings field_source(lua_State *L) {
     lua_pop(L, 1);
     return (struct source_settings){
         .copier = copier,
+        .copies_stacks = bind_field_boolean(L, 1, "copies_stacks", false),
+        .omits_kernel_frames = bind_field_boolean(L, 1, "omits_kernel_frames", false),
         .event = bind_field_text(L, 1, "event", "cpu-clock"),
         .frequency = (uint64_t)bind_field_integer(L, 1, "frequency", 1, FREQUENCY_LIMIT, 1),
         .ring_memory = (size_t)bind_field_integer(L, 1, "ring_memory", 0, INT64_MAX, 0),
@@ -274,6 +276,9 @@ static int probe(lua_State *L) {
     if (!error)
         error = source_attach(&source, &scope);
     bool per_thread = source.per_thread, samples_kernel = !source.attr.exclude_kernel;
+    char problem[256] = "";
+    if (source.copier_problem)
+        (void)snprintf(problem, sizeof problem, "%s", source.copier_problem->message);
     source_close(&source);
     bind_close_handle(L, -1, &recorder_class);
     if (error)
@@ -281,6 +286,7 @@ static int probe(lua_State *L) {
     lua_newtable(L);
     bind_set_boolean(L, "per_thread", per_thread);
     bind_set_boolean(L, "samples_kernel", samples_kernel);
+    bind_set_text(L, "copier_problem", *problem ? problem : NULL);
     return 1;
 }
 

@@ -7,12 +7,22 @@
 
 #include "base/memory.h"
 #include "source/event.h"
+#include "source/pmu.h"
 
 enum {
     // For the target's libraries, the bundle and the recipe.
     SPARE_DESCRIPTORS = 256,
     // Threads born later than this are children of threads that have an event to inherit.
     SCAN_LIMIT = 4,
+};
+
+// The fields that reading a sampler gives. A timer gives only the first.
+enum reading {
+    READING_COUNT,
+    READING_ENABLED,
+    READING_RUNNING,
+    READING_LOST,
+    READING_FIELDS
 };
 
 typedef VECTOR(int) fd_list;
@@ -29,8 +39,8 @@ static int open_negotiating(const struct source *source, struct perf_event_attr 
         int fd = event_open(attr, pid, cpu, flags);
         if (fd >= 0 || source->descriptors)
             return fd;
-        if (errno == EINVAL && attr->read_format)
-            attr->read_format = 0; // PERF_FORMAT_LOST came with Linux 6.0
+        if (errno == EINVAL && attr->read_format & PERF_FORMAT_LOST)
+            attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST; // which came with Linux 6.0
         else if (errno == EACCES && !attr->exclude_kernel && !attr->context_switch)
             attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
         else
@@ -61,6 +71,8 @@ static struct error *add_events(struct source *source, fd_list *events,
 
 static struct error *add_standing_events(struct source *source, struct event_group *group,
                                          int tid) {
+    if (!source->descriptors)
+        source->has_precise_cycles = pmu_has_precise_cycles(&source->attr, &source->rings);
     struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
                                     .config = PERF_COUNT_SW_TASK_CLOCK,
                                     .inherit = 1,
@@ -74,6 +86,8 @@ static struct error *add_standing_events(struct source *source, struct event_gro
     struct perf_event_attr sampler = source->attr, tracker = source->attr;
     sampler.mmap = sampler.mmap2 = sampler.comm = sampler.comm_exec = sampler.task = 0;
     sampler.disabled = !source->is_enabled;
+    if (source->has_precise_cycles)
+        pmu_use_precise_cycles(&sampler);
     tracker.config = PERF_COUNT_SW_DUMMY;
     tracker.sample_period = tracker.disabled = 0;
     // Trackers come last, so that whatever they report as born has inherited the rest.
@@ -92,6 +106,7 @@ static struct error *attach_to(struct source *source, const struct source_scope 
     if (source->is_standing)
         return add_standing_events(source, group, pid);
     source->attr.disabled = !source->is_enabled;
+    source->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     return add_events(source, &group->samplers, &source->attr, pid, flags);
 }
 
@@ -154,7 +169,7 @@ static bool attach_cgroups(struct source *source, const struct source_scope *sco
     return scope->cgroup_count > 0;
 }
 
-struct error *source_attach(struct source *source, const struct source_scope *scope) {
+static struct error *attach_scope(struct source *source, const struct source_scope *scope) {
     if (scope->is_whole_node)
         return attach_to(source, scope, -1, 0);
     if (attach_cgroups(source, scope))
@@ -163,6 +178,12 @@ struct error *source_attach(struct source *source, const struct source_scope *sc
     if (scope->is_trial && scope->pids->count)
         return attach_to(source, scope, (int)scope->pids->items[0], 0);
     return attach_threads(source, scope);
+}
+
+// A missing PMU is the first thing to tell. Nothing is sampled until the source is enabled.
+struct error *source_attach(struct source *source, const struct source_scope *scope) {
+    TRY(attach_scope(source, scope));
+    return pmu_check_time(&source->attr);
 }
 
 static void close_events(struct source *source, fd_list *events) {
@@ -195,25 +216,40 @@ void source_enable(struct source *source, bool enabled) {
     }
 }
 
-// Reading an event gives its count, and then what it has lost, if it keeps track of that.
-static uint64_t sum_readings(const fd_list *events, size_t field) {
+static uint64_t sum_readings(const fd_list *events, enum reading field) {
     uint64_t total = 0;
     vector_each (fd, events) {
-        uint64_t reading[2] = {0};
+        uint64_t reading[READING_FIELDS] = {0};
         if (read(*fd, reading, sizeof reading) > 0)
             total += reading[field];
     }
     return total;
 }
 
-uint64_t source_lost(const struct source *source) {
-    uint64_t total = source->copier ? copier_lost(source->copier) : 0;
+static uint64_t sum_samplers(const struct source *source, enum reading field) {
+    uint64_t total = 0;
     id_map_each (slot, &source->groups)
-        total += sum_readings(&((const struct event_group *)slot->pointer)->samplers, 1);
+        total += sum_readings(&((const struct event_group *)slot->pointer)->samplers, field);
     return total;
+}
+
+uint64_t source_lost(const struct source *source) {
+    return sum_samplers(source, READING_LOST) + (source->copier ? copier_lost(source->copier) : 0);
+}
+
+// A thread has an event for each CPU, and all of them are enabled while it runs on any.
+double source_counted_share(struct source *source) {
+    if (source->attr.type != PERF_TYPE_HARDWARE)
+        return 1;
+    uint64_t running = sum_samplers(source, READING_RUNNING) - source->time_running;
+    uint64_t enabled = sum_samplers(source, READING_ENABLED) - source->time_enabled;
+    source->time_running += running;
+    source->time_enabled += enabled;
+    enabled /= source->per_thread ? source->rings.all.count : 1;
+    return running < enabled ? (double)running / (double)enabled : 1;
 }
 
 uint64_t source_cpu_time(const struct source *source, uint64_t group) {
     const struct event_group *events = id_map_get_pointer(&source->groups, group);
-    return events ? sum_readings(&events->timers, 0) : 0;
+    return events ? sum_readings(&events->timers, READING_COUNT) : 0;
 }

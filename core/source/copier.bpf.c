@@ -2,7 +2,8 @@
 // the process's plan asks for, into the CPU's ring. It understands none of it.
 //
 // A read cannot fault a page in, and fails as a whole. So memory is read page by page, and a page
-// that was never touched is left out.
+// that is not present is left out.
+#include <asm-generic/errno-base.h>
 #include <linux/bpf.h>
 
 #include <bpf/bpf_core_read.h>
@@ -45,7 +46,8 @@ struct scratch {
     __u64 from, to; // what is left of the range being copied
     __u64 values[SNAPSHOT_VALUES];
     __u64 registers, thread_pointer, thread_word;
-    __u32 next_step, is_stack, has_failed, unused;
+    __u32 next_step, is_stack;
+    __s64 failure; // of an output
     struct copier_output output;
     __u8 pieces[COPIER_OUTPUT_SIZE + sizeof(struct copier_piece) + COPIER_PAGE];
 };
@@ -86,10 +88,9 @@ static __always_inline struct scratch *get_scratch(void) {
 static __always_inline void send(struct bpf_perf_event_data *context, struct scratch *scratch) {
     __u64 size = scratch->output.size;
     barrier_var(size);
-    if (size > sizeof scratch->pieces ||
-        bpf_perf_event_output(context, &rings, BPF_F_CURRENT_CPU, &scratch->output,
-                              sizeof scratch->output + size) != 0)
-        scratch->has_failed = 1;
+    if (size <= sizeof scratch->pieces)
+        scratch->failure = bpf_perf_event_output(context, &rings, BPF_F_CURRENT_CPU,
+                                                 &scratch->output, sizeof scratch->output + size);
     scratch->output.size = scratch->output.is_first = 0;
 }
 
@@ -177,7 +178,7 @@ static __always_inline int follow_step(struct scratch *scratch) {
 // These two are not static, which has the verifier check each by itself. They return 0 when done.
 __noinline int advance(struct bpf_perf_event_data *context) {
     struct scratch *scratch = get_scratch();
-    if (!scratch || scratch->has_failed)
+    if (!scratch || scratch->failure)
         return 0;
     if (scratch->from >= scratch->to)
         return follow_step(scratch);
@@ -194,15 +195,15 @@ __noinline int advance_a_round(struct bpf_perf_event_data *context) {
 
 static __always_inline __u64 thread_pointer_of(struct task_struct *task) {
     if (bpf_core_field_exists(task->thread.fsbase))
-        return BPF_CORE_READ(task, thread.fsbase);
-    return BPF_CORE_READ(task, thread.uw.tp_value);
+        return task->thread.fsbase;
+    return task->thread.uw.tp_value;
 }
 
 // The first thread's stack ends at `start_stack`, and the C library puts any other's just below its
 // thread pointer. Goroutines, fibers and signal stacks have no top that is known here.
 static __always_inline void plan_stack(struct scratch *scratch, struct task_struct *task,
                                        __u64 start, __u64 limit) {
-    __u64 top = BPF_CORE_READ(task, mm, start_stack) + sizeof top;
+    __u64 top = task->mm->start_stack + sizeof top;
     if (top - start > settings.deepest_stack)
         top = scratch->thread_pointer;
     int has_top = top - start <= settings.deepest_stack;
@@ -219,9 +220,10 @@ SEC("perf_event")
 int copy(struct bpf_perf_event_data *context) {
     struct task_struct *task = bpf_get_current_task_btf();
     struct scratch *scratch = get_scratch();
-    if (!scratch || !BPF_CORE_READ(task, mm))
-        return 1;
     struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
+    // An io_uring worker has its process's memory, but no stack in it.
+    if (!scratch || !task->mm || !registers->sp)
+        return 1;
     __u64 thread = bpf_get_current_pid_tgid();
     const struct copier_thread *told = bpf_map_lookup_elem(&threads, &thread);
     __builtin_memset(scratch, 0, __builtin_offsetof(struct scratch, pieces));
@@ -230,12 +232,13 @@ int copy(struct bpf_perf_event_data *context) {
     scratch->registers = (__u64)registers;
     scratch->thread_pointer = thread_pointer_of(task);
     scratch->thread_word = told ? told->word : 0;
-    plan_stack(scratch, task, BPF_CORE_READ(registers, sp), told ? told->stack_limit : 0);
+    plan_stack(scratch, task, registers->sp, told ? told->stack_limit : 0);
 
     for (int round = 0; round < SNAPSHOT_ROUNDS && advance_a_round(context); round++)
         continue;
-    if (!scratch->has_failed)
+    if (!scratch->failure)
         send(context, scratch);
-    // The kernel has counted the output that did not fit as one lost record.
-    return !scratch->has_failed;
+    // The kernel has counted an output that did not fit as one lost record. Nothing counts another
+    // failure, as on a CPU that has been offline, so that sample stays and lacks its stack.
+    return scratch->failure != -ENOSPC;
 }

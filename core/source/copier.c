@@ -102,14 +102,15 @@ void copier_free(struct copier *copier) {
     free(copier);
 }
 
-// A page that could not be read has never been written, so it holds zeros.
+// A page that could not be read was never written, or is swapped out or on its way to another NUMA
+// node. It must not read as zeros, which is how many a stack marks its root.
 static void add_to_stack(struct arrival *arrival, uint64_t address, const void *bytes,
                          size_t size) {
     uint64_t offset = address - arrival->output.stack_start;
     if (offset < arrival->stack.size || address >= arrival->output.stack_end)
         return;
     size_t hole = offset - arrival->stack.size;
-    memset(buffer_reserve(&arrival->stack, hole + size), 0, hole);
+    memset(buffer_reserve(&arrival->stack, hole + size), 0xff, hole);
     arrival->stack.size = offset;
     buffer_append(&arrival->stack, bytes, size);
 }
@@ -195,6 +196,11 @@ void copier_complete(struct copier *copier, struct record *sample) {
     sample->sample.extras = (const uint8_t *)arrival->extras.bytes;
     sample->sample.extras_size = arrival->extras.size;
     sample->sample.copied_thread = arrival->output.thread;
+}
+
+void copier_note_loss(struct copier *copier, uint32_t cpu) {
+    if (cpu < copier->cpu_count)
+        copier->arrivals[cpu].tid = 0;
 }
 
 static struct copier_thread told_so_far(const struct copier *copier, uint64_t thread) {

@@ -30,6 +30,9 @@ uint64_t copier_lost(const struct copier *copier);
 // Gives a sample the memory that was copied for it, which lasts until the next call.
 void copier_complete(struct copier *copier, struct record *sample);
 
+// What has arrived from this CPU was for a sample that is lost, and must not go to the next.
+void copier_note_loss(struct copier *copier, uint32_t cpu);
+
 // Says how far a walk up the sample's stack got, so that its thread's next copies are long enough
 // and no longer.
 void copier_note_walk(struct copier *copier, const struct record *sample, size_t bytes_used,

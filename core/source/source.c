@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "source/event.h"
+#include "source/pmu.h"
 
 enum {
     USUAL_CHAIN_SIZE = 256,
@@ -40,6 +41,11 @@ static size_t deepest_stack(const struct source_settings *settings) {
 // A ring must hold the deepest stack twice over.
 static struct error *open_with_copier(struct source *source,
                                       const struct source_settings *settings) {
+    if (source->attr.type == PERF_TYPE_TRACEPOINT)
+        return error_new("unsupported", "the copier cannot run at a tracepoint");
+    if (pmu_is_timed(&source->attr))
+        return error_new("unsupported",
+                         "a long copy would outlast what a PMU's interrupt may take");
     TRY(copier_check_kernel());
     size_t deepest = deepest_stack(settings);
     size_t wanted = wanted_ring_size(settings, USUAL_BPF_COPY, 2 * deepest);
@@ -114,6 +120,7 @@ struct error *source_open(struct source *source, const struct source_settings *s
         attr->sample_regs_user = settings->registers;
     }
     attr->exclude_callchain_user = settings->copies_stacks;
+    attr->exclude_callchain_kernel = settings->omits_kernel_frames;
     TRY(open_rings(source, settings));
     source->hit_lock_limit = source->rings.hit_lock_limit;
     return NULL;
@@ -173,6 +180,8 @@ static void deliver(void *context, const struct record *record) {
     struct record completed = *record;
     if (delivery->source->copier && record->type == PERF_RECORD_SAMPLE)
         copier_complete(delivery->source->copier, &completed);
+    if (delivery->source->copier && record->type == PERF_RECORD_LOST)
+        copier_note_loss(delivery->source->copier, record->cpu);
     if (!is_duplicate(delivery->source, record))
         delivery->sink.add(delivery->sink.context, &completed);
 }

@@ -18,6 +18,7 @@ struct source_settings {
     size_t ring_memory; // for all CPUs together
     uint64_t registers; // mask of the user registers that go with a sample
     bool copies_stacks; // instead of having the kernel follow frame pointers
+    bool omits_kernel_frames;
     enum copier_choice copier;
     bool off_cpu; // in place of the event: sample and record every context switch
     // For a watch that stands for months. A sample is only an address in user code, the records of
@@ -48,8 +49,9 @@ struct source {
     struct rings rings;
     struct id_map groups; // number -> struct event_group
     size_t descriptors;
-    bool is_standing, is_enabled;
-    struct id_map chosen_events; // (tid, cpu) -> the event whose samples count
+    bool is_standing, is_enabled, has_precise_cycles;
+    uint64_t time_enabled, time_running; // as last read
+    struct id_map chosen_events;         // (tid, cpu) -> the event whose samples count
 };
 
 // Close the source also when this fails.
@@ -75,6 +77,10 @@ void source_drain(struct source *source, uint64_t horizon, struct record_sink si
 
 // Records that found their ring full; 0 on kernels that do not count them.
 uint64_t source_lost(const struct source *source);
+
+// The share of the time since the last call in which the event had a counter. It is below 1 where
+// the kernel had to take turns with other users of the PMU.
+double source_counted_share(struct source *source);
 
 // For a standing source: the nanoseconds for which the group's threads and all that they started
 // have run, those that have ended included.

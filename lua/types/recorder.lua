@@ -75,7 +75,7 @@ function Recorder:close() end
 function recorder.start(settings, files, request) end
 
 ---@param settings table the event and scope, as for `start`; `pids` is one thread
----@return {per_thread: boolean, samples_kernel: boolean}?
+---@return {per_thread: boolean, samples_kernel: boolean, copier_problem: string?}?
 ---@return jitprof.Error
 function recorder.probe(settings) end
 

@@ -30,6 +30,8 @@ t.test("context switches and tracepoints have whole stacks", function()
   local bundle = capture "syscalls:sys_enter_getppid"
   t.equal(bundle:total_share "ask_parent", 1)
   t.near(bundle.manifest.samples.count, 1000, 50)
+  t.equal(bundle.manifest.sampling.copier, "perf")
+  t.contains(bundle.manifest.sampling.copier_problem, "tracepoint")
 end)
 
 t.test("a wrong event is wrong usage, and one of the kernel's needs privilege", function()

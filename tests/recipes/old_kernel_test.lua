@@ -52,7 +52,11 @@ end
 
 -- A call that is new to this list needs a fallback, and a line in docs/platforms.md.
 local REFUSED =
-  { ["4.18"] = "PERF_FORMAT_LOST clone3 openat2 pidfd_open", ["5.15"] = "PERF_FORMAT_LOST" }
+  { ["4.18"] = "BTF PERF_FORMAT_LOST clone3 openat2 pidfd_open", ["5.15"] = "PERF_FORMAT_LOST" }
+
+local function without_btf(refused)
+  return refused and (refused:gsub("^BTF ", ""))
+end
 
 for _, mode in ipairs { "outside", "perfmap", "agent" } do
   t.test(("--mode %s gives the same profile of a pod on both stand-ins"):format(mode), function()
@@ -68,7 +72,12 @@ for _, mode in ipairs { "outside", "perfmap", "agent" } do
         bundle = jitprof.capture(line)
         usual = bundle
       end
-      t.equal(refused, REFUSED[release], release)
+      if mode == "outside" then
+        t.equal(refused, REFUSED[release], release)
+        t.equal(bundle.manifest.sampling.copier, release == "4.18" and "perf" or "bpf", release)
+      else -- these copy no stacks, and need BPF only if a sample falls in the kernel
+        t.equal(without_btf(refused), without_btf(REFUSED[release]), release)
+      end
       captures.expect_known_shares(bundle, "BurnCPU.heavy", "BurnCPU.light")
       t.equal(outcome(bundle), outcome(usual), release)
       t.equal({ bundle.manifest.verdict, bundle.manifest.cleanup.verified }, { "complete", true })

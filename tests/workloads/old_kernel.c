@@ -1,10 +1,12 @@
 // A stand-in for Linux 4.18 or 5.15: runs a command under a seccomp filter that fails the system
 // calls, fanotify events and perf_event_attr fields that came later, with that kernel's errno.
-// Files in /proc and /sys, BPF's features and all behaviour remain those of the real kernel.
+// So it does with BPF that describes its types. Files in /proc and /sys, BPF's other features and
+// all behaviour remain those of the real kernel.
 //
 //   old_kernel 4.18|5.15 LOG COMMAND...      LOG gets a line for each refusal
 #include <err.h>
 #include <errno.h>
+#include <linux/bpf.h>
 #include <linux/filter.h>
 #include <linux/perf_event.h>
 #include <linux/seccomp.h>
@@ -30,11 +32,12 @@ static const struct kernel {
     size_t attr_size;
     unsigned first_new_attr_bit;
     uint64_t first_new_sample_field;
+    bool has_btf;
 } kernels[] = {
     {"4.18", SYS_pidfd_send_signal, FAN_OPEN_EXEC | FAN_OPEN_EXEC_PERM | FAN_RENAME,
-     PERF_ATTR_SIZE_VER5, 29 /* ksymbol */, PERF_SAMPLE_AUX},
+     PERF_ATTR_SIZE_VER5, 29 /* ksymbol */, PERF_SAMPLE_AUX, false},
     {"5.15", SYS_futex_waitv, FAN_RENAME, PERF_ATTR_SIZE_VER7, 38 /* after sigtrap */,
-     PERF_SAMPLE_WEIGHT_STRUCT << 1},
+     PERF_SAMPLE_WEIGHT_STRUCT << 1, true},
 };
 
 static const struct kernel *kernel;
@@ -71,6 +74,8 @@ static int judge(const struct seccomp_notif *call) {
         return judge_attr(call);
     case SYS_fanotify_mark:
         return call->data.args[2] & kernel->new_fanotify_events ? refuse(EINVAL, "fanotify") : 0;
+    case SYS_bpf:
+        return call->data.args[0] == BPF_BTF_LOAD && !kernel->has_btf ? refuse(EINVAL, "BTF") : 0;
     case SYS_pidfd_open:
         return refuse(ENOSYS, "pidfd_open");
     case SYS_openat2:
@@ -89,7 +94,8 @@ static int judge(const struct seccomp_notif *call) {
 static int install_filter(void) {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, kernel->first_new_call, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, kernel->first_new_call, 4, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_bpf, 3, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 2, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fanotify_mark, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),

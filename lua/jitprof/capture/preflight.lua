@@ -36,17 +36,24 @@ local function own_limit(name)
   return tonumber((process.self():read "limits" or ""):match(name .. " +(%d+)")) or math.huge
 end
 
----@type jitprof.Check
-local function check_perf_event(plan, known)
+---@param plan jitprof.Plan
+---@param copies_stacks boolean
+local function probe(plan, copies_stacks)
   local threads = plan.target:directory():match "%d+$"
   local cgroups <close> = scope.open_cgroups(plan, { plan.target }, true)
-  local granted, problem = recorder.probe {
+  return recorder.probe {
     event = plan.event,
+    copies_stacks = copies_stacks,
     ring_memory = plan.ring_memory,
     pids = { tonumber(threads) },
     cgroups = cgroups,
     whole_node = scope.is_whole_node(plan),
   }
+end
+
+---@type jitprof.Check
+local function check_perf_event(plan, known)
+  local granted, problem = probe(plan, false)
   if not granted then
     return perf_access.refuse(problem, plan)
   end
@@ -64,6 +71,31 @@ local function check_perf_event(plan, known)
         perf_access.how_to_get "CAP_PERFMON"
       ) or nil,
     }
+end
+
+---Loading the copier takes time, so a capture that can do without it finds out as it starts.
+---@type jitprof.Check
+local function check_copier(plan, known)
+  if not known.granted or not (known.is_thorough or plan.copier == "bpf") then
+    return nil
+  elseif plan.copier == "perf" then
+    return "by perf"
+  end
+  local granted, failure = probe(plan, true)
+  if not granted then
+    return perf_access.refuse(failure, plan)
+  elseif not granted.copier_problem then
+    return "by BPF"
+  end
+  local cause = granted.copier_problem:match "[^\n]*"
+  if plan.copier == "bpf" then
+    local remedy = "leave out --copier"
+    if not (perf_access.has "CAP_SYS_ADMIN" or perf_access.has "CAP_BPF") then
+      remedy = remedy .. ", or " .. perf_access.how_to_get "CAP_BPF and CAP_PERFMON"
+    end
+    errors.refuse("bpf-unavailable", "BPF cannot copy the stacks: " .. cause, remedy)
+  end
+  return ("by perf, up to 64 KiB (%s)"):format(cause)
 end
 
 ---@type jitprof.Check
@@ -257,6 +289,7 @@ end
 local CHECKS = {
   { "perf_event", check_perf_event, of_target = true },
   { "target", check_target, of_target = true },
+  { "stack copies", check_copier },
   { "identity", check_expectations },
   { "locked memory", check_locked_memory },
   { "descriptors", check_descriptors, of_target = true },
@@ -268,12 +301,12 @@ local CHECKS = {
 
 ---Checks that have nothing to go on, after an earlier one has failed, are left out.
 ---@param plan jitprof.Plan
----@param only_of_target boolean? leave out what is the same for every process
+---@param extent "target"|"all"? only what differs between processes; or also what a capture skips
 ---@return jitprof.Checked[]
-function preflight.run(plan, only_of_target)
-  local results, known, refused = {}, {}, false
+function preflight.run(plan, extent)
+  local results, known, refused = {}, { is_thorough = extent == "all" }, false
   for _, check in ipairs(CHECKS) do
-    if (check.of_target or not only_of_target) and not (refused and check[2] == check_recipe) then
+    if (check.of_target or extent ~= "target") and not (refused and check[2] == check_recipe) then
       local passed, detail, warnings = errors.try(check[2], plan, known)
       if not passed and not (errors.is(detail) and detail.status == errors.REFUSED) then
         error(detail, 0)

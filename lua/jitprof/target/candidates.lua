@@ -71,7 +71,8 @@ local function examine(row, auto_file, auto)
     scope = "auto",
     ring_memory = PROBE_RING_MEMORY,
   }
-  row.refusals, row.warnings = preflight.findings(preflight.run(plan --[[@as jitprof.Plan]], true))
+  row.refusals, row.warnings =
+    preflight.findings(preflight.run(plan --[[@as jitprof.Plan]], "target"))
 end
 
 ---Managed runtimes, each container's main process and whatever uses CPU, busiest first. It takes

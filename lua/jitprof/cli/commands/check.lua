@@ -68,7 +68,7 @@ local function run_checks(asked)
     end
     error(problem, 0)
   end
-  return preflight.run(plan), plan
+  return preflight.run(plan, "all"), plan
 end
 
 ---@param arguments string[]

@@ -20,6 +20,7 @@ local LINGERING_SECONDS = 15
 
 local CAPABILITIES = {
   "PERFMON", -- to sample
+  "BPF", -- to copy whole stacks
   "SYS_PTRACE", -- to read the target's memory and files
   "DAC_READ_SEARCH", -- also those that only its user may read
   "SYSLOG", -- to name kernel frames

@@ -1,0 +1,22 @@
+// When it is safe to sample a hardware event.
+//
+// The kernel times the PMU's interrupts. If they outlast what its settings allow, it lowers
+// perf_event_max_sample_rate for the whole host, until the next boot. A clock's are not timed.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "source/rings.h"
+
+// Fails if sampling this event could make the kernel do that.
+MUST_CHECK struct error *pmu_check_time(const struct perf_event_attr *attr);
+
+// Whether the kernel times the interrupts of this event.
+bool pmu_is_timed(const struct perf_event_attr *attr);
+
+// Whether each of these CPUs can safely sample what `pmu_use_precise_cycles` makes of this clock.
+bool pmu_has_precise_cycles(const struct perf_event_attr *clock, const struct rings *rings);
+
+// Only for samples that are an address alone. A precise address is from before the interrupt, so it
+// does not go with the stack and the registers that the interrupt finds.
+void pmu_use_precise_cycles(struct perf_event_attr *clock);
