@@ -23,6 +23,12 @@ apply to [off-CPU captures](offcpu.md).]],
       remedy = "a lower `-F`",
     },
     {
+      code = "counter-shared",
+      kind = "reason from 1% of the time",
+      cause = "a hardware event had no counter for a while, as other tools use the PMU too",
+      remedy = "stop them, or leave out `--event`",
+    },
+    {
       code = "cpu-unaccounted",
       kind = "reason",
       cause = "`cpu.accounted` is off 1 by more than 0.1, plus two ticks of the counters",
@@ -258,7 +264,7 @@ recipe's own.]],
     },
     {
       code = "bpf-unavailable btf-missing",
-      cause = "a recipe's [BPF program](offcpu.md) needs what this kernel lacks or forbids",
+      cause = "`--copier bpf`, or a recipe's [BPF program](offcpu.md), needs what this kernel lacks or forbids",
       remedy = "the message names it",
     },
     {
@@ -273,7 +279,7 @@ recipe's own.]],
     },
     {
       code = "event-unavailable",
-      cause = "no PMU, as in most virtual machines; for a tracepoint, no root or a kernel in lockdown",
+      cause = "no PMU, as in most virtual machines, or [too little time for its interrupts](usage.md#hardware-events); for a tracepoint, no root or a kernel in lockdown",
       remedy = "`--event cpu-clock`",
     },
     {

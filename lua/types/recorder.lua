@@ -15,6 +15,7 @@ local recorder = {}
 ---@field target_has_execed boolean
 ---@field is_deserted boolean all of its processes have ended
 ---@field disk_is_full boolean
+---@field counted_share number? of a finished part's time, in which the event had a counter
 ---@field has_copier boolean BPF copies the stacks
 ---@field copier_problem string? why it does not
 ---@field per_thread boolean

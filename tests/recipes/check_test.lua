@@ -151,21 +151,18 @@ t.test("ps lists runtimes with their CPU, limits and readiness, busiest first", 
   )
 end)
 
-t.test(
-  "check says how stacks are copied, and --copier bpf names the right that it lacks",
-  function()
-    local pid = pod.start({ command = { workloads.burn, "idle" } }).pid
-    local function copies(wrapper)
-      return run_under(wrapper, "check", "native", "--pid", pid).stdout:match "stack copies +by (%a+)"
-    end
-    local without = with_capabilities ",+perfmon,+sys_ptrace"
-    t.equal(copies {}, "BPF")
-    t.equal(copies(with_capabilities ",+perfmon,+sys_ptrace,+bpf"), "BPF")
-    t.equal(copies(without), "perf")
-    local reasons = check_under(without, "native", "--pid", pid, "--copier", "bpf", "--json")
-    t.contains(reasons["bpf-unavailable"].remedy, "CAP_BPF")
-    local result = run_under(without, "run", "native", "--pid", pid, "--copier", "bpf", "-d", 0.1)
-    t.equal(result.code, 3)
-    t.contains(result.stderr, "CAP_BPF")
+t.test("check says how stacks are copied, and what --copier bpf lacks", function()
+  local pid = pod.start({ command = { workloads.burn, "idle" } }).pid
+  local function copies(wrapper)
+    return run_under(wrapper, "check", "native", "--pid", pid).stdout:match "stack copies +by (%a+)"
   end
-)
+  local without = with_capabilities ",+perfmon,+sys_ptrace"
+  t.equal(copies {}, "BPF")
+  t.equal(copies(with_capabilities ",+perfmon,+sys_ptrace,+bpf"), "BPF")
+  t.equal(copies(without), "perf")
+  local reasons = check_under(without, "native", "--pid", pid, "--copier", "bpf", "--json")
+  t.contains(reasons["bpf-unavailable"].remedy, "CAP_BPF")
+  local result = run_under(without, "run", "native", "--pid", pid, "--copier", "bpf", "-d", 0.1)
+  t.equal(result.code, 3)
+  t.contains(result.stderr, "CAP_BPF")
+end)

@@ -62,6 +62,12 @@ local function judge_losses(case)
     )
     case.degrade("sampling-throttled", message, slower)
   end
+  local uncounted = 1 - (case.facts.counted_share or 1)
+  if uncounted > LOST_LIMIT then
+    local message = "%s was not sampled for %s of the time, as other tools use the PMU too"
+    message = message:format(case.manifest.event, percent(uncounted))
+    case.degrade("counter-shared", message, "stop them, or leave out --event")
+  end
 end
 
 ---@param case jitprof.Judgement

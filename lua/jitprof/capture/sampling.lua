@@ -362,6 +362,7 @@ function Sampling:stop(reason)
   self.folder:set {
     ending = self.reason,
     clock = { finish = status.finish },
+    counted_share = status.counted_share,
     bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
     unsampled_cpus = hotplug.unsampled_since(self.shared.cpus, status.per_thread),
   }
