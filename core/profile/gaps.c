@@ -7,7 +7,8 @@ static const char *name_of(const struct profile *profile, const struct profile_f
 }
 
 static bool is_managed(const struct profile_frame *frame) {
-    return frame->is_named && frame->kind != SYMBOL_NATIVE && frame->kind != SYMBOL_KERNEL;
+    return frame->is_named && frame->kind != SYMBOL_NATIVE && frame->kind != SYMBOL_KERNEL &&
+           frame->kind != SYMBOL_STUB;
 }
 
 // Generated code with no name may be any method, so its time belongs to no caller.

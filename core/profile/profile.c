@@ -52,8 +52,10 @@ static const char *keep_name(struct profile *profile, const struct symbol *symbo
     return keep(profile, buffer_text(&name));
 }
 
-static bool is_function(enum symbol_kind kind, const char *name) {
-    return kind != SYMBOL_STUB && kind != SYMBOL_MARKER && kind != SYMBOL_UNKNOWN &&
+static bool is_named(const struct symbol *symbol, const char *name) {
+    if (symbol->kind == SYMBOL_STUB)
+        return symbol->module && strcmp(symbol->module, SYMBOL_VM_STUBS) == 0;
+    return symbol->kind != SYMBOL_MARKER && symbol->kind != SYMBOL_UNKNOWN &&
            !text_starts_with(name, "[unknown");
 }
 
@@ -62,7 +64,7 @@ uint32_t profile_add_frame(struct profile *profile, const struct symbol *symbol)
     struct profile_frame frame = {
         .function = interner_add(&profile->functions, &function, sizeof function),
         .kind = symbol->kind,
-        .is_named = is_function(symbol->kind, function.name),
+        .is_named = is_named(symbol, function.name),
         .file = keep(profile, symbol->file),
         .includes = keep(profile, symbol->includes),
         .line = symbol->line,

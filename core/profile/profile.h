@@ -17,7 +17,7 @@ struct profile_frame {
     const char *includes; // as a symbol has it
     uint32_t function, line;
     enum symbol_kind kind;
-    uint32_t is_named; // a function, not a stub or a gap; this wide so that no padding is hashed
+    uint32_t is_named; // a function or a VM's named stub; this wide so that no padding is hashed
 };
 
 // A stack is its innermost frame and the stack of that frame's caller.

@@ -20,6 +20,8 @@ enum symbol_kind {
 #define SYMBOL_FOREVER UINT64_MAX
 #define SYMBOL_UNKNOWN_JIT_CODE "[unknown JIT code]"
 #define SYMBOL_AMBIGUOUS "[ambiguous]"
+// The module of a stub that has the runtime's own name for just that code, and so counts as named.
+#define SYMBOL_VM_STUBS "VM stubs"
 // With kind SYMBOL_UNKNOWN: between `since` and `settled`, the runtime may have freed any code.
 #define SYMBOL_CODE_FREED "[code freed]"
 

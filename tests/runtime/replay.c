@@ -273,10 +273,10 @@ static void check(void *context, const struct recorded_sample *sample, const str
         return;
     SCOPED(buffer_free) struct buffer lines = {0}, wanted = {0};
     describe(expected->recording, walk, &lines);
-    bool is_in_stub =
-        expected->stub && lines.size && strcmp(strrchr(lines.bytes, '\n') + 1, expected->stub) == 0;
+    const char *leaf = lines.size ? strrchr(lines.bytes, '\n') + 1 : "";
+    bool is_in_stub = expected->stub && strncmp(leaf, expected->stub, strlen(expected->stub)) == 0;
     if (is_in_stub)
-        lines.size -= strlen(expected->stub) + 1;
+        lines.size -= strlen(leaf) + 1;
     const char *own = strstr(buffer_text(&lines), expected->calls[0]);
     size_t count = 0;
     bool matches = false;

@@ -55,7 +55,7 @@ void recording_replay(struct recording *recording, walk_visitor *visit, void *co
 
 // Checks every sample of the busiest thread. Its stack must be rooted, and from the first of
 // `calls` to its leaf it must have exactly the first `fewest` or more of them. Some stack must have
-// all. A call is "NAME KIND", and NULL ends the list. A stack that lacks some may end in `stub`,
-// the runtime's code on the way into the next, unless that is NULL.
+// all. A call is "NAME KIND", and NULL ends the list. A stack that lacks some may end in the
+// runtime's code on the way into the next, whose name starts with `stub`, unless that is NULL.
 void recording_expect(struct recording *recording, const char *const *calls, size_t fewest,
                       const char *stub);

@@ -44,13 +44,8 @@ function call_tree.expect_chains(stacks, leaves)
   end
 end
 
--- JDK 8's libjvm.so has no symbols that lead to the names of single stubs.
-local function is_arraycopy(frame)
-  return frame:find "^j%l+_.*arraycopy" or frame:find "^%[StubRoutines"
-end
-
 local function is_possible(caller, callee)
-  if is_arraycopy(callee) then
+  if callee:find "^j%l+_.*arraycopy" then
     -- Without DebugNonSafepoints the JVM does not record which inlined method calls a stub.
     return call_tree.chain_to("CallTree.copies"):find(";" .. caller .. ";", 1, true)
       or not caller:find "^CallTree"

@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/memory.h"
 #include "runtime/hotspot/agent/stream.h"
+#include "runtime/hotspot/name.h"
 #include "runtime/java_name.h"
 
 enum {
@@ -129,7 +130,9 @@ static bool read_record(struct agent_stream_parser *parser, struct cursor *body,
         symbol.name = "";
     } else if (type == STREAM_STUB) {
         parser->text.size = 0;
-        buffer_printf(&parser->text, "[%.*s]", LONGEST_NAME, cursor_string(body));
+        const char *name = cursor_string(body);
+        buffer_printf(&parser->text, "[%.*s]", LONGEST_NAME, name);
+        symbol.module = hotspot_stub_module(name);
         symbol.name = buffer_text(&parser->text);
         symbol.kind = SYMBOL_STUB;
     }

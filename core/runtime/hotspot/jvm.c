@@ -24,6 +24,8 @@ static struct error *load(struct jvm *jvm, struct vm_exports exports) {
     TRY(jvm_find_code_heaps(jvm));
     if (!exports.find(exports.context, "_ZN12StubCodeDesc5_listE", &jvm->stub_list))
         jvm->stub_list = 0;
+    if (!exports.find(exports.context, "_ZN11VtableStubs6_tableE", &jvm->dispatch_stubs))
+        jvm->dispatch_stubs = 0;
     jvm_epoch_start(&jvm->epoch, jvm->live, &jvm->layout, exports);
     return NULL;
 }
@@ -52,6 +54,7 @@ void jvm_close(struct jvm *jvm) {
     drop_caches(jvm);
     jvm_threads_close(jvm->threads);
     vector_free(&jvm->frameless);
+    vector_free(&jvm->codelets);
     interner_free(&jvm->labels);
     buffer_free(&jvm->scratch);
     free(jvm);

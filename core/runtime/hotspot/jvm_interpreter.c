@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "runtime/hotspot/jvm_machine.h"
 #include "runtime/hotspot/jvm_method.h"
+#include "runtime/hotspot/jvm_stub.h"
 
 // Words from the frame pointer.
 enum {
@@ -42,12 +43,38 @@ static void read_interpreter(struct jvm *jvm) {
         if (size < WORD || size > image.size - offset)
             break;
         char description[128];
-        if (remote_read_text(reader.memory,
-                             read_member(&reader, codelet, fields->codelet_description),
-                             description, sizeof description) &&
-            text_starts_with(description, "method entry point"))
+        uint64_t text = read_member(&reader, codelet, fields->codelet_description);
+        if (!remote_read_text(reader.memory, text, description, sizeof description))
+            break;
+        vector_push(&jvm->codelets,
+                    (struct codelet){codelet + size,
+                                     jvm_stub_label(jvm, "Interpreter: ", description),
+                                     text_starts_with(description, "deoptimization entry")});
+        if (text_starts_with(description, "method entry point"))
             NATIVE_JVM->find_entry(&image, offset, offset + size, &jvm->frameless);
     }
+}
+
+static struct codelet codelet_at(struct jvm *jvm, uint64_t pc) {
+    if (!jvm->interpreter_was_read)
+        read_interpreter(jvm);
+    vector_each (codelet, &jvm->codelets)
+        if (pc < codelet->end)
+            return *codelet;
+    return (struct codelet){.label = &INTERPRETER};
+}
+
+// Deoptimisation links the interpreter's new frames first, and fills them in afterwards. Until
+// then, the slot of the method has whatever was on the stack.
+static bool is_unfilled(struct jvm *jvm, const struct walk *walk) {
+    const struct symbol *callee =
+        walk->frames.count ? walk->frames.items[walk->frames.count - 1].label : NULL;
+    if (!callee || callee->kind != SYMBOL_STUB)
+        return false;
+    struct codelet codelet = codelet_at(jvm, frame_pc(&walk->frame));
+    return codelet.resumes_deoptimised &&
+           (callee == codelet.label || strstr(callee->name, "DeoptimizationBlob") ||
+            strstr(callee->name, "UncommonTrapBlob"));
 }
 
 static const struct frameless_range *find_range(struct jvm *jvm, uint64_t pc) {
@@ -103,7 +130,7 @@ static bool step_without_frame(struct jvm *jvm, struct walk *walk,
     // An entry that calls out has let go of the method, and an exit has forgotten it.
     if (range->stage != BEFORE_FRAME || !frame->interrupted ||
         !add_method(jvm, walk, frame->registers[NATIVE_JVM->method_register], false))
-        walk_add_label(walk, &INTERPRETER);
+        walk_add_label(walk, codelet_at(jvm, frame_pc(frame)).label);
 
     uint64_t pc = 0, fp = frame_fp(frame);
     if (range->stage == ONLY_FRAME_RECORD) {
@@ -143,8 +170,13 @@ bool jvm_interpreter_step(struct jvm *jvm, struct walk *walk) {
 
     size_t frames_before = walk->frames.count;
     uint64_t fp = frame_fp(frame), method, pc, sp, caller_fp;
-    if (fp < frame_sp(frame) || !read_slot(walk, range, SLOT_METHOD, &method) ||
-        !add_method(jvm, walk, method, true) || !read_slot(walk, range, SLOT_CALLER_SP, &sp) ||
+    if (fp < frame_sp(frame) || !read_slot(walk, range, SLOT_METHOD, &method))
+        return fail(walk, frames_before);
+    if (is_unfilled(jvm, walk))
+        walk_add_label(walk, codelet_at(jvm, frame_pc(frame)).label);
+    else if (!add_method(jvm, walk, method, true))
+        return fail(walk, frames_before);
+    if (!read_slot(walk, range, SLOT_CALLER_SP, &sp) ||
         !stack_read_slot(&walk->stack, fp, SLOT_RETURN, &pc) ||
         !stack_read_slot(&walk->stack, fp, SLOT_CALLER_FP, &caller_fp))
         return fail(walk, frames_before);

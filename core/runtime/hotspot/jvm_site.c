@@ -3,13 +3,12 @@
 #include "base/memory.h"
 #include "runtime/hotspot/jvm_inlined.h"
 #include "runtime/hotspot/jvm_method.h"
+#include "runtime/hotspot/jvm_stub.h"
 #include "unwind/instruction.h"
 #include "unwind/trace.h"
 
 enum {
     DEEPEST_INLINING = 256,
-    MOST_STUBS = 2048,
-    LONGEST_STUB_NAME = 128,
     C2_LEVEL = 4
 };
 
@@ -74,38 +73,6 @@ static const struct symbol *label_method(struct jvm *jvm, const struct jvm_blob 
     return method ? jvm_method_label(jvm, method, SYMBOL_JIT, tier_of(blob), INT32_MAX) : NULL;
 }
 
-// The VM's hand-written routines share a blob. Only a list of its own has their names and bounds.
-static bool find_routine(struct jvm *jvm, const struct jvm_blob *blob, uint64_t pc, char *name) {
-    enum {
-        NEXT = 0,
-        NAME = 16,
-        BEGIN = 24,
-        END = 32
-    };
-    struct reader reader = jvm_reader(jvm);
-    uint64_t node = jvm->stub_list ? read_word(&reader, jvm->stub_list) : 0;
-    for (int count = 0; node && count < MOST_STUBS; count++) {
-        uint64_t begin = read_word(&reader, node + BEGIN), end = read_word(&reader, node + END);
-        if (pc >= begin && pc < end && begin >= blob->code_start && end <= blob->code_end)
-            return remote_read_text(reader.memory, read_word(&reader, node + NAME), name,
-                                    LONGEST_STUB_NAME);
-        node = read_word(&reader, node + NEXT);
-    }
-    return false;
-}
-
-static const struct symbol *label_stub(struct jvm *jvm, const struct jvm_blob *blob, uint64_t pc) {
-    char routine[LONGEST_STUB_NAME];
-    if (blob->kind != BLOB_INTERPRETER && !blob->frame_size && find_routine(jvm, blob, pc, routine))
-        return jvm_label(jvm, &(struct symbol){.kind = SYMBOL_JIT,
-                                               .name = interner_keep(&jvm->labels, routine),
-                                               .module = "StubRoutines"});
-    jvm->scratch.size = 0;
-    buffer_printf(&jvm->scratch, "[%s]", blob->name);
-    const char *name = interner_keep(&jvm->labels, buffer_text(&jvm->scratch));
-    return jvm_label(jvm, &(struct symbol){.kind = SYMBOL_STUB, .name = name});
-}
-
 // On arm64, two registers are pushed around some calls into the VM.
 static bool pops_pair(struct remote *code, uint64_t pc) {
     struct instruction next;
@@ -118,7 +85,7 @@ static bool pops_pair(struct remote *code, uint64_t pc) {
 static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, uint64_t pc,
                                  uint64_t time) {
     const struct symbol *own =
-        jvm_blob_is_method(blob) ? label_method(jvm, blob, time) : label_stub(jvm, blob, pc);
+        jvm_blob_is_method(blob) ? label_method(jvm, blob, time) : jvm_stub_label_at(jvm, blob, pc);
     struct pc_desc found = find_pc_desc(jvm, blob, pc);
     // In the prologue, the next descriptor is that of code which has not been reached.
     bool is_in_prologue = (int64_t)(pc - blob->code_start) < blob->frame_complete;

@@ -32,6 +32,13 @@ struct frameless_range {
 
 typedef VECTOR(struct frameless_range) frameless_ranges;
 
+// The part of the interpreter for one bytecode or one kind of entry.
+struct codelet {
+    uint64_t end;
+    const struct symbol *label;
+    bool resumes_deoptimised;
+};
+
 struct jvm {
     struct jvm_layout layout;
     struct remote *live;
@@ -44,9 +51,11 @@ struct jvm {
 
     struct code_heap heaps[MOST_CODE_HEAPS];
     size_t heap_count;
-    uint64_t stub_list;         // address of StubCodeDesc::_list, or 0
-    uint64_t call_stub_return;  // 0 until the JVM has generated it
-    frameless_ranges frameless; // parts of the interpreter
+    uint64_t stub_list;              // address of StubCodeDesc::_list, or 0
+    uint64_t dispatch_stubs;         // address of VtableStubs::_table, or 0
+    uint64_t call_stub_return;       // 0 until the JVM has generated it
+    frameless_ranges frameless;      // parts of the interpreter
+    VECTOR(struct codelet) codelets; // all of it, in order
     bool interpreter_was_read;
 
     // Caches, which are dropped together when they have grown too large.

@@ -1,4 +1,5 @@
 // Frames of compiled methods and stubs, and the places where Java meets native code.
+#include "base/memory.h"
 #include "runtime/hotspot/jvm_machine.h"
 #include "runtime/hotspot/jvm_site.h"
 #include "unwind/instruction.h"
@@ -60,6 +61,75 @@ static bool try_rule(struct jvm *jvm, struct walk *walk, const struct jvm_blob *
     return true;
 }
 
+// As DWARF numbers them.
+enum {
+    RDX = 1,
+    RCX = 2
+};
+
+// On x86-64, these stubs take the return address off the stack and jump to an exception handler.
+static const struct exception_stub {
+    const char *name;   // a part that all JDKs share
+    uint8_t holder;     // has the address while it is not on the stack
+    bool is_in_handler; // it may be any address in the method that catches
+} EXCEPTION_STUBS[] = {
+    {"unwind_exception", RDX, false},  {"rethrow", RDX, false},
+    {"ExceptionBlob", RDX, false},     {"forward exception", RDX, false},
+    {"forward_exception", RDX, false}, {"handle_exception_from_callee", RCX, true},
+};
+
+static const struct exception_stub *as_exception_stub(const struct jvm_site *site) {
+    if (HAS_LINK_REGISTER || jvm_blob_is_method(site->blob))
+        return NULL;
+    for (size_t index = 0; index < COUNT_OF(EXCEPTION_STUBS); index++)
+        if (strstr(site->own_label->name, EXCEPTION_STUBS[index].name))
+            return &EXCEPTION_STUBS[index];
+    return NULL;
+}
+
+static void add_labels(struct jvm *jvm, struct walk *walk, struct jvm_site *site) {
+    if (jvm_blob_is_method(site->blob) &&
+        !sighting_is_certain(&site->blob->sighting, &jvm->epoch, walk->time)) {
+        walk_add_label(walk, &JVM_AMBIGUOUS);
+        return;
+    }
+    // Between two safepoints, code of any inlined method may run, and the JVM has no record of it.
+    if (walk->frame.interrupted && site->blob->kind == BLOB_METHOD && !jvm->describes_all_code) {
+        walk_add_label(walk, jvm_site_inclusive_label(jvm, site, walk->time));
+        return;
+    }
+    // A call that is no safepoint may have come from any of the inlined methods.
+    if (!site->label_count || (!walk->frame.interrupted && !site->is_safepoint)) {
+        walk_add_label(walk, site->own_label);
+        return;
+    }
+    for (unsigned index = 0; index < site->label_count; index++)
+        walk_add_label(walk, site->labels[index]);
+}
+
+// `rule` takes the stub's last jump for a tail call, so it ends one word too high.
+static bool leave_exception_stub(struct jvm *jvm, struct walk *walk,
+                                 const struct exception_stub *stub, struct return_rule rule) {
+    rule.offset -= WORD;
+    if (rule.saved_fp)
+        rule.saved_fp += WORD;
+    if (rule.base == REGISTER_SP && !rule.offset) {
+        rule.saved_pc = 0;
+        rule.pc_register = stub->holder;
+    }
+    struct frame caller;
+    if (!frame_return(&walk->frame, rule, &walk->stack, &caller))
+        return false;
+    if (!stub->is_in_handler)
+        return jvm_resume(jvm, walk, &caller);
+    struct jvm_site *catcher = jvm_site_at(jvm, frame_pc(&caller), walk->time);
+    if (!catcher || catcher->blob->kind != BLOB_METHOD)
+        return false;
+    walk->frame = caller;
+    add_labels(jvm, walk, catcher);
+    return try_rule(jvm, walk, catcher->blob, whole_frame(catcher->blob));
+}
+
 // At a safepoint the frame has its nominal size. Anywhere else it may be half built or have words
 // pushed on it, and only the code can tell.
 static bool return_from(struct jvm *jvm, struct walk *walk, struct jvm_site *site, uint64_t pc) {
@@ -70,7 +140,11 @@ static bool return_from(struct jvm *jvm, struct walk *walk, struct jvm_site *sit
         return true;
     if (is_whole && walk->stack.overrun)
         return false;
-    if (try_rule(jvm, walk, blob, jvm_site_trace(jvm, site, pc)))
+    struct return_rule traced = jvm_site_trace(jvm, site, pc);
+    const struct exception_stub *stub = traced.assumes_tail_call ? as_exception_stub(site) : NULL;
+    if (stub)
+        return leave_exception_stub(jvm, walk, stub, traced);
+    if (try_rule(jvm, walk, blob, traced))
         return true;
     bool is_past_prologue =
         blob->frame_complete >= 0 && pc >= blob->code_start + (uint64_t)blob->frame_complete;
@@ -129,26 +203,6 @@ static struct jvm_site *original_site(struct jvm *jvm, struct walk *walk,
     struct jvm_site *site =
         stack_read(&walk->stack, slot, pc) ? jvm_site_at(jvm, *pc, walk->time) : NULL;
     return site && site->blob == blob ? site : NULL;
-}
-
-static void add_labels(struct jvm *jvm, struct walk *walk, struct jvm_site *site) {
-    if (jvm_blob_is_method(site->blob) &&
-        !sighting_is_certain(&site->blob->sighting, &jvm->epoch, walk->time)) {
-        walk_add_label(walk, &JVM_AMBIGUOUS);
-        return;
-    }
-    // Between two safepoints, code of any inlined method may run, and the JVM has no record of it.
-    if (walk->frame.interrupted && site->blob->kind == BLOB_METHOD && !jvm->describes_all_code) {
-        walk_add_label(walk, jvm_site_inclusive_label(jvm, site, walk->time));
-        return;
-    }
-    // A call that is no safepoint may have come from any of the inlined methods.
-    if (!site->label_count || (!walk->frame.interrupted && !site->is_safepoint)) {
-        walk_add_label(walk, site->own_label);
-        return;
-    }
-    for (unsigned index = 0; index < site->label_count; index++)
-        walk_add_label(walk, site->labels[index]);
 }
 
 bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {

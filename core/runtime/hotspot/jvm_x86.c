@@ -4,6 +4,8 @@
 
 enum {
     LONGEST_EXIT = 12,
+    LONGEST_ADAPTER = 1024,
+    LARGEST_ARGUMENTS = 4096,
     LEAVE = 0xc9
 };
 
@@ -41,15 +43,19 @@ static bool decode(const struct interpreter_image *image, uint64_t offset,
            X86_INSTRUCTIONS.decode(image->bytes + offset, image->size - offset, instruction);
 }
 
-// A return is: leave; pop the return address; set the stack pointer; a few more; jump.
+// A return is: leave; pop the return address; set the stack pointer; a few more; jump. JDK 25
+// clears a flag of the thread before the pop.
 static void add_exit(const struct interpreter_image *image, uint64_t after_leave,
                      frameless_ranges *ranges) {
     struct instruction pop, move, next;
-    if (!decode(image, after_leave, &pop) || pop.operation != OPERATION_POP ||
-        !decode(image, after_leave + pop.length, &move) || move.operation != OPERATION_SET ||
+    uint64_t at_pop = after_leave;
+    if (decode(image, at_pop, &next) && next.operation == OPERATION_OTHER)
+        at_pop += next.length;
+    if (!decode(image, at_pop, &pop) || pop.operation != OPERATION_POP ||
+        !decode(image, at_pop + pop.length, &move) || move.operation != OPERATION_SET ||
         move.subject != X86_SP || move.base == REGISTER_NONE || pop.subject == REGISTER_NONE)
         return;
-    uint64_t at_move = after_leave + pop.length, after_move = at_move + move.length;
+    uint64_t at_move = at_pop + pop.length, after_move = at_move + move.length;
     uint64_t end = after_move;
     for (int count = 0; count < LONGEST_EXIT && decode(image, end, &next); count++) {
         if (next.operation != OPERATION_OTHER && next.operation != OPERATION_BRANCH)
@@ -76,19 +82,59 @@ static bool try_adapter_caller(struct jvm *jvm, struct walk *walk, uint64_t pc, 
     return jvm_resume_from_adapter(jvm, walk, &caller);
 }
 
+// What the rest of an adapter's straight run will do.
+struct adapter_rest {
+    bool stores_return_address; // which is in rax until then
+    bool notes_sp;              // in r13
+    bool jumps_to_callee;
+};
+
+static struct adapter_rest read_rest(struct remote *code, uint64_t pc) {
+    struct adapter_rest rest = {0};
+    struct instruction next;
+    bool loads_ax = false;
+    for (int count = 0; count < LONGEST_ADAPTER && X86_INSTRUCTIONS.read(code, pc, &next);
+         count++) {
+        if (instruction_transfers_control(&next)) {
+            rest.jumps_to_callee = next.operation == OPERATION_JUMP_INDIRECT;
+            break;
+        }
+        bool stores_on_top =
+            next.operation == OPERATION_PUSH ||
+            (next.operation == OPERATION_STORE && next.base == X86_SP && !next.value);
+        if (next.subject == X86_AX && stores_on_top)
+            rest.stores_return_address |= !loads_ax;
+        else if (next.subject == X86_AX && next.operation != OPERATION_STORE)
+            loads_ax = true;
+        rest.notes_sp |=
+            next.operation == OPERATION_SET && next.subject == X86_R13 && next.base == X86_SP;
+        pc += next.length;
+    }
+    return rest;
+}
+
 // Adapters move arguments about with the return address in rax and the old stack pointer in r13.
+// What is then on top of the stack may be the return address of an earlier call.
 static bool return_from_adapter(struct jvm *jvm, struct walk *walk, uint64_t code_start) {
     (void)code_start;
     uint64_t sp = frame_sp(&walk->frame), saved_sp = walk->frame.registers[X86_R13];
-    uint64_t held = walk->frame.interrupted ? walk->frame.registers[X86_AX] : 0;
+    struct adapter_rest rest = {0};
+    if (walk->frame.interrupted)
+        rest = read_rest(&jvm->pages->remote, frame_pc(&walk->frame));
+    // An adapter from the interpreter also copies arguments through r13.
+    bool is_noted = rest.jumps_to_callee && !rest.notes_sp && saved_sp - sp < LARGEST_ARGUMENTS;
+    if (rest.jumps_to_callee && rest.stores_return_address)
+        return try_adapter_caller(jvm, walk, walk->frame.registers[X86_AX],
+                                  is_noted ? saved_sp : sp);
+
     uint64_t on_top = 0, at_saved_sp = 0;
     stack_read(&walk->stack, sp, &on_top);
-    stack_read(&walk->stack, saved_sp, &at_saved_sp);
+    if (is_noted && saved_sp > sp)
+        return try_adapter_caller(jvm, walk, on_top, saved_sp);
+    // Around its call into the VM, r13 points at the return address.
     return try_adapter_caller(jvm, walk, on_top, sp + WORD) ||
-           try_adapter_caller(jvm, walk, held, saved_sp) ||
-           try_adapter_caller(jvm, walk, on_top, saved_sp) ||
-           try_adapter_caller(jvm, walk, at_saved_sp, saved_sp + WORD) ||
-           try_adapter_caller(jvm, walk, held, sp);
+           (stack_read(&walk->stack, saved_sp, &at_saved_sp) &&
+            try_adapter_caller(jvm, walk, at_saved_sp, saved_sp + WORD));
 }
 
 const struct jvm_machine X86_JVM = {

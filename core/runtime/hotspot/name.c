@@ -30,6 +30,12 @@ static bool is_known_stub(const char *text) {
     return text_ends_with(text, " Runtime1 stub");
 }
 
+const char *hotspot_stub_module(const char *name) {
+    bool holds_many = strcmp(name, "Interpreter") == 0 || strcmp(name, "vtable chunks") == 0 ||
+                      text_starts_with(name, "StubRoutines");
+    return holds_many ? NULL : SYMBOL_VM_STUBS;
+}
+
 // Compiler.perfmap: int java.lang.String.indexOf(java.lang.String, int)
 static bool parse_declaration(struct buffer *out, struct span text) {
     const char *space = text.start + strcspn(text.start, " (:<");

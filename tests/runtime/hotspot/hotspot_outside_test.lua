@@ -188,8 +188,8 @@ local function count_java_part(counts, frames, count)
   counts[key] = (counts[key] or 0) + count
 end
 
--- The second has the deepest stacks that a bundle spells out for perf.
-for _, case in ipairs { { "CallTree", 1999, "auto" }, { "-Xss8m Scenes deep", 49, "perf" } } do
+-- The second has hundreds of frames. Compiled, they would be more than a bundle spells out.
+for _, case in ipairs { { "CallTree", 1999, "auto" }, { "-Xint -Xss8m Scenes deep", 49, "perf" } } do
   local words, frequency, copier = table.unpack(case)
   t.test("perf script shows the same Java stacks of " .. words, function()
     t.need(system.uid() == 0, "root, for a /tmp of its own")

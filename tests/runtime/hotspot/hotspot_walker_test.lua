@@ -39,8 +39,7 @@ for _, case in ipairs {
     local flags = call_tree.SHAPING .. apart .. call_tree.EXACT .. "-XX:+Use" .. collector .. "GC"
     local bundle, stacks = profile(version, flags)
     call_tree.expect_chains(stacks, call_tree.LEAVES)
-    local stub = version == 8 and "[StubRoutines" or "*arraycopy"
-    java.expect(stacks, call_tree.chain_to "CallTree.copies" .. stub, 0)
+    java.expect(stacks, call_tree.chain_to "CallTree.copies" .. "*arraycopy", 0)
     call_tree.expect_kinds(bundle)
     t.lacks(bundle.stdout, "[+inlined]")
     call_tree.expect_possible_edges(stacks)

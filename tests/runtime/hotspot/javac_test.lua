@@ -11,10 +11,8 @@ for _, version in ipairs { 17, 21, 25 } do
       t.share(share * coverage.samples, coverage.samples, expected, json.encode(coverage.causes))
     end
     t.at_least(coverage.samples, 1000)
-    expect(coverage.rooted, { 0.995, 1 })
-    -- The VM's dispatch and barrier stubs do not count as named. They take 3 to 7.5%, by the CPU.
-    expect(coverage.stubs, { 0, 0.075 })
-    expect(math.min(coverage.named + coverage.stubs, 1), { 0.99, 1 })
+    expect(coverage.rooted, { 0.999, 1 })
+    expect(coverage.named, { 0.99, 1 })
     t.equal({ bundle.manifest.verdict, bundle.manifest.samples.lost }, { "complete", 0 })
     t.at_least(bundle.manifest.coverage.rooted, 0.97, "with the GC and compiler threads")
   end)

@@ -20,8 +20,7 @@ static void replay(const char *jdk, const char *tier, const char *outer, const c
                            middle,
                            leaf,
                            NULL};
-    recording_expect(&recording, calls, 3,
-                     strcmp(tier, "-Xint") == 0 ? "[Interpreter] stub" : NULL);
+    recording_expect(&recording, calls, 3, strcmp(tier, "-Xint") == 0 ? "[Interpreter: " : NULL);
 }
 
 TEST(compiled_and_inlined_frames_are_exact) {

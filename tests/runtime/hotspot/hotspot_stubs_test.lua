@@ -1,0 +1,37 @@
+-- The VM's stubs, in a program where each kind has one caller by construction.
+local java = require "tests.support.java"
+local t = require "tests.support.check"
+
+local FLAGS = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Stubs::* "
+  .. "-XX:CompileCommand=exclude,Stubs::interpreted "
+local TURN = "^;Stubs.main;Stubs.turn;"
+
+local function expect_only_under(stacks, stub, caller)
+  local found, misplaced = java.matching(java.matching(stacks, stub), TURN .. caller .. stub)
+  t.at_least(java.count(found), 1, stub .. java.describe(stacks))
+  t.equal(java.count(misplaced), 0, java.describe(misplaced))
+end
+
+for _, version in ipairs { 8, 11, 17, 21, 25 } do
+  for compiler, flag in pairs { C1 = "-XX:TieredStopAtLevel=1", C2 = "-XX:-TieredCompilation" } do
+    local title = "JDK %d, %s: stubs have the VM's names, under their callers"
+    t.test(title:format(version, compiler), function()
+      local bundle = java.profile(version, FLAGS .. flag .. " Stubs", 0.8, "-F", 4999)
+      local stacks = java.certain(java.main_thread(bundle))
+      expect_only_under(stacks, ";[vtable stub];", "Stubs.virtuals")
+      expect_only_under(stacks, ";[itable stub];", "Stubs.interfaces")
+      -- The interpreter's calls from main and turn take an adapter too, until they are compiled.
+      local adapter = ";[I2C/C2I adapters];"
+      java.expect(java.matching(stacks, adapter), TURN .. "Stubs.adapts" .. adapter, 0.98)
+      expect_only_under(stacks, ";[Interpreter: ireturn];", "Stubs.adapts")
+      java.expect(stacks, TURN .. "Stubs.copies;jbyte_*arraycopy;", 0)
+
+      local throwing = java.matching(stacks, function(stack)
+        return stack.text:find "[Ee]xception" or stack.text:find "rethrow"
+      end)
+      java.expect(throwing, TURN .. "Stubs.catches;", 0.995)
+      java.expect(stacks, "^;Stubs.main;", 0.999)
+      t.at_least(bundle.manifest.coverage.named, 0.95, bundle.stdout)
+    end)
+  end
+end
