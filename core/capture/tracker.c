@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "capture/chain.h"
+#include "capture/moved_text.h"
 #include "linux/proc_scan.h"
 
 void tracker_free(struct tracker *tracker) {
@@ -60,15 +61,25 @@ static bool is_known(const struct process *process, const struct mmap_record *mm
            known->offset + (mmap->start - known->start) == mmap->offset;
 }
 
-static void add_mapping(struct tracker *tracker, struct process *process,
-                        const struct record *record) {
-    struct elf_image *image = modules_find(&tracker->modules, record);
-    if (is_known(process, &record->mmap, image))
-        return;
+static void enter_mapping(struct tracker *tracker, struct process *process,
+                          const struct record *record, struct elf_image *image) {
     tasks_add_mapping(&tracker->tasks, record, image);
     journal_mapping(tracker, *record, image);
     if (image)
         process->runtimes |= runtime_file_of(image, record->mmap.path)->runtimes;
+}
+
+static void add_mapping(struct tracker *tracker, struct process *process,
+                        const struct record *record) {
+    struct elf_image *image = modules_find(&tracker->modules, record);
+    struct moved_text moved = {0};
+    bool is_moved = !image && moved_text_find(&tracker->modules, process, record, &moved);
+    bool is_all_moved = is_moved && moved.record.mmap.length == record->mmap.length;
+    if (!is_all_moved && !is_known(process, &record->mmap, image))
+        enter_mapping(tracker, process, record, image);
+    if (is_moved && !is_known(process, &moved.record.mmap, moved.image))
+        enter_mapping(tracker, process, &moved.record, moved.image);
+    buffer_free(&moved.path);
 }
 
 struct scan {

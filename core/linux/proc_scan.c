@@ -78,10 +78,10 @@ bool proc_inner_tid(uint32_t pid, uint32_t tid, uint32_t *inner) {
 }
 
 // "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH"
-static bool parse_code_mapping(char *line, struct proc_mapping *mapping) {
+static bool parse_mapping(char *line, bool only_code, struct proc_mapping *mapping) {
     mapping->start = strtoull(line, &line, 16);
     mapping->end = strtoull(line + 1, &line, 16);
-    if (strnlen(line, 6) < 6 || line[3] != 'x')
+    if (strnlen(line, 6) < 6 || (only_code && line[3] != 'x'))
         return false;
     mapping->offset = strtoull(line + 6, &line, 16);
     mapping->major = (uint32_t)strtoul(line, &line, 16);
@@ -92,9 +92,7 @@ static bool parse_code_mapping(char *line, struct proc_mapping *mapping) {
     return true;
 }
 
-size_t proc_each_code_mapping(uint32_t tid,
-                              void (*visit)(void *context, const struct proc_mapping *mapping),
-                              void *context) {
+static size_t each_mapping(uint32_t tid, bool only_code, mapping_visitor *visit, void *context) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%u/maps", tid);
     FILE *maps = fopen(path, "re");
@@ -104,13 +102,21 @@ size_t proc_each_code_mapping(uint32_t tid,
     size_t capacity = 0, count = 0;
     while (getline(&line, &capacity, maps) > 0) {
         struct proc_mapping mapping;
-        if (parse_code_mapping(line, &mapping)) {
+        if (parse_mapping(line, only_code, &mapping)) {
             visit(context, &mapping);
             count++;
         }
     }
     fclose(maps);
     return count;
+}
+
+size_t proc_each_mapping(uint32_t tid, mapping_visitor *visit, void *context) {
+    return each_mapping(tid, false, visit, context);
+}
+
+size_t proc_each_code_mapping(uint32_t tid, mapping_visitor *visit, void *context) {
+    return each_mapping(tid, true, visit, context);
 }
 
 enum {

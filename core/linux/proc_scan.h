@@ -44,10 +44,11 @@ bool proc_thread_is_blocked(uint32_t pid, uint32_t tid);
 // The thread's id in its own pid namespace.
 bool proc_inner_tid(uint32_t pid, uint32_t tid, uint32_t *inner);
 
-// Visits each executable mapping that the thread sees, and returns how many there were.
-size_t proc_each_code_mapping(uint32_t tid,
-                              void (*visit)(void *context, const struct proc_mapping *mapping),
-                              void *context);
+typedef void mapping_visitor(void *context, const struct proc_mapping *mapping);
+
+// Visit each mapping that the thread sees, or each executable one, and return how many there were.
+size_t proc_each_mapping(uint32_t tid, mapping_visitor *visit, void *context);
+size_t proc_each_code_mapping(uint32_t tid, mapping_visitor *visit, void *context);
 
 bool proc_read_usage(uint32_t pid, struct proc_usage *usage);
 
