@@ -9,6 +9,7 @@ enum {
     USUAL_CHAIN_SIZE = 256,
     STANDING_SAMPLE_SIZE = 48,
     PERF_STACK_COPY = 65528, // the most that the kernel takes
+    STACK_TOP_COPY = 256,    // holds the return addresses that frame pointers skip
     USUAL_BPF_COPY = 16 << 10,
     DEEPEST_STACK = 4 << 20,
     DEEPEST_STACK_AT_SWITCHES = 256 << 10,
@@ -24,7 +25,7 @@ enum {
 // Half a second of samples, so that loading a large library's symbols loses none.
 static size_t wanted_ring_size(const struct source_settings *settings, size_t copy, size_t least) {
     if (settings->off_cpu)
-        return copy ? SWITCH_COPIES_RING : SWITCH_CHAINS_RING;
+        return settings->copies_stacks ? SWITCH_COPIES_RING : SWITCH_CHAINS_RING;
     size_t each = settings->is_standing ? STANDING_SAMPLE_SIZE : copy + USUAL_CHAIN_SIZE;
     size_t size = settings->frequency * each / 2;
     return size > least ? size : least;
@@ -63,9 +64,9 @@ static struct error *open_rings(struct source *source, const struct source_setti
         source_close(source);
         source->copier_problem = error;
     }
-    if (settings->copies_stacks) {
+    if (settings->registers) {
         source->attr.sample_type |= PERF_SAMPLE_STACK_USER;
-        source->attr.sample_stack_user = PERF_STACK_COPY;
+        source->attr.sample_stack_user = settings->copies_stacks ? PERF_STACK_COPY : STACK_TOP_COPY;
     }
     size_t least = settings->is_standing ? SMALLEST_WANTED_RING / 2 : SMALLEST_WANTED_RING;
     size_t wanted = wanted_ring_size(settings, source->attr.sample_stack_user, least);
