@@ -34,21 +34,31 @@ static void open_memory(struct process_state *state, uint32_t pid) {
     error_free(error);
 }
 
-struct process_state *process_state(struct process *process) {
+static struct process_state *new_state(const struct process *process) {
     static atomic_uint_least64_t serials;
-    if (process->state)
-        return process->state;
     struct process_state *state = xcalloc(1, sizeof *state);
     state->serial = ++serials;
     state->process = process;
     state->memory.read = read_memory;
     state->pages = remote_cache_new(&state->memory, MOST_CACHED);
     open_memory(state, process->pid);
-    return process->state = state;
+    return state;
 }
 
-void process_state_free(void *untyped) {
-    struct process_state *state = untyped;
+struct process_state *process_state(struct process *process) {
+    if (!process->state)
+        process->state = new_state(process);
+    return process->state;
+}
+
+struct process_state *process_state_twin(struct process *process, unsigned number) {
+    struct process_state *first = process->state;
+    if (!first->twins[number])
+        first->twins[number] = new_state(process);
+    return first->twins[number];
+}
+
+static void free_one(struct process_state *state) {
     vector_each (instance, &state->instances)
         instance->runtime->detach(instance->state);
     vector_free(&state->instances);
@@ -60,6 +70,14 @@ void process_state_free(void *untyped) {
     remote_cache_free(&state->pages);
     remote_process_close(&state->live);
     free(state);
+}
+
+void process_state_free(void *untyped) {
+    struct process_state *state = untyped;
+    for (size_t number = 0; number < MOST_TWINS; number++)
+        if (state->twins[number])
+            free_one(state->twins[number]);
+    free_one(state);
 }
 
 void process_state_begin_segment(struct process *process) {

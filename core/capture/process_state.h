@@ -19,6 +19,10 @@ struct process_state {
     runtime_set settled; // attached, or known not to be understood
     runtime_set tried;   // in this batch
 
+    // Each helping walker has a state of its own, of which it uses the memory and the runtimes.
+    struct process_state *twins[MOST_TWINS];
+    uint64_t attached_at; // in a twin: when its newest instance was made
+
     // What the BPF copier has been told.
     struct copier *copier;  // NULL until it has a plan for the process
     uint64_t copied_thread; // one of the process's, as the copier names it
@@ -37,6 +41,7 @@ struct process_state {
 
 // Makes the state the first time.
 struct process_state *process_state(struct process *process);
+struct process_state *process_state_twin(struct process *process, unsigned number);
 void process_state_free(void *untyped);
 
 // Forgets what was written to the segment that has ended.

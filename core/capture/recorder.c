@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/thread.h"
+#include "capture/crew.h"
 #include "capture/thread_names.h"
 #include "capture/tracker.h"
 #include "capture/waits.h"
@@ -43,6 +44,7 @@ struct recorder {
     struct source source;
     struct tracker tracker;
     struct walker walker;
+    struct crew crew;
     struct chain chain;
     struct waits waits;
     struct segment segment;
@@ -100,19 +102,25 @@ static void store_sample(void *context, struct record *sample, const struct samp
         flush(recorder);
 }
 
-static void add_sample(struct recorder *recorder, const struct record *record) {
+static void add_sample(struct recorder *recorder, const struct record *record,
+                       const struct walked *walked) {
     // A wait that begins outside a part may end within one.
     if (!recorder->off_cpu && !is_in_part(recorder, record->time))
         return;
     struct process *process = tracker_sampled_process(&recorder->tracker, record);
     if (!process)
         return;
-    struct sampled_stack stack = walker_walk(&recorder->walker, process, record);
+    struct walked own;
+    if (!walked || walked->state_serial != process_state(process)->serial) {
+        walker_walk(&recorder->walker, process, record, &own);
+        walked = &own;
+    }
+    walker_guide_copier(&recorder->walker, process, record, walked);
     struct record stored = *record;
     if (recorder->off_cpu)
-        waits_keep_stack(&recorder->waits, process, record->tid, &stack);
+        waits_keep_stack(&recorder->waits, process, record->tid, &walked->stack);
     else
-        store_sample(recorder, &stored, &stack);
+        store_sample(recorder, &stored, &walked->stack);
 }
 
 // These records name whichever process was running, so they are written anew.
@@ -133,13 +141,13 @@ static void observe_target_pid(struct recorder *recorder, const struct record *r
     recorder->target_has_execed |= record_is_exec(record) && !recorder->target_pid_is_reused;
 }
 
-static void add_record(void *context, const struct record *record) {
+static void add_record(void *context, const struct record *record, const struct walked *walked) {
     struct recorder *recorder = context;
     if (record_is_switch(record) || record->type == PERF_RECORD_EXIT)
         waits_observe(&recorder->waits, record);
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
-        add_sample(recorder, record);
+        add_sample(recorder, record, walked);
         break;
     case PERF_RECORD_MMAP2:
     case PERF_RECORD_COMM:
@@ -164,8 +172,9 @@ static void add_record(void *context, const struct record *record) {
 }
 
 static void drain(struct recorder *recorder, uint64_t horizon) {
-    walker_begin_batch(&recorder->walker, &recorder->tracker.tasks);
-    source_drain(&recorder->source, horizon, (struct record_sink){add_record, recorder});
+    crew_begin_batch(&recorder->crew);
+    source_drain(&recorder->source, horizon, (struct record_sink){crew_add, &recorder->crew});
+    crew_end_batch(&recorder->crew);
 }
 
 static void publish(struct recorder *recorder) {
@@ -180,6 +189,7 @@ static void publish(struct recorder *recorder) {
     }
     status->target_has_execed = recorder->target_has_execed;
     status->disk_is_full = recorder->segment.disk_is_full;
+    status->unwinders = recorder->crew.walkers_used;
     status->failure = recorder->failure;
     memcpy(status->problems, recorder->walker.problems, sizeof status->problems);
     recorder->processes.count = 0;
@@ -332,6 +342,7 @@ static void *run(void *context) {
         if (!is_at_boundary) {
             drain(recorder, now - SETTLING_TIME);
             do_chores(recorder, now);
+            crew_adapt(&recorder->crew, clock_now());
         } else if (recorder->part) {
             end_part(recorder, false);
         } else {
@@ -344,6 +355,7 @@ static void *run(void *context) {
     if (recorder->part)
         end_part(recorder, true);
     source_stop(&recorder->source);
+    crew_close(&recorder->crew);
     return NULL;
 }
 
@@ -388,6 +400,11 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
     vector_each (folder, &settings->debug_folders)
         modules_add_debug_folder(&recorder->tracker.modules, *folder);
     walker_open(&recorder->walker, &settings->walking);
+    recorder->crew = (struct crew){.first = &recorder->walker,
+                                   .tracker = &recorder->tracker,
+                                   .take = add_record,
+                                   .context = recorder};
+    crew_open(&recorder->crew, settings->unwinders);
     recorder->chain.namer.sink = tsv_writer_sink(&recorder->segment.names);
     recorder->waits = (struct waits){&recorder->tracker.tasks, store_sample, recorder, NEVER, {0}};
     return recorder;
@@ -504,6 +521,7 @@ void recorder_stop(struct recorder *recorder) {
 
 void recorder_free(struct recorder *recorder) {
     recorder_stop(recorder);
+    crew_close(&recorder->crew);
     waits_free(&recorder->waits);
     tracker_free(&recorder->tracker);
     source_close(&recorder->source);

@@ -31,6 +31,7 @@ struct recorder_settings {
     text_list usage_files;   // see usage.h; copied
     text_list debug_folders; // copied
     struct walk_rules walking;
+    unsigned unwinders; // threads, up to MOST_WALKERS; 0 for as many as are needed
     bool keeps_binaries;
     struct part_request first_part;
 };
@@ -47,7 +48,8 @@ struct recorder_status {
     struct part_status part;
     bool per_thread, samples_kernel, target_has_execed, disk_is_full;
     bool has_copier;
-    bool is_deserted; // all of its processes have ended
+    unsigned unwinders; // the most threads that have walked stacks together
+    bool is_deserted;   // all of its processes have ended
     size_t ring_memory;
     bool rings_hit_lock_limit;
     // These last as long as the recorder.

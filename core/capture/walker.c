@@ -1,5 +1,6 @@
 #include "capture/walker.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "unwind/native.h"
 
@@ -32,11 +33,17 @@ void walker_begin_batch(struct walker *walker, const struct tasks *tasks) {
     vector_each (pid, &walker->batch_pids) {
         const struct process *process = tasks_process(tasks, *pid);
         struct process_state *state = process ? process->state : NULL;
+        if (state && walker->number)
+            state = state->twins[walker->number - 1];
         if (state)
             remote_cache_free(&state->pages);
     }
     walker->batch_pids.count = 0;
     walker->batch++;
+}
+
+static struct elf_image *own_image(const struct walker *walker, struct elf_image *image) {
+    return image && walker->number ? elf_image_twin(image, walker->number - 1) : image;
 }
 
 static const struct mapping *find_runtime(const struct process *process, size_t index) {
@@ -48,8 +55,8 @@ static const struct mapping *find_runtime(const struct process *process, size_t 
     return NULL;
 }
 
-static void attach(struct walker *walker, struct process_state *state, size_t index) {
-    const struct mapping *mapping = find_runtime(state->process, index);
+static void attach(struct walker *walker, struct process_state *state, size_t index,
+                   const struct mapping *mapping) {
     struct runtime_process host = {.pid = state->process->pid,
                                    .live = &state->live.remote,
                                    .pages = &state->pages,
@@ -58,10 +65,13 @@ static void attach(struct walker *walker, struct process_state *state, size_t in
     if (!mapping || !elf_image_bias(mapping->image, mapping->start, mapping->end - mapping->start,
                                     mapping->offset, &host.bias))
         return;
-    host.image = mapping->image;
-    void *loaded = runtime_file_of(mapping->image, mapping->path)->loaded[index];
-    struct runtime_instance instance = {.runtime = RUNTIMES[index], .image = host.image};
-    struct error *error = instance.runtime->attach(loaded, &host, &instance.state);
+    host.image = own_image(walker, mapping->image);
+    const struct runtime_file *file =
+        host.image ? runtime_file_of(host.image, mapping->path) : NULL;
+    if (!file || !(file->runtimes >> index & 1))
+        return;
+    struct runtime_instance instance = {.runtime = RUNTIMES[index], .image = mapping->image};
+    struct error *error = instance.runtime->attach(file->loaded[index], &host, &instance.state);
     if (!error)
         vector_push(&state->instances, instance);
     bool is_settled = !error || strcmp(error->code, "starting") != 0;
@@ -74,9 +84,31 @@ static void attach(struct walker *walker, struct process_state *state, size_t in
         error_free(error);
 }
 
-// Brings a process's state up to this batch.
-static struct process_state *visit(struct walker *walker, struct process *process) {
-    struct process_state *state = process_state(process);
+// Gives a twin the next instance that the first state has. It asks nothing of the first's images,
+// whose tables the capture thread may be loading.
+static void attach_like_first(struct walker *walker, struct process_state *twin) {
+    const struct process_state *first = twin->process->state;
+    if (twin->tried || twin->instances.count == first->instances.count)
+        return;
+    const struct runtime_instance *model = &first->instances.items[twin->instances.count];
+    size_t index = 0;
+    while (RUNTIMES[index] != model->runtime)
+        index++;
+    twin->tried = 1U << index;
+    const struct mapping *found = NULL;
+    mappings_each(mapping, &twin->process->mappings) {
+        if (!found && mapping->image == model->image)
+            found = mapping;
+    }
+    if (twin->settled >> index & 1)
+        return;
+    attach(walker, twin, index, found);
+    twin->attached_at = clock_now();
+}
+
+struct process_state *walker_visit(struct walker *walker, struct process *process) {
+    struct process_state *state =
+        walker->number ? process_state_twin(process, walker->number - 1) : process_state(process);
     if (state->pages.arena.total > USUALLY_CACHED)
         remote_cache_free(&state->pages);
     if (state->batch != walker->batch) {
@@ -87,11 +119,15 @@ static struct process_state *visit(struct walker *walker, struct process *proces
             if (instance->runtime->begin_batch)
                 instance->runtime->begin_batch(instance->state);
     }
+    if (walker->number) {
+        attach_like_first(walker, state);
+        return state;
+    }
     runtime_set due = process->runtimes & walker->readable & ~(state->settled | state->tried);
     state->tried |= due;
     for (size_t index = 0; due >> index; index++)
         if (due >> index & 1)
-            attach(walker, state, index);
+            attach(walker, state, index, find_runtime(process, index));
     return state;
 }
 
@@ -105,14 +141,17 @@ void walker_prepare(struct walker *walker, struct process *process) {
                                 (runtime_file_of(mapping->image, mapping->path)->runtimes ||
                                  strstr(mapping->path, "/libc.so")))
         elf_image_find_function(mapping->image, 0, &ignored);
-    visit(walker, process);
+    walker_visit(walker, process);
 }
 
 static bool find_code(void *context, uint64_t address, struct code_region *region) {
-    const struct mapping *mapping = process_mapping(context, address);
+    struct walker *walker = context;
+    const struct mapping *mapping = process_mapping(walker->process, address);
     if (!mapping || mapping->start >= MADE_UP_START)
         return false;
-    *region = (struct code_region){mapping->start, mapping->end, mapping->image,
+    struct elf_image *image = own_image(walker, mapping->image);
+    walker->lacks_twin |= mapping->image && !image;
+    *region = (struct code_region){mapping->start, mapping->end, image,
                                    address - mapping->start + mapping->offset, mapping->path};
     return true;
 }
@@ -130,7 +169,11 @@ static bool lacks_frame_pointers(const struct walker *walker, const struct proce
 }
 
 // A sample is what tells the copier's own name for a process, so plans start after the first.
+// A helper's instances make their plans too, so that they know what a snapshot holds.
 static void update_plan(struct walker *walker, struct process_state *state, uint64_t thread) {
+    if (state->plan_batch == walker->batch)
+        return;
+    state->plan_batch = walker->batch;
     for (size_t index = 0; index < state->instances.count; index++) {
         const struct runtime_instance *instance = &state->instances.items[index];
         if (!instance->runtime->plan_snapshot || state->planned >> index & 1)
@@ -142,6 +185,8 @@ static void update_plan(struct walker *walker, struct process_state *state, uint
         if (longer.count > SNAPSHOT_STEPS)
             continue;
         state->plan = longer;
+        if (walker->number)
+            continue;
         state->copier = walker->copier;
         state->copied_thread = thread;
         copier_set_plan(walker->copier, thread, &longer.plan);
@@ -164,8 +209,10 @@ static void update_thread_word(struct walker *walker, struct process_state *stat
     }
 }
 
-static void unwind_copy(struct walker *walker, struct process *process,
+// Returns whether the walk was over the copy.
+static bool unwind_copy(struct walker *walker, struct process_state *state,
                         const struct record *record) {
+    const struct process *process = state->process;
     const struct sample_record *sample = &record->sample;
     struct walk *walk = &walker->walk;
     if (sample->registers)
@@ -175,12 +222,11 @@ static void unwind_copy(struct walker *walker, struct process *process,
     walk->rooted = sample_is_in_kernel(record) &&
                    (!sample->registers || !process_mapping(process, frame_pc(&walk->frame)));
     if (walk->rooted)
-        return;
+        return false;
     if (!sample->registers) { // a 32-bit process
         add_address(walk, sample->ip);
-        return;
+        return false;
     }
-    struct process_state *state = process->state;
     struct snapshot instant = snapshot_over(sample->extras, sample->extras_size);
     walk->instant = sample->copied_thread ? &instant.remote : NULL;
     walk->stop_at_jit |= lacks_frame_pointers(walker, process);
@@ -189,12 +235,16 @@ static void unwind_copy(struct walker *walker, struct process *process,
     walk->stack_is_cut = sample->stack_is_cut;
     runtime_unwind(state->instances.items, state->instances.count, walk);
     walk->instant = NULL;
-    if (!sample->copied_thread)
+    return true;
+}
+
+void walker_guide_copier(struct walker *walker, struct process *process,
+                         const struct record *record, const struct walked *walked) {
+    if (!walked->used_copy || !record->sample.copied_thread)
         return;
-    copier_note_walk(walker->copier, record, walk->stack.used, walk->stack.overrun);
-    if (state->plan_batch != walker->batch)
-        update_plan(walker, state, sample->copied_thread);
-    state->plan_batch = walker->batch;
+    struct process_state *state = process->state;
+    copier_note_walk(walker->copier, record, walked->bytes_used, walked->wanted_more);
+    update_plan(walker, state, record->sample.copied_thread);
     update_thread_word(walker, state, record);
 }
 
@@ -247,14 +297,27 @@ static void follow_chain(struct walker *walker, const struct record *record, siz
         goes_on = add_chained(walk, frames[index]);
 }
 
-struct sampled_stack walker_walk(struct walker *walker, struct process *process,
-                                 const struct record *record) {
+// A runtime cannot vouch for the names of code that ran before it was attached.
+static bool can_help(const struct process_state *twin, const struct record *record) {
+    const struct process_state *first = twin->process->state;
+    return twin->instances.count == first->instances.count && record->time > twin->attached_at;
+}
+
+bool walker_walk(struct walker *walker, struct process *process, const struct record *record,
+                 struct walked *walked) {
+    struct process_state *state = walker_visit(walker, process);
+    if (walker->number && !can_help(state, record))
+        return false;
+    if (walker->number && record->sample.copied_thread)
+        update_plan(walker, state, record->sample.copied_thread);
+    walker->process = process;
+    walker->lacks_twin = false;
     const struct sample_record *sample = &record->sample;
     struct walk *walk = &walker->walk;
     walk->frames.count = 0;
     *walk = (struct walk){.find_code = find_code,
-                          .context = process,
-                          .memory = &visit(walker, process)->pages.remote,
+                          .context = walker,
+                          .memory = &state->pages.remote,
                           .stop_at_jit = walker->rules.stop_at_jit,
                           .time = record->time,
                           .frames = walk->frames};
@@ -262,8 +325,9 @@ struct sampled_stack walker_walk(struct walker *walker, struct process *process,
     while (kernel_end < sample->chain_length &&
            sample->chain[kernel_end] != (uint64_t)PERF_CONTEXT_USER)
         kernel_end++;
+    bool used_copy = false;
     if (walker->rules.copies_stacks)
-        unwind_copy(walker, process, record);
+        used_copy = unwind_copy(walker, state, record);
     else
         follow_chain(walker, record, kernel_end + 1);
 
@@ -277,5 +341,7 @@ struct sampled_stack walker_walk(struct walker *walker, struct process *process,
         stack.kernel = kernel_end > 1 ? sample->chain + 1 : &sample->ip;
         stack.kernel_count = kernel_end > 1 ? kernel_end - 1 : 1;
     }
-    return stack;
+    *walked = (struct walked){stack, used_copy, walk->stack.overrun, walk->stack.used,
+                              process_state(process)->serial};
+    return !walker->lacks_twin;
 }

@@ -18,7 +18,19 @@ struct runtime_problem {
     struct error *error;
 };
 
+#define MOST_WALKERS (MOST_TWINS + 1)
+
+struct walked {
+    struct sampled_stack stack;
+    bool used_copy, wanted_more; // of the stack
+    size_t bytes_used;
+    uint64_t state_serial; // of the process's state, which owns the stack's labels
+};
+
 struct walker {
+    unsigned number;         // 0 on the capture thread; the others help it, as crew.h says
+    struct process *process; // whose stack is being walked
+    bool lacks_twin;         // of an image on that stack
     struct walk_rules rules; // the modes are copies
     runtime_set readable;    // those that have a mode, and can be attached
     size_t depth_limit;      // the kernel's, for frame pointers
@@ -39,6 +51,15 @@ void walker_begin_batch(struct walker *walker, const struct tasks *tasks);
 // what the runtime unloads meanwhile could not be named.
 void walker_prepare(struct walker *walker, struct process *process);
 
-// The result lasts until the next call.
-struct sampled_stack walker_walk(struct walker *walker, struct process *process,
-                                 const struct record *record);
+// Brings the process's state up to this batch. The first walker must have done so before a helper
+// walks a sample of the process.
+struct process_state *walker_visit(struct walker *walker, struct process *process);
+
+// The frames last until the next call. A helper returns false if it knows less of the process than
+// the first walker, which must then walk the sample itself. That one never fails.
+bool walker_walk(struct walker *walker, struct process *process, const struct record *record,
+                 struct walked *walked);
+
+// For the first walker, after any walker's walk: tells the copier what later samples will need.
+void walker_guide_copier(struct walker *walker, struct process *process,
+                         const struct record *record, const struct walked *walked);

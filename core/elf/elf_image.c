@@ -1,5 +1,6 @@
 #include "elf/elf_image.h"
 
+#include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -26,6 +27,7 @@ struct companion {
 
 struct elf_image {
     VECTOR(struct companion) companions;
+    struct elf_image *twins[MOST_TWINS];
     struct elf_file file;
     VECTOR(struct segment) segments;
     struct build_id build_id;
@@ -86,7 +88,7 @@ struct error *elf_image_open_vdso(struct elf_image **image) {
     return elf_image_open(take_fd(&copy), image);
 }
 
-void elf_image_close(struct elf_image *image) {
+static void close_one(struct elf_image *image) {
     if (!image)
         return;
     vector_each (companion, &image->companions)
@@ -102,6 +104,22 @@ void elf_image_close(struct elf_image *image) {
     buffer_free(&image->name);
     elf_file_close(&image->file);
     free(image);
+}
+
+void elf_image_close(struct elf_image *image) {
+    for (size_t number = 0; image && number < MOST_TWINS; number++)
+        close_one(image->twins[number]);
+    close_one(image);
+}
+
+struct elf_image *elf_image_twin(struct elf_image *image, unsigned number) {
+    struct elf_image **twin = &image->twins[number];
+    if (*twin || !elf_image_is_current(image))
+        return *twin;
+    error_free(elf_image_open(fcntl(image->file.fd, F_DUPFD_CLOEXEC, 0), twin));
+    if (*twin)
+        (*twin)->debug_finder = image->debug_finder;
+    return *twin;
 }
 
 bool elf_image_has_head(const struct elf_image *image, const uint8_t head[ELF_HEAD_SIZE]) {

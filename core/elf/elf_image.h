@@ -26,6 +26,11 @@ MUST_CHECK struct error *elf_image_open_vdso(struct elf_image **image);
 
 void elf_image_close(struct elf_image *image);
 
+// An image serves one thread. Each other thread has a number below MOST_TWINS, and by it a twin:
+// the same file, with tables of its own. It is closed with the image. NULL if it cannot be opened.
+#define MOST_TWINS 3
+struct elf_image *elf_image_twin(struct elf_image *image, unsigned number);
+
 // Whether the file still holds what it did when it was opened.
 bool elf_image_is_current(struct elf_image *image);
 

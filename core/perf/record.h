@@ -42,6 +42,7 @@ struct sample_record {
     // From the BPF copier: other memory, as `copier_piece`s, and its own name for the thread.
     const uint8_t *extras;
     size_t extras_size;
+    size_t stack_span;      // as far as it was meant to be copied
     uint64_t copied_thread; // 0 without the copier
 };
 

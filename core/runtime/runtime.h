@@ -19,7 +19,8 @@
 // file. What `attach` makes belongs to one process, until it execs or ends. And memory of the
 // target that was read for one batch of samples may have changed by the next.
 //
-// Only `name` and `load` are required. The functions run on the capture thread, and must only read.
+// Only `name` and `load` are required. The functions must only read the target. Each unwinding
+// thread loads and attaches by itself, so they need no lock, and must keep nothing in globals.
 #pragma once
 
 #include "base/buffer.h"
