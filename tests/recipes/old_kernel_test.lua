@@ -51,11 +51,13 @@ local function outcome(bundle)
 end
 
 -- A call that is new to this list needs a fallback, and a line in docs/platforms.md.
-local REFUSED =
-  { ["4.18"] = "BTF PERF_FORMAT_LOST clone3 openat2 pidfd_open", ["5.15"] = "PERF_FORMAT_LOST" }
+local REFUSED = {
+  ["4.18"] = "BPF PERF_FORMAT_LOST clone3 faccessat2 openat2 pidfd_open",
+  ["5.15"] = "PERF_FORMAT_LOST",
+}
 
-local function without_btf(refused)
-  return refused and (refused:gsub("^BTF ", ""))
+local function without_bpf(refused)
+  return refused and (refused:gsub("^BPF ", ""):gsub(" faccessat2", ""))
 end
 
 for _, mode in ipairs { "outside", "perfmap", "agent" } do
@@ -76,7 +78,7 @@ for _, mode in ipairs { "outside", "perfmap", "agent" } do
         t.equal(refused, REFUSED[release], release)
         t.equal(bundle.manifest.sampling.copier, release == "4.18" and "perf" or "bpf", release)
       else -- these copy no stacks, and need BPF only if a sample falls in the kernel
-        t.equal(without_btf(refused), without_btf(REFUSED[release]), release)
+        t.equal(without_bpf(refused), without_bpf(REFUSED[release]), release)
       end
       captures.expect_known_shares(bundle, "BurnCPU.heavy", "BurnCPU.light")
       t.equal(outcome(bundle), outcome(usual), release)

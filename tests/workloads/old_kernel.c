@@ -1,7 +1,7 @@
 // A stand-in for Linux 4.18 or 5.15: runs a command under a seccomp filter that fails the system
 // calls, fanotify events and perf_event_attr fields that came later, with that kernel's errno.
-// So it does with BPF that describes its types. Files in /proc and /sys, BPF's other features and
-// all behaviour remain those of the real kernel.
+// For 4.18 it also refuses BPF programs, as all of jitprof's need later helpers. Files in /proc and
+// /sys and all behaviour remain those of the real kernel.
 //
 //   old_kernel 4.18|5.15 LOG COMMAND...      LOG gets a line for each refusal
 #include <err.h>
@@ -32,7 +32,7 @@ static const struct kernel {
     size_t attr_size;
     unsigned first_new_attr_bit;
     uint64_t first_new_sample_field;
-    bool has_btf;
+    bool loads_bpf;
 } kernels[] = {
     {"4.18", SYS_pidfd_send_signal, FAN_OPEN_EXEC | FAN_OPEN_EXEC_PERM | FAN_RENAME,
      PERF_ATTR_SIZE_VER5, 29 /* ksymbol */, PERF_SAMPLE_AUX, false},
@@ -75,7 +75,10 @@ static int judge(const struct seccomp_notif *call) {
     case SYS_fanotify_mark:
         return call->data.args[2] & kernel->new_fanotify_events ? refuse(EINVAL, "fanotify") : 0;
     case SYS_bpf:
-        return call->data.args[0] == BPF_BTF_LOAD && !kernel->has_btf ? refuse(EINVAL, "BTF") : 0;
+        return call->data.args[0] == BPF_PROG_LOAD && !kernel->loads_bpf ? refuse(EINVAL, "BPF")
+                                                                         : 0;
+    case SYS_faccessat2:
+        return refuse(ENOSYS, "faccessat2");
     case SYS_pidfd_open:
         return refuse(ENOSYS, "pidfd_open");
     case SYS_openat2:
