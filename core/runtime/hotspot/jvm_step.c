@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "runtime/hotspot/jvm_machine.h"
 #include "runtime/hotspot/jvm_site.h"
+#include "runtime/hotspot/jvm_stub.h"
 #include "unwind/instruction.h"
 
 static const struct symbol FRAMES_IN_HEAP = {.kind = SYMBOL_MARKER, .name = "[frames in the heap]"};
@@ -130,6 +131,16 @@ static bool leave_exception_stub(struct jvm *jvm, struct walk *walk,
     return try_rule(jvm, walk, catcher->blob, whole_frame(catcher->blob));
 }
 
+// C2's blob pushes the return address in its first byte and then makes room for one word. Its code
+// cannot be traced past the place where it aligns the stack, which is aligned already.
+static struct return_rule exception_blob_rule(uint64_t offset) {
+    int32_t words = offset < 2 ? (int32_t)offset : 2;
+    return (struct return_rule){.base = REGISTER_SP,
+                                .offset = (words + 1) * (int32_t)WORD,
+                                .saved_pc = -WORD,
+                                .assumes_tail_call = true};
+}
+
 // At a safepoint the frame has its nominal size. Anywhere else it may be half built or have words
 // pushed on it, and only the code can tell.
 static bool return_from(struct jvm *jvm, struct walk *walk, struct jvm_site *site, uint64_t pc) {
@@ -141,6 +152,8 @@ static bool return_from(struct jvm *jvm, struct walk *walk, struct jvm_site *sit
     if (is_whole && walk->stack.overrun)
         return false;
     struct return_rule traced = jvm_site_trace(jvm, site, pc);
+    if (!HAS_LINK_REGISTER && traced.base == REGISTER_NONE && strstr(blob->name, "ExceptionBlob"))
+        traced = exception_blob_rule(pc - blob->code_start);
     const struct exception_stub *stub = traced.assumes_tail_call ? as_exception_stub(site) : NULL;
     if (stub)
         return leave_exception_stub(jvm, walk, stub, traced);
@@ -205,6 +218,19 @@ static struct jvm_site *original_site(struct jvm *jvm, struct walk *walk,
     return site && site->blob == blob ? site : NULL;
 }
 
+// A call to an interpreted method goes by way of a stub at the end of the caller's own blob.
+static bool is_in_call_stub(struct jvm *jvm, struct walk *walk, struct jvm_site *site,
+                            uint64_t pc) {
+    if (!walk->frame.interrupted || site->blob->kind != BLOB_METHOD || pc < site->blob->stubs_start)
+        return false;
+    struct return_rule rule = jvm_site_trace(jvm, site, pc);
+    struct frame caller;
+    return !HAS_LINK_REGISTER && rule.assumes_tail_call &&
+           frame_return(&walk->frame, rule, &walk->stack, &caller) &&
+           frame_pc(&caller) > site->blob->code_start &&
+           frame_pc(&caller) < site->blob->stubs_start;
+}
+
 bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
     uint64_t pc = frame_pc(&walk->frame);
     bool is_caller = !walk->frame.interrupted;
@@ -223,7 +249,10 @@ bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
     if (is_caller && is_return_barrier(site))
         return leave_continuation(jvm, walk);
 
-    add_labels(jvm, walk, site);
+    if (is_in_call_stub(jvm, walk, site, pc))
+        walk_add_label(walk, jvm_stub_label(jvm, "", "static call stub"));
+    else
+        add_labels(jvm, walk, site);
     if (site->blob->kind == BLOB_ADAPTERS)
         return NATIVE_JVM->return_from_adapter(jvm, walk, site->blob->code_start) ||
                walk_break(walk, "[broken: adapter]");

@@ -1,9 +1,10 @@
+-- slow
 -- The VM's stubs, in a program where each kind has one caller by construction.
 local java = require "tests.support.java"
 local t = require "tests.support.check"
 
 local FLAGS = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Stubs::* "
-  .. "-XX:CompileCommand=exclude,Stubs::interpreted "
+  .. "-XX:CompileCommand=exclude,Stubs::interpreted -Xbatch -XX:CompileThreshold=1000 "
 local TURN = "^;Stubs.main;Stubs.turn;"
 
 local function expect_only_under(stacks, stub, caller)
@@ -20,9 +21,10 @@ for _, version in ipairs { 8, 11, 17, 21, 25 } do
       local stacks = java.certain(java.main_thread(bundle))
       expect_only_under(stacks, ";[vtable stub];", "Stubs.virtuals")
       expect_only_under(stacks, ";[itable stub];", "Stubs.interfaces")
-      -- The interpreter's calls from main and turn take an adapter too, until they are compiled.
-      local adapter = ";[I2C/C2I adapters];"
-      java.expect(java.matching(stacks, adapter), TURN .. "Stubs.adapts" .. adapter, 0.98)
+      -- While main is interpreted, its own calls take an adapter too.
+      local in_turn = java.matching(stacks, ";Stubs.turn;")
+      expect_only_under(in_turn, ";[I2C/C2I adapters];", "Stubs.adapts")
+      t.equal(java.matching(stacks, ";Stubs.adapts;Stubs.adapts;"), {})
       expect_only_under(stacks, ";[Interpreter: ireturn];", "Stubs.adapts")
       java.expect(stacks, TURN .. "Stubs.copies;jbyte_*arraycopy;", 0)
 
