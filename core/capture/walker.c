@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "unwind/native.h"
+#include "unwind/pointer_chain.h"
 
 enum {
     USUALLY_CACHED = 1 << 20 // more than this is dropped before the next sample
@@ -248,32 +248,6 @@ void walker_guide_copier(struct walker *walker, struct process *process,
     update_thread_word(walker, state, record);
 }
 
-// The return address that the frame pointers skipped after the first of `count` user frames, or 0.
-static uint64_t skipped_caller(struct walk *walk, const struct sample_record *sample,
-                               const uint64_t *frames, size_t count) {
-    if (!sample->registers || !HAS_LINK_REGISTER)
-        return 0;
-    uint64_t link = without_signature(sample->registers[0]);
-    walk->frame = (struct frame){.interrupted = true};
-    walk->frame.registers[REGISTER_RETURN] = link;
-    walk->frame.registers[REGISTER_PC] = frames[0];
-    return native_link_is_skipped(walk, count > 1 ? frames[1] : 0) ? link : 0;
-}
-
-// Returns false when the stack ends with this frame.
-static bool add_chained(struct walk *walk, uint64_t address) {
-    struct code_region region;
-    bool is_code = walk->find_code(walk->context, address, &region);
-    // This is no return address but some of the target's data, which must not be stored.
-    if (!is_code && walk->frames.count) {
-        walk->ending = "[broken: no frame pointer]";
-        return false;
-    }
-    add_address(walk, address);
-    walk->has_gap = walk->stop_at_jit && !(is_code && region.image);
-    return !walk->has_gap;
-}
-
 // Takes the user frames that the kernel found, which start at entry `first` of the sample's chain.
 static void follow_chain(struct walker *walker, const struct record *record, size_t first) {
     const struct sample_record *sample = &record->sample;
@@ -289,12 +263,8 @@ static void follow_chain(struct walker *walker, const struct record *record, siz
             add_address(walk, sample->ip);
         return;
     }
-    const uint64_t *frames = sample->chain + first;
-    size_t count = sample->chain_length - first;
-    uint64_t skipped = skipped_caller(walk, sample, frames, count);
-    bool goes_on = add_chained(walk, frames[0]) && (!skipped || add_chained(walk, skipped));
-    for (size_t index = 1; goes_on && index < count; index++)
-        goes_on = add_chained(walk, frames[index]);
+    pointer_chain_follow(walk, sample->chain + first, sample->chain_length - first,
+                         sample->registers, sample->stack, sample->stack_size);
 }
 
 // A runtime cannot vouch for the names of code that ran before it was attached.

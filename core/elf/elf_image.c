@@ -154,6 +154,11 @@ static bool load_debug_file(struct elf_image *image) {
     return image->has_debug;
 }
 
+const struct elf_file *elf_image_debug_file(struct elf_image *image) {
+    load_debug_file(image);
+    return image->has_debug ? &image->debug : NULL;
+}
+
 void elf_image_mark_hit(struct elf_image *image) {
     image->was_hit = true;
 }
@@ -311,6 +316,6 @@ bool elf_image_find_symbol(struct elf_image *image, const char *name, uint64_t *
     if (elf_image_find_export(image, name, address) ||
         find_in_table(&image->file, SHT_SYMTAB, name, address))
         return true;
-    load_debug_file(image);
-    return image->has_debug && find_in_table(&image->debug, SHT_SYMTAB, name, address);
+    const struct elf_file *debug = elf_image_debug_file(image);
+    return debug && find_in_table(debug, SHT_SYMTAB, name, address);
 }

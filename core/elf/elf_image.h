@@ -42,6 +42,8 @@ const struct elf_file *elf_image_file(const struct elf_image *image);
 // The first lookup that the file's own tables cannot answer asks `finder` for a debug file, and
 // failing that reads MiniDebugInfo. Without a finder there is only the latter.
 void elf_image_set_debug_finder(struct elf_image *image, struct debug_finder finder);
+// NULL if there is none.
+const struct elf_file *elf_image_debug_file(struct elf_image *image);
 
 // Remembers that a sample had the image on its stack, until that is asked.
 void elf_image_mark_hit(struct elf_image *image);

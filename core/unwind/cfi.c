@@ -5,6 +5,7 @@
 #include "base/id_map.h"
 #include "base/interner.h"
 #include "base/memory.h"
+#include "elf/debug_frame.h"
 #include "elf/elf_facts.h"
 #include "unwind/allowance.h"
 #include "unwind/dwarf_expression.h"
@@ -37,6 +38,8 @@ struct cfi_row {
 
 struct cfi_table {
     Dwarf_CFI *cfi;
+    struct buffer extract; // of .debug_frame
+    Elf *extract_handle;
     struct id_map rows;     // by address
     struct interner pieces; // rows and expressions: most addresses share theirs with many
 };
@@ -50,9 +53,26 @@ struct cfi_table *cfi_table_new(struct elf_image *image) {
     return table;
 }
 
+struct cfi_table *cfi_table_new_for_debugging(struct elf_image *image) {
+    struct cfi_table *table = xcalloc(1, sizeof *table);
+    if (!debug_frame_extract(elf_image_file(image), &table->extract)) {
+        const struct elf_file *debug = elf_image_debug_file(image);
+        if (!debug || !debug_frame_extract(debug, &table->extract))
+            return table;
+    }
+    table->extract_handle = elf_memory(table->extract.bytes, table->extract.size);
+    if (table->extract_handle)
+        table->cfi = dwarf_getcfi_elf(table->extract_handle);
+    return table;
+}
+
 void cfi_table_free(struct cfi_table *table) {
+    if (!table)
+        return;
     if (table->cfi)
         dwarf_cfi_end(table->cfi);
+    elf_end(table->extract_handle);
+    buffer_free(&table->extract);
     id_map_free(&table->rows);
     interner_free(&table->pieces);
     free(table);
@@ -136,6 +156,14 @@ bool cfi_row_is_signal_frame(const struct cfi_row *row) {
 bool cfi_row_returns_by_link(const struct cfi_row *row) {
     return HAS_LINK_REGISTER && row->return_register == REGISTER_RETURN &&
            row->registers[REGISTER_RETURN].kind == RULE_UNCHANGED;
+}
+
+// A function that realigns its stack says so with an expression.
+bool cfi_row_has_frame_record(const struct cfi_row *row) {
+    if (row->registers[REGISTER_FP].kind == RULE_EXPRESSION)
+        return !row->is_signal_frame;
+    return row->cfa.kind == RULE_OFFSET && row->cfa_register == REGISTER_FP &&
+           row->cfa.value == 2 * WORD;
 }
 
 // The frame pointer points at the function's own frame record, whose place the row gives.

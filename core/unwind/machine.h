@@ -74,4 +74,4 @@ enum {
 
 // Masks in perf's numbering: for a stack copy, and for a chain of frame pointers.
 #define SAMPLED_REGISTERS FOR_THIS_MACHINE(UINT64_C(0xff01ff), UINT64_C(0x1ffffffff))
-#define CHAIN_REGISTERS FOR_THIS_MACHINE(0, UINT64_C(1) << ARM64_LINK)
+#define CHAIN_REGISTERS FOR_THIS_MACHINE(SAMPLED_REGISTERS, UINT64_C(1) << ARM64_LINK)

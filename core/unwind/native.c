@@ -23,7 +23,8 @@ struct traced {
 
 struct unwind_file {
     struct cfi_table *cfi;
-    struct id_map traced; // by the file's own address
+    struct cfi_table *debug_cfi; // NULL until the first lacks a row
+    struct id_map traced;        // by the file's own address
     struct arena arena;
     bool is_go; // Go has frame pointers and no .eh_frame
 };
@@ -31,6 +32,7 @@ struct unwind_file {
 static void release_file(void *untyped) {
     struct unwind_file *file = untyped;
     cfi_table_free(file->cfi);
+    cfi_table_free(file->debug_cfi);
     id_map_free(&file->traced);
     arena_free(&file->arena);
     free(file);
@@ -51,6 +53,28 @@ bool native_has_table(const struct code_region *region) {
     uint64_t address;
     return elf_image_address_of_offset(region->image, region->file_offset, &address) &&
            cfi_table_find(file_of(region->image)->cfi, address);
+}
+
+static const struct cfi_row *
+find_debug_row(struct unwind_file *file, const struct code_region *region, uint64_t file_address) {
+    if (!file->debug_cfi)
+        file->debug_cfi = cfi_table_new_for_debugging(region->image);
+    return cfi_table_find(file->debug_cfi, file_address);
+}
+
+// .debug_frame also covers assembly code that switches stacks, for which its rules are often wrong.
+// So they must lead to code.
+static enum cfi_outcome step_by_debug_row(struct unwind_file *file, struct walk *walk,
+                                          const struct code_region *region, uint64_t file_address,
+                                          struct frame *caller) {
+    const struct cfi_row *row = find_debug_row(file, region, file_address);
+    if (!row)
+        return CFI_FAILED;
+    enum cfi_outcome outcome = cfi_step(file->debug_cfi, row, &walk->frame, &walk->stack, caller);
+    struct code_region of_caller;
+    if (outcome == CFI_STEPPED && !walk->find_code(walk->context, frame_pc(caller) - 1, &of_caller))
+        return CFI_FAILED;
+    return outcome;
 }
 
 // A rule that no table vouches for must lead to just after a call.
@@ -194,6 +218,19 @@ static bool leave_signal_frame(struct walk *walk) {
     return true;
 }
 
+// Go's tables do not say where the frame pointer is saved, so they serve only where there is no
+// frame.
+static bool leave_go_leaf(struct unwind_file *file, struct walk *walk,
+                          const struct code_region *region, uint64_t file_address) {
+    struct frame caller;
+    if (!walk->frame.interrupted ||
+        step_by_debug_row(file, walk, region, file_address, &caller) != CFI_STEPPED ||
+        frame_sp(&caller) - frame_sp(&walk->frame) > WORD)
+        return false;
+    walk->frame = caller;
+    return true;
+}
+
 // On arm64 Go keeps a frame's link to the next just below its stack pointer, where the copy of the
 // newest one does not reach.
 static bool step_go(struct unwind_file *file, struct walk *walk, const struct code_region *region,
@@ -202,7 +239,7 @@ static bool step_go(struct unwind_file *file, struct walk *walk, const struct co
     bool is_beyond_copy = HAS_LINK_REGISTER && frame_fp(frame) == walk->stack.start - WORD;
     if ((!frame->interrupted && !is_beyond_copy) ||
         !try_rule(walk, traced_rule(file, walk, region, file_address)))
-        return native_follow_frame_pointer(walk);
+        return leave_go_leaf(file, walk, region, file_address) || native_follow_frame_pointer(walk);
     if (is_beyond_copy)
         frame->registers[REGISTER_FP] = frame_sp(frame) - WORD;
     return true;
@@ -221,6 +258,18 @@ static bool step_without_table(struct unwind_file *file, struct walk *walk,
     const struct traced *traced = trace_once(file, walk, region, file_address);
     if (traced->is_signal_return)
         return leave_signal_frame(walk);
+    if (find_debug_row(file, region, file_address)) {
+        struct frame caller;
+        enum cfi_outcome outcome =
+            is_in_musl_clone(walk, frame_pc(&walk->frame))
+                ? CFI_ROOT
+                : step_by_debug_row(file, walk, region, file_address, &caller);
+        walk->rooted = outcome == CFI_ROOT;
+        if (outcome == CFI_STEPPED)
+            walk->frame = caller;
+        if (outcome != CFI_FAILED)
+            return outcome == CFI_STEPPED;
+    }
     if (try_rule(walk, traced_rule(file, walk, region, file_address)))
         return true;
     walk->rooted = is_first_of_musl_thread(walk);
@@ -271,6 +320,76 @@ bool native_step(struct walk *walk) {
     if (outcome == CFI_STEPPED)
         walk->frame = caller;
     return outcome == CFI_STEPPED;
+}
+
+static const struct cfi_row *find_any_row(struct unwind_file *file,
+                                          const struct code_region *region, uint64_t file_address,
+                                          const struct cfi_table **table) {
+    const struct cfi_row *row = cfi_table_find(file->cfi, file_address);
+    *table = file->cfi;
+    if (row || file->is_go)
+        return row;
+    row = find_debug_row(file, region, file_address);
+    *table = file->debug_cfi;
+    return row;
+}
+
+static bool is_above_frame_record(const struct frame *frame, uint64_t sp) {
+    return sp == frame_fp(frame) + 2 * WORD;
+}
+
+static enum skipped_caller step_frameless_by_row(struct walk *walk, const struct cfi_table *table,
+                                                 const struct cfi_row *row) {
+    if (cfi_row_has_frame_record(row))
+        return CALLER_IN_CHAIN;
+    struct frame caller;
+    if (cfi_row_is_signal_frame(row) ||
+        cfi_step(table, row, &walk->frame, &walk->stack, &caller) != CFI_STEPPED)
+        return CALLER_UNKNOWN;
+    if (is_above_frame_record(&walk->frame, frame_sp(&caller)))
+        return CALLER_IN_CHAIN;
+    walk->frame = caller;
+    return CALLER_FOUND;
+}
+
+static enum skipped_caller step_frameless_by_rule(struct walk *walk, struct return_rule rule) {
+    uint64_t sp = frame_sp(&walk->frame) + (uint64_t)(int64_t)rule.offset;
+    if (rule.base != REGISTER_SP || is_above_frame_record(&walk->frame, sp))
+        return CALLER_IN_CHAIN;
+    if (try_rule(walk, rule))
+        return CALLER_FOUND;
+    return walk->stack.overrun && !rule.assumes_tail_call ? CALLER_UNKNOWN : CALLER_IN_CHAIN;
+}
+
+enum skipped_caller native_step_if_frameless(struct walk *walk) {
+    struct code_region region;
+    uint64_t file_address;
+    if (!walk->find_code(walk->context, frame_pc(&walk->frame) - !walk->frame.interrupted, &region))
+        return CALLER_IN_CHAIN;
+    if (!region.image ||
+        !elf_image_address_of_offset(region.image, region.file_offset, &file_address))
+        return may_be_frameless(walk) ? step_frameless_by_rule(walk, trace_generated(walk, &region))
+                                      : CALLER_IN_CHAIN;
+    struct unwind_file *file = file_of(region.image);
+    const struct cfi_table *table;
+    const struct cfi_row *row = find_any_row(file, &region, file_address, &table);
+    if (row)
+        return step_frameless_by_row(walk, table, row);
+    struct return_rule rule = traced_rule(file, walk, &region, file_address);
+    if (file->is_go && rule.base == REGISTER_NONE &&
+        leave_go_leaf(file, walk, &region, file_address))
+        return CALLER_FOUND;
+    return step_frameless_by_rule(walk, rule);
+}
+
+bool native_calls_frameless(const struct code_region *region) {
+    uint64_t address;
+    if (HAS_LINK_REGISTER || !region->image ||
+        !elf_image_address_of_offset(region->image, region->file_offset - 1, &address))
+        return false;
+    const struct cfi_table *table;
+    const struct cfi_row *row = find_any_row(file_of(region->image), region, address, &table);
+    return row && !cfi_row_has_frame_record(row);
 }
 
 bool native_link_is_skipped(struct walk *walk, uint64_t next_in_chain) {

@@ -1,0 +1,23 @@
+// A leaf that has no frame and never returns, so only .debug_frame tells its caller.
+package main
+
+import "fmt"
+
+var sink uint64
+
+//go:noinline
+func endless() {
+	for {
+		sink = sink*3 + 1
+	}
+}
+
+//go:noinline
+func caller() {
+	endless()
+}
+
+func main() {
+	fmt.Println("ready")
+	caller()
+}
