@@ -69,6 +69,7 @@ static int status(lua_State *L) {
     bind_set_boolean(L, "rings_hit_lock_limit", now.rings_hit_lock_limit);
     bind_set_boolean(L, "per_thread", now.per_thread);
     bind_set_boolean(L, "samples_kernel", now.samples_kernel);
+    bind_set_integer(L, "unwinders", now.unwinders);
     bind_set_boolean(L, "has_copier", now.has_copier);
     bind_set_text(L, "copier_problem", now.copier_problem ? now.copier_problem->message : NULL);
     set_problems(L, now.problems);
@@ -250,6 +251,7 @@ static int start(lua_State *L) {
         .target = (uint32_t)bind_field_integer(L, 1, "target", 1, PID_LIMIT, 0),
         .launched = bind_field_boolean(L, 1, "launched", false),
         .walking = field_walk_rules(L),
+        .unwinders = (unsigned)bind_field_integer(L, 1, "unwinders", 1, MOST_WALKERS, 0),
         .keeps_binaries = bind_field_boolean(L, 1, "with_binaries", false),
         .first_part = check_part_request(L),
     };
@@ -290,4 +292,18 @@ static int probe(lua_State *L) {
     return 1;
 }
 
-const luaL_Reg bind_recorder_module[] = {{"start", start}, {"probe", probe}, {0}};
+static int would_use_copier(lua_State *L) {
+    luaL_checktype(L, 1, LUA_TTABLE);
+    struct source_settings settings = field_source(L);
+    settings.copies_stacks = true;
+    struct source source;
+    struct error *error = source_open(&source, &settings);
+    bool has_copier = !error && source.copier;
+    error_free(error);
+    source_close(&source);
+    lua_pushboolean(L, has_copier);
+    return 1;
+}
+
+const luaL_Reg bind_recorder_module[] = {
+    {"would_use_copier", would_use_copier}, {"start", start}, {"probe", probe}, {0}};

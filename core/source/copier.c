@@ -192,6 +192,7 @@ void copier_complete(struct copier *copier, struct record *sample) {
     copier->delivered = arrival;
     sample->sample.stack = (const uint8_t *)arrival->stack.bytes;
     sample->sample.stack_size = arrival->stack.size;
+    sample->sample.stack_span = arrival->output.stack_end - arrival->output.stack_start;
     sample->sample.stack_is_cut = arrival->output.is_cut;
     sample->sample.extras = (const uint8_t *)arrival->extras.bytes;
     sample->sample.extras_size = arrival->extras.size;
@@ -211,9 +212,8 @@ static struct copier_thread told_so_far(const struct copier *copier, uint64_t th
 
 void copier_note_walk(struct copier *copier, const struct record *sample, size_t bytes_used,
                       bool wanted_more) {
-    const struct copier_output *output = &copier->delivered->output;
-    size_t copied = output->stack_end - output->stack_start, limit;
-    if (wanted_more && output->is_cut && copied < copier->deepest_stack)
+    size_t copied = sample->sample.stack_span, limit;
+    if (wanted_more && sample->sample.stack_is_cut && copied < copier->deepest_stack)
         limit = 4 * copied < copier->deepest_stack ? 4 * copied : copier->deepest_stack;
     else if (!wanted_more && copied > 2 * COPIER_USUAL_STACK && bytes_used < copied / 8)
         limit = 2 * bytes_used > COPIER_USUAL_STACK ? 2 * bytes_used : COPIER_USUAL_STACK;

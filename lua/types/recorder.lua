@@ -16,6 +16,7 @@ local recorder = {}
 ---@field is_deserted boolean all of its processes have ended
 ---@field disk_is_full boolean
 ---@field counted_share number? of a finished part's time, in which the event had a counter
+---@field unwinders integer the most threads that have walked stacks together
 ---@field has_copier boolean BPF copies the stacks
 ---@field copier_problem string? why it does not
 ---@field per_thread boolean
@@ -79,5 +80,9 @@ function recorder.start(settings, files, request) end
 ---@return {per_thread: boolean, samples_kernel: boolean, copier_problem: string?}?
 ---@return jitprof.Error
 function recorder.probe(settings) end
+
+---@param settings table `event`, `copier`, `frequency` and `ring_memory`, as for `start`
+---@return boolean
+function recorder.would_use_copier(settings) end
 
 return recorder

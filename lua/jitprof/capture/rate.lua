@@ -1,6 +1,7 @@
--- The frequency to sample at: the one asked for, unless the kernel or the capture thread could not
+-- The frequency to sample at: the one asked for, unless the kernel or the unwinding could not
 -- keep it up. It stays the same for the whole capture, so that all samples weigh the same.
 local perf_access = require "jitprof.capture.perf_access"
+local recorder = require "jitprof.native.recorder"
 local scope = require "jitprof.capture.scope"
 local system = require "jitprof.system"
 local task = require "jitprof.task"
@@ -8,6 +9,8 @@ local task = require "jitprof.task"
 local rate = {}
 
 local WATCH_SECONDS = 0.2 -- two periods of a CPU limit
+-- Samples a second. With either, the default buffers hold about a fifth of a second of them.
+local PERF_COPY_RATE, BPF_COPY_RATE = 5000, 20000
 
 ---@param processes jitprof.Process[]
 ---@return number
@@ -25,13 +28,27 @@ local function note(capture_folder, message, remedy)
   capture_folder:add_finding("notes", finding)
 end
 
----One thread unwinds all stack copies. Only a large node pays for watching the target first.
+---The copier is tried only where it makes a difference.
+---@param wanted integer
+---@param plan jitprof.Plan
+---@return integer
+local function default_budget(wanted, plan)
+  if wanted * system.cpu_count() <= PERF_COPY_RATE then
+    return PERF_COPY_RATE
+  end
+  local settings =
+    { event = plan.event, copier = plan.copier, frequency = wanted, ring_memory = plan.ring_memory }
+  return recorder.would_use_copier(settings) and BPF_COPY_RATE or PERF_COPY_RATE
+end
+
+---Only a large node pays for watching the target first.
 ---@param capture_folder jitprof.Folder
 ---@param wanted integer
----@param most integer samples a second in all, or 0 for any number
+---@param plan jitprof.Plan
 ---@param processes jitprof.Process[]
 ---@return integer
-function rate.within_budget(capture_folder, wanted, most, processes)
+function rate.within_budget(capture_folder, wanted, plan, processes)
+  local most = plan.max_rate or default_budget(wanted, plan)
   local cores = most > 0 and wanted * system.cpu_count() > most and busy_cores(processes) or 0
   if wanted * cores <= most then
     return wanted

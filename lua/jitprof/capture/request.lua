@@ -238,6 +238,7 @@ function Request:plan()
     children = host.children or launches or subject.selection ~= nil,
     scope = host.scope,
     copier = host.copier,
+    unwinders = math.tointeger(tonumber(host.unwinders)),
     ring_memory = host.ring_memory,
     debug_dirs = host.debug_dir,
     runtime_root = host.runtime_root,

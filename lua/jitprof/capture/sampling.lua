@@ -149,7 +149,7 @@ local function choose_frequency(capture_folder, plan, unwind)
   if unwind ~= "stack-copy" or plan.command then -- which has no load yet
     return frequency
   end
-  return rate.within_budget(capture_folder, frequency, plan.max_rate, sampled_processes(plan))
+  return rate.within_budget(capture_folder, frequency, plan, sampled_processes(plan))
 end
 
 ---@param plan jitprof.Plan
@@ -183,6 +183,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       frequency = frequency,
       ring_memory = plan.ring_memory,
       copier = plan.copier,
+      unwinders = plan.unwinders,
       off_cpu = waits ~= nil,
       omits_kernel_frames = waits and not waits.kernel_frames,
       pids = pids,
@@ -362,6 +363,7 @@ function Sampling:stop(reason)
   self.folder:set {
     ending = self.reason,
     clock = { finish = status.finish },
+    sampling = { unwinders = status.unwinders },
     counted_share = status.counted_share,
     bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
     unsampled_cpus = hotplug.unsampled_since(self.shared.cpus, status.per_thread),

@@ -26,7 +26,8 @@ local session = {}
 ---@field output string
 ---@field duration number?
 ---@field frequency integer
----@field max_rate integer stack copies a second; 0 for no limit
+---@field max_rate integer? stack copies a second; 0 for no limit, and nil to go by the copier
+---@field unwinders integer? nil for as many as are needed
 ---@field has_own_rate boolean? the command line sets one of those two
 ---@field event string
 ---@field children boolean

@@ -12,7 +12,6 @@ local host_flags = {}
 local DEFAULT_SECONDS = 30
 local DEFAULT_FREQUENCY = 99
 -- Half of what one thread unwinds of deep Java stacks that it has not seen before.
-local DEFAULT_MAX_RATE = 5000
 local HIGHEST_FREQUENCY = 100000
 local SHORTEST_PERIOD = 1
 local SMALLEST_BUNDLE = 256 << 10
@@ -38,7 +37,7 @@ local CAPTURE_FLAGS = {
     name = "max_rate",
     type = "integer",
     value = "N",
-    help = "the most stack copies a second; 0 is no limit (default: 5000, or 0 with -F)",
+    help = "the most stack copies a second; 0 is no limit (default: by copier; 0 with -F)",
   },
   {
     name = "output",
@@ -74,6 +73,12 @@ local CAPTURE_FLAGS = {
     default = "auto",
     choices = { "auto", "bpf", "perf" },
     help = "what copies the stacks",
+  },
+  {
+    name = "unwinders",
+    default = "auto",
+    choices = { "auto", "1", "2", "3", "4" },
+    help = "how many threads unwind stacks",
   },
   {
     name = "ring_memory",
@@ -228,9 +233,9 @@ end
 
 ---@param host table<string, any>
 ---@return integer frequency
----@return integer max_rate 0 for no limit
+---@return integer? max_rate 0 for no limit, and nil to go by the copier
 function host_flags.rates(host)
-  local max_rate = host.max_rate or host.frequency and 0 or DEFAULT_MAX_RATE
+  local max_rate = host.max_rate or host.frequency and 0
   return host.frequency or DEFAULT_FREQUENCY, max_rate
 end
 
