@@ -154,6 +154,10 @@ static __always_inline int follow_step(struct scratch *scratch) {
     case SNAPSHOT_AND:
         *value = other & number;
         return 1;
+    case SNAPSHOT_UNTAG:
+        word = other & number;
+        *value = word ? other / (word & -word) / 2 : 0;
+        return 1;
     case SNAPSHOT_COPY:
         scratch->from = *value + number;
         scratch->to = *value ? scratch->from + step->size : 0;

@@ -16,6 +16,7 @@ enum snapshot_action {
     SNAPSHOT_SCALE,          // value = (other << size) + number; 0 stays 0
     SNAPSHOT_ADD,            // value += other
     SNAPSHOT_AND,            // value = other & number
+    SNAPSHOT_UNTAG,          // value = the bits of other above its lowest set bit within `number`
     SNAPSHOT_COPY,           // copies `size` bytes from value + number
     SNAPSHOT_COPY_RANGE,     // copies from value up to other, but at most `number` bytes
     SNAPSHOT_JUMP_IF_ZERO,   // goes on at step `number`, if value is 0

@@ -90,15 +90,20 @@ bool jvm_heap_load(const struct vmstructs *vm, const struct jvm_layout *layout,
            (heap->fields.stream.size || heap->fields.array.size);
 }
 
-static bool is_constant(const struct jvm_heap *heap, struct reader *reader, uint64_t pool,
-                        uint64_t index, const char *text) {
+bool jvm_heap_symbol_is(const struct jvm_heap *heap, struct reader *reader, uint64_t symbol,
+                        const char *text) {
     const __typeof__(heap->layout->method) *fields = &heap->layout->method;
-    uint64_t symbol = read_word(reader, pool + fields->pool_size + index * 8) & ~UINT64_C(1);
     char bytes[LONGEST_FIELD_NAME];
     size_t size = strlen(text);
     return size <= sizeof bytes && read_member(reader, symbol, fields->symbol_length) == size &&
            remote_read(reader->memory, symbol + fields->symbol_body, bytes, size) &&
            memcmp(bytes, text, size) == 0;
+}
+
+static bool is_constant(const struct jvm_heap *heap, struct reader *reader, uint64_t pool,
+                        uint64_t index, const char *text) {
+    uint64_t entry = read_word(reader, pool + heap->layout->method.pool_size + index * 8);
+    return text && jvm_heap_symbol_is(heap, reader, entry & ~UINT64_C(1), text);
 }
 
 // Two counts; then for each field its name, signature, offset, access, flags and optional items.
@@ -107,12 +112,12 @@ static uint64_t find_in_stream(const struct jvm_heap *heap, struct reader *reade
     uint64_t pool = read_member(reader, class, heap->constants);
     uint64_t next = read_member(reader, class, heap->fields.stream) + heap->fields.bytes_offset;
     uint32_t count = read_packed(reader, heap->layout, &next);
-    read_packed(reader, heap->layout, &next);
-    for (uint32_t field = 0; field < count && field < MOST_FIELDS; field++) {
+    uint32_t injected = read_packed(reader, heap->layout, &next);
+    for (uint32_t field = 0; field < count + injected && field < MOST_FIELDS; field++) {
         uint32_t items[5];
         for (size_t index = 0; index < 5; index++)
             items[index] = read_packed(reader, heap->layout, &next);
-        if (is_constant(heap, reader, pool, items[0], name))
+        if (field < count ? is_constant(heap, reader, pool, items[0], name) : !name)
             return items[2];
         for (int64_t rest = items[4] & heap->fields.optional_items; rest; rest &= rest - 1)
             read_packed(reader, heap->layout, &next);
@@ -155,10 +160,27 @@ uint64_t jvm_heap_root(const struct jvm_heap *heap, struct reader *reader, uint6
                                      : pointer;
 }
 
-uint64_t jvm_heap_reference(const struct jvm_heap *heap, struct reader *reader, uint64_t field) {
+uint64_t jvm_heap_copied_reference(const struct jvm_heap *heap, struct reader *copy,
+                                   struct reader *process, uint64_t field) {
     return heap->references.is_used
-               ? expand(reader, &heap->references, read_integer(reader, field, 4))
-               : jvm_heap_root(heap, reader, field);
+               ? expand(process, &heap->references, read_integer(copy, field, 4))
+               : jvm_heap_root(heap, copy, field);
+}
+
+uint64_t jvm_heap_reference(const struct jvm_heap *heap, struct reader *reader, uint64_t field) {
+    return jvm_heap_copied_reference(heap, reader, reader, field);
+}
+
+void jvm_heap_plan_reference(const struct jvm_heap *heap, struct remote *memory,
+                             struct plan_builder *builder, uint8_t value) {
+    struct reader reader = {.memory = memory};
+    if (heap->references.is_used) {
+        uint32_t shift = (uint32_t)read_member(&reader, 0, heap->references.shift);
+        uint64_t base = read_member(&reader, 0, heap->references.base);
+        plan_add(builder, (struct snapshot_step){SNAPSHOT_SCALE, value, value, shift, base});
+    } else if (heap->has_shifted_colours) {
+        plan_add(builder, (struct snapshot_step){SNAPSHOT_UNTAG, value, value, 0, REMAPPED_BITS});
+    }
 }
 
 static uint64_t class_of(const struct jvm_heap *heap, struct reader *reader, uint64_t object) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/hotspot/jvm_layout.h"
+#include "runtime/snapshot.h"
 
 struct compression {
     bool is_used;
@@ -31,13 +32,25 @@ bool jvm_heap_load(const struct vmstructs *vm, const struct jvm_layout *layout,
 // The static variable that holds one of the JVM's well-known classes, such as "Thread".
 struct member jvm_heap_known_class(const struct vmstructs *vm, const char *name);
 
-// The offset of a field that `class` itself declares, or 0.
+bool jvm_heap_symbol_is(const struct jvm_heap *heap, struct reader *reader, uint64_t symbol,
+                        const char *text);
+
+// The offset of a field that `class` itself declares, or 0. Since JDK 21, a `name` of NULL gives
+// the first field that the JVM has added to the class.
 uint64_t jvm_heap_field(const struct jvm_heap *heap, struct remote *memory, uint64_t class,
                         const char *name);
 
 // The object that a field refers to, and the object that a variable of the JVM refers to.
 uint64_t jvm_heap_reference(const struct jvm_heap *heap, struct reader *reader, uint64_t field);
 uint64_t jvm_heap_root(const struct jvm_heap *heap, struct reader *reader, uint64_t variable);
+
+// As jvm_heap_reference, for a field in a copy that lacks the JVM's own variables.
+uint64_t jvm_heap_copied_reference(const struct jvm_heap *heap, struct reader *copy,
+                                   struct reader *process, uint64_t field);
+
+// Adds the steps that turn the content of a field, in the plan's `value`, into an address.
+void jvm_heap_plan_reference(const struct jvm_heap *heap, struct remote *memory,
+                             struct plan_builder *builder, uint8_t value);
 
 enum {
     JVM_STRING_LIMIT = 200

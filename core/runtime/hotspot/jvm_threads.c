@@ -83,7 +83,7 @@ static uint64_t search(struct jvm_threads *threads, uint32_t wanted) {
     return 0;
 }
 
-static uint64_t find_thread(struct jvm_threads *threads, struct thread_query query) {
+uint64_t jvm_threads_find(struct jvm_threads *threads, struct thread_query query) {
     uint64_t thread = id_map_get(&threads->known, query.tid);
     if (thread && tid_of(threads, thread) == query.tid)
         return thread;
@@ -135,7 +135,7 @@ static void append_utf8(struct buffer *out, const struct jvm_string *name) {
 }
 
 bool jvm_threads_name(struct jvm_threads *threads, struct thread_query query, struct buffer *name) {
-    uint64_t thread = find_thread(threads, query);
+    uint64_t thread = jvm_threads_find(threads, query);
     struct jvm_string first, second;
     if (!thread || !read_name(threads, thread, &first) || !read_name(threads, thread, &second) ||
         first.length != second.length || memcmp(first.units, second.units, sizeof first.units) != 0)

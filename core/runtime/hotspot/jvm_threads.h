@@ -12,6 +12,9 @@ struct jvm_threads *jvm_threads_open(const struct vmstructs *vm, const struct jv
                                      struct remote *live);
 void jvm_threads_close(struct jvm_threads *threads);
 
+// The address of the thread's JavaThread, or 0.
+uint64_t jvm_threads_find(struct jvm_threads *threads, struct thread_query query);
+
 // Appends the name in UTF-8, if two reads give the same one and it agrees with the kernel's.
 // False also for threads that are not Java's; a later try may succeed.
 bool jvm_threads_name(struct jvm_threads *threads, struct thread_query query, struct buffer *name);
