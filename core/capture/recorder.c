@@ -108,8 +108,12 @@ static void add_sample(struct recorder *recorder, const struct record *record,
     if (!recorder->off_cpu && !is_in_part(recorder, record->time))
         return;
     struct process *process = tracker_sampled_process(&recorder->tracker, record);
-    if (!process)
+    if (!process) {
+        // A neighbour's deep stack is of no use, so it need not be held up for a copy of it.
+        if (record->sample.copied_thread)
+            copier_note_walk(recorder->source.copier, record, 0, false);
         return;
+    }
     struct walked own;
     if (!walked || walked->state_serial != process_state(process)->serial) {
         walker_walk(&recorder->walker, process, record, &own);
@@ -258,7 +262,9 @@ static void end_part(struct recorder *recorder, bool is_last) {
     publish(recorder);
     segment_close(&recorder->segment);
     recorder->part = NULL;
+    double counted_share = source_counted_share(&recorder->source);
     pthread_mutex_lock(&recorder->lock);
+    part->status.counted_share = counted_share;
     part->status.end = part->deadline;
     pthread_mutex_unlock(&recorder->lock);
 }

@@ -40,6 +40,7 @@ struct part_status {
     unsigned number;     // from 1
     uint64_t start, end; // `end` is 0 until all of the part is in its files
     uint64_t samples, lost;
+    double counted_share;   // see source_counted_share; set with `end`
     uint64_t unwritten;     // bytes of the journal
     unsigned segment_count; // that have begun
 };
