@@ -36,7 +36,7 @@ for _, version in ipairs { 17, 21, 25 } do
     bench.say_causes(coverage.causes, coverage.samples)
     t.equal(bundle.manifest.samples.lost, 0, "lost")
     t.at_most(cost.peak, 40e6, "resident")
-    t.at_least(coverage.rooted, 0.99, "rooted")
+    t.at_least(coverage.rooted, 0.999, "rooted")
     t.at_least(coverage.named, 0.99, "named")
   end)
 end

@@ -91,10 +91,11 @@ for _, version in ipairs { 21, 25 } do
   end)
 end
 
-for _, mode in ipairs { "-Xint", "-XX:TieredStopAtLevel=1" } do
-  t.test("a stack of 10,000 frames is whole, with " .. mode, function()
+for _, case in ipairs { { 17, "-Xint" }, { 21, "-XX:TieredStopAtLevel=1" }, { 25, "" } } do
+  local version, mode = table.unpack(case)
+  t.test(("JDK %d: a stack of 10,000 frames is whole %s"):format(version, mode), function()
     t.need(require("jitprof.system").uid() == 0, "root, for the BPF copier")
-    local bundle = java.profile(17, mode .. " -Xss8m Scenes deep", 0.5, "-F", 99)
+    local bundle = java.profile(version, mode .. " -Xss8m Scenes deep", 0.5, "-F", 99)
     local stacks = java.matching(java.stacks(bundle, "main"), ";Scenes.spin;")
     java.expect(
       stacks,
@@ -102,7 +103,9 @@ for _, mode in ipairs { "-Xint", "-XX:TieredStopAtLevel=1" } do
       1
     )
   end)
+end
 
+for _, mode in ipairs { "-Xint", "-XX:TieredStopAtLevel=1" } do
   t.test("a stack deeper than perf's copy keeps its leaf side, with " .. mode, function()
     local words = mode .. " -Xss8m Scenes deep"
     local bundle = java.profile(17, words, 0.3, "-F", 199, "--copier", "perf")
