@@ -197,6 +197,7 @@ static void update_thread_word(struct walker *walker, struct process_state *stat
                                const struct record *sample) {
     vector_each (instance, &state->instances) {
         if (!instance->runtime->thread_word ||
+            !(state->planned >> (instance - state->instances.items) & 1) ||
             id_map_get(&state->word_asked, sample->tid) >= walker->batch)
             continue;
         struct thread_query query = {.seen = sample->time};

@@ -112,8 +112,8 @@ struct runtime {
     // Adds the steps by which the BPF copier takes what else a walk needs from the instant of the
     // sample; the walk finds that in `instant`. It is asked in each batch until it returns true.
     bool (*plan_snapshot)(void *instance, struct plan_builder *builder);
-    // What SNAPSHOT_THREAD_WORD is to give for a thread. After 0 it is asked again in a later
-    // batch.
+    // What SNAPSHOT_THREAD_WORD is to give for a thread. It is asked once there is a plan, and
+    // after 0 again in a later batch.
     uint64_t (*thread_word)(void *instance, struct thread_query query);
 
     void (*begin_walk)(void *instance);

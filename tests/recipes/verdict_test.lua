@@ -96,7 +96,7 @@ t.test("an interpreter whose frames are not read is never complete", function()
   t.contains(reason(bundle.manifest, "frames-unread").message, "Perl")
 end)
 
-t.test("virtual threads whose frames are in the heap are not complete", function()
+t.test("virtual threads whose frozen frames are not copied are not complete", function()
   local folder = t.scratch()
   fs.write(
     folder .. "/Yielding.java",
@@ -117,10 +117,8 @@ t.test("virtual threads whose frames are in the heap are not complete", function
     }]]
   )
   local jvm = workloads.start { workloads.java(21), folder .. "/Yielding.java" }
-  reason(
-    jitprof.capture({ "hotspot", "--pid", jvm.pid, "-d", 1, "-F", 999 }).manifest,
-    "stacks-incomplete"
-  )
+  local line = { "hotspot", "--pid", jvm.pid, "-d", 1, "-F", 999, "--copier", "perf" }
+  reason(jitprof.capture(line).manifest, "stacks-incomplete")
 end)
 
 t.test("a file from perf is judged by the same rule", function()

@@ -178,10 +178,13 @@ function Machine:test_java(version, launcher)
   end)
 
   if version >= 21 then
-    test("a virtual thread's frames in the heap are marked", function()
+    test("a virtual thread's frozen frames are read or marked, above its carrier", function()
       local stacks = java.matching(java.stacks((profile "Scenes resumed")), ";Scenes.resumed;")
       local carrier = "^;java.util.concurrent.ForkJoinWorkerThread.run;*Continuation.run;*"
-      java.expect(stacks, carrier .. "[frames in the heap];Scenes.resumed;", 0.95)
+      java.expect(stacks, carrier .. "Scenes.resumed;", 0.95)
+      local _, whole = java.matching(stacks, "[frames in the heap]")
+      local _, wrong = java.matching(whole, "Continuation.enter;*" .. ("Scenes.resumed;"):rep(31))
+      t.equal(java.count(wrong), 0, java.describe(wrong))
     end)
   end
 end

@@ -14,8 +14,10 @@ static struct error *load(struct jvm *jvm, struct vm_exports exports) {
     struct vmstructs *vm = NULL;
     TRY(vmstructs_load(jvm->live, exports, &vm));
     struct error *error = jvm_layout_load(vm, &jvm->layout);
-    if (!error)
+    if (!error) {
         jvm->threads = jvm_threads_open(vm, &jvm->layout, jvm->live);
+        jvm_virtual_load(jvm, vm);
+    }
     struct vm_flag flag = {0};
     error_free(vmstructs_flag(vm, "DebugNonSafepoints", &flag));
     jvm->describes_all_code = flag.integer;

@@ -7,14 +7,6 @@
 #include "runtime/hotspot/jvm_method.h"
 #include "runtime/hotspot/jvm_stub.h"
 
-// Words from the frame pointer.
-enum {
-    SLOT_RETURN = 1,
-    SLOT_CALLER_FP = 0,
-    SLOT_CALLER_SP = -1,
-    SLOT_METHOD = -3
-};
-
 enum {
     LARGEST_INTERPRETER = 8 << 20
 };
@@ -86,7 +78,7 @@ static const struct frameless_range *find_range(struct jvm *jvm, uint64_t pc) {
     return NULL;
 }
 
-static bool add_method(struct jvm *jvm, struct walk *walk, uint64_t address, bool has_frame) {
+bool jvm_add_interpreted(struct jvm *jvm, struct walk *walk, uint64_t address, bool has_frame) {
     struct jvm_method *method = jvm_method_at(jvm, address, walk->time);
     if (!method)
         return false;
@@ -129,7 +121,7 @@ static bool step_without_frame(struct jvm *jvm, struct walk *walk,
     size_t frames_before = walk->frames.count;
     // An entry that calls out has let go of the method, and an exit has forgotten it.
     if (range->stage != BEFORE_FRAME || !frame->interrupted ||
-        !add_method(jvm, walk, frame->registers[NATIVE_JVM->method_register], false))
+        !jvm_add_interpreted(jvm, walk, frame->registers[NATIVE_JVM->method_register], false))
         walk_add_label(walk, codelet_at(jvm, frame_pc(frame)).label);
 
     uint64_t pc = 0, fp = frame_fp(frame);
@@ -174,7 +166,7 @@ bool jvm_interpreter_step(struct jvm *jvm, struct walk *walk) {
         return fail(walk, frames_before);
     if (is_unfilled(jvm, walk))
         walk_add_label(walk, codelet_at(jvm, frame_pc(frame)).label);
-    else if (!add_method(jvm, walk, method, true))
+    else if (!jvm_add_interpreted(jvm, walk, method, true))
         return fail(walk, frames_before);
     if (!read_slot(walk, range, SLOT_CALLER_SP, &sp) ||
         !stack_read_slot(&walk->stack, fp, SLOT_RETURN, &pc) ||

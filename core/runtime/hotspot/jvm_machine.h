@@ -3,6 +3,14 @@
 
 #include "runtime/hotspot/jvm_state.h"
 
+// Words from an interpreted frame's pointer, in every port.
+enum {
+    SLOT_RETURN = 1,
+    SLOT_CALLER_FP = 0,
+    SLOT_CALLER_SP = -1,
+    SLOT_METHOD = -3
+};
+
 // A copy of the interpreter's code.
 struct interpreter_image {
     const uint8_t *bytes;

@@ -6,6 +6,7 @@
 #include "base/interner.h"
 #include "runtime/hotspot/jvm.h"
 #include "runtime/hotspot/jvm_epoch.h"
+#include "runtime/hotspot/jvm_virtual.h"
 
 enum {
     MOST_CODE_HEAPS = 8
@@ -44,6 +45,7 @@ struct jvm {
     struct remote *live;
     struct remote_cache *pages;
     struct jvm_threads *threads;
+    struct jvm_virtual virtual;
     bool wants_lines;
     bool describes_all_code; // and not only its safepoints
     struct jvm_epoch epoch;
@@ -79,3 +81,8 @@ extern const struct symbol JVM_AMBIGUOUS;
 bool jvm_resume(struct jvm *jvm, struct walk *walk, const struct frame *caller);
 
 bool jvm_interpreter_step(struct jvm *jvm, struct walk *walk);
+
+// These add the labels of the walk's frame, and do not move it. The second takes only a compiled
+// method at a safepoint, and returns the size of its frame, or 0.
+bool jvm_add_interpreted(struct jvm *jvm, struct walk *walk, uint64_t address, bool has_frame);
+uint32_t jvm_add_compiled(struct jvm *jvm, struct walk *walk);

@@ -5,7 +5,6 @@
 #include "runtime/hotspot/jvm_stub.h"
 #include "unwind/instruction.h"
 
-static const struct symbol FRAMES_IN_HEAP = {.kind = SYMBOL_MARKER, .name = "[frames in the heap]"};
 static const struct symbol NO_BLOB = {.kind = SYMBOL_UNKNOWN, .name = "[unknown JIT code]"};
 
 static bool is_call_stub_return(struct jvm *jvm, uint64_t pc) {
@@ -201,15 +200,6 @@ static bool leave_entry_frame(struct jvm *jvm, struct walk *walk, struct java_en
     return true;
 }
 
-// The frame pointer that a thawed frame saved is that of the carrier's call into the continuation.
-static bool leave_continuation(struct jvm *jvm, struct walk *walk) {
-    struct frame carrier;
-    walk_add_label(walk, &FRAMES_IN_HEAP);
-    walk->has_gap = true;
-    return frame_return(&walk->frame, FRAME_POINTER_RULE, &walk->stack, &carrier) &&
-           jvm_resume(jvm, walk, &carrier);
-}
-
 static struct jvm_site *original_site(struct jvm *jvm, struct walk *walk,
                                       const struct jvm_blob *blob, uint64_t *pc) {
     uint64_t slot = frame_sp(&walk->frame) + (uint64_t)(int64_t)blob->original_pc_offset;
@@ -231,6 +221,17 @@ static bool is_in_call_stub(struct jvm *jvm, struct walk *walk, struct jvm_site 
            frame_pc(&caller) < site->blob->stubs_start;
 }
 
+uint32_t jvm_add_compiled(struct jvm *jvm, struct walk *walk) {
+    uint64_t pc = frame_pc(&walk->frame);
+    struct jvm_site *site = jvm_site_at(jvm, pc, walk->time);
+    if (site && is_deoptimised(site, pc))
+        site = original_site(jvm, walk, site->blob, &pc);
+    if (!site || site->blob->kind != BLOB_METHOD || !site->is_safepoint)
+        return 0;
+    add_labels(jvm, walk, site);
+    return site->blob->frame_size;
+}
+
 bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
     uint64_t pc = frame_pc(&walk->frame);
     bool is_caller = !walk->frame.interrupted;
@@ -247,12 +248,14 @@ bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
     if (site->blob->kind == BLOB_INTERPRETER)
         return jvm_interpreter_step(jvm, walk);
     if (is_caller && is_return_barrier(site))
-        return leave_continuation(jvm, walk);
+        return jvm_virtual_leave(jvm, walk, true);
 
     if (is_in_call_stub(jvm, walk, site, pc))
         walk_add_label(walk, jvm_stub_label(jvm, "", "static call stub"));
     else
         add_labels(jvm, walk, site);
+    if (site->blob->kind == BLOB_CONTINUATION_STUBS)
+        return jvm_virtual_leave(jvm, walk, false);
     if (site->blob->kind == BLOB_ADAPTERS)
         return NATIVE_JVM->return_from_adapter(jvm, walk, site->blob->code_start) ||
                walk_break(walk, "[broken: adapter]");

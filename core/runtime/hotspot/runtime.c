@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "runtime/hotspot/agent_stream.h"
 #include "runtime/hotspot/jvm.h"
+#include "runtime/hotspot/jvm_virtual.h"
 #include "runtime/hotspot/name.h"
 #include "runtime/java_name.h"
 
@@ -77,6 +78,17 @@ static void detach(void *untyped) {
 static void begin_batch(void *untyped) {
     const struct instance *instance = untyped;
     jvm_begin_batch(instance->jvm);
+}
+
+static bool plan_snapshot(void *untyped, struct plan_builder *builder) {
+    const struct instance *instance = untyped;
+    return jvm_virtual_plan(instance->jvm, builder);
+}
+
+static uint64_t thread_word(void *untyped, struct thread_query query) {
+    const struct instance *instance = untyped;
+    struct jvm_threads *threads = jvm_threads(instance->jvm);
+    return threads ? jvm_threads_find(threads, query) : 0;
 }
 
 static void begin_walk(void *untyped) {
@@ -176,6 +188,8 @@ const struct runtime hotspot_runtime = {
     .attach = attach,
     .detach = detach,
     .begin_batch = begin_batch,
+    .plan_snapshot = plan_snapshot,
+    .thread_word = thread_word,
     .begin_walk = begin_walk,
     .step = step,
     .bridge_gap = bridge_gap,

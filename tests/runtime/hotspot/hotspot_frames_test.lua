@@ -68,16 +68,6 @@ for _, version in ipairs { 17, 25 } do
 end
 
 for _, version in ipairs { 21, 25 } do
-  t.test(("JDK %d: a virtual thread's frames in the heap are marked"):format(version), function()
-    local bundle = java.profile(version, "Scenes resumed", 0.5)
-    local all = java.stacks(bundle)
-    local stacks = java.matching(all, ";Scenes.resumed;")
-    local carrier = "^;java.util.concurrent.ForkJoinWorkerThread.run;*Continuation.run;*"
-    local marked = java.expect(stacks, carrier .. "[frames in the heap];Scenes.resumed;", 0.98)
-    local unmarked = 1 - java.count(marked) / java.count(all)
-    t.at_most(bundle.manifest.coverage.rooted, unmarked + 0.001)
-  end)
-
   t.test(("JDK %d: a virtual thread that never yielded is whole"):format(version), function()
     local bundle = java.profile(version, "Scenes virtual", 0.5)
     local stacks = java.matching(java.stacks(bundle), ";Scenes.neverYields;")

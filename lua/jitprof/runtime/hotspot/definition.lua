@@ -66,8 +66,8 @@ return {
     elseif code == "stacks-incomplete" and how.follows_frame_pointers then
       return "--mode outside, which needs no frame pointers"
     elseif cause == "[frames in the heap]" then
-      return "for the callers in a virtual thread, use jcmd PID JFR.start; here, go by the self "
-        .. "column, which is right, and not by the totals"
+      return "for the callers in a virtual thread, capture for a few seconds with --copier bpf, "
+        .. "or else use jcmd PID JFR.start; here, go by the self column, and not by the totals"
     end
   end,
 }
