@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include "base/cursor.h"
+#include "base/id_map.h"
 #include "base/memory.h"
 #include "linux/bpf_object.h"
 #include "source/event.h"
@@ -15,6 +16,7 @@ extern const char copier_object[], copier_object_end[];
 
 enum {
     USUALLY_KEPT = 256 << 10, // a larger buffer is not kept for the next sample
+    MOST_DEEP_THREADS = 4096,
 };
 
 // What has arrived in one CPU's ring for the sample that comes next.
@@ -29,7 +31,8 @@ struct copier {
     struct object_descriptors loaded;
     int rings, threads, plans;
     size_t deepest_stack;
-    struct arrival *arrivals; // by CPU
+    struct id_map least_limits; // by thread, for those whose frames have filled a copy
+    struct arrival *arrivals;   // by CPU
     size_t cpu_count;
     struct arrival *delivered;
 };
@@ -98,6 +101,7 @@ void copier_free(struct copier *copier) {
         buffer_free(&copier->arrivals[cpu].extras);
     }
     free(copier->arrivals);
+    id_map_free(&copier->least_limits);
     object_descriptors_close(&copier->loaded);
     free(copier);
 }
@@ -213,14 +217,22 @@ static struct copier_thread told_so_far(const struct copier *copier, uint64_t th
 void copier_note_walk(struct copier *copier, const struct record *sample, size_t bytes_used,
                       bool wanted_more) {
     size_t copied = sample->sample.stack_span, limit;
+    size_t least = id_map_get(&copier->least_limits, sample->sample.copied_thread);
     if (wanted_more && sample->sample.stack_is_cut && copied < copier->deepest_stack)
         limit = 4 * copied < copier->deepest_stack ? 4 * copied : copier->deepest_stack;
-    else if (!wanted_more && copied > 2 * COPIER_USUAL_STACK && bytes_used < copied / 8)
+    else if (!wanted_more && copied > 2 * COPIER_USUAL_STACK && copied > least &&
+             bytes_used < copied / 8)
         limit = 2 * bytes_used > COPIER_USUAL_STACK ? 2 * bytes_used : COPIER_USUAL_STACK;
     else
         return;
+    // A stack that was once this deep will be again, however shallow it is in between.
+    if (limit > least && bytes_used > copied - copied / 8) {
+        if (copier->least_limits.count >= MOST_DEEP_THREADS)
+            id_map_free(&copier->least_limits);
+        id_map_set(&copier->least_limits, sample->sample.copied_thread, limit);
+    }
     struct copier_thread told = told_so_far(copier, sample->sample.copied_thread);
-    told.stack_limit = limit;
+    told.stack_limit = limit > least ? limit : least;
     bpf_map_update_elem(copier->threads, &sample->sample.copied_thread, &told, BPF_ANY);
 }
 

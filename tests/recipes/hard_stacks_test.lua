@@ -82,6 +82,14 @@ t.test("both copiers follow a fiber's stack and a signal stack to their ends", f
   end
 end)
 
+t.test("a fiber's stack that is deep and shallow by turns is copied whole", function()
+  t.need(system.uid() == 0, "root")
+  local target = workloads.start(scene(build "-fomit-frame-pointer", "uneven", "thread-fiber"))
+  local bundle = jitprof.sample(2000, { "native", "--pid", target.pid, "--copier", "bpf" })
+  -- The first samples are taken before the copier has learnt the depth.
+  expect(bundle, { 0.9, 1 }, ";repeat;uneven;")
+end)
+
 local DEBUG_FRAMES = {
   { "in the file", "true" },
   { "compressed", 'objcopy --compress-debug-sections=zlib "$0"' },

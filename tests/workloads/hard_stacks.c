@@ -63,6 +63,22 @@ static APART void framed(void) {
     sink++;
 }
 
+static APART void descend(int depth) {
+    volatile char frame[1000];
+    frame[0] = 1;
+    if (depth)
+        descend(depth - 1);
+    else
+        leaf();
+    sink += (unsigned long)frame[0];
+}
+
+static APART void uneven(void) {
+    descend(150);
+    leaf();
+    sink++;
+}
+
 // It leaves the frame pointer alone, and its frame hides its return address from a short copy.
 #ifndef __clang__
 __attribute__((optimize("omit-frame-pointer")))
@@ -169,7 +185,7 @@ int main(int count, char **arguments) {
     } scenes[] = {
         {"large", large_frame},  {"brief", brief},          {"wide", wide},
         {"framed", framed},      {"frameless", frameless},  {"endless", endless},
-        {"moved", moved_caller}, {"changed", moved_caller},
+        {"moved", moved_caller}, {"changed", moved_caller}, {"uneven", uneven},
     };
     for (size_t index = 0; count == 4 && index < sizeof scenes / sizeof *scenes; index++)
         if (strcmp(arguments[1], scenes[index].name) == 0)
