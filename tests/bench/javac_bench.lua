@@ -42,17 +42,33 @@ for _, version in ipairs { 17, 21, 25 } do
 end
 
 -- Stand-ins for that node: its samples a second and its ring memory, from this machine's CPUs.
-for _, case in ipairs {
-  { "at 99 Hz", rate = 128 * 99, most_lost = 0.01 },
-  { "with the default --max-rate", rate = 5000, most_lost = 0 },
-} do
-  t.test("javac on JDK 21 at the rate of 128 busy CPUs " .. case[1], function()
-    local seconds, frequency = 10, math.ceil(1.5 * case.rate / math.min(system.cpu_count(), 2))
-    local bundle = measured_capture("--pid", javac.start(21).pid, "-F", frequency, "-d", seconds)
-    local samples = bundle.manifest.samples
-    t.at_least(samples.count / seconds, case.rate, "samples a second")
-    t.at_most(samples.lost / samples.count, case.most_lost, "lost")
-  end)
+for _, unwinders in ipairs { "auto", "4" } do
+  t.test(
+    "javac on JDK 21 at the rate of 128 busy CPUs at 99 Hz, --unwinders " .. unwinders,
+    function()
+      local seconds, rate = 10, 128 * 99
+      local frequency = math.ceil(1.5 * rate / math.min(system.cpu_count(), 2))
+      local pid = javac.start(21).pid
+      local bundle, cost =
+        measured_capture("--pid", pid, "-F", frequency, "-d", seconds, "--unwinders", unwinders)
+      local samples, coverage = bundle.manifest.samples, javac.coverage(bundle)
+      local cores = cost.cpu / samples.count * rate
+      bench.say(
+        "%d threads; %.2f cores for %d samples a second; rooted %.4f, named %.4f",
+        bundle.manifest.sampling.unwinders,
+        cores,
+        rate,
+        coverage.rooted,
+        coverage.named
+      )
+      t.at_least(samples.count / seconds, rate, "samples a second")
+      t.equal(samples.lost, 0, "lost")
+      if unwinders == "auto" then
+        t.at_most(cores, 0.25, "cores")
+        t.at_most(cost.peak, 100e6, "resident")
+      end
+    end
+  )
 end
 
 t.test("javac on JDK 21, again and again for 60 s at 99 Hz", function()
