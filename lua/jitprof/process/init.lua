@@ -255,12 +255,34 @@ function Process:threads()
   return found or {}, failure
 end
 
+--- Some kernels list each thread's children. Such a list can skip one while another exits, so only
+--- an empty one is believed.
+---@param pid integer
+---@param most_reads integer
+---@return boolean
+local function is_known_childless(pid, most_reads)
+  local folder = ("/proc/%d/task/"):format(pid)
+  local threads = numbered_entries(folder)
+  if #threads > most_reads then
+    return false
+  end
+  for _, tid in ipairs(threads) do
+    if fs.read(folder .. tid .. "/children") ~= "" then
+      return false
+    end
+  end
+  return #threads > 0
+end
+
 ---@param self jitprof.Process
 ---@param deep boolean
 ---@return jitprof.Process[]
 local function offspring(self, deep)
-  local by_parent = {}
-  for _, pid in ipairs(numbered_entries "/proc") do
+  local by_parent, everyone = {}, numbered_entries "/proc"
+  if is_known_childless(self.pid, #everyone) then
+    return {}
+  end
+  for _, pid in ipairs(everyone) do
     local stat = read_stat("/proc/" .. pid)
     if stat then
       by_parent[stat.parent] = by_parent[stat.parent] or {}
