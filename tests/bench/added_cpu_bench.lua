@@ -1,5 +1,5 @@
--- The CPU time that profiling javac adds, in the tool and the JVM together, against async-profiler;
--- and jitprof's own costs, from which those on a larger node follow.
+-- The CPU time that profiling javac adds, in the tool and the JVM together, against async-profiler.
+-- Each tool has a JVM of its own, and the two run at once, so both meet the same machine.
 local bench = require "tests.support.bench"
 local recompile = require "tests.support.bench_javac"
 local statistics = require "tests.support.bench_statistics"
@@ -7,76 +7,93 @@ local system = require "jitprof.system"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 
-local ROUNDS, SECONDS, SLOW, FAST = 5, bench.setting("BENCH_WINDOW", 4), 99, 999
+local ROUNDS, SHORT, LONG, SLOW, FAST = 3, 4, bench.setting("BENCH_WINDOW", 30), 99, 999
+local ROWS = {
+  { seconds = SHORT, frequency = SLOW, aim = 1 },
+  { seconds = SHORT, frequency = FAST, aim = 1 },
+  { seconds = LONG, frequency = SLOW, aim = 0.7 },
+  { seconds = LONG, frequency = FAST, aim = 0.7 },
+}
 
-local function say_mean(title, unit, scale, rounds, value_of)
-  local values = {}
-  for round = 1, #rounds do
-    values[round] = scale * value_of(round)
-  end
-  local mean, margin = statistics.mean_and_margin(values)
-  bench.say("%s: %.1f ± %.1f %s", title, mean, margin, unit)
+local function mean_of(results, key, scale)
+  local mean, margin = statistics.mean_and_margin(bench.column(results, key))
+  return ("%.1f ± %.1f"):format(scale * mean, scale * margin)
 end
 
-local function window(jvm, profile, frequency)
+-- Calls `fn` for all tools at once, and returns a list of its results.
+local function for_each(tools, fn)
+  local tasks, results = {}, {}
+  for index, tool in ipairs(tools) do
+    tasks[index] = task.spawn(fn, tool)
+  end
+  for index, running in ipairs(tasks) do
+    results[index] = running:wait()
+  end
+  return results
+end
+
+local function profiled(tools, row)
   return function()
-    local cost = jvm.during(function()
-      return profile(jvm, frequency, SECONDS)
+    local costs = for_each(tools, function(tool)
+      return tool.jvm.during(function()
+        return tool.profile(tool.jvm, row.frequency, row.seconds)
+      end)
     end)
-    cost.read()
-    -- The JVM also works while the tool starts and finishes, so its mean load is the yardstick.
-    local due = frequency * SECONDS * cost.jvm_cpu / cost.elapsed
-    t.near(cost.samples, due, 0.25 * due, "samples")
-    cost.scope = cost.bundle and cost.bundle.manifest.sampling.scope
-    cost.bundle, cost.read = nil, nil
-    return cost
+    for _, cost in ipairs(costs) do
+      cost.read()
+      -- The JVM also works while the tool starts and finishes, so its mean load is the yardstick.
+      local due = row.frequency * row.seconds * cost.jvm_cpu / cost.elapsed
+      t.near(cost.samples, due, 0.25 * due, "samples")
+      cost.bundle, cost.read = nil, nil
+    end
+    return costs
   end
 end
 
--- The JIT compilers work in bursts that have nothing to do with the window, so they are left out.
-local function per_compilation(cost)
-  return (cost.jvm_cpu - cost.jit_cpu) / cost.compilations
+local function unprofiled(tools)
+  return function()
+    return for_each(tools, function(tool)
+      return tool.jvm.during(function()
+        task.sleep(SHORT)
+      end)
+    end)
+  end
 end
 
--- What the window's compilations cost beyond the same number in that round with no profiler.
-local function add_up(title, windows, alone)
-  for round, cost in ipairs(windows) do
-    local extra = per_compilation(cost) - per_compilation(alone[round])
-    cost.added = cost.cpu + extra * cost.compilations
+-- What the JVM pays with no profiler, such as the timer's ticks, is taken off.
+local function add_up(tool, row, costs, alone)
+  local usual_interrupted = bench.median(alone, "interrupted")
+  local usual_other = bench.median(alone, "other_cpu") / bench.median(alone, "elapsed")
+  for _, cost in ipairs(costs) do
+    cost.in_interruptions = (cost.interrupted - usual_interrupted) * cost.compiling_cpu
+    cost.in_other_threads = cost.other_cpu - usual_other * cost.elapsed
+    cost.added = cost.cpu + cost.in_interruptions + cost.in_other_threads
   end
   bench.say(
-    "%s: %.0f samples; %.0f ms in the JIT compilers are left out",
-    title,
-    bench.median(windows, "samples"),
-    1e3 * bench.median(windows, "jit_cpu")
+    "%s, %d s at %d Hz, %.0f samples, in ms: its own %s, interruptions %s, other threads %s",
+    tool.name,
+    row.seconds,
+    row.frequency,
+    bench.median(costs, "samples"),
+    mean_of(costs, "cpu", 1e3),
+    mean_of(costs, "in_interruptions", 1e3),
+    mean_of(costs, "in_other_threads", 1e3)
   )
-  say_mean("  its own CPU", "ms", 1e3, windows, function(round)
-    return windows[round].cpu
-  end)
-  say_mean("  added in the JVM", "ms", 1e3, windows, function(round)
-    return windows[round].added - windows[round].cpu
-  end)
+  return costs
 end
 
-local function compare(frequency, ours, theirs, alone)
-  add_up(("jitprof at %d Hz"):format(frequency), ours, alone)
-  add_up(("async-profiler at %d Hz"):format(frequency), theirs, alone)
-  local rooted = 0
-  for _, cost in ipairs(ours) do
-    rooted = rooted + cost.rooted / #ours
-  end
-  bench.say("jitprof's stacks are %.2f%% rooted", 100 * rooted)
+local function compare(row, ours, theirs)
   bench.compare {
-    work = ("Total CPU added, %d s of javac at %d Hz"):format(SECONDS, frequency),
+    work = ("Total CPU added, %d s of javac at %d Hz"):format(row.seconds, row.frequency),
     peer = "async-profiler",
     ours = ours,
     theirs = theirs,
     key = "added",
     unit = "ms",
-    aim = 1,
+    aim = row.aim,
   }
   t.defer(function()
-    t.at_least(rooted, 0.99, "rooted")
+    t.at_least(statistics.mean(bench.column(ours, "rooted")), 0.99, "rooted")
   end)
   t.defer(function()
     local samples = bench.median(ours, "samples") / bench.median(theirs, "samples")
@@ -84,14 +101,14 @@ local function compare(frequency, ours, theirs, alone)
   end)
 end
 
-local function say_cost_per_sample(slow, fast)
-  say_mean("jitprof's CPU for each further sample", "µs", 1e6, slow, function(round)
-    return (fast[round].cpu - slow[round].cpu) / (fast[round].samples - slow[round].samples)
-  end)
+local function say_own_costs(slow, fast)
+  for round, cost in ipairs(fast) do
+    cost.slope = (cost.cpu - slow[round].cpu) / (cost.samples - slow[round].samples)
+  end
+  bench.say("jitprof's CPU for each further sample: %s µs", mean_of(fast, "slope", 1e6))
   bench.say(
-    "%d CPUs, scope %s: %.0f descriptors (%.0f are events), %.1f MB resident, %.1f MB of rings",
+    "%d CPUs: %.0f descriptors (%.0f are events), %.1f MB resident, %.1f MB of rings",
     system.cpu_count(),
-    slow[1].scope,
     bench.median(slow, "descriptors"),
     bench.median(slow, "events"),
     bench.median(slow, "peak") / 1e6,
@@ -99,48 +116,31 @@ local function say_cost_per_sample(slow, fast)
   )
 end
 
--- The JVM is waiting, so there are next to no samples to pay for.
-local function say_fixed_costs(jvm)
-  local function lasting(seconds)
-    return function()
-      return bench.capture("hotspot", "--pid", jvm.pid, "-F", SLOW, "-d", seconds)
-    end
-  end
-  local short, long = bench.interleave(ROUNDS, { lasting(0.5), lasting(2.5) })
-  say_mean("jitprof's CPU for half a second of an idle JVM", "ms", 1e3, short, function(round)
-    return short[round].cpu
-  end)
-  say_mean("and for each further second", "ms", 1e3 / 2, short, function(round)
-    return long[round].cpu - short[round].cpu
-  end)
-end
-
-t.test("jitprof's own costs on javac, and all that it adds against async-profiler", function()
-  local jvm = recompile.start()
-  local sides =
-    { window(jvm, recompile.with_jitprof, SLOW), window(jvm, recompile.with_jitprof, FAST) }
-  local has_peer, no_peer = pcall(recompile.asprof)
-  if has_peer then
-    sides[3] = window(jvm, recompile.with_async_profiler, SLOW)
-    sides[4] = window(jvm, recompile.with_async_profiler, FAST)
-    sides[5] = function()
-      return jvm.during(function()
-        task.sleep(SECONDS)
-      end)
-    end
-    jvm.during(function() -- its first start loads its library, which is not held against it
-      recompile.with_async_profiler(jvm, SLOW, 2)
+t.test("all the CPU that jitprof adds to javac, against async-profiler", function()
+  recompile.asprof()
+  local tools = {
+    { name = "jitprof", profile = recompile.with_jitprof },
+    { name = "async-profiler", profile = recompile.with_async_profiler },
+  }
+  for_each(tools, function(tool)
+    tool.jvm = recompile.start(true)
+    -- async-profiler's first start loads its library, which is not held against it.
+    return tool.jvm.during(function()
+      tool.profile(tool.jvm, SLOW, 1)
     end)
-  end
-  local slow, fast, their_slow, their_fast, alone = bench.interleave(ROUNDS, sides)
-  say_cost_per_sample(slow, fast)
-  say_fixed_costs(jvm)
-  if not has_peer then
-    error(no_peer)
-  end
-  say_mean("the JVM's CPU for a compilation, unprofiled", "ms", 1e3, alone, function(round)
-    return per_compilation(alone[round])
   end)
-  compare(SLOW, slow, their_slow, alone)
-  compare(FAST, fast, their_fast, alone)
+  local sides = { unprofiled(tools) }
+  for index, row in ipairs(ROWS) do
+    sides[index + 1] = profiled(tools, row)
+  end
+  local results = { bench.interleave(ROUNDS, sides) }
+  local alone, ours = table.remove(results, 1), {}
+  for index, row in ipairs(ROWS) do
+    local function added_by(tool)
+      return add_up(tools[tool], row, bench.column(results[index], tool), bench.column(alone, tool))
+    end
+    ours[index] = added_by(1)
+    compare(row, ours[index], added_by(2))
+  end
+  say_own_costs(ours[3], ours[4])
 end, { timeout = 7200 })

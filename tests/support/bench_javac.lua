@@ -21,23 +21,42 @@ local function cpu_seconds(pid)
   return tonumber(command.run({ workloads.folder .. "/cpu_time", pid }).stdout) / 1e9
 end
 
-local function jit_seconds(pid)
-  local nanoseconds = 0
+-- The CPU seconds of the compiling thread, and of the JIT compilers and the collector together.
+local function thread_seconds(pid)
+  local compiling, housekeeping = 0, 0
   for _, thread in ipairs(assert(fs.list(("/proc/%d/task"):format(pid)))) do
     local folder = ("/proc/%d/task/%s/"):format(pid, thread)
-    if (fs.read(folder .. "comm") or ""):find "^C%d Compiler" then
-      nanoseconds = nanoseconds + fs.read(folder .. "schedstat"):match "%d+"
+    local name = fs.read(folder .. "comm") or ""
+    local seconds = (fs.read(folder .. "schedstat") or "0"):match "%d+" / 1e9
+    if name == THREAD .. "\n" then
+      compiling = seconds
+    elseif name:find "^C%d Compiler" or name:find "^G[1C] " or name:find "^VM Thread" then
+      housekeeping = housekeeping + seconds
     end
   end
-  return nanoseconds / 1e9
+  return compiling, housekeeping
+end
+
+local function main_class(is_timed)
+  if not is_timed then
+    return { "-cp", workloads.folder, "Recompile" }
+  end
+  local words = {}
+  for package in ("code file main util"):gmatch "%a+" do
+    table.insert(words, "--add-exports")
+    table.insert(words, ("jdk.compiler/com.sun.tools.javac.%s=ALL-UNNAMED"):format(package))
+  end
+  table.insert(words, "tests/workloads/timed/TimedJavac.java")
+  return words
 end
 
 -- Returns {pid, during(fn)}. The JVM compiles only while `fn` runs, and to the end of that
 -- compilation. `during` adds to what `fn` returns: `compilations`, `elapsed`, `jvm_cpu` and, of
--- that, `jit_cpu`.
-function recompile.start()
-  local argv = { workloads.java(JDK), table.unpack(FLAGS) }
-  table.move({ "-cp", workloads.folder, "Recompile" }, 1, 3, #argv + 1, argv)
+-- that, `compiling_cpu` and `other_cpu`, which leaves out the JIT compilers and the collector.
+-- With `is_timed` it adds `interrupted`, the share of `compiling_cpu` that interruptions took.
+function recompile.start(is_timed)
+  local argv, main = { workloads.java(JDK), table.unpack(FLAGS) }, main_class(is_timed)
+  table.move(main, 1, #main, #argv + 1, argv)
   local compiling = javac.command(JDK, MODULE)
   table.move(compiling, 2, #compiling, #argv + 1, argv)
   local log = t.scratch() .. "/log"
@@ -51,14 +70,21 @@ function recompile.start()
   local jvm = { pid = child.pid }
 
   function jvm.during(fn)
-    local before, jit_before, start = cpu_seconds(jvm.pid), jit_seconds(jvm.pid), task.now()
+    local before, start = cpu_seconds(jvm.pid), task.now()
+    local compiling_before, housekeeping_before = thread_seconds(jvm.pid)
     child.stdin:write "+"
     local result = fn() or {}
     child.stdin:write "-"
-    local answer = child.stdout:read_line(120)
-    result.compilations = tonumber(answer) or error("javac failed: " .. fs.read(log))
+    local answer = child.stdout:read_line(120) or error("javac failed: " .. fs.read(log))
+    local watched, taken = answer:match " (%d+) (%-?%d+)$"
+    result.compilations = tonumber(answer:match "^%d+")
+    result.interrupted = watched and taken / watched
     result.elapsed, result.jvm_cpu = (task.now() - start) / 1e9, cpu_seconds(jvm.pid) - before
-    result.jit_cpu = jit_seconds(jvm.pid) - jit_before
+    local compiling_after, housekeeping_after = thread_seconds(jvm.pid)
+    result.compiling_cpu = compiling_after - compiling_before
+    result.other_cpu = result.jvm_cpu
+      - result.compiling_cpu
+      - (housekeeping_after - housekeeping_before)
     return result
   end
 
