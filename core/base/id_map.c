@@ -5,8 +5,7 @@
 _Static_assert(sizeof(void *) == sizeof(uint64_t), "a slot's value and pointer must coincide");
 
 static size_t home_of(const struct id_map *map, uint64_t key) {
-    key = (key ^ key >> 32) * 0x9e3779b97f4a7c15U;
-    return (size_t)(key >> 32) & (map->capacity - 1);
+    return id_hash(key) & (map->capacity - 1);
 }
 
 // The slot that holds `key`, or the free one where it belongs.

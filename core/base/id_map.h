@@ -22,6 +22,10 @@ static inline uint64_t id_pair(uint32_t high, uint32_t low) {
     return (uint64_t)high << 32 | low;
 }
 
+static inline size_t id_hash(uint64_t key) {
+    return (size_t)((key ^ key >> 32) * 0x9e3779b97f4a7c15U >> 32);
+}
+
 // 0 or NULL when the key is absent.
 uint64_t id_map_get(const struct id_map *map, uint64_t key);
 void *id_map_get_pointer(const struct id_map *map, uint64_t key);

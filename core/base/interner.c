@@ -53,3 +53,17 @@ void interner_free(struct interner *interner) {
     free(interner->slots);
     *interner = (struct interner){0};
 }
+
+struct shared_interner *interner_share(struct shared_interner *shared) {
+    if (!shared)
+        shared = xcalloc(1, sizeof *shared);
+    shared->users++;
+    return shared;
+}
+
+void interner_release(struct shared_interner *shared) {
+    if (!shared || --shared->users)
+        return;
+    interner_free(&shared->interner);
+    free(shared);
+}

@@ -23,6 +23,16 @@ struct interner {
 uint32_t interner_add(struct interner *interner, const void *bytes, size_t size);
 void interner_free(struct interner *interner);
 
+// One that lasts until its last user releases it.
+struct shared_interner {
+    struct interner interner;
+    size_t users;
+};
+
+// NULL starts a new one.
+struct shared_interner *interner_share(struct shared_interner *shared);
+void interner_release(struct shared_interner *shared);
+
 static inline const char *interner_get(const struct interner *interner, uint32_t id) {
     return interner->entries.items[id].bytes;
 }

@@ -4,7 +4,7 @@
 
 enum {
     LEAST_SLOTS = 1 << 10,
-    MOST_SLOTS = 1 << 17,
+    MOST_SLOTS = 1 << 16,
     WAYS = 4,
 };
 

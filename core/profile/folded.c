@@ -18,9 +18,10 @@ struct line {
 // Stacks that differ only in what this format cannot show must become one line.
 struct folding {
     struct interner labels;
-    struct stack_tree tree; // of labels
+    struct stack_tree tree; // of labels, unless each frame has one of its own
+    const struct profile_stack *stacks;
     VECTOR(struct line) lines;
-    struct id_map line_index;
+    struct id_index line_index;
     VECTOR(uint32_t) path;
     struct buffer text;
     uint64_t unit;
@@ -30,7 +31,7 @@ static void folding_free(struct folding *folding) {
     interner_free(&folding->labels);
     stack_tree_free(&folding->tree);
     vector_free(&folding->lines);
-    id_map_free(&folding->line_index);
+    id_index_free(&folding->line_index);
     vector_free(&folding->path);
     buffer_free(&folding->text);
 }
@@ -44,15 +45,19 @@ static uint32_t add_label(struct folding *folding, const char *name) {
     return interner_add(&folding->labels, text->bytes, text->size);
 }
 
+static uint64_t key_of_line(const void *lines, uint32_t number) {
+    const struct line *line = (const struct line *)lines + number;
+    return id_pair(line->thread_label, line->labels);
+}
+
 static void add_line(struct folding *folding, struct line line) {
-    uint64_t key = id_pair(line.thread_label, line.labels);
-    uint64_t place = id_map_get(&folding->line_index, key);
-    if (place && place <= folding->lines.count) {
-        folding->lines.items[place - 1].count += line.count;
-    } else {
+    struct keyed_items lines = {folding->lines.items, key_of_line};
+    uint32_t unused = (uint32_t)folding->lines.count;
+    uint32_t number = id_index_add(&folding->line_index, lines, key_of_line(&line, 0), unused);
+    if (number < unused)
+        folding->lines.items[number].count += line.count;
+    else
         vector_push(&folding->lines, line);
-        id_map_set(&folding->line_index, key, folding->lines.count);
-    }
 }
 
 static void fold(struct folding *folding, const struct profile *profile) {
@@ -62,12 +67,18 @@ static void fold(struct folding *folding, const struct profile *profile) {
         const struct profile_frame *frame = profile_frame(profile, id);
         label_of[id] = add_label(folding, profile_function(profile, frame->function)->name);
     }
-    // A stack always has a higher number than its caller.
-    SCOPED_FREE uint32_t *labels_of = xcalloc(profile->tree.stacks.count, sizeof(uint32_t));
-    for (size_t id = 1; id < profile->tree.stacks.count; id++) {
-        struct profile_stack stack = profile->tree.stacks.items[id];
-        labels_of[id] =
-            stack_tree_extend(&folding->tree, labels_of[stack.caller], label_of[stack.frame]);
+    // If no two frames share a label, both have the same numbers, and the profile's tree serves.
+    SCOPED_FREE uint32_t *labels_of = NULL;
+    folding->stacks = profile->tree.stacks.items;
+    if (folding->labels.entries.count < frame_count) {
+        // A stack always has a higher number than its caller.
+        labels_of = xcalloc(profile->tree.stacks.count, sizeof(uint32_t));
+        for (size_t id = 1; id < profile->tree.stacks.count; id++) {
+            struct profile_stack stack = profile->tree.stacks.items[id];
+            labels_of[id] =
+                stack_tree_extend(&folding->tree, labels_of[stack.caller], label_of[stack.frame]);
+        }
+        folding->stacks = folding->tree.stacks.items;
     }
     size_t thread_count = profile->threads.entries.count;
     SCOPED_FREE uint32_t *thread_label_of = xcalloc(thread_count, sizeof(uint32_t));
@@ -76,12 +87,13 @@ static void fold(struct folding *folding, const struct profile *profile) {
     vector_each (entry, &profile->entries) {
         uint32_t thread = thread_label_of[entry->thread];
         uint64_t amount = folding->unit ? entry->weight : entry->count;
-        add_line(folding, (struct line){thread, labels_of[entry->stack], amount});
+        uint32_t labels = labels_of ? labels_of[entry->stack] : entry->stack;
+        add_line(folding, (struct line){thread, labels, amount});
     }
 }
 
 static void append_line(struct folding *folding, const struct line *line) {
-    const struct profile_stack *stacks = folding->tree.stacks.items;
+    const struct profile_stack *stacks = folding->stacks;
     folding->path.count = 0;
     for (uint32_t stack = line->labels; stack; stack = stacks[stack].caller)
         vector_push(&folding->path, stacks[stack].frame);

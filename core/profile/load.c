@@ -24,7 +24,7 @@ struct loader {
     struct resolver resolver;
     struct chain_cache callers;
     VECTOR(struct chain_step) steps;
-    struct id_map rooted_stacks; // of another tool's file: 1 for no, 2 for yes
+    struct buffer rooted_stacks; // of another tool's file: 1 for no, 2 for yes, 0 until known
     uint64_t lost_in_rings, lost_by_perfs_count;
 };
 
@@ -32,7 +32,7 @@ static void loader_free(struct loader *loader) {
     resolver_free(&loader->resolver);
     chain_cache_free(&loader->callers);
     vector_free(&loader->steps);
-    id_map_free(&loader->rooted_stacks);
+    buffer_free(&loader->rooted_stacks);
 }
 
 // A stack on its way from the root to the leaf.
@@ -170,9 +170,12 @@ static bool is_rooted(struct loader *loader, const struct record *record, uint32
     bool is_marked = chain_is_rooted(record->sample.chain, record->sample.chain_length);
     if (is_marked || !loader->request->files)
         return is_marked;
-    if (!id_map_get(&loader->rooted_stacks, stack))
-        id_map_set(&loader->rooted_stacks, stack, 1 + reaches_thread_entry(loader, record));
-    return id_map_get(&loader->rooted_stacks, stack) == 2;
+    struct buffer *known = &loader->rooted_stacks;
+    while (known->size <= stack)
+        buffer_append_char(known, 0);
+    if (!known->bytes[stack])
+        known->bytes[stack] = reaches_thread_entry(loader, record) ? 2 : 1;
+    return known->bytes[stack] == 2;
 }
 
 static void add_sample(struct loader *loader, const struct record *record) {
@@ -234,6 +237,8 @@ static void add_record(void *context, const struct record *record) {
 }
 
 struct error *profile_load(struct profile *profile, const struct load_request *request) {
+    if (!profile->texts) // most of them are the names of symbols
+        profile->texts = interner_share(symbol_table_texts(request->symbols));
     struct loader loader = {
         .profile = profile,
         .request = request,

@@ -1,6 +1,7 @@
 // Counted stacks. Functions, frames, stacks and threads are numbered, and each is stored once.
 #pragma once
 
+#include "base/id_index.h"
 #include "base/id_map.h"
 #include "base/interner.h"
 #include "base/vector.h"
@@ -46,17 +47,18 @@ struct profile_sample {
 
 struct stack_tree {
     VECTOR(struct profile_stack) stacks;
-    struct id_map index;
+    struct id_index index; // of the stacks that do not come straight after their caller's
 };
 
 struct profile {
-    bool knows_all_methods; // so that the rest of a runtime's `code_heap` is stubs
-    bool splits_lines;      // each source line counts as a function of its own, "name:line"
-    bool keeps_times;       // in `samples`, which alone grows with the length of a capture
-    struct interner texts, functions, frames, threads;
+    bool knows_all_methods;        // so that the rest of a runtime's `code_heap` is stubs
+    bool splits_lines;             // each source line counts as a function of its own, "name:line"
+    bool keeps_times;              // in `samples`, which alone grows with the length of a capture
+    struct shared_interner *texts; // NULL until the first is added
+    struct interner functions, frames, threads;
     struct stack_tree tree;
     VECTOR(struct profile_entry) entries;
-    struct id_map entry_index;
+    struct id_index entry_index;
     VECTOR(struct profile_sample) samples;
     struct timeline timeline;
 
@@ -72,6 +74,8 @@ void stack_tree_free(struct stack_tree *tree);
 struct profile *profile_new(void);
 void profile_free(struct profile *profile);
 
+// The profile's own copy of `text`. NULL is taken as "".
+const char *profile_keep_text(struct profile *profile, const char *text);
 uint32_t profile_add_frame(struct profile *profile, const struct symbol *symbol);
 uint32_t profile_add_thread(struct profile *profile, uint32_t pid, uint32_t tid, const char *name);
 // Returns the number of the entry that it was added to.

@@ -28,7 +28,7 @@ static void forget(struct frame_cache *cache) {
 
 void resolver_free(struct resolver *resolver) {
     id_map_free(&resolver->kernel_frames);
-    id_map_free(&resolver->symbol_frames);
+    free(resolver->symbol_frames);
     buffer_free(&resolver->label);
     buffer_free(&resolver->module);
 }
@@ -102,12 +102,12 @@ static struct answer look_up_in_file(struct resolver *resolver, const struct pro
 }
 
 static uint32_t named_frame(struct resolver *resolver, const struct symbol *symbol) {
-    uint64_t known = id_map_get(&resolver->symbol_frames, (uintptr_t)symbol);
-    if (known)
-        return (uint32_t)(known - 1);
-    uint32_t frame = profile_add_frame(resolver->profile, symbol);
-    id_map_set(&resolver->symbol_frames, (uintptr_t)symbol, (uint64_t)frame + 1);
-    return frame;
+    if (!resolver->symbol_frames)
+        resolver->symbol_frames = xcalloc(symbol_table_count(resolver->symbols), sizeof(uint32_t));
+    uint32_t *known = &resolver->symbol_frames[symbol_table_number(resolver->symbols, symbol)];
+    if (!*known)
+        *known = profile_add_frame(resolver->profile, symbol) + 1;
+    return *known - 1;
 }
 
 // A forked child has the code that its parent had generated, until it names other code there.
@@ -160,8 +160,12 @@ static struct answer look_up(struct resolver *resolver, const struct process *pr
         struct symbol inlined = {.kind = SYMBOL_INLINED, .name = call->name};
         frames[count++] = profile_add_frame(resolver->profile, &inlined);
     }
-    frames[count++] = symbol ? named_frame(resolver, symbol)
-                             : unnamed_frame(resolver, process->pid, mapping, address);
+    if (match.rival)
+        frames[count++] = profile_add_frame(resolver->profile, symbol);
+    else if (symbol)
+        frames[count++] = named_frame(resolver, symbol);
+    else
+        frames[count++] = unnamed_frame(resolver, process->pid, mapping, address);
     struct frame_run run = {frames, count, match.valid_until, 0, 0};
     if (symbol && !symbol->inlining && mapping) {
         run.start = match.start > mapping->start ? match.start : mapping->start;

@@ -11,7 +11,8 @@ struct resolver {
     struct profile *profile;
     struct symbol_table *symbols; // must not change meanwhile
     struct local_files *files;    // for another tool's samples, whose ELF code is not in the table
-    struct id_map kernel_frames, symbol_frames; // frame + 1, by address and by symbol
+    struct id_map kernel_frames;  // frame + 1, by address
+    uint32_t *symbol_frames;      // frame + 1, by the symbol's number
     struct buffer label, module;
     uint64_t layouts; // how many were numbered
 };

@@ -63,7 +63,7 @@ static void list_included(struct profile *profile, function_totals *totals) {
     for (size_t function = 0; function < count; function++) {
         if (lists[function].names.entries.count)
             totals->items[function].includes =
-                interner_keep(&profile->texts, inlined_list_finish(&lists[function]));
+                profile_keep_text(profile, inlined_list_finish(&lists[function]));
         inlined_list_free(&lists[function]);
     }
 }

@@ -45,7 +45,7 @@ enum hit {
 struct symbol_table {
     VECTOR(struct symbol) symbols;
     VECTOR(uint8_t) hits; // enum hit
-    struct interner texts;
+    struct shared_interner *texts;
     struct arena inlinings;
     struct id_map shelves;
 };
@@ -77,7 +77,9 @@ static bool holds_sooner(const struct symbol *symbol, const struct symbol *other
 }
 
 struct symbol_table *symbol_table_new(void) {
-    return xcalloc(1, sizeof(struct symbol_table));
+    struct symbol_table *table = xcalloc(1, sizeof *table);
+    table->texts = interner_share(NULL);
+    return table;
 }
 
 void symbol_table_free(struct symbol_table *table) {
@@ -92,7 +94,7 @@ void symbol_table_free(struct symbol_table *table) {
         free(shelf);
     }
     id_map_free(&table->shelves);
-    interner_free(&table->texts);
+    interner_release(table->texts);
     arena_free(&table->inlinings);
     vector_free(&table->symbols);
     vector_free(&table->hits);
@@ -100,7 +102,7 @@ void symbol_table_free(struct symbol_table *table) {
 }
 
 static const char *keep(struct symbol_table *table, const char *text) {
-    return text && *text ? interner_keep(&table->texts, text) : "";
+    return text && *text ? interner_keep(&table->texts->interner, text) : "";
 }
 
 static void *keep_bytes(struct symbol_table *table, const void *bytes, size_t size) {
@@ -160,6 +162,18 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
                 (struct place){copy.start, copy.end, (uint32_t)table->symbols.count});
     vector_push(&table->symbols, copy);
     vector_push(&table->hits, shelf_kind_of(&copy) == FREEINGS ? WAS_HIT : 0);
+}
+
+struct shared_interner *symbol_table_texts(const struct symbol_table *table) {
+    return table->texts;
+}
+
+size_t symbol_table_count(const struct symbol_table *table) {
+    return table->symbols.count;
+}
+
+size_t symbol_table_number(const struct symbol_table *table, const struct symbol *symbol) {
+    return (size_t)(symbol - table->symbols.items);
 }
 
 bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid) {

@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "base/interner.h"
 #include "symbols/symbol.h"
 
 struct symbol_table;
@@ -32,6 +33,12 @@ void symbol_table_free(struct symbol_table *table);
 // Copies the symbol. Its strings are interned, so equal names are equal pointers and none is NULL.
 void symbol_table_add(struct symbol_table *table, const struct symbol *symbol);
 struct symbol_sink symbol_table_sink(struct symbol_table *table);
+
+struct shared_interner *symbol_table_texts(const struct symbol_table *table);
+
+// The table's own symbols are numbered from 0 to below their count.
+size_t symbol_table_count(const struct symbol_table *table);
+size_t symbol_table_number(const struct symbol_table *table, const struct symbol *symbol);
 
 bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid);
 

@@ -137,6 +137,7 @@ function perf_data.read(file, name, options)
     stubs = all_methods_known,
     times = options.times ~= false,
   })
+  symbols:close() -- judging the stacks takes memory too
   add_findings(manifest, surveyed, event, stacks)
   return profile.wrap(stacks, manifest), manifest
 end

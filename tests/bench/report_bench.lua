@@ -10,10 +10,10 @@ local workloads = require "tests.support.workloads"
 local SAMPLES, ROUNDS = 400000, 5
 local MAP = ("/tmp/perf-%d.map"):format(system.pid()) -- perf looks nowhere else
 
-local function generate(samples)
+local function generate(samples, ...)
   local path = t.scratch() .. "/perf.data"
   local pid, count = tostring(system.pid()), tostring(samples)
-  t.equal(command.run({ workloads.folder .. "/deep_samples", pid, count, path, MAP }).code, 0)
+  t.equal(command.run({ workloads.folder .. "/deep_samples", pid, count, path, MAP, ... }).code, 0)
   return path
 end
 
@@ -31,19 +31,38 @@ local function shell(script, argv)
   return command.run({ "sh", "-c", script, "sh", table.unpack(argv) }).stdout
 end
 
-t.test("folding is 10 times faster than perf script, in half its memory, and linear", function()
+-- Returns the commands of both tools, once each has shown that it names the samples.
+local function commands_for(...)
   t.defer(function()
     fs.remove(MAP)
   end)
-  local path = generate(SAMPLES)
+  local path = generate(SAMPLES, ...)
   local script = { workloads.program "perf", "script", "-i", path }
   local count_named = [["$@" | awk '!/\[unknown/ { sum += $NF } END { print sum }']]
   t.equal(tonumber(shell(count_named, folding(path))), SAMPLES, "samples that are fully named")
   t.contains(shell('"$@" | head -3', script), "com.example.shop.Service")
+  return folding(path), script
+end
 
+t.test("200,000 stacks of 40 frames take 0.4 of perf script's memory", function()
+  local report, script = commands_for("200000", "40")
+  local ours, perf = bench.interleave(2, { measuring(report), measuring(script) })
+  bench.compare {
+    work = "Peak memory, folding 200,000 stacks of 40 frames",
+    peer = "`perf script`",
+    ours = ours,
+    theirs = perf,
+    key = "peak",
+    unit = "MB",
+    aim = 0.4,
+  }
+end, { timeout = 3600 })
+
+t.test("folding is 10 times faster than perf script, in half its memory, and linear", function()
+  local report, script = commands_for()
   local ours, perf, tenfold = bench.interleave(
     ROUNDS,
-    { measuring(folding(path)), measuring(script), measuring(folding(generate(10 * SAMPLES))) }
+    { measuring(report), measuring(script), measuring(folding(generate(10 * SAMPLES))) }
   )
   bench.compare {
     work = "CPU, folding 400,000 samples",

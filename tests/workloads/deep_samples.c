@@ -1,9 +1,10 @@
 // A stand-in for a long `perf record -g` of a Java service, which would take an hour to record.
 //
-//   deep_samples PID SAMPLES PERF_DATA PERF_MAP
+//   deep_samples PID SAMPLES PERF_DATA PERF_MAP [STACKS DEPTH]
 //
 // The map has 120,000 methods. The samples fall on 50,000 stacks, 60 frames deep on average, each
 // of which branches off an earlier one near its leaf. A leaf's address is anywhere in its method.
+// With STACKS and DEPTH, all stacks are that deep, and they take turns so that each is sampled.
 #include <err.h>
 #include <linux/perf_event.h>
 #include <stdint.h>
@@ -14,7 +15,7 @@
 enum {
     METHODS = 120000,
     METHOD_SIZE = 512,
-    STACKS = 50000,
+    MOST_STACKS = 200000,
     SHALLOWEST = 30,
     DEEPEST = 90,
     LONGEST_BRANCH = 12,
@@ -28,7 +29,9 @@ static const uint64_t code_start = 0x7f0000000000;
 
 static struct stack {
     uint32_t depth, methods[DEEPEST]; // root first
-} stacks[STACKS];
+} stacks[MOST_STACKS];
+
+static uint32_t stack_count = 50000, fixed_depth;
 
 static uint32_t below(uint32_t limit) {
     static uint64_t state = 1;
@@ -37,7 +40,7 @@ static uint32_t below(uint32_t limit) {
 }
 
 static void make_stacks(void) {
-    for (uint32_t index = 0; index < STACKS; index++) {
+    for (uint32_t index = 0; index < stack_count; index++) {
         struct stack *stack = &stacks[index];
         uint32_t depth = (SHALLOWEST + DEEPEST) / 2;
         if (index) {
@@ -45,6 +48,8 @@ static void make_stacks(void) {
             stack->depth -= 1 + below(LONGEST_BRANCH);
             depth = stack->depth + 1 + below(LONGEST_BRANCH);
         }
+        if (fixed_depth)
+            depth = fixed_depth;
         while (stack->depth < SHALLOWEST || (stack->depth < depth && stack->depth < DEEPEST))
             stack->methods[stack->depth++] = below(METHODS);
     }
@@ -81,7 +86,8 @@ static void put_tasks(FILE *file, uint32_t pid) {
 }
 
 static void put_sample(FILE *file, uint32_t pid, uint64_t time) {
-    const struct stack *stack = &stacks[below(1 + below(STACKS))];
+    const struct stack *stack =
+        &stacks[fixed_depth ? time / PERIOD % stack_count : below(1 + below(stack_count))];
     struct {
         uint64_t ip;
         uint32_t pid, tid;
@@ -130,8 +136,13 @@ static void write_samples(FILE *file, uint32_t pid, uint64_t count) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5)
-        errx(2, "usage: deep_samples PID SAMPLES PERF_DATA PERF_MAP");
+    if (argc == 7) {
+        stack_count = (uint32_t)strtoul(argv[5], NULL, 10);
+        fixed_depth = (uint32_t)strtoul(argv[6], NULL, 10);
+    }
+    if (argc != 5 && (!stack_count || stack_count > MOST_STACKS || fixed_depth < SHALLOWEST ||
+                      fixed_depth > DEEPEST))
+        errx(2, "usage: deep_samples PID SAMPLES PERF_DATA PERF_MAP [STACKS DEPTH]");
     FILE *data = fopen(argv[3], "w"), *map = fopen(argv[4], "w");
     if (!data || !map)
         err(1, "open");
