@@ -32,6 +32,7 @@ void fuzz_elf(struct fuzz_input input) {
         return;
     }
     struct cfi_table *table = cfi_table_new(image);
+    struct cfi_table *debug_table = cfi_table_new_for_debugging(image);
     uint64_t address, start, end;
     for (uint64_t offset = 0; offset < input.size; offset += input.size / PROBES + 1) {
         if (!elf_image_address_of_offset(image, offset, &address))
@@ -42,10 +43,12 @@ void fuzz_elf(struct fuzz_input input) {
         if (elf_image_find_bounds(image, address, &start, &end))
             REQUIRE(start <= address && address < end);
         step_by_table(table, address, input);
+        step_by_table(debug_table, address, input);
     }
     (void)elf_image_find_symbol(image, "main", &address);
     (void)elf_image_entry_point(image);
     cfi_table_free(table);
+    cfi_table_free(debug_table);
     elf_image_close(image);
 }
 
