@@ -82,7 +82,7 @@ static bool try_adapter_caller(struct jvm *jvm, struct walk *walk, uint64_t pc, 
     return jvm_resume_from_adapter(jvm, walk, &caller);
 }
 
-// What the rest of an adapter's straight run will do.
+// What the rest of an adapter will do if it takes no branch.
 struct adapter_rest {
     bool stores_return_address; // which is in rax until then
     bool notes_sp;              // in r13
@@ -95,7 +95,7 @@ static struct adapter_rest read_rest(struct remote *code, uint64_t pc) {
     bool loads_ax = false;
     for (int count = 0; count < LONGEST_ADAPTER && X86_INSTRUCTIONS.read(code, pc, &next);
          count++) {
-        if (instruction_transfers_control(&next)) {
+        if (instruction_ends_path(&next) || next.operation == OPERATION_CALL) {
             rest.jumps_to_callee = next.operation == OPERATION_JUMP_INDIRECT;
             break;
         }
