@@ -281,7 +281,8 @@ t.test("a hardware event is sampled where there is a PMU, and else refused", fun
     path,
   }
   local manifest = jitprof.bundle(path).manifest
-  if has_pmu then
+  -- tests/vm/pmu_test.lua shows at which settings a PMU is refused too.
+  if has_pmu and not result.stderr:find "perf_event_max_sample_rate" then
     t.equal({ result.code, manifest.event, manifest.unit }, { 0, "cycles", "cycles" })
   else
     t.equal({ result.code, manifest.verdict }, { 3, "refused" })
