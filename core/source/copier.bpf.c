@@ -29,6 +29,7 @@ struct thread_struct {
     } uw;
 };
 struct task_struct {
+    unsigned int __state; // 0 while it can run
     struct mm_struct *mm;
     struct thread_struct thread;
 };
@@ -223,6 +224,8 @@ static __always_inline void plan_stack(struct scratch *scratch, struct task_stru
 SEC("perf_event")
 int copy(struct bpf_perf_event_data *context) {
     struct task_struct *task = bpf_get_current_task_btf();
+    if (settings.only_waits && !task->__state)
+        return 0;
     struct scratch *scratch = get_scratch();
     struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
     // An io_uring worker has its process's memory, but no stack in it.

@@ -70,8 +70,7 @@ struct error *copier_check_kernel(void) {
     return object_probe_kernel();
 }
 
-static struct error *load(struct copier *copier) {
-    struct copier_settings settings = {.deepest_stack = copier->deepest_stack};
+static struct error *load(struct copier *copier, struct copier_settings settings) {
     struct object_source source = {copier_object, &settings,
                                    (size_t)(copier_object_end - copier_object), sizeof settings};
     TRY(object_load_descriptors(source, &copier->loaded));
@@ -81,10 +80,10 @@ static struct error *load(struct copier *copier) {
     return NULL;
 }
 
-struct error *copier_load(size_t deepest_stack, struct copier **loaded) {
+struct error *copier_load(struct copier_settings settings, struct copier **loaded) {
     struct copier *copier = xcalloc(1, sizeof *copier);
-    copier->deepest_stack = deepest_stack;
-    struct error *error = load(copier);
+    copier->deepest_stack = settings.deepest_stack;
+    struct error *error = load(copier, settings);
     if (error)
         copier_free(copier);
     else

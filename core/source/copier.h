@@ -11,8 +11,8 @@ struct copier;
 // Fails, with the reason, where BPF cannot or must not read a process's memory.
 MUST_CHECK struct error *copier_check_kernel(void);
 
-// Only after that check. No stack is copied beyond `deepest_stack` bytes.
-MUST_CHECK struct error *copier_load(size_t deepest_stack, struct copier **loaded);
+// Only after that check.
+MUST_CHECK struct error *copier_load(struct copier_settings settings, struct copier **loaded);
 void copier_free(struct copier *copier);
 
 // Whether reading user memory from BPF can freeze a kernel of this release, as uname gives it.

@@ -48,6 +48,7 @@ struct copier_thread {
 
 struct copier_settings {
     __u64 deepest_stack; // bytes
+    __u64 only_waits;    // drops the sample of a thread that leaves the CPU but could run on
 };
 
 enum {

@@ -52,7 +52,9 @@ static struct error *open_with_copier(struct source *source,
     size_t wanted = wanted_ring_size(settings, USUAL_BPF_COPY, 2 * deepest);
     TRY(rings_open(&source->rings, wanted, settings->ring_memory));
     size_t room = source->rings.size / 2;
-    TRY(copier_load(deepest < room ? deepest : room, &source->copier));
+    struct copier_settings chosen = {.deepest_stack = deepest < room ? deepest : room,
+                                     .only_waits = settings->off_cpu};
+    TRY(copier_load(chosen, &source->copier));
     return copier_connect(source->copier, &source->rings);
 }
 
