@@ -10,8 +10,10 @@
 #define WINDOW (100 * NS_PER_MILLISECOND)
 
 enum {
+    // Waiting for a CPU counts as busy, since on a full node one thread gets only a share of one.
     BUSY_PERCENT = 60,
-    FEWEST_SAMPLES = 50, // in a window; with fewer, the time went to something else than walks
+    LEAST_CPU_PERCENT = 20, // under a tighter CPU limit, more threads would get no more done
+    FEWEST_SAMPLES = 50,    // in a window; with fewer, the time went to something else than walks
     QUEUE_LENGTH = 1024,
     QUEUE_BYTES = 4 << 20,
 };
@@ -126,17 +128,19 @@ void crew_close(struct crew *crew) {
 // One busy window is not enough, since it may be a large library's symbols being loaded.
 void crew_adapt(struct crew *crew, uint64_t now) {
     uint64_t elapsed = now - crew->window_start;
+    crew->window_busy += now - crew->batch_start;
     if (crew->helpers + 1 >= crew->most || elapsed < WINDOW)
         return;
     uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool is_busy = crew->window_samples >= FEWEST_SAMPLES &&
-                   cpu - crew->window_cpu > elapsed / 100 * BUSY_PERCENT;
+                   crew->window_busy > elapsed / 100 * BUSY_PERCENT &&
+                   cpu - crew->window_cpu > elapsed / 100 * LEAST_CPU_PERCENT;
     if (is_busy && crew->was_busy)
         start_helper(crew);
     crew->was_busy = is_busy && !crew->was_busy;
     crew->window_start = now;
     crew->window_cpu = cpu;
-    crew->window_samples = 0;
+    crew->window_busy = crew->window_samples = 0;
 }
 
 // A sample that follows a change to its process's mappings must wait for that change to be made.
@@ -193,6 +197,7 @@ void crew_end_batch(struct crew *crew) {
 }
 
 void crew_begin_batch(struct crew *crew) {
+    crew->batch_start = clock_now();
     walker_begin_batch(crew->first, &crew->tracker->tasks);
     for (unsigned number = 1; number <= crew->helpers; number++)
         walker_begin_batch(crew->shift->hands[number].walker, &crew->tracker->tasks);

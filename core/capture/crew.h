@@ -25,7 +25,7 @@ struct crew {
     struct shift *shift;   // NULL until there is a helper
 
     // How busy the capture thread is.
-    uint64_t window_start, window_cpu, window_samples;
+    uint64_t batch_start, window_start, window_busy, window_cpu, window_samples;
     bool was_busy;
 };
 
@@ -39,5 +39,5 @@ void crew_begin_batch(struct crew *crew);
 void crew_add(void *untyped_crew, const struct record *record);
 void crew_end_batch(struct crew *crew);
 
-// Starts another helper if the calling thread has been busy for a while. Call it between drains.
+// Starts another helper if the calling thread has been busy for a while. Call it after a drain.
 void crew_adapt(struct crew *crew, uint64_t now);
