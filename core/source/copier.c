@@ -219,7 +219,7 @@ void copier_note_walk(struct copier *copier, const struct record *sample, size_t
     size_t least = id_map_get(&copier->least_limits, sample->sample.copied_thread);
     if (wanted_more && sample->sample.stack_is_cut && copied < copier->deepest_stack)
         limit = 4 * copied < copier->deepest_stack ? 4 * copied : copier->deepest_stack;
-    else if (!wanted_more && copied > 2 * COPIER_USUAL_STACK && copied > least &&
+    else if (!wanted_more && copied / 2 > COPIER_USUAL_STACK && copied > least &&
              bytes_used < copied / 8)
         limit = 2 * bytes_used > COPIER_USUAL_STACK ? 2 * bytes_used : COPIER_USUAL_STACK;
     else
