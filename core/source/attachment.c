@@ -106,6 +106,7 @@ static struct error *attach_to(struct source *source, const struct source_scope 
     if (source->is_standing)
         return add_standing_events(source, group, pid);
     source->attr.disabled = !source->is_enabled;
+    pmu_fix_period(&source->attr);
     source->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     return add_events(source, &group->samplers, &source->attr, pid, flags);
 }

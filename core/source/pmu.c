@@ -35,6 +35,15 @@ struct error *pmu_check_time(const struct perf_event_attr *attr) {
                      event_name_of(attr), safe_rate, rate);
 }
 
+void pmu_fix_period(struct perf_event_attr *attr) {
+    bool counts_cycles =
+        attr->config == PERF_COUNT_HW_CPU_CYCLES || attr->config == PERF_COUNT_HW_REF_CPU_CYCLES;
+    if (attr->type != PERF_TYPE_HARDWARE || !counts_cycles || !attr->freq)
+        return;
+    attr->sample_period = CYCLES_PER_NANOSECOND * NS_PER_SECOND / attr->sample_freq;
+    attr->freq = 0;
+}
+
 void pmu_use_precise_cycles(struct perf_event_attr *clock) {
     clock->type = PERF_TYPE_HARDWARE;
     clock->config = PERF_COUNT_HW_CPU_CYCLES;

@@ -14,6 +14,10 @@ MUST_CHECK struct error *pmu_check_time(const struct perf_event_attr *attr);
 // Whether the kernel times the interrupts of this event.
 bool pmu_is_timed(const struct perf_event_attr *attr);
 
+// Gives cycles a fixed period, for about the frequency that is asked. Left to find one, the kernel
+// begins with an interrupt at every cycle, and then throttles the event.
+void pmu_fix_period(struct perf_event_attr *attr);
+
 // Whether each of these CPUs can safely sample what `pmu_use_precise_cycles` makes of this clock.
 bool pmu_has_precise_cycles(const struct perf_event_attr *clock, const struct rings *rings);
 
