@@ -24,7 +24,7 @@ apply to [off-CPU captures](offcpu.md).]],
     },
     {
       code = "counter-shared",
-      kind = "reason from 1% of the time",
+      kind = "reason from 10% of the time",
       cause = "a hardware event had no counter for a while, as other tools use the PMU too",
       remedy = "stop them, or leave out `--event`",
     },

@@ -3,7 +3,8 @@ local arm64 = require "tests.vm.arm64"
 local captures = require "tests.support.captures"
 local t = require "tests.support.check"
 
-local machine = arm64.boot { packages = { "libc6" }, qemu = { "-smp", "2" } }
+-- One CPU: QEMU runs two in turns, and the other's turn would count as part of an interrupt.
+local machine = arm64.boot { packages = { "libc6" } }
 local guest = machine.guest
 local RATE = "/proc/sys/kernel/perf_event_max_sample_rate"
 local PERCENT = "/proc/sys/kernel/perf_cpu_time_max_percent"
@@ -15,7 +16,7 @@ local function set_limits(rate, percent)
 end
 
 local function pmu_interrupts()
-  return tonumber(guest:output "awk '/arm-pmu/ { print $2 + $3 }' /proc/interrupts")
+  return tonumber(guest:output "awk '/arm-pmu/ { print $2 }' /proc/interrupts")
 end
 
 t.test("cycles are refused where the kernel would lower its sample rate", function()

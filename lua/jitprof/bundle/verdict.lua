@@ -63,7 +63,8 @@ local function judge_losses(case)
     case.degrade("sampling-throttled", message, slower)
   end
   local uncounted = 1 - (case.facts.counted_share or 1)
-  if uncounted > LOST_LIMIT then
+  -- A thread's events are enabled one by one, which alone makes a few percent of a short capture.
+  if uncounted > UNSAMPLED_LIMIT then
     local message = "%s was not sampled for %s of the time, as other tools use the PMU too"
     message = message:format(case.manifest.event, percent(uncounted))
     case.degrade("counter-shared", message, "stop them, or leave out --event")
