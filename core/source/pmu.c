@@ -29,7 +29,7 @@ struct error *pmu_check_time(const struct perf_event_attr *attr) {
     long safe_rate = allowed_percent() * (long)(NS_PER_SECOND / 100 / LONGEST_SAMPLE);
     if (rate <= safe_rate)
         return NULL;
-    return error_new("interrupts-too-long",
+    return error_new("event-unavailable",
                      "sampling %s is safe only where kernel.perf_event_max_sample_rate is at most "
                      "%ld; here it is %ld, and the kernel would lower it for the whole host",
                      event_name_of(attr), safe_rate, rate);

@@ -25,3 +25,9 @@ TEST(stack_tree_agrees_with_a_table_of_all_pairs) {
     assert_int_equal(tree.stacks.count, count);
     assert_true(count < STEPS * 9 / 10); // many were found again
 }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stack_tree_agrees_with_a_table_of_all_pairs)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -82,6 +82,14 @@ t.test("four threads find a JVM's shares and root", function()
   java.expect(java.main_thread(bundle), "^;BurnCPU.main;", 0.99)
 end)
 
+t.test("four threads keep a JVM's names from one segment to the next", function()
+  local pid = workloads.start(workloads.burn_java()).pid
+  local line = { "hotspot", "--pid", pid, "-F", 999, "-d", 5, "--keep-last", 2, "--unwinders", 4 }
+  local bundle = jitprof.capture(line)
+  bundle:expect_total("BurnCPU.heavy", captures.HEAVY)
+  captures.expect_coverage(bundle.manifest, "named", { 0.99, 1 })
+end)
+
 t.test("four threads put each wait under its own stack", function()
   t.need(system.uid() == 0, "root, to sample context switches")
   local bundle =

@@ -116,9 +116,9 @@ function perf_access.refuse(problem, plan, needs_kernel)
   then
     local message = ("this machine has no free counter for %s"):format(plan.event)
     errors.refuse("event-unavailable", message, "--event cpu-clock")
-  elseif code == "interrupts-too-long" then
+  elseif code == "event-unavailable" then
     local remedy = "leave out --event, or lower that setting yourself with sysctl"
-    errors.refuse("event-unavailable", problem.message, remedy)
+    errors.refuse(code, problem.message, remedy)
   elseif code == "locked-memory" then
     errors.refuse(code, problem.message, perf_access.how_to_lock_more())
   elseif code == "ring-memory" then

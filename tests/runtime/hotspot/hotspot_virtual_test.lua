@@ -62,6 +62,11 @@ for _, case in ipairs {
   end)
 end
 
+t.test("frozen frames are read by several unwinding threads too", function()
+  t.need(system.uid() == 0, "root, for the BPF copier")
+  expect_chains(java.profile(21, FLAGS .. "Virtual", 1, "-F", 999, "--unwinders", 3), 0.8)
+end)
+
 for _, version in ipairs { 21, 25 } do
   t.test(
     ("JDK %d: perf's copy marks frozen frames, and has the carrier"):format(version),
