@@ -272,7 +272,7 @@ end)
 -- Of node, perf, runc, podman and sysboostd.
 local OTHER_FLAGS = [[
   --interpreted-frames-native-stack --perf-basic-prof --perf-prof --call-graph --threads --root
-  --no-cache --platform --gen-bolt --cpu-seconds
+  --no-cache --platform --gen-bolt --cpu-seconds --use-largepages
 ]]
 -- Where the manual shows how a recipe's option is spelt.
 local PATTERN_FLAGS = "--name --no-name"
@@ -338,7 +338,7 @@ end
 -- What the manifest's table names beside keys, and these captures need not give.
 local OTHER_VALUES = [[
   complete degraded refused failed null true on-cpu signal output-closed exit exec budget stopped
-  error killed stack-copy frame-pointer stub -- --label COMMAND all node pids
+  error killed stack-copy frame-pointer stub -- --label COMMAND all node pids perf copier_problem
 ]]
 
 t.test("bundle.md has exactly the files, keys and columns of real bundles", function()
