@@ -11,6 +11,8 @@ local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
 local CHAIN = "^;Scenes.main;Scenes.turn;Scenes.twoLines;"
+-- After a few seconds the JIT would inline it, and its samples would count for its caller.
+local CALLED = "-XX:CompileCommand=quiet -XX:CompileCommand=dontinline,Scenes::twoLines "
 
 local function output(argv, options)
   local result = command.run(argv, options)
@@ -58,7 +60,7 @@ t.test("a jlinked JRE in a read-only container is walked", function()
   local jlink = workloads.java(17, "jlink")
   output { jlink, "--add-modules", "java.base", "--strip-debug", "--output", jre }
   local started = pod.start {
-    command = java.command(17, "Scenes lines", "/jre/bin/java"),
+    command = java.command(17, CALLED .. "Scenes lines", "/jre/bin/java"),
     binds = { jre .. ":/jre" },
     read_only = true,
   }
@@ -108,7 +110,7 @@ local function extending(start)
 end
 
 t.test("a recipe that starts sampling before hotspot's steps keeps the Java walker", function()
-  local jvm = workloads.start(java.command(17, "Scenes lines"))
+  local jvm = workloads.start(java.command(17, CALLED .. "Scenes lines"))
   local bundle = jitprof.sample(500, { extending "capture:start()", "--pid", jvm.pid })
   java.expect(java.stacks(bundle, "main"), CHAIN, 0.9)
 
@@ -189,7 +191,10 @@ local function count_java_part(counts, frames, count)
 end
 
 -- The second has hundreds of frames. Compiled, they would be more than a bundle spells out.
-for _, case in ipairs { { "CallTree", 1999, "auto" }, { "-Xint -Xss8m Scenes deep", 49, "perf" } } do
+for _, case in ipairs {
+  { "CallTree", 1999, "auto" },
+  { "-Xint -Xss8m Scenes deep", 49, "perf" },
+} do
   local words, frequency, copier = table.unpack(case)
   t.test("perf script shows the same Java stacks of " .. words, function()
     t.need(system.uid() == 0, "root, for a /tmp of its own")
