@@ -101,12 +101,12 @@ static struct answer look_up_in_file(struct resolver *resolver, const struct pro
     return (struct answer){{naming.frame, 1, SYMBOL_FOREVER, 0, 0}, 0, process->generation};
 }
 
-static uint32_t named_frame(struct resolver *resolver, const struct symbol *symbol) {
+static uint32_t named_frame(struct resolver *resolver, const struct symbol_match *match) {
     if (!resolver->symbol_frames)
         resolver->symbol_frames = xcalloc(symbol_table_count(resolver->symbols), sizeof(uint32_t));
-    uint32_t *known = &resolver->symbol_frames[symbol_table_number(resolver->symbols, symbol)];
+    uint32_t *known = &resolver->symbol_frames[match->number];
     if (!*known)
-        *known = profile_add_frame(resolver->profile, symbol) + 1;
+        *known = profile_add_frame(resolver->profile, match->symbol) + 1;
     return *known - 1;
 }
 
@@ -124,6 +124,7 @@ static struct symbol_match find_own_or_inherited(struct resolver *resolver,
         query.time = ancestor->fork ? ancestor->fork : query.time;
         struct symbol_match inherited = symbol_table_find(resolver->symbols, &query);
         own.symbol = inherited.symbol;
+        own.number = inherited.number;
         own.rival = inherited.rival;
         own.start = own.end = 0;
         if (!ancestor->fork && inherited.valid_until < own.valid_until)
@@ -163,7 +164,7 @@ static struct answer look_up(struct resolver *resolver, const struct process *pr
     if (match.rival)
         frames[count++] = profile_add_frame(resolver->profile, symbol);
     else if (symbol)
-        frames[count++] = named_frame(resolver, symbol);
+        frames[count++] = named_frame(resolver, &match);
     else
         frames[count++] = unnamed_frame(resolver, process->pid, mapping, address);
     struct frame_run run = {frames, count, match.valid_until, 0, 0};

@@ -18,10 +18,19 @@ struct bounds {
     uint64_t middle_start, middle_settled;
 };
 
-// A symbol's range is copied, so that a search reads only symbols that cover its address.
-struct place {
-    uint64_t start, end;
-    uint32_t id;
+// What many symbols have in common, and is stored once.
+struct origin {
+    const char *module, *tier, *file, *includes, *callers;
+    const struct inlining *inlining;
+    uint64_t pid; // this wide so that no padding is hashed
+};
+
+// A symbol in half the room, as there may be millions.
+struct row {
+    uint64_t start, end, since, settled, until;
+    uint32_t name, origin, line;
+    uint8_t kind;
+    uint8_t hits; // enum hit
 };
 
 struct run {
@@ -31,7 +40,7 @@ struct run {
 
 // The symbols that one query can see.
 struct shelf {
-    VECTOR(struct place) order;
+    VECTOR(uint32_t) order; // of rows
     VECTOR(struct run) runs;
     size_t indexed;
     bool has_jit_code;
@@ -43,18 +52,19 @@ enum hit {
 };
 
 struct symbol_table {
-    VECTOR(struct symbol) symbols;
-    VECTOR(uint8_t) hits; // enum hit
+    VECTOR(struct row) rows;
     struct shared_interner *texts;
+    struct interner origins;
     struct arena inlinings;
     struct id_map shelves;
+    struct symbol found, rival; // of the last search
 };
 
 struct search {
-    const struct symbol *symbols;
+    const struct row *rows;
     struct symbol_query query;
-    const struct symbol *settled;
-    const struct symbol *arriving, *other_arriving; // the first two to settle, by distinct names
+    const struct row *settled;
+    const struct row *arriving, *other_arriving; // the first two to settle, by distinct names
     uint64_t valid_until;
     uint64_t start, end; // around the address, with no edge of a symbol that matters in between
 };
@@ -68,12 +78,12 @@ static uint64_t greater(uint64_t left, uint64_t right) {
 }
 
 // Symbols lie in one array in the order added, so their addresses break ties.
-static bool is_newer(const struct symbol *symbol, const struct symbol *other) {
-    return symbol->settled != other->settled ? symbol->settled > other->settled : symbol > other;
+static bool is_newer(const struct row *row, const struct row *other) {
+    return row->settled != other->settled ? row->settled > other->settled : row > other;
 }
 
-static bool holds_sooner(const struct symbol *symbol, const struct symbol *other) {
-    return symbol->settled != other->settled ? symbol->settled < other->settled : symbol > other;
+static bool holds_sooner(const struct row *row, const struct row *other) {
+    return row->settled != other->settled ? row->settled < other->settled : row > other;
 }
 
 struct symbol_table *symbol_table_new(void) {
@@ -96,8 +106,8 @@ void symbol_table_free(struct symbol_table *table) {
     id_map_free(&table->shelves);
     interner_release(table->texts);
     arena_free(&table->inlinings);
-    vector_free(&table->symbols);
-    vector_free(&table->hits);
+    interner_free(&table->origins);
+    vector_free(&table->rows);
     free(table);
 }
 
@@ -135,33 +145,46 @@ enum shelf_kind {
 static enum shelf_kind shelf_kind_of(const struct symbol *symbol) {
     if (symbol->kind == SYMBOL_NATIVE)
         return ELF_NAMED;
-    if (symbol->kind == SYMBOL_UNKNOWN && strcmp(symbol->name, SYMBOL_CODE_FREED) == 0)
+    if (symbol->kind == SYMBOL_UNKNOWN && symbol->name &&
+        strcmp(symbol->name, SYMBOL_CODE_FREED) == 0)
         return FREEINGS;
-    return symbol->kind == SYMBOL_UNKNOWN && *symbol->module ? ELF_UNNAMED : OUTSIDE_ELF;
+    return symbol->kind == SYMBOL_UNKNOWN && symbol->module && *symbol->module ? ELF_UNNAMED
+                                                                               : OUTSIDE_ELF;
 }
 
 void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
-    struct symbol copy = *symbol;
-    copy.since = lesser(copy.since, copy.settled);
-    copy.name = keep(table, copy.name);
-    copy.module = keep(table, copy.module);
-    copy.tier = keep(table, copy.tier);
-    copy.file = keep(table, copy.file);
-    copy.callers = keep(table, copy.callers);
-    copy.includes = keep(table, copy.includes);
-    copy.inlining = keep_inlining(table, copy.inlining);
-
-    uint64_t key = id_pair(copy.pid, shelf_kind_of(&copy));
+    enum shelf_kind shelf_kind = shelf_kind_of(symbol);
+    uint64_t key = id_pair(symbol->pid, shelf_kind);
     struct shelf *shelf = id_map_get_pointer(&table->shelves, key);
     if (!shelf) {
         shelf = xcalloc(1, sizeof *shelf);
         id_map_set_pointer(&table->shelves, key, shelf);
     }
-    shelf->has_jit_code |= copy.kind == SYMBOL_JIT;
-    vector_push(&shelf->order,
-                (struct place){copy.start, copy.end, (uint32_t)table->symbols.count});
-    vector_push(&table->symbols, copy);
-    vector_push(&table->hits, shelf_kind_of(&copy) == FREEINGS ? WAS_HIT : 0);
+    shelf->has_jit_code |= symbol->kind == SYMBOL_JIT;
+    vector_push(&shelf->order, (uint32_t)table->rows.count);
+
+    struct origin origin = {
+        .module = keep(table, symbol->module),
+        .tier = keep(table, symbol->tier),
+        .file = keep(table, symbol->file),
+        .includes = keep(table, symbol->includes),
+        .callers = keep(table, symbol->callers),
+        .inlining = keep_inlining(table, symbol->inlining),
+        .pid = symbol->pid,
+    };
+    struct row row = {
+        .start = symbol->start,
+        .end = symbol->end,
+        .since = lesser(symbol->since, symbol->settled),
+        .settled = symbol->settled,
+        .until = symbol->until,
+        .name = interner_add_text(&table->texts->interner, symbol->name ? symbol->name : ""),
+        .origin = interner_add(&table->origins, &origin, sizeof origin),
+        .line = symbol->line,
+        .kind = (uint8_t)symbol->kind,
+        .hits = shelf_kind == FREEINGS ? WAS_HIT : 0,
+    };
+    vector_push(&table->rows, row);
 }
 
 struct shared_interner *symbol_table_texts(const struct symbol_table *table) {
@@ -169,11 +192,7 @@ struct shared_interner *symbol_table_texts(const struct symbol_table *table) {
 }
 
 size_t symbol_table_count(const struct symbol_table *table) {
-    return table->symbols.count;
-}
-
-size_t symbol_table_number(const struct symbol_table *table, const struct symbol *symbol) {
-    return (size_t)(symbol - table->symbols.items);
+    return table->rows.count;
 }
 
 bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid) {
@@ -189,45 +208,44 @@ struct symbol_sink symbol_table_sink(struct symbol_table *table) {
     return (struct symbol_sink){add_from_sink, table};
 }
 
-static int compare_places(const void *untyped_left, const void *untyped_right, void *context) {
-    const struct place *left = untyped_left, *right = untyped_right;
+static int compare_places(const void *left_id, const void *right_id, void *rows) {
+    const struct row *left = (struct row *)rows + *(const uint32_t *)left_id;
+    const struct row *right = (struct row *)rows + *(const uint32_t *)right_id;
     if (left->start != right->start)
         return COMPARE(left->start, right->start);
-    const struct symbol *symbols = context;
-    return is_newer(&symbols[left->id], &symbols[right->id]) ? 1 : -1;
+    return is_newer(left, right) ? 1 : -1;
 }
 
-static struct bounds bounds_of(const struct symbol *symbols, uint32_t id) {
-    return (struct bounds){symbols[id].end, symbols[id].since, symbols[id].until, id, 0, 0};
+static struct bounds bounds_of(const struct row *rows, uint32_t id) {
+    return (struct bounds){rows[id].end, rows[id].since, rows[id].until, id, 0, 0};
 }
 
-static struct bounds join(const struct symbol *symbols, struct bounds left, struct bounds right) {
+static struct bounds join(const struct row *rows, struct bounds left, struct bounds right) {
     return (struct bounds){
         .highest_end = greater(left.highest_end, right.highest_end),
         .earliest_since = lesser(left.earliest_since, right.earliest_since),
         .latest_until = greater(left.latest_until, right.latest_until),
-        .newest =
-            is_newer(&symbols[left.newest], &symbols[right.newest]) ? left.newest : right.newest,
+        .newest = is_newer(&rows[left.newest], &rows[right.newest]) ? left.newest : right.newest,
     };
 }
 
-static struct bounds build_tree(const struct symbol *symbols, struct bounds *tree, size_t node,
-                                const struct place *places, size_t count) {
+static struct bounds build_tree(const struct row *rows, struct bounds *tree, size_t node,
+                                const uint32_t *places, size_t count) {
     if (count > LEAF_SIZE) {
         size_t half = count / 2;
-        tree[node] = join(symbols, build_tree(symbols, tree, 2 * node, places, half),
-                          build_tree(symbols, tree, 2 * node + 1, places + half, count - half));
-        tree[node].middle_start = places[half].start;
-        tree[node].middle_settled = symbols[places[half].id].settled;
+        tree[node] = join(rows, build_tree(rows, tree, 2 * node, places, half),
+                          build_tree(rows, tree, 2 * node + 1, places + half, count - half));
+        tree[node].middle_start = rows[places[half]].start;
+        tree[node].middle_settled = rows[places[half]].settled;
         return tree[node];
     }
-    tree[node] = bounds_of(symbols, places[0].id);
+    tree[node] = bounds_of(rows, places[0]);
     for (size_t at = 1; at < count; at++)
-        tree[node] = join(symbols, tree[node], bounds_of(symbols, places[at].id));
+        tree[node] = join(rows, tree[node], bounds_of(rows, places[at]));
     return tree[node];
 }
 
-static void index_new_symbols(struct symbol *symbols, struct shelf *shelf) {
+static void index_new_symbols(struct row *rows, struct shelf *shelf) {
     struct run run = {.first = shelf->indexed, .count = shelf->order.count - shelf->indexed};
     if (!run.count)
         return;
@@ -237,39 +255,39 @@ static void index_new_symbols(struct symbol *symbols, struct shelf *shelf) {
         run.count += last->count;
         free(last->tree);
     }
-    struct place *places = shelf->order.items + run.first;
-    qsort_r(places, run.count, sizeof *places, compare_places, symbols);
+    uint32_t *places = shelf->order.items + run.first;
+    qsort_r(places, run.count, sizeof *places, compare_places, rows);
     size_t leaves = 1;
     while (leaves * LEAF_SIZE < run.count)
         leaves *= 2;
     run.tree = xcalloc(2 * leaves, sizeof *run.tree);
-    build_tree(symbols, run.tree, 1, places, run.count);
+    build_tree(rows, run.tree, 1, places, run.count);
     vector_push(&shelf->runs, run);
     shelf->indexed = shelf->order.count;
 }
 
-static void consider_arriving(struct search *search, const struct symbol *symbol) {
-    search->valid_until = lesser(search->valid_until, lesser(symbol->settled, symbol->until));
-    if (!search->arriving || holds_sooner(symbol, search->arriving)) {
-        if (search->arriving && search->arriving->name != symbol->name)
+static void consider_arriving(struct search *search, const struct row *row) {
+    search->valid_until = lesser(search->valid_until, lesser(row->settled, row->until));
+    if (!search->arriving || holds_sooner(row, search->arriving)) {
+        if (search->arriving && search->arriving->name != row->name)
             search->other_arriving = search->arriving;
-        search->arriving = symbol;
-    } else if (symbol->name != search->arriving->name &&
-               (!search->other_arriving || holds_sooner(symbol, search->other_arriving))) {
-        search->other_arriving = symbol;
+        search->arriving = row;
+    } else if (row->name != search->arriving->name &&
+               (!search->other_arriving || holds_sooner(row, search->other_arriving))) {
+        search->other_arriving = row;
     }
 }
 
-static void consider(struct search *search, const struct symbol *symbol) {
+static void consider(struct search *search, const struct row *row) {
     const struct symbol_query *query = &search->query;
-    if (symbol->until <= query->time || symbol->settled < query->not_before)
+    if (row->until <= query->time || row->settled < query->not_before)
         return;
-    if (symbol->since > query->time)
-        search->valid_until = lesser(search->valid_until, symbol->since);
-    else if (symbol->settled > query->time)
-        consider_arriving(search, symbol);
-    else if (!search->settled || is_newer(symbol, search->settled))
-        search->settled = symbol;
+    if (row->since > query->time)
+        search->valid_until = lesser(search->valid_until, row->since);
+    else if (row->settled > query->time)
+        consider_arriving(search, row);
+    else if (!search->settled || is_newer(row, search->settled))
+        search->settled = row;
 }
 
 // Whether `edge` lies beyond the query's address.
@@ -282,7 +300,7 @@ static bool is_above(struct search *search, uint64_t edge) {
 }
 
 static bool can_matter(struct search *search, const struct bounds *bounds) {
-    const struct symbol *newest = &search->symbols[bounds->newest];
+    const struct row *newest = &search->rows[bounds->newest];
     return is_above(search, bounds->highest_end) && bounds->latest_until > search->query.time &&
            bounds->earliest_since < search->valid_until &&
            (!search->query.not_before || newest->settled >= search->query.not_before) &&
@@ -290,13 +308,13 @@ static bool can_matter(struct search *search, const struct bounds *bounds) {
 }
 
 static void search_tree(struct search *search, const struct bounds *tree, size_t node,
-                        const struct place *places, size_t count) {
+                        const uint32_t *places, size_t count) {
     if (!can_matter(search, &tree[node]))
         return;
     if (count <= LEAF_SIZE) {
-        for (size_t at = 0; at < count && !is_above(search, places[at].start); at++)
-            if (is_above(search, places[at].end))
-                consider(search, &search->symbols[places[at].id]);
+        for (size_t at = 0; at < count && !is_above(search, search->rows[places[at]].start); at++)
+            if (is_above(search, search->rows[places[at]].end))
+                consider(search, &search->rows[places[at]]);
         return;
     }
     // Starting on the side nearer to the query's time rules out most of the other side.
@@ -314,56 +332,79 @@ static void search_shelf(struct search *search, struct symbol_table *table, enum
     struct shelf *shelf = id_map_get_pointer(&table->shelves, id_pair(search->query.pid, kind));
     if (!shelf)
         return;
-    index_new_symbols(table->symbols.items, shelf);
+    index_new_symbols(table->rows.items, shelf);
     vector_each (run, &shelf->runs)
         search_tree(search, run->tree, 1, shelf->order.items + run->first, run->count);
 }
 
-static void mark(struct symbol_table *table, const struct symbol *symbol, enum hit hit) {
-    if (symbol)
-        table->hits.items[symbol - table->symbols.items] |= (uint8_t)hit;
+static void mark(struct symbol_table *table, const struct row *row, unsigned hits) {
+    if (row)
+        table->rows.items[row - table->rows.items].hits |= (uint8_t)hits;
 }
 
-static bool was_only_looked_at(const struct symbol *symbol) {
-    return symbol && symbol->kind == SYMBOL_JIT && symbol->since < symbol->settled;
+static bool was_only_looked_at(const struct row *row) {
+    return row && row->kind == SYMBOL_JIT && row->since < row->settled;
 }
 
 // Code that was seen before or after the query's time may not have been there then, if any code was
-// freed in between. Returns that freeing, unless the same code was seen on both sides.
-static const struct symbol *find_doubt(struct symbol_table *table, struct search *search) {
-    static const struct symbol to_come = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_CODE_FREED};
-    const struct symbol *before = search->settled, *after = search->arriving;
+// freed in between, unless the same code was seen on both sides.
+static bool is_in_doubt(struct symbol_table *table, struct search *search) {
+    const struct row *before = search->settled, *after = search->arriving;
     if (!was_only_looked_at(before ? before : after))
-        return NULL;
+        return false;
     struct search freeings = {
-        .symbols = search->symbols, .query = search->query, .valid_until = SYMBOL_FOREVER};
+        .rows = search->rows, .query = search->query, .valid_until = SYMBOL_FOREVER};
     search_shelf(&freeings, table, FREEINGS);
     search->valid_until = lesser(search->valid_until, freeings.valid_until);
     if (freeings.valid_until == SYMBOL_FOREVER && !freeings.settled)
-        return NULL;
+        return false;
 
     mark(table, before, WAS_HIT);
     mark(table, after, WAS_HIT);
     if (before && after && before->name == after->name && before->start == after->start)
-        return NULL;
+        return false;
     if (freeings.arriving)
-        return freeings.arriving;
+        return true;
     if (before && (!freeings.settled || freeings.settled->settled < before->settled)) {
         if (after && after->kind == SYMBOL_JIT && freeings.valid_until < after->settled)
             search->arriving = search->other_arriving = NULL; // it waited for that freeing
-        return NULL;
+        return false;
     }
     if (!after)
-        return freeings.settled;
+        return freeings.settled != NULL;
     if (freeings.valid_until < after->settled)
-        return &to_come;
+        return true;
     search->settled = NULL; // it is gone, and nothing else can have come before its successor
-    return NULL;
+    return false;
+}
+
+static const char *name_of(const struct symbol_table *table, const struct row *row) {
+    return interner_get(&table->texts->interner, row->name);
+}
+
+static struct symbol symbol_of(const struct symbol_table *table, const struct row *row) {
+    const struct origin *origin = (const void *)interner_get(&table->origins, row->origin);
+    return (struct symbol){.start = row->start,
+                           .end = row->end,
+                           .since = row->since,
+                           .settled = row->settled,
+                           .until = row->until,
+                           .name = name_of(table, row),
+                           .module = origin->module,
+                           .tier = origin->tier,
+                           .file = origin->file,
+                           .inlining = origin->inlining,
+                           .includes = origin->includes,
+                           .callers = origin->callers,
+                           .line = row->line,
+                           .pid = (uint32_t)origin->pid,
+                           .kind = row->kind};
 }
 
 struct symbol_match symbol_table_find(struct symbol_table *table,
                                       const struct symbol_query *query) {
-    struct search search = {.symbols = table->symbols.items,
+    static const struct symbol freeing = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_CODE_FREED};
+    struct search search = {.rows = table->rows.items,
                             .query = *query,
                             .valid_until = SYMBOL_FOREVER,
                             .end = UINT64_MAX};
@@ -372,31 +413,43 @@ struct symbol_match symbol_table_find(struct symbol_table *table,
     if (query->in_elf && !search.settled && !search.arriving)
         search_shelf(&search, table, ELF_UNNAMED);
 
-    const struct symbol *doubt = find_doubt(table, &search);
-    struct symbol_match match = {search.arriving, search.other_arriving, search.valid_until,
-                                 search.start, search.end};
-    if (search.settled && search.settled->kind == SYMBOL_UNKNOWN && !*search.settled->name) {
-        mark(table, search.settled, WAS_HIT);
-        match.valid_until = lesser(match.valid_until, search.settled->until);
-    } else if (search.settled) {
-        if (search.arriving && search.arriving->name != search.settled->name)
-            match.rival = search.arriving;
-        match.symbol = search.settled;
-        match.valid_until = lesser(match.valid_until, search.settled->until);
+    bool has_doubt = is_in_doubt(table, &search);
+    const struct row *found = search.arriving, *rival = search.other_arriving;
+    const struct row *settled = search.settled;
+    if (settled) {
+        mark(table, settled, WAS_HIT);
+        search.valid_until = lesser(search.valid_until, settled->until);
     }
-    mark(table, match.symbol, WAS_HIT);
-    mark(table, match.rival, WAS_HIT);
-    if (!match.rival)
-        match.rival = doubt;
-    if (match.rival)
-        mark(table, match.symbol, WAS_DOUBTED);
+    if (settled && (settled->kind != SYMBOL_UNKNOWN || *name_of(table, settled))) {
+        if (found && found->name != settled->name)
+            rival = found;
+        found = settled;
+    }
+    struct symbol_match match = {.rival = has_doubt ? &freeing : NULL,
+                                 .valid_until = search.valid_until,
+                                 .start = search.start,
+                                 .end = search.end};
+    if (rival) {
+        mark(table, rival, WAS_HIT);
+        table->rival = symbol_of(table, rival);
+        match.rival = &table->rival;
+    }
+    if (found) {
+        mark(table, found, match.rival ? WAS_HIT | WAS_DOUBTED : WAS_HIT);
+        table->found = symbol_of(table, found);
+        match.symbol = &table->found;
+        match.number = (size_t)(found - table->rows.items);
+    }
     return match;
 }
 
 static void each_marked(const struct symbol_table *table, enum hit hit, struct symbol_sink sink) {
-    for (size_t id = 0; id < table->symbols.count; id++)
-        if (table->hits.items[id] & hit)
-            sink.add(sink.context, &table->symbols.items[id]);
+    vector_each (row, &table->rows) {
+        if (row->hits & hit) {
+            struct symbol symbol = symbol_of(table, row);
+            sink.add(sink.context, &symbol);
+        }
+    }
 }
 
 void symbol_table_each_hit(const struct symbol_table *table, struct symbol_sink sink) {

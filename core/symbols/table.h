@@ -25,6 +25,7 @@ struct symbol_match {
     const struct symbol *rival;  // not NULL when the address is ambiguous
     uint64_t valid_until;        // the same query has the same answer from its time to before this
     uint64_t start, end;         // and so has one for any of these addresses
+    size_t number;               // of `symbol`, below the table's count
 };
 
 struct symbol_table *symbol_table_new(void);
@@ -36,13 +37,11 @@ struct symbol_sink symbol_table_sink(struct symbol_table *table);
 
 struct shared_interner *symbol_table_texts(const struct symbol_table *table);
 
-// The table's own symbols are numbered from 0 to below their count.
 size_t symbol_table_count(const struct symbol_table *table);
-size_t symbol_table_number(const struct symbol_table *table, const struct symbol *symbol);
 
 bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid);
 
-// Marks what it returns as hit. The pointers last until the next symbol is added.
+// Marks what it returns as hit. The pointers last until the table's next search.
 struct symbol_match symbol_table_find(struct symbol_table *table, const struct symbol_query *query);
 
 // Sends on every symbol that was hit, in the order added, so that a table of only those gives the

@@ -18,7 +18,7 @@ local workloads = require "tests.support.workloads"
 local UNRULY = workloads.folder .. "/unruly"
 local SECRET = "Zq7#kW2pXv9!mB4tRj6%hN3y"
 local MOST_MEMORY, MOST_SECONDS = 128 << 20, 45
--- Sealing holds every name, and the limit of 4 million takes about 100 bytes for each.
+-- Sealing holds every name, and the limit of 4 million takes about 70 bytes for each.
 local MOST_MEMORY_AT_LIMIT = 512 << 20
 
 local function shell(script, ...)
