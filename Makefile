@@ -45,7 +45,7 @@ override CC := $(TRIPLET)-gcc --sysroot=$(SYSROOT) -B$(SYSROOT)/usr/lib/$(TRIPLE
 override STRIP := $(TRIPLET)-strip
 endif
 
-LIBRARIES := lua5.4 libuv libelf libdw liblzma nettle zlib libzstd
+LIBRARIES := lua5.4 libuv libelf libdw liblzma nettle zlib libzstd libdeflate
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-nonliteral -Wvla
 INCLUDES := -Icore \
@@ -67,7 +67,7 @@ LDLIBS = -l:libbpf.a $(LIMITED_LIBDW) $(UTF8_LIBRARIES) \
 REPLACED := dlopen __libc_dlopen_mode getpwuid_r
 STATIC_LDFLAGS := -static-pie -Wl,--gc-sections,--fatal-warnings,-z,now $(REPLACED:%=-Wl,--wrap=%)
 STATIC_LDLIBS := -llua5.4 -luv_a -lbpf $(LIMITED_LIBDW) $(UTF8_LIBRARIES) -lelf -llzma \
-	-lnettle -lz -lzstd -liberty -lunistring -lm -pthread
+	-lnettle -lz -lzstd -ldeflate -liberty -lunistring -lm -pthread
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 MAIN := core/bind/main.c

@@ -5,7 +5,8 @@
 #include "base/memory.h"
 
 enum {
-    BLOCK_SIZE = 32 * 1024,
+    SMALLEST_BLOCK = 1024, // many arenas stay small, and each page costs a fault
+    LARGEST_BLOCK = 32 * 1024,
     ALIGNMENT = 8
 };
 
@@ -17,7 +18,8 @@ struct arena_block {
 void *arena_allocate(struct arena *arena, size_t size) {
     size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (!arena->newest || size > arena->capacity - arena->used) {
-        size_t capacity = size > BLOCK_SIZE ? size : BLOCK_SIZE;
+        size_t usual = arena->total < LARGEST_BLOCK ? arena->total + SMALLEST_BLOCK : LARGEST_BLOCK;
+        size_t capacity = size > usual ? size : usual;
         struct arena_block *block = xcalloc(1, sizeof *block + capacity);
         block->older = arena->newest;
         *arena =

@@ -33,7 +33,9 @@ static inline void buffer_append_text(struct buffer *buffer, const char *text) {
 }
 
 static inline void buffer_append_char(struct buffer *buffer, char byte) {
-    buffer_append(buffer, &byte, 1);
+    if (buffer->size + 2 > buffer->capacity)
+        buffer_reserve(buffer, 1);
+    buffer->bytes[buffer->size++] = byte;
 }
 
 static inline void buffer_append_uleb128(struct buffer *buffer, uint64_t value) {

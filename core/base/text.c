@@ -26,6 +26,13 @@ bool text_is_control(uint32_t code_point) {
            (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
+size_t text_plain_size(const char *bytes, size_t size) {
+    size_t at = 0;
+    while (at < size && bytes[at] >= ' ' && bytes[at] <= '~' && bytes[at] != '\\')
+        at++;
+    return at;
+}
+
 // Length of the character at `bytes` if it is safe to show, else 0.
 static size_t printable_length(const char *bytes, size_t size) {
     ucs4_t character;
@@ -44,7 +51,7 @@ static void append_escape(struct buffer *out, char byte) {
 
 static void append_text(struct buffer *out, const char *bytes, size_t size, bool reversible) {
     size_t copied = 0;
-    for (size_t at = 0; at < size;) {
+    for (size_t at = 0; (at += text_plain_size(bytes + at, size - at)) < size;) {
         size_t length = printable_length(bytes + at, size - at);
         if (length && !(reversible && bytes[at] == '\\')) {
             at += length;

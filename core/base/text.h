@@ -19,6 +19,9 @@ void text_append_hex(struct buffer *out, const uint8_t *bytes, size_t size);
 // breaks a line or changes the direction of the text.
 bool text_is_control(uint32_t code_point);
 
+// How many of the first bytes are printable ASCII other than the backslash.
+size_t text_plain_size(const char *bytes, size_t size);
+
 // Appends `bytes` for display: such characters and bad UTF-8 become \t, \n, \r or \xNN.
 void text_append_printable(struct buffer *out, const char *bytes, size_t size);
 

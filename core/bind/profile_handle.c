@@ -57,7 +57,7 @@ static int functions(lua_State *L) {
     struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
     size_t limit = lua_isnoneornil(L, 2) ? SIZE_MAX : (size_t)bind_check_range(L, 2, 0, INT64_MAX);
     if (limit) // the sums take a walk down every stack
-        profile_function_totals(handle->profile, &handle->functions);
+        profile_function_totals(handle->profile, limit, &handle->functions);
     lua_newtable(L);
     for (size_t index = 0; index < handle->functions.count && index < limit; index++) {
         const struct function_total *row = &handle->functions.items[index];

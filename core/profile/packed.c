@@ -1,8 +1,8 @@
 #include "profile/packed.h"
 
 #include <nettle/base64.h>
-#include <zlib.h>
 
+#include "base/compress.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "profile/activity.h"
@@ -25,9 +25,14 @@ typedef VECTOR(struct row) row_list;
 
 static void put_text(struct buffer *out, const char *text) {
     SCOPED(buffer_free) struct buffer printable = {0};
-    text_append_printable(&printable, text, strlen(text));
-    buffer_append_uleb128(out, printable.size);
-    buffer_append_text(out, buffer_text(&printable));
+    size_t size = strlen(text);
+    if (text_plain_size(text, size) < size) {
+        text_append_printable(&printable, text, size);
+        text = printable.bytes;
+        size = printable.size;
+    }
+    buffer_append_uleb128(out, size);
+    buffer_append(out, text, size);
 }
 
 static void put_names(struct buffer *out, const struct profile *profile) {
@@ -146,12 +151,10 @@ struct error *profile_pack(const struct profile *profile, uint64_t start, bool i
     buffer_append_uleb128(&plain, activities.runtime_may_be_gc);
     vector_free(&rows);
 
-    uLongf size = compressBound(plain.size);
-    SCOPED_FREE uint8_t *packed = xcalloc(size, 1);
-    int status = compress2(packed, &size, (const Bytef *)plain.bytes, plain.size, Z_BEST_SPEED);
-    if (status != Z_OK)
-        return error_new("internal", "cannot compress the profile: %s", zError(status));
-    base64_encode_raw(buffer_reserve(out, BASE64_ENCODE_RAW_LENGTH(size)), size, packed);
-    out->size += BASE64_ENCODE_RAW_LENGTH(size);
+    SCOPED(buffer_free) struct buffer packed = {0};
+    TRY(compress_append(&packed, COMPRESS_ZLIB, &plain));
+    size_t size = BASE64_ENCODE_RAW_LENGTH(packed.size);
+    base64_encode_raw(buffer_reserve(out, size), packed.size, (const uint8_t *)packed.bytes);
+    out->size += size;
     return NULL;
 }

@@ -23,7 +23,8 @@ static bool matches_span(const char *pattern, const char *text, const char *end)
 }
 
 bool pattern_matches(const char *pattern, const char *text) {
-    return matches_span(pattern, text, text + strlen(text));
+    bool can_start = *pattern == *text || *pattern == '*' || *pattern == '?';
+    return can_start && matches_span(pattern, text, text + strlen(text));
 }
 
 static const char *before_line(const char *name, const char *end) {

@@ -2,16 +2,16 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <zlib.h>
 
+#include "base/compress.h"
+#include "base/id_map.h"
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/text.h"
 
+// A gzip file is a series of members, so a large profile need not be held whole.
 enum {
-    WRITE_SIZE = 64 * 1024,
-    GZIP_WINDOW_BITS = MAX_WBITS + 16,
-    GZIP_MEMORY_LEVEL = 8,
+    MEMBER_SIZE = 4 << 20
 };
 
 enum wire_type {
@@ -54,17 +54,18 @@ enum field {
 
 struct writer {
     int fd;
-    z_stream gzip;
     struct interner strings, mappings, functions;
-    struct buffer profile, message, part; // each is nested in the one before
+    struct id_map string_at, string_of_id; // the index plus 1, by a text's address or a number
+    struct buffer profile, message, part;  // each is nested in the one before
     struct buffer text;
 };
 
 static void writer_free(struct writer *writer) {
-    deflateEnd(&writer->gzip);
     interner_free(&writer->strings);
     interner_free(&writer->mappings);
     interner_free(&writer->functions);
+    id_map_free(&writer->string_at);
+    id_map_free(&writer->string_of_id);
     buffer_free(&writer->profile);
     buffer_free(&writer->message);
     buffer_free(&writer->part);
@@ -101,8 +102,14 @@ static uint32_t add_bytes(struct writer *writer, const char *bytes, size_t size)
     return index;
 }
 
+// `text` must stay as it is, and where it is, while the writer lives.
 static uint32_t add_string(struct writer *writer, const char *text) {
-    return add_bytes(writer, text, strlen(text));
+    uint64_t known = id_map_get(&writer->string_at, (uintptr_t)text);
+    if (!known) {
+        known = add_bytes(writer, text, strlen(text)) + 1;
+        id_map_set(&writer->string_at, (uintptr_t)text, known);
+    }
+    return (uint32_t)known - 1;
 }
 
 static void put_value_type(struct writer *writer, enum field field, const char *type,
@@ -129,8 +136,9 @@ static uint32_t add_mapping(struct writer *writer, const char *module) {
 // Here a line has a field of its own, so "name:line" is the function "name". In a script's
 // "name file.js:line", though, the line is what tells functions apart.
 static size_t size_without_line(const char *name, const struct profile_frame *frame) {
-    char suffix[16];
-    (void)snprintf(suffix, sizeof suffix, ":%" PRIu32, frame->line);
+    char suffix[16] = "";
+    if (frame->line)
+        (void)snprintf(suffix, sizeof suffix, ":%" PRIu32, frame->line);
     if (!frame->line || !text_ends_with(name, suffix))
         return strlen(name);
     const char *file = text_base_name(frame->file);
@@ -171,17 +179,22 @@ static void put_location(struct writer *writer, const struct profile *profile, u
     put_nested(&writer->profile, PROFILE_LOCATION, &writer->message);
 }
 
-static void put_label(struct writer *writer, const char *key, const char *value) {
+static void put_label(struct writer *writer, const char *key, uint32_t value) {
     put_number(&writer->part, LABEL_KEY, add_string(writer, key));
-    put_number(&writer->part, LABEL_STR, add_string(writer, value));
+    put_number(&writer->part, LABEL_STR, value);
     put_nested(&writer->message, SAMPLE_LABEL, &writer->part);
 }
 
 // As text, because pprof takes a numeric label for a size, and rounds it.
 static void put_id_label(struct writer *writer, const char *key, uint32_t id) {
-    char digits[16];
-    (void)snprintf(digits, sizeof digits, "%" PRIu32, id);
-    put_label(writer, key, digits);
+    uint64_t known = id_map_get(&writer->string_of_id, id);
+    if (!known) {
+        char digits[16];
+        int size = snprintf(digits, sizeof digits, "%" PRIu32, id);
+        known = add_bytes(writer, digits, (size_t)size) + 1;
+        id_map_set(&writer->string_of_id, id, known);
+    }
+    put_label(writer, key, (uint32_t)known - 1);
 }
 
 static void put_sample(struct writer *writer, const struct profile *profile,
@@ -195,16 +208,16 @@ static void put_sample(struct writer *writer, const struct profile *profile,
     put_nested(&writer->message, SAMPLE_VALUE, &writer->part);
 
     const struct profile_thread *thread = profile_thread(profile, entry->thread);
-    put_label(writer, "thread", thread->name);
+    put_label(writer, "thread", add_string(writer, thread->name));
     put_id_label(writer, "tid", thread->tid);
     put_id_label(writer, "pid", thread->pid);
     const char *includes = profile_leaf(profile, entry->stack)->includes;
     if (*includes)
-        put_label(writer, "includes_inlined", includes);
+        put_label(writer, "includes_inlined", add_string(writer, includes));
     for (size_t index = 0; index < description->label_count; index++) {
         const struct pprof_label *label = &description->labels[index];
         if (!label->pid || label->pid == thread->pid)
-            put_label(writer, label->key, label->value);
+            put_label(writer, label->key, add_string(writer, label->value));
     }
     put_nested(&writer->profile, PROFILE_SAMPLE, &writer->message);
 }
@@ -223,37 +236,27 @@ static void put_header(struct writer *writer, const struct pprof_description *de
         add_mapping(writer, description->program);
 }
 
-static struct error *compress_pending(struct writer *writer, int flush) {
-    if (flush != Z_FINISH && writer->profile.size < WRITE_SIZE)
+// Compresses and writes what there is, if that is at least `least` bytes.
+static struct error *write_member(struct writer *writer, size_t least) {
+    if (writer->profile.size < least)
         return NULL;
-    z_stream *gzip = &writer->gzip;
-    gzip->next_in = (Bytef *)writer->profile.bytes;
-    gzip->avail_in = (uInt)writer->profile.size;
+    SCOPED(buffer_free) struct buffer packed = {0};
+    TRY(compress_append(&packed, COMPRESS_GZIP, &writer->profile));
     writer->profile.size = 0;
-    do {
-        Bytef packed[WRITE_SIZE / 4];
-        gzip->next_out = packed;
-        gzip->avail_out = sizeof packed;
-        deflate(gzip, flush); // cannot fail on a stream that is set up
-        TRY(io_write_all(writer->fd, packed, sizeof packed - gzip->avail_out));
-    } while (!gzip->avail_out);
-    return NULL;
+    return io_flush(writer->fd, &packed);
 }
 
 struct error *profile_write_pprof(const struct profile *profile,
                                   const struct pprof_description *description, int fd) {
     SCOPED(writer_free) struct writer writer = {.fd = fd};
-    if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
-        return error_new("limit", "zlib has too little memory");
     put_header(&writer, description);
     for (uint32_t id = 0; id < profile->frames.entries.count; id++) {
         put_location(&writer, profile, id);
-        TRY(compress_pending(&writer, Z_NO_FLUSH));
+        TRY(write_member(&writer, MEMBER_SIZE));
     }
     vector_each (entry, &profile->entries) {
         put_sample(&writer, profile, description, entry);
-        TRY(compress_pending(&writer, Z_NO_FLUSH));
+        TRY(write_member(&writer, MEMBER_SIZE));
     }
-    return compress_pending(&writer, Z_FINISH);
+    return write_member(&writer, 1);
 }

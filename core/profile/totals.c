@@ -50,25 +50,27 @@ static void choose_kinds(const struct activities *activities, function_totals *t
 }
 
 static void list_included(struct profile *profile, function_totals *totals) {
-    size_t count = totals->count;
-    SCOPED_FREE struct inlined_list *lists = xcalloc(count, sizeof *lists);
+    SCOPED_FREE struct inlined_list *lists = xcalloc(totals->count, sizeof *lists);
+    SCOPED_FREE size_t *rank_of = xcalloc(profile->functions.entries.count, sizeof(size_t));
+    for (size_t index = 0; index < totals->count; index++)
+        rank_of[totals->items[index].function] = index + 1;
     SCOPED_FREE bool *is_counted = xcalloc(profile->frames.entries.count, sizeof(bool));
     vector_each (entry, &profile->entries) {
         uint32_t id = profile->tree.stacks.items[entry->stack].frame;
         const struct profile_frame *leaf = profile_frame(profile, id);
-        if (*leaf->includes && !is_counted[id])
-            inlined_list_add_all(&lists[leaf->function], leaf->includes);
+        if (rank_of[leaf->function] && *leaf->includes && !is_counted[id])
+            inlined_list_add_all(&lists[rank_of[leaf->function] - 1], leaf->includes);
         is_counted[id] = true;
     }
-    for (size_t function = 0; function < count; function++) {
-        if (lists[function].names.entries.count)
-            totals->items[function].includes =
-                profile_keep_text(profile, inlined_list_finish(&lists[function]));
-        inlined_list_free(&lists[function]);
+    for (size_t index = 0; index < totals->count; index++) {
+        if (lists[index].names.entries.count)
+            totals->items[index].includes =
+                profile_keep_text(profile, inlined_list_finish(&lists[index]));
+        inlined_list_free(&lists[index]);
     }
 }
 
-void profile_function_totals(struct profile *profile, function_totals *totals) {
+void profile_function_totals(struct profile *profile, size_t limit, function_totals *totals) {
     uint32_t count = (uint32_t)profile->functions.entries.count;
     totals->count = 0;
     vector_reserve(totals, count);
@@ -76,7 +78,6 @@ void profile_function_totals(struct profile *profile, function_totals *totals) {
         vector_push(totals, (struct function_total){.function = function});
     SCOPED(activities_free) struct activities activities = activities_of(profile);
     choose_kinds(&activities, totals);
-    list_included(profile, totals);
 
     // A recursive function appears many times in one stack.
     SCOPED_FREE size_t *counted_for = xcalloc(count, sizeof(size_t));
@@ -97,4 +98,6 @@ void profile_function_totals(struct profile *profile, function_totals *totals) {
         if (row->activity == ACTIVITY_RUNTIME && __builtin_popcount(works_on[row->function]) == 1)
             row->activity = (enum activity)__builtin_ctz(works_on[row->function]);
     vector_sort(totals, hottest_first);
+    totals->count = count < limit ? count : limit;
+    list_included(profile, totals);
 }

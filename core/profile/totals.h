@@ -30,8 +30,8 @@ void profile_totals_add(struct profile_totals *totals, const struct profile *pro
                         const struct profile_entry *entry);
 struct profile_totals profile_totals(const struct profile *profile);
 
-// Fills `totals`, most self weight first.
-void profile_function_totals(struct profile *profile, function_totals *totals);
+// Fills `totals` with up to `limit` functions, most self weight first.
+void profile_function_totals(struct profile *profile, size_t limit, function_totals *totals);
 
 static inline void amount_add(struct amount *amount, const struct profile_entry *entry) {
     amount->count += entry->count;

@@ -222,14 +222,13 @@ function Process:mappings()
   return procfs.maps(text or ""), failure
 end
 
---- Whether it has mapped a file whose name begins with `prefix`, such as "libjvm.so".
----@param prefix string
+--- Whether it has mapped a file whose name begins with one of these, such as "libjvm.so".
+---@param ... string
 ---@return boolean
-function Process:has_library(prefix)
+function Process:has_library(...)
   local text = self:read "maps" or ""
-  for _, mapping in ipairs(text:find("/" .. prefix, 1, true) and procfs.maps(text) or {}) do
-    local name = mapping.path:match ".*/(.*)"
-    if name and name:sub(1, #prefix) == prefix then
+  for _, prefix in ipairs { ... } do
+    if procfs.maps_of(text, prefix)[1] then
       return true
     end
   end

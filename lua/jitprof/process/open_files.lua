@@ -1,6 +1,7 @@
 -- The files that a process has mapped or open, reached through /proc.
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
+local procfs = require "jitprof.process.procfs"
 
 local open_files = {}
 
@@ -30,9 +31,8 @@ end
 ---@return integer? base
 ---@return jitprof.Error?
 function open_files.library(process, prefix)
-  for _, mapping in ipairs(process:mappings()) do
-    local name = mapping.path:match ".*/(.*)"
-    if mapping.offset == 0 and name and name:sub(1, #prefix) == prefix then
+  for _, mapping in ipairs(procfs.maps_of(process:read "maps" or "", prefix)) do
+    if mapping.offset == 0 then
       local file, problem = open_files.mapped(process, mapping)
       return file, mapping.start, problem
     end

@@ -99,6 +99,27 @@ function procfs.maps(text)
   return mappings
 end
 
+--- The mappings of files whose names begin with `prefix`. A JVM has hundreds of others.
+---@param text string
+---@param prefix string
+---@return jitprof.Mapping[]
+function procfs.maps_of(text, prefix)
+  local lines, start = {}, 1
+  local found = text:find("/" .. prefix, 1, true)
+  while found do
+    local finish = text:find("\n", start, true) or #text
+    if finish >= found then
+      local line = text:sub(start, finish)
+      if line:match "^.*/(.*)":sub(1, #prefix) == prefix then
+        table.insert(lines, line)
+      end
+      found = text:find("/" .. prefix, finish + 1, true)
+    end
+    start = finish + 1
+  end
+  return procfs.maps(table.concat(lines))
+end
+
 --- Splits at NUL bytes. A process that rewrote its title may have left out the last one.
 ---@param text string
 ---@return string[]

@@ -20,7 +20,7 @@ form-action 'none'; script-src 'nonce-jitprof'; style-src 'unsafe-inline'; img-s
 <body>
 <noscript>This page needs JavaScript. <code>jitprof report</code> prints plain text.</noscript>
 %s
-<script type="application/json" id="data">%s</script>
+<script type="application/json" id="data">%s%s%s</script>
 %s</html>
 ]]
 
@@ -42,19 +42,25 @@ function page.escape(words)
 end
 
 ---`body` is trusted HTML, and `scripts` are names in web/. They get `data` from `pageData()`, which
----is in common.js.
----@param parts {title: string, body: string, scripts: string[], data: table}
+---is in common.js. `packed` is long and in base64, so it joins `data` without being encoded.
+---@param parts {title: string, body: string, scripts: string[], data: table, packed: string?}
 ---@return string
 function page.assemble(parts)
   local scripts = {}
   for index, name in ipairs(parts.scripts) do
     scripts[index] = ('<script nonce="jitprof">\n%s</script>\n'):format(page.source(name))
   end
+  local data, after_packed = json.encode(parts.data):gsub("<", "\\u003c"), ""
+  if parts.packed then
+    data, after_packed = data:sub(1, -2) .. ',"packed":"', '"}'
+  end
   return TEMPLATE:format(
     page.escape(parts.title),
     page.source "style.css",
     parts.body,
-    (json.encode(parts.data):gsub("<", "\\u003c")),
+    data,
+    parts.packed or "",
+    after_packed,
     table.concat(scripts)
   )
 end

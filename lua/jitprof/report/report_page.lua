@@ -76,8 +76,8 @@ function report_page.format(source, packed)
       seconds = origin.seconds(source),
       spans = spans,
       counters = read_counters(source.counters or ""),
-      packed = packed,
     },
+    packed = packed,
   }
 end
 

@@ -120,15 +120,26 @@ function hotspot.open(process, timeout)
   return jvm, problem
 end
 
+---@param jvm jitprof.HotSpot
+---@return string?
+local function release_of(jvm)
+  local major, release = jvm:version()
+  return major <= 8 and ("8u" .. (release:match "^%d+%.(%d+)" or "")) or release:match "^[%d.]+"
+end
+
+-- What a survey found in a JVM that can be walked. It never changes, and a capture asks often.
+---@type table<jitprof.Process, {release: string?, is_exact: boolean}>
+local surveyed = setmetatable({}, { __mode = "k" })
+
 ---The JVM's release, such as "17.0.9", if it can be read.
 ---@param process jitprof.Process
 ---@return string?
 function hotspot.version(process)
-  local jvm <close> = hotspot.open(process)
-  if jvm then
-    local major, release = jvm:version()
-    return major <= 8 and ("8u" .. (release:match "^%d+%.(%d+)" or "")) or release:match "^[%d.]+"
+  if surveyed[process] then
+    return surveyed[process].release
   end
+  local jvm <close> = hotspot.open(process)
+  return jvm and release_of(jvm)
 end
 
 ---What keeps a JVM's stacks from being walked from outside, if anything, and whether it describes
@@ -137,6 +148,9 @@ end
 ---@return jitprof.Error? obstacle
 ---@return boolean? exact_inlining
 function hotspot.survey(process)
+  if surveyed[process] then
+    return nil, surveyed[process].is_exact
+  end
   local jvm <close>, problem = hotspot.open(process)
   if not jvm then
     return errors.is(problem, "jvm-unreadable") and problem or nil
@@ -144,6 +158,7 @@ function hotspot.survey(process)
   local is_exact = jvm:flag "DebugNonSafepoints" == true
   local _, lack = jvm:can_be_walked()
   if not lack then
+    surveyed[process] = { release = release_of(jvm), is_exact = is_exact }
     return nil, is_exact
   end
   local remedy = command_for(process, jvm:version() >= FIRST_WITH_PERF_MAP and "perfmap" or "agent")

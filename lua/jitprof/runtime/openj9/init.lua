@@ -21,7 +21,7 @@ local INTERPRETER = {
 ---@param process jitprof.Process
 ---@return boolean
 function openj9.matches(process)
-  return process:has_library "libj9vm" or process:has_library "libj9jit"
+  return process:has_library("libj9vm", "libj9jit")
 end
 
 ---Notes what no profile of OpenJ9 shows: Java callers, and the names of interpreted methods.
