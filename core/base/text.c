@@ -2,6 +2,10 @@
 
 #include <unistr.h>
 
+enum {
+    BLOCK_SIZE = 16
+};
+
 void text_append_code_point(struct buffer *out, uint32_t code_point) {
     out->size += (size_t)u8_uctomb((uint8_t *)buffer_reserve(out, 4), code_point, 4);
 }
@@ -26,9 +30,23 @@ bool text_is_control(uint32_t code_point) {
            (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
+static bool is_plain(char byte) {
+    return ((uint8_t)(byte - ' ') <= '~' - ' ') & (byte != '\\');
+}
+
+// With a fixed length and no branches, the compiler looks at all the bytes at once.
+static bool is_plain_block(const char *bytes) {
+    uint8_t plain = 0;
+    for (size_t at = 0; at < BLOCK_SIZE; at++)
+        plain += is_plain(bytes[at]);
+    return plain == BLOCK_SIZE;
+}
+
 size_t text_plain_size(const char *bytes, size_t size) {
     size_t at = 0;
-    while (at < size && bytes[at] >= ' ' && bytes[at] <= '~' && bytes[at] != '\\')
+    while (size - at >= BLOCK_SIZE && is_plain_block(bytes + at))
+        at += BLOCK_SIZE;
+    while (at < size && is_plain(bytes[at]))
         at++;
     return at;
 }

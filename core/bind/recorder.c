@@ -294,18 +294,4 @@ static int probe(lua_State *L) {
     return 1;
 }
 
-static int would_use_copier(lua_State *L) {
-    luaL_checktype(L, 1, LUA_TTABLE);
-    struct source_settings settings = field_source(L);
-    settings.copies_stacks = true;
-    struct source source;
-    struct error *error = source_open(&source, &settings);
-    bool has_copier = !error && source.copier;
-    error_free(error);
-    source_close(&source);
-    lua_pushboolean(L, has_copier);
-    return 1;
-}
-
-const luaL_Reg bind_recorder_module[] = {
-    {"would_use_copier", would_use_copier}, {"start", start}, {"probe", probe}, {0}};
+const luaL_Reg bind_recorder_module[] = {{"start", start}, {"probe", probe}, {0}};

@@ -38,7 +38,7 @@ static struct activity_rule rule_of_frame(const struct profile *profile,
         return (struct activity_rule){.activity = ACTIVITY_KERNEL};
     const struct profile_function *function = profile_function(profile, frame->function);
     const struct activity_rule *rule = find_rule(BY_FUNCTION, function->name);
-    if (!rule)
+    if (!rule && *function->module)
         rule = find_rule(BY_MODULE, function->module);
     if (rule)
         return *rule;

@@ -81,8 +81,4 @@ function recorder.start(settings, files, request) end
 ---@return jitprof.Error
 function recorder.probe(settings) end
 
----@param settings table `event`, `copier`, `frequency` and `ring_memory`, as for `start`
----@return boolean
-function recorder.would_use_copier(settings) end
-
 return recorder

@@ -120,6 +120,19 @@ t.test("processes may vanish while they are read", function()
   )
 end)
 
+t.test("a library is known by the start of its file's name, and not by a folder's", function()
+  local paths =
+    { "/libx/a", "/a/libx.so", "[heap]", "/a/mylibx", "/libx/libx.1 (deleted)", "/libx" }
+  local lines, found = {}, {}
+  for index, path in ipairs(paths) do
+    lines[index] = "1000-2000 r-xp 00000000 fe:01 42   " .. path
+  end
+  for index, mapping in ipairs(procfs.maps_of(table.concat(lines, "\n"), "libx")) do
+    found[index] = mapping.path
+  end
+  t.equal(found, { "/a/libx.so", "/libx/libx.1", "/libx" })
+end)
+
 t.test("mappings keep odd paths, and cut-off files parse to nothing", function()
   local line = "7f00-ffffffffff601000 r-xp 00001000 fe:01 42      /a b/c (deleted)\n"
   t.equal(procfs.maps(line)[1], {

@@ -22,7 +22,7 @@ local seal = {}
 local COUNTERS_LIMIT = 1 << 30
 local NO_SAMPLES = { first_time = 0, last_time = 0 }
 local NO_REPORT = "The bundle has no %s (%s); `jitprof report --format %s` makes one."
-local ROOM_FOR_SUMS = 64 * 1024
+local KIB_FOR_SUMS = 64
 
 seal.SUMS = "SHA256SUMS"
 
@@ -148,7 +148,7 @@ end
 local function add_report(path, name, format, write)
   local file, room = path .. "/" .. name, ("%s/%s/room"):format(path, folder.WORKING)
   local is_written, problem = errors.try(function()
-    fs.write(room, ("\0"):rep(ROOM_FOR_SUMS))
+    fs.write(room, ("\0"):rep(1024):rep(KIB_FOR_SUMS))
     write(file)
   end)
   errors.attempt(fs.remove, room)

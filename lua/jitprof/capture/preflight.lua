@@ -299,6 +299,17 @@ local CHECKS = {
   { "recipe", check_recipe, of_target = true },
 }
 
+---Whether BPF would copy the stacks. Where it is demanded, the checks have tried it already.
+---@param plan jitprof.Plan
+---@return boolean
+function preflight.has_copier(plan)
+  if plan.copier == "bpf" or plan.copier == "perf" then
+    return plan.copier == "bpf"
+  end
+  local granted = probe(plan, true)
+  return granted ~= nil and not granted.copier_problem
+end
+
 ---Checks that have nothing to go on, after an earlier one has failed, are left out.
 ---@param plan jitprof.Plan
 ---@param extent "target"|"all"? only what differs between processes; or also what a capture skips

@@ -1,7 +1,7 @@
 -- The frequency to sample at: the one asked for, unless the kernel or the unwinding could not
 -- keep it up. It stays the same for the whole capture, so that all samples weigh the same.
 local perf_access = require "jitprof.capture.perf_access"
-local recorder = require "jitprof.native.recorder"
+local preflight = require "jitprof.capture.preflight"
 local scope = require "jitprof.capture.scope"
 local system = require "jitprof.system"
 local task = require "jitprof.task"
@@ -33,12 +33,10 @@ end
 ---@param plan jitprof.Plan
 ---@return integer
 local function default_budget(wanted, plan)
-  if wanted * system.cpu_count() <= PERF_COPY_RATE then
-    return PERF_COPY_RATE
+  if wanted * system.cpu_count() > PERF_COPY_RATE and preflight.has_copier(plan) then
+    return BPF_COPY_RATE
   end
-  local settings =
-    { event = plan.event, copier = plan.copier, frequency = wanted, ring_memory = plan.ring_memory }
-  return recorder.would_use_copier(settings) and BPF_COPY_RATE or PERF_COPY_RATE
+  return PERF_COPY_RATE
 end
 
 ---Only a large node pays for watching the target first.

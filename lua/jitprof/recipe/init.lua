@@ -174,12 +174,14 @@ function recipe.find(word)
     if path then
       return { name = word, source = carried or assert(fs.read(path, SIZE_LIMIT)), chunk = path }
     end
+    local stock = built_in(word, word:lower())
+    if stock then
+      return stock
+    end
     local names = recipe.names()
     local remedy = spelling.suggest(word, names)
       or ("the recipes are " .. table.concat(names, ", "))
-    local message = ('there is no recipe "%s"'):format(word)
-    local stock = built_in(word, word:lower()) or errors.usage("no-such-recipe", message, remedy)
-    return stock --[[@as jitprof.RecipeFile]]
+    errors.usage("no-such-recipe", ('there is no recipe "%s"'):format(word), remedy)
   end
 
   local source, problem = adopted[word], nil
