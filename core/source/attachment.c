@@ -16,15 +16,6 @@ enum {
     SCAN_LIMIT = 4,
 };
 
-// The fields that reading a sampler gives. A timer gives only the first.
-enum reading {
-    READING_COUNT,
-    READING_ENABLED,
-    READING_RUNNING,
-    READING_LOST,
-    READING_FIELDS
-};
-
 typedef VECTOR(int) fd_list;
 
 struct event_group {
@@ -35,17 +26,12 @@ struct event_group {
 // The first event settles what this kernel grants this user; the rest must be like it.
 static int open_negotiating(const struct source *source, struct perf_event_attr *attr, int pid,
                             int cpu, unsigned long flags) {
-    for (;;) {
-        int fd = event_open(attr, pid, cpu, flags);
-        if (fd >= 0 || source->descriptors)
-            return fd;
-        if (errno == EINVAL && attr->read_format & PERF_FORMAT_LOST)
-            attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST; // which came with Linux 6.0
-        else if (errno == EACCES && !attr->exclude_kernel && !attr->context_switch)
-            attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
-        else
-            return -1;
-    }
+    int fd = event_open(attr, pid, cpu, flags);
+    if (fd >= 0 || errno != EACCES || source->descriptors || attr->exclude_kernel ||
+        attr->context_switch)
+        return fd;
+    attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = 1;
+    return event_open(attr, pid, cpu, flags);
 }
 
 // One event on each CPU. `pid` and `flags` are as for perf_event_open.
@@ -107,7 +93,6 @@ static struct error *attach_to(struct source *source, const struct source_scope 
         return add_standing_events(source, group, pid);
     source->attr.disabled = !source->is_enabled;
     pmu_fix_period(&source->attr);
-    source->attr.read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
     return add_events(source, &group->samplers, &source->attr, pid, flags);
 }
 
@@ -219,11 +204,8 @@ void source_enable(struct source *source, bool enabled) {
 
 static uint64_t sum_readings(const fd_list *events, enum reading field) {
     uint64_t total = 0;
-    vector_each (fd, events) {
-        uint64_t reading[READING_FIELDS] = {0};
-        if (read(*fd, reading, sizeof reading) > 0)
-            total += reading[field];
-    }
+    vector_each (fd, events)
+        total += event_read(*fd, field);
     return total;
 }
 

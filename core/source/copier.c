@@ -149,7 +149,7 @@ struct error *copier_connect(struct copier *copier, struct rings *rings) {
                                      .sample_period = 1,
                                      .sample_type = RINGS_REQUIRED_FIELDS | PERF_SAMPLE_RAW,
                                      .sample_id_all = 1,
-                                     .read_format = PERF_FORMAT_LOST};
+                                     .read_format = EVENT_READINGS};
     copier->cpu_count = (size_t)rings->all.items[rings->all.count - 1].cpu + 1;
     copier->arrivals = xcalloc(copier->cpu_count, sizeof *copier->arrivals);
     for (size_t cpu = 0; cpu < copier->cpu_count; cpu++)
@@ -157,10 +157,6 @@ struct error *copier_connect(struct copier *copier, struct rings *rings) {
     vector_each (ring, &rings->all) {
         int *event = &copier->arrivals[ring->cpu].event;
         *event = event_open(&output, -1, ring->cpu, 0);
-        if (*event < 0 && output.read_format) { // which came with Linux 6.0
-            output.read_format = 0;
-            *event = event_open(&output, -1, ring->cpu, 0);
-        }
         if (*event < 0 || ioctl(*event, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
             ioctl(*event, PERF_EVENT_IOC_ID, &ring->raw_id) < 0 ||
             bpf_map_update_elem(copier->rings, &ring->cpu, event, BPF_ANY) < 0)
@@ -173,7 +169,7 @@ struct error *copier_connect(struct copier *copier, struct rings *rings) {
 uint64_t copier_lost(const struct copier *copier) {
     uint64_t total = 0;
     for (size_t cpu = 0; cpu < copier->cpu_count; cpu++)
-        total += event_lost(copier->arrivals[cpu].event);
+        total += event_read(copier->arrivals[cpu].event, READING_LOST);
     return total;
 }
 

@@ -1,5 +1,6 @@
 #include "source/event.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -59,12 +60,16 @@ int event_open(struct perf_event_attr *attr, int pid, int cpu, unsigned long fla
     attr->size = sizeof *attr;
     attr->use_clockid = 1;
     attr->clockid = CLOCK_MONOTONIC;
-    return (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    for (;;) {
+        int fd =
+            (int)syscall(SYS_perf_event_open, attr, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+        if (fd >= 0 || errno != EINVAL || !(attr->read_format & PERF_FORMAT_LOST))
+            return fd;
+        attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST; // which came with Linux 6.0
+    }
 }
 
-uint64_t event_lost(int fd) {
-    struct {
-        uint64_t value, lost;
-    } counts;
-    return read(fd, &counts, sizeof counts) == sizeof counts ? counts.lost : 0;
+uint64_t event_read(int fd, enum reading field) {
+    uint64_t reading[READING_FIELDS] = {0};
+    return read(fd, reading, sizeof reading) > 0 ? reading[field] : 0;
 }

@@ -14,8 +14,20 @@ const char *event_name_of(const struct perf_event_attr *attr);
 // The name of every known event in turn, then NULL.
 const char *event_name(unsigned index);
 
-// The records of an event that found their ring full; 0 on kernels that do not count them.
-uint64_t event_lost(int fd);
+// An event with this `read_format` gives every reading, and one with none gives only the count.
+#define EVENT_READINGS                                                                             \
+    (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING | PERF_FORMAT_LOST)
 
-// Returns a descriptor, or -1 with errno set.
+enum reading {
+    READING_COUNT,
+    READING_ENABLED,
+    READING_RUNNING,
+    READING_LOST, // records that found their ring full
+    READING_FIELDS
+};
+
+// 0 for what the event or the kernel does not count.
+uint64_t event_read(int fd, enum reading field);
+
+// Returns a descriptor, or -1 with errno set. `attr` is left as the kernel accepted it.
 int event_open(struct perf_event_attr *attr, int pid, int cpu, unsigned long flags);

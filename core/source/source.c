@@ -100,7 +100,7 @@ struct error *source_open(struct source *source, const struct source_settings *s
             .sample_freq = settings->frequency,
             .freq = 1,
             .sample_type = RINGS_REQUIRED_FIELDS | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
-            .read_format = PERF_FORMAT_LOST,
+            .read_format = EVENT_READINGS,
             .disabled = 1,
             .mmap = 1,
             .mmap2 = 1,
