@@ -1,8 +1,8 @@
 // Runs in the kernel at each sample. It copies the used part of the thread's stack, and whatever
 // the process's plan asks for, into the CPU's ring. It understands none of it.
 //
-// A read cannot fault a page in, and fails as a whole. So memory is read page by page, and a page
-// that is not present is left out.
+// A read cannot fault a page in, and fails as a whole. So after a failure memory is read page by
+// page, and a page that is not present is left out.
 #include <asm-generic/errno-base.h>
 #include <linux/bpf.h>
 
@@ -47,7 +47,8 @@ struct scratch {
     __u64 from, to; // what is left of the range being copied
     __u64 values[SNAPSHOT_VALUES];
     __u64 registers, thread_pointer, thread_word;
-    __u32 next_step, is_stack;
+    __u32 next_step;
+    __u16 is_stack, goes_by_pages;
     __s64 failure; // of an output
     struct copier_output output;
     __u8 pieces[COPIER_OUTPUT_SIZE + sizeof(struct copier_piece) + COPIER_PAGE];
@@ -95,24 +96,37 @@ static __always_inline void send(struct bpf_perf_event_data *context, struct scr
     scratch->output.size = scratch->output.is_first = 0;
 }
 
-static __always_inline void copy_page(struct bpf_perf_event_data *context,
-                                      struct scratch *scratch) {
-    if (scratch->output.size >= COPIER_OUTPUT_SIZE)
-        send(context, scratch);
-    __u64 from = scratch->from, filled = scratch->output.size;
-    __u64 size = COPIER_PAGE - from % COPIER_PAGE;
+// Reads up to the end of a page, and at most `most` bytes, into the output at `filled`. Returns 0
+// if that fails.
+static __always_inline int add_piece(struct scratch *scratch, __u64 filled, __u64 most) {
+    __u64 from = scratch->from, size = most - from % COPIER_PAGE;
     if (size > scratch->to - from)
         size = scratch->to - from;
     scratch->from += size;
     barrier_var(size);
-    barrier_var(filled);
-    if (filled >= COPIER_OUTPUT_SIZE || size > COPIER_PAGE)
-        return;
     struct copier_piece *piece = (struct copier_piece *)&scratch->pieces[filled];
-    if (bpf_probe_read_user(piece + 1, size, (void *)from) != 0)
-        return;
+    if (size > most || bpf_probe_read_user(piece + 1, size, (void *)from) != 0)
+        return 0;
     *piece = (struct copier_piece){from, size, scratch->is_stack};
     scratch->output.size = filled + sizeof *piece + ((size + 7) & ~7ULL);
+    return 1;
+}
+
+// An empty output is filled by one read, which takes the whole of most stacks.
+static __always_inline void copy_more(struct bpf_perf_event_data *context,
+                                      struct scratch *scratch) {
+    if (scratch->output.size >= COPIER_OUTPUT_SIZE)
+        send(context, scratch);
+    __u64 from = scratch->from, filled = scratch->output.size;
+    barrier_var(filled);
+    if (!scratch->output.size && !scratch->goes_by_pages) {
+        if (add_piece(scratch, 0, COPIER_OUTPUT_SIZE + COPIER_PAGE))
+            return;
+        scratch->from = from;
+        scratch->goes_by_pages = 1;
+    } else if (filled < COPIER_OUTPUT_SIZE) {
+        add_piece(scratch, filled, COPIER_PAGE);
+    }
 }
 
 // Returns 0 at the end of the plan.
@@ -187,7 +201,7 @@ __noinline int advance(struct bpf_perf_event_data *context) {
         return 0;
     if (scratch->from >= scratch->to)
         return follow_step(scratch);
-    copy_page(context, scratch);
+    copy_more(context, scratch);
     return 1;
 }
 
