@@ -10,7 +10,7 @@ enum {
     STANDING_SAMPLE_SIZE = 48,
     PERF_STACK_COPY = 65528, // the most that the kernel takes
     STACK_TOP_COPY = 256,    // holds the return addresses that frame pointers skip
-    USUAL_BPF_COPY = 16 << 10,
+    USUAL_BPF_COPY = 12 << 10,
     DEEPEST_STACK = 4 << 20,
     DEEPEST_STACK_AT_SWITCHES = 256 << 10,
     // Copying takes about 0.15 µs a KB, so this many bytes a second cost a thread a sixth of its
@@ -22,12 +22,12 @@ enum {
     SMALLEST_WANTED_RING = 512 * 1024
 };
 
-// Half a second of samples, so that loading a large library's symbols loses none.
+// At least a third of a second of samples, so that loading a large library's symbols loses none.
 static size_t wanted_ring_size(const struct source_settings *settings, size_t copy, size_t least) {
     if (settings->off_cpu)
         return settings->copies_stacks ? SWITCH_COPIES_RING : SWITCH_CHAINS_RING;
     size_t each = settings->is_standing ? STANDING_SAMPLE_SIZE : copy + USUAL_CHAIN_SIZE;
-    size_t size = settings->frequency * each / 2;
+    size_t size = settings->frequency * each / 3;
     return size > least ? size : least;
 }
 
