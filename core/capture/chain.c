@@ -64,38 +64,34 @@ static bool add_code(struct chain *chain, struct process *process, uint64_t addr
     return namer_visit_elf(&chain->namer, &state->named, &site, is_thread_entry);
 }
 
-// Frames with one `key` must be alike. `area` is the start of one half of the made-up addresses.
-static uint64_t make_up(struct chain *chain, struct process *process, uint64_t key, uint64_t area) {
-    struct process_state *state = process->state;
-    uint64_t start = id_map_get(&state->made_up, key);
-    if (!start) {
-        start = area + chain->made_up_count++ * MADE_UP_SPACING % (MADE_UP_LENGTH / 2);
-        id_map_set(&state->made_up, key, start);
-    }
-    return start;
+// The address for the chain of the frame with this key, or 0 if the segment has not been told yet.
+static uint64_t stated_address(const struct process *process, uint64_t key) {
+    const struct process_state *state = process->state;
+    uint64_t known = id_map_get(&state->made_up, key);
+    return known & MADE_UP_IS_STATED ? known - MADE_UP_IS_STATED + MADE_UP_SPACING / 2 : 0;
 }
 
-// Returns the address for the chain.
-static uint64_t state_made_up(struct chain *chain, struct process *process, uint64_t start,
-                              const struct symbol *frame) {
+// Frames with one `key` must be alike. `area` is the start of one half of the made-up addresses.
+static uint64_t state_frame(struct chain *chain, struct process *process, uint64_t key,
+                            uint64_t area, struct symbol frame) {
     struct process_state *state = process->state;
-    if (!id_map_get(&state->named, start)) {
-        id_map_set(&state->named, start, true);
-        struct symbol symbol = *frame;
-        symbol.pid = process->pid;
-        symbol.start = start;
-        symbol.end = start + MADE_UP_SPACING;
-        symbol.since = symbol.settled = process->since;
-        symbol.until = SYMBOL_FOREVER;
-        chain->namer.sink.add(chain->namer.sink.context, &symbol);
-    }
-    return start + MADE_UP_SPACING / 2;
+    frame.start = id_map_get(&state->made_up, key);
+    if (!frame.start)
+        frame.start = area + chain->made_up_count++ * MADE_UP_SPACING % (MADE_UP_LENGTH / 2);
+    id_map_set(&state->made_up, key, frame.start | MADE_UP_IS_STATED);
+    frame.pid = process->pid;
+    frame.end = frame.start + MADE_UP_SPACING;
+    frame.since = frame.settled = process->since;
+    frame.until = SYMBOL_FOREVER;
+    chain->namer.sink.add(chain->namer.sink.context, &frame);
+    return stated_address(process, key);
 }
 
 static void add_made_up(struct chain *chain, struct process *process, const void *key,
                         const struct symbol *frame) {
-    uint64_t start = make_up(chain, process, (uintptr_t)key, MADE_UP_START);
-    uint64_t address = state_made_up(chain, process, start, frame);
+    uint64_t address = stated_address(process, (uintptr_t)key);
+    if (!address)
+        address = state_frame(chain, process, (uintptr_t)key, MADE_UP_START, *frame);
     vector_push(&chain->entries, address);
 }
 
@@ -105,14 +101,15 @@ static uint64_t address_of_run(struct chain *chain, struct process *process, con
         digest = (digest ^ run[index]) * UINT64_C(0x9e3779b97f4a7c15);
         digest ^= digest >> 29;
     }
-    uint64_t start = make_up(chain, process, digest, CALLER_RUNS_START);
-    const struct process_state *state = process->state;
+    uint64_t address = stated_address(process, digest);
+    if (address)
+        return address;
     chain->run.size = 0;
-    for (size_t index = 0; !id_map_get(&state->named, start) && index < RUN_LENGTH; index++)
+    for (size_t index = 0; index < RUN_LENGTH; index++)
         buffer_printf(&chain->run, index ? " %" PRIx64 : "%" PRIx64, run[index]);
     struct symbol frame = {
         .kind = SYMBOL_MARKER, .name = "[more frames]", .callers = buffer_text(&chain->run)};
-    return state_made_up(chain, process, start, &frame);
+    return state_frame(chain, process, digest, CALLER_RUNS_START, frame);
 }
 
 // A record has room for 8,000 addresses, and perf shows fewer. So in a deeper stack, the callers

@@ -87,6 +87,8 @@ void process_state_begin_segment(struct process *process) {
         process->state = NULL;
     } else if (state) {
         id_map_free(&state->named);
+        id_map_each (slot, &state->made_up)
+            slot->value &= ~(uint64_t)MADE_UP_IS_STATED;
         id_map_free(&state->word_asked);
         state->is_listed = false;
         vector_each (instance, &state->instances)

@@ -5,6 +5,10 @@
 #include "runtime/runtime.h"
 #include "source/copier.h"
 
+enum {
+    MADE_UP_IS_STATED = 1 // in the current segment
+};
+
 struct process_state {
     uint64_t serial; // no other state of this capture has it
 
@@ -31,10 +35,10 @@ struct process_state {
     uint64_t plan_batch;      // in which they were last asked
     struct id_map word_asked; // tid -> the batch in which it was asked for, or UINT64_MAX once told
 
-    struct id_map made_up; // a frame's key -> its address
+    struct id_map made_up; // a frame's key -> its address, with MADE_UP_IS_STATED
 
     // What the current segment has been told.
-    struct id_map named; // the namer's, and each made-up address
+    struct id_map named; // the namer's
     bool is_listed;
     runtime_set listed_runtimes;
 };

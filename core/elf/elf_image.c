@@ -260,6 +260,13 @@ bool elf_image_find_function(struct elf_image *image, uint64_t address,
            (load_debug_file(image) && find_function(image, address, function));
 }
 
+bool elf_image_recall_function(struct elf_image *image, uint64_t address, uint64_t *start) {
+    struct function_range range = {0};
+    bool is_found = function_index_find(&image->functions, address, &range, NULL);
+    *start = range.start;
+    return is_found;
+}
+
 bool elf_image_find_bounds(struct elf_image *image, uint64_t address, uint64_t *start,
                            uint64_t *end) {
     struct function_range range;

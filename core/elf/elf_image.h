@@ -71,6 +71,9 @@ bool elf_image_bias(const struct elf_image *image, uint64_t start, uint64_t leng
 bool elf_image_find_function(struct elf_image *image, uint64_t address,
                              struct elf_function *function);
 
+// The start of what that would find, if it is among the symbols read so far. This reads no file.
+bool elf_image_recall_function(struct elf_image *image, uint64_t address, uint64_t *start);
+
 // The bounds of the function that holds `address`, from .eh_frame, which needs no symbol.
 bool elf_image_find_bounds(struct elf_image *image, uint64_t address, uint64_t *start,
                            uint64_t *end);

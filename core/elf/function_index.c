@@ -165,7 +165,7 @@ bool function_index_find(struct function_index *index, uint64_t address,
         uint64_t end = end_of(&functions[position - 1]);
         if (address < end) {
             range->end = end < range->end ? end : range->end;
-            return read_best_name(index, position - 1, name);
+            return !name || read_best_name(index, position - 1, name);
         }
         range->start = end;
     }

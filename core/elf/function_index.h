@@ -18,8 +18,9 @@ struct function_range {
 // Adds the file's .symtab and .dynsym. The file must stay open, and in place, for the index.
 void function_index_add_file(struct function_index *index, const struct elf_file *file);
 
-// Finds the innermost function that holds `address`, and puts its mangled name in `name`. `range`
-// is the stretch around the address that gives the same answer: it stops at a nested function.
+// Finds the innermost function that holds `address`, and puts its mangled name in `name`, unless
+// that is NULL. `range` is the stretch around the address that gives the same answer: it stops at a
+// nested function.
 bool function_index_find(struct function_index *index, uint64_t address,
                          struct function_range *range, struct buffer *name);
 

@@ -9,12 +9,9 @@
 #define FUNCTION_KEY (UINT64_C(1) << 62)
 #define UNNAMED_FUNCTION_KEY (UINT64_C(1) << 61)
 
-// Whether `key` was not yet entered with this `version`.
-static bool first_visit(struct id_map *seen, uint64_t key, uint64_t version) {
-    if (id_map_get(seen, key) == version)
-        return false;
-    id_map_set(seen, key, version);
-    return true;
+// An answer holds for one mapping, which is its version. Its lowest bit is the result.
+static bool is_of_version(uint64_t answer, uint64_t version) {
+    return (answer & ~UINT64_C(1)) == version;
 }
 
 void module_name_append(struct buffer *out, const char *path) {
@@ -62,27 +59,37 @@ static bool find_function(struct elf_image *image, uint64_t address,
     return elf_image_find_bounds(image, address, &function->start, &function->end);
 }
 
+static uint64_t visit_function(struct namer *namer, struct id_map *seen,
+                               const struct elf_site *site, uint64_t version,
+                               bool (*is_wanted)(const char *function)) {
+    uint64_t file_address, start, answer = 0;
+    if (!elf_image_address_of_offset(site->image, site->file_offset, &file_address))
+        return version;
+    uint64_t bias = site->address - file_address;
+    if (elf_image_recall_function(site->image, file_address, &start))
+        answer = id_map_get(seen, (start + bias) ^ FUNCTION_KEY);
+    if (is_of_version(answer, version))
+        return answer;
+
+    struct elf_function function;
+    if (!find_function(site->image, file_address, &function))
+        return version;
+    answer = version | (function.name && is_wanted && is_wanted(function.name));
+    uint64_t key = (function.start + bias) ^ (function.name ? FUNCTION_KEY : UNNAMED_FUNCTION_KEY);
+    if (!is_of_version(id_map_get(seen, key), version))
+        send_function(namer, site, &function, bias);
+    id_map_set(seen, key, answer);
+    return answer;
+}
+
 bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_site *site,
                      bool (*is_wanted)(const char *function)) {
-    // An answer holds for one mapping. Its lowest bit is the result.
-    uint64_t version = (site->mapped_since + 1) << 1;
-    uint64_t known = id_map_get(seen, site->address);
-    if ((known & ~UINT64_C(1)) == version)
-        return known & 1;
-
-    uint64_t file_address;
-    struct elf_function function;
-    bool was_wanted = false;
-    if (elf_image_address_of_offset(site->image, site->file_offset, &file_address) &&
-        find_function(site->image, file_address, &function)) {
-        uint64_t bias = site->address - file_address;
-        was_wanted = function.name && is_wanted && is_wanted(function.name);
-        uint64_t key = function.name ? FUNCTION_KEY : UNNAMED_FUNCTION_KEY;
-        if (first_visit(seen, (function.start + bias) ^ key, version))
-            send_function(namer, site, &function, bias);
+    uint64_t version = (site->mapped_since + 1) << 1, answer = id_map_get(seen, site->address);
+    if (!is_of_version(answer, version)) {
+        answer = visit_function(namer, seen, site, version, is_wanted);
+        id_map_set(seen, site->address, answer);
     }
-    id_map_set(seen, site->address, version | was_wanted);
-    return was_wanted;
+    return answer & 1;
 }
 
 void namer_describe(const struct elf_site *site, struct symbol_sink sink) {

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "runtime/hotspot/jvm_blob.h"
+#include "runtime/hotspot/jvm_method.h"
 
 // A compiler at work for a minute needs less.
 enum {
@@ -50,6 +51,8 @@ static void drop_caches(struct jvm *jvm) {
     id_map_free(&jvm->blobs);
     id_map_free(&jvm->sites);
     id_map_free(&jvm->methods);
+    id_map_free(&jvm->blobs_by_stretch);
+    jvm_forget_texts(jvm);
 }
 
 void jvm_close(struct jvm *jvm) {

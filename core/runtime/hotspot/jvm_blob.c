@@ -9,6 +9,7 @@ enum {
     LONGEST_NAME = 256,
     LARGEST_BLOB = 64 << 20,
     LARGEST_FRAME_WORDS = 1 << 17,
+    STRETCH = 1024,
 };
 
 static struct code_heap read_heap(struct jvm *jvm, struct reader *reader, uint64_t address) {
@@ -154,12 +155,24 @@ static bool is_same(const struct jvm_blob *left, const struct jvm_blob *right) {
            left->code_end == right->code_end && left->method == right->method;
 }
 
+static bool holds(const struct jvm_blob *blob, uint64_t pc) {
+    return pc >= blob->code_start && pc <= blob->code_end;
+}
+
+// The compilers' scratch buffers come and go in any epoch, but a method stays.
+static bool is_in_place(const struct jvm *jvm, const struct jvm_blob *blob) {
+    return blob && jvm_blob_is_method(blob) && !blob->is_gone &&
+           blob->sighting.epoch == jvm->epoch.number;
+}
+
 struct jvm_blob *jvm_blob_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
     jvm->has_read = true;
+    struct jvm_blob *known = id_map_get_pointer(&jvm->blobs_by_stretch, pc / STRETCH), now;
+    if (is_in_place(jvm, known) && holds(known, pc))
+        return known;
     uint64_t start = find_start(jvm, pc);
-    struct jvm_blob *known = id_map_get_pointer(&jvm->blobs, start), now;
-    // The compilers' scratch buffers come and go in any epoch, but a method stays.
-    if (!known || !jvm_blob_is_method(known) || known->sighting.epoch != jvm->epoch.number) {
+    known = id_map_get_pointer(&jvm->blobs, start);
+    if (!is_in_place(jvm, known)) {
         if (!start || !read_blob(jvm, start, &now))
             return NULL;
         if (!known || !is_same(known, &now)) {
@@ -172,5 +185,8 @@ struct jvm_blob *jvm_blob_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
         }
         sighting_confirm(&known->sighting, &jvm->epoch, time);
     }
-    return pc >= known->code_start && pc <= known->code_end ? known : NULL;
+    if (is_in_place(jvm, known))
+        for (uint64_t at = known->code_start / STRETCH; at <= known->code_end / STRETCH; at++)
+            id_map_set_pointer(&jvm->blobs_by_stretch, at, known);
+    return holds(known, pc) ? known : NULL;
 }

@@ -25,7 +25,7 @@ struct jvm_blob {
     uint64_t method, compile_id;
     uint64_t stubs_start; // where its deoptimisation handler is
     uint64_t pc_descs, pc_desc_count, scopes, metadata, dependencies;
-    const char *inlined_methods; // NULL until they were needed
+    const struct symbol *label, *inclusive_label; // NULL until they were needed
     int32_t original_pc_offset;
     unsigned level;
 };

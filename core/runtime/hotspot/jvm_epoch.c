@@ -9,6 +9,9 @@ enum {
     LAST_JDK_WITH_SWEEPER = 19
 };
 
+// No JVM unloads three times in this.
+#define TOO_SHORT_TO_WRAP (NS_PER_MILLISECOND / 2)
+
 static uint64_t find(struct vm_exports exports, const char *symbol) {
     uint64_t address;
     return exports.find(exports.context, symbol, &address) ? address : 0;
@@ -33,14 +36,19 @@ void jvm_epoch_start(struct jvm_epoch *epoch, struct remote *live, const struct 
 
 bool jvm_epoch_update(struct jvm_epoch *epoch, struct remote *live) {
     struct reader reader = {.memory = live};
-    uint64_t collections = read_integer(&reader, epoch->collections_at, sizeof(uint32_t));
+    uint64_t began = clock_now();
     uint64_t sweeps = epoch->sweeps_at ? read_word(&reader, epoch->sweeps_at) : 0;
+    uint64_t unloadings = epoch->unloadings_at ? read_integer(&reader, epoch->unloadings_at, 1) : 0;
+    uint64_t collections = epoch->collections;
+    if (!epoch->unloadings_at || clock_now() - epoch->last_update_time > TOO_SHORT_TO_WRAP)
+        collections = read_integer(&reader, epoch->collections_at, sizeof(uint32_t));
     // Without a count of its own, any collection may be an unloading.
-    uint64_t unloadings =
-        epoch->unloadings_at ? read_integer(&reader, epoch->unloadings_at, 1) : collections;
+    if (!epoch->unloadings_at)
+        unloadings = collections;
     if (reader.failed)
         return false;
 
+    epoch->last_update_time = began;
     uint64_t now = clock_now();
     bool unloaded =
         unloadings != epoch->unloadings || collections - epoch->collections >= COLLECTIONS_TO_WRAP;

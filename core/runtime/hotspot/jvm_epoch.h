@@ -16,7 +16,7 @@ struct jvm_epoch {
     uint64_t unloadings_at, sweeps_at, collections_at;
     bool sweeps_unseen; // this JVM has a sweeper, and its counter is not known
     uint64_t unloadings, sweeps, collections;
-    uint64_t last_sweep_time;
+    uint64_t last_sweep_time, last_update_time;
 };
 
 // The stamps of one cached thing.

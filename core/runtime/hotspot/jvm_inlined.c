@@ -18,14 +18,14 @@ struct listing {
     const struct jvm_blob *blob;
     uint64_t time;
     struct reader reader;
-    VECTOR(const struct jvm_method *) methods; // the compiled one, and those found so far
-    struct id_map known;                       // the same, by address
-    struct id_map described;                   // the address of each bytecode that a scope names
+    VECTOR(struct jvm_method *) methods; // the compiled one, and those found so far
+    struct id_map known;                 // the same, by address
+    struct id_map described;             // the address of each bytecode that a scope names
     struct inlined_list list;
 };
 
 static const struct jvm_method *add_method(struct listing *listing, uint64_t address) {
-    const struct jvm_method *method = jvm_method_at(listing->jvm, address, listing->time);
+    struct jvm_method *method = jvm_method_at(listing->jvm, address, listing->time);
     if (!method) {
         inlined_list_add(&listing->list, INLINED_UNLISTED);
     } else if (!id_map_get(&listing->known, address)) {
@@ -81,8 +81,6 @@ static bool may_be_call(struct jvm *jvm, const struct jvm_method *caller, uint64
                         uint64_t opcode) {
     const __typeof__(jvm->layout.calls) *fields = &jvm->layout.calls;
     struct reader reader = jvm_reader(jvm);
-    if (opcode < INVOKE_VIRTUAL || opcode > INVOKE_DYNAMIC)
-        return false;
     if (!fields->entry_size)
         return true;
     if (opcode == INVOKE_DYNAMIC)
@@ -111,31 +109,53 @@ static uint64_t fixed_target(struct jvm *jvm, const struct jvm_method *caller, u
     return (uint8_t)(codes >> 24) == opcode && target > UINT16_MAX ? target : 0;
 }
 
+// A small method is inlined into many others, so its calls are looked for only once.
+static struct jvm_call *find_calls(struct jvm *jvm, const struct jvm_method *method) {
+    uint8_t code[MOST_BYTECODES];
+    if (method->bytecode_size > sizeof code ||
+        !remote_read(&jvm->pages->remote, method->bytecodes, code, method->bytecode_size))
+        return NULL;
+    VECTOR(struct jvm_call) calls = {0};
+    for (uint32_t bci = 0; bci < method->bytecode_size; bci++)
+        if (code[bci] >= INVOKE_VIRTUAL && code[bci] <= INVOKE_DYNAMIC &&
+            may_be_call(jvm, method, method->bytecodes + bci, code[bci]))
+            vector_push(&calls, (struct jvm_call){.bci = bci, .opcode = code[bci]});
+    vector_push(&calls, (struct jvm_call){0});
+    void *kept = arena_copy(&jvm->arena, calls.items, calls.count * sizeof *calls.items);
+    vector_free(&calls);
+    return kept;
+}
+
+static void add_callee(struct listing *listing, const struct jvm_method *caller,
+                       struct jvm_call *call) {
+    uint64_t at = caller->bytecodes + call->bci;
+    bool is_described = id_map_get(&listing->described, at);
+    if (!is_described && !call->target)
+        call->target = fixed_target(listing->jvm, caller, at, call->opcode);
+    if (!is_described && call->target)
+        add_method(listing, call->target);
+    else
+        inlined_list_add(&listing->list, INLINED_UNLISTED);
+}
+
 // The scopes leave out an inlined method that has no safepoint, call or trap. A real call always
 // has a scope, so a call that has none was inlined, or was cut out as never reached.
 static void add_silent_callees(struct listing *listing) {
     size_t budget = MOST_BYTECODES;
     for (size_t index = 0; index < listing->methods.count; index++) {
-        const struct jvm_method *caller = listing->methods.items[index];
-        for (uint32_t bci = 0; bci < caller->bytecode_size && budget; bci++, budget--) {
-            uint64_t at = caller->bytecodes + bci, opcode = read_integer(&listing->reader, at, 1);
-            if (!may_be_call(listing->jvm, caller, at, opcode))
-                continue;
-            uint64_t target = 0;
-            if (!id_map_get(&listing->described, at))
-                target = fixed_target(listing->jvm, caller, at, opcode);
-            if (target)
-                add_method(listing, target);
-            else
-                inlined_list_add(&listing->list, INLINED_UNLISTED);
-        }
+        struct jvm_method *caller = listing->methods.items[index];
+        if (!caller->calls)
+            caller->calls = find_calls(listing->jvm, caller);
+        listing->reader.failed |= !caller->calls || caller->bytecode_size > budget;
+        if (listing->reader.failed)
+            return;
+        budget -= caller->bytecode_size;
+        for (struct jvm_call *call = caller->calls; call->opcode; call++)
+            add_callee(listing, caller, call);
     }
-    listing->reader.failed |= !budget;
 }
 
-const char *jvm_inlined_methods(struct jvm *jvm, struct jvm_blob *blob, uint64_t time) {
-    if (blob->inlined_methods)
-        return blob->inlined_methods;
+const char *jvm_inlined_methods(struct jvm *jvm, const struct jvm_blob *blob, uint64_t time) {
     struct listing listing = {.jvm = jvm, .blob = blob, .time = time, .reader = jvm_reader(jvm)};
     add_method(&listing, blob->method);
     if (!add_dependencies(&listing)) {
@@ -144,10 +164,10 @@ const char *jvm_inlined_methods(struct jvm *jvm, struct jvm_blob *blob, uint64_t
     }
     if (listing.reader.failed)
         inlined_list_add(&listing.list, INLINED_UNLISTED);
-    blob->inlined_methods = interner_keep(&jvm->labels, inlined_list_finish(&listing.list));
+    const char *names = interner_keep(&jvm->labels, inlined_list_finish(&listing.list));
     vector_free(&listing.methods);
     id_map_free(&listing.known);
     id_map_free(&listing.described);
     inlined_list_free(&listing.list);
-    return blob->inlined_methods;
+    return names;
 }

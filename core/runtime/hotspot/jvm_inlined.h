@@ -4,4 +4,4 @@
 #include "runtime/hotspot/jvm_blob.h"
 
 // For a symbol's `includes`. It lasts as long as the labels do, and is "" if nothing is inlined.
-const char *jvm_inlined_methods(struct jvm *jvm, struct jvm_blob *blob, uint64_t time);
+const char *jvm_inlined_methods(struct jvm *jvm, const struct jvm_blob *blob, uint64_t time);

@@ -5,78 +5,100 @@
 
 enum {
     LONGEST_SYMBOL = 4096,
+    MOST_TEXT_BYTES = 1 << 20,
     HAS_LINE_TABLE = 1,
     MOST_LINE_ENTRIES = 65536,
     LINE_TABLE_END = 0,
     LINE_TABLE_ESCAPE = 0xff,
 };
 
-struct symbol_text {
-    struct span span;
-    char bytes[LONGEST_SYMBOL];
-};
-
-static void read_symbol(struct jvm *jvm, struct reader *reader, uint64_t symbol,
-                        struct symbol_text *text) {
-    uint64_t length = read_member(reader, symbol, jvm->layout.method.symbol_length);
-    length = length < sizeof text->bytes ? length : sizeof text->bytes;
-    // Modified UTF-8 has no zero bytes, and memory that holds something else has many.
-    reader->failed = reader->failed || !length ||
-                     !remote_read(reader->memory, symbol + jvm->layout.method.symbol_body,
-                                  text->bytes, length) ||
-                     memchr(text->bytes, '\0', length);
-    text->span = (struct span){text->bytes, text->bytes + (reader->failed ? 0 : length)};
+// Many methods share a name, a signature or a class. What one that is on a stack refers to stays in
+// place until the next epoch, so each of those is read once in an epoch.
+void jvm_forget_texts(struct jvm *jvm) {
+    jvm->texts.epoch = jvm->epoch.number;
+    arena_free(&jvm->texts.arena);
+    id_map_free(&jvm->texts.symbols);
+    id_map_free(&jvm->texts.class_names);
 }
 
-static void read_constant(struct jvm *jvm, struct reader *reader, uint64_t pool, uint64_t index,
-                          struct symbol_text *text) {
+static const char *read_symbol(struct jvm *jvm, struct reader *reader, uint64_t symbol) {
+    const char *known = id_map_get_pointer(&jvm->texts.symbols, symbol);
+    if (known)
+        return known;
+    char bytes[LONGEST_SYMBOL];
+    uint64_t length = read_member(reader, symbol, jvm->layout.method.symbol_length);
+    length = length < sizeof bytes ? length : sizeof bytes;
+    // Modified UTF-8 has no zero bytes, and memory that holds something else has many.
+    reader->failed =
+        reader->failed || !length ||
+        !remote_read(reader->memory, symbol + jvm->layout.method.symbol_body, bytes, length) ||
+        memchr(bytes, '\0', length);
+    return reader->failed ? "" : arena_copy(&jvm->texts.arena, bytes, length);
+}
+
+static uint64_t find_constant(struct jvm *jvm, struct reader *reader, uint64_t pool,
+                              uint64_t index) {
     reader->failed |= !index || index >= read_member(reader, pool, jvm->layout.method.pool_length);
-    uint64_t entry = read_word(reader, pool + jvm->layout.method.pool_size + index * WORD);
-    read_symbol(jvm, reader, entry & ~UINT64_C(1), text);
+    return read_word(reader, pool + jvm->layout.method.pool_size + index * WORD) & ~UINT64_C(1);
 }
 
 static const char *keep_scratch(struct jvm *jvm) {
     return interner_keep(&jvm->labels, buffer_text(&jvm->scratch));
 }
 
-static const char *read_file_name(struct jvm *jvm, uint64_t pool, uint64_t holder) {
+static const char *read_file_name(struct jvm *jvm, uint64_t pool) {
     struct reader reader = jvm_reader(jvm);
+    uint64_t holder = read_member(&reader, pool, jvm->layout.method.holder);
     uint64_t index = read_member(&reader, pool, jvm->layout.method.pool_source_index) |
                      read_member(&reader, holder, jvm->layout.method.class_source_index);
-    struct symbol_text file;
-    read_constant(jvm, &reader, pool, index, &file);
-    jvm->scratch.size = 0;
-    buffer_append(&jvm->scratch, file.bytes, span_size(file.span));
-    return keep_scratch(jvm);
+    uint64_t symbol = find_constant(jvm, &reader, pool, index);
+    return interner_keep(&jvm->labels, read_symbol(jvm, &reader, symbol));
 }
 
-static bool read_method(struct jvm *jvm, uint64_t address, struct jvm_method *method) {
+static const char *read_class_name(struct jvm *jvm, struct reader *reader, uint64_t pool) {
+    const char *known = id_map_get_pointer(&jvm->texts.class_names, pool);
+    if (known)
+        return known;
+    uint64_t holder = read_member(reader, pool, jvm->layout.method.holder);
+    return read_symbol(jvm, reader, read_member(reader, holder, jvm->layout.method.class_name));
+}
+
+static bool read_method(struct jvm *jvm, uint64_t address, uint64_t time,
+                        struct jvm_method *method) {
     const __typeof__(jvm->layout.method) *fields = &jvm->layout.method;
     struct reader reader = jvm_reader(jvm);
+    if (jvm->texts.epoch != jvm->epoch.number || jvm->texts.arena.total > MOST_TEXT_BYTES)
+        jvm_forget_texts(jvm);
     uint64_t constant = read_member(&reader, address, fields->const_method);
     uint64_t pool = read_member(&reader, constant, fields->constants);
-    uint64_t holder = read_member(&reader, pool, fields->holder);
-
-    struct symbol_text class_name, name, descriptor;
-    read_symbol(jvm, &reader, read_member(&reader, holder, fields->class_name), &class_name);
-    read_constant(jvm, &reader, pool, read_member(&reader, constant, fields->name_index), &name);
-    read_constant(jvm, &reader, pool, read_member(&reader, constant, fields->signature_index),
-                  &descriptor);
+    uint64_t name_at =
+        find_constant(jvm, &reader, pool, read_member(&reader, constant, fields->name_index));
+    uint64_t descriptor_at =
+        find_constant(jvm, &reader, pool, read_member(&reader, constant, fields->signature_index));
+    const char *class_name = read_class_name(jvm, &reader, pool);
+    const char *name = read_symbol(jvm, &reader, name_at);
+    const char *descriptor = read_symbol(jvm, &reader, descriptor_at);
     *method = (struct jvm_method){
         .bytecodes = constant + fields->const_method_size,
         .pool = pool,
         .bytecode_size = (uint32_t)read_member(&reader, constant, fields->code_size),
         .has_lines = read_member(&reader, constant, fields->flags) & HAS_LINE_TABLE,
     };
-    if (reader.failed || !span_size(descriptor.span) || *descriptor.span.start != '(')
+    if (reader.failed || *descriptor != '(')
         return false;
 
     jvm->scratch.size = 0;
-    if (!java_name_append(&jvm->scratch, class_name.span, name.span, descriptor.span) &&
-        span_size(descriptor.span) < LONGEST_SYMBOL)
+    if (!java_name_append(&jvm->scratch, span_of(class_name), span_of(name), span_of(descriptor)) &&
+        strlen(descriptor) < LONGEST_SYMBOL)
         return false;
     method->name = keep_scratch(jvm);
-    method->file = jvm->wants_lines ? read_file_name(jvm, pool, holder) : NULL;
+    method->file = jvm->wants_lines ? read_file_name(jvm, pool) : NULL;
+    sighting_confirm(&method->sighting, &jvm->epoch, time);
+    if (method->sighting.epoch == jvm->epoch.number) {
+        id_map_set_pointer(&jvm->texts.class_names, pool, (void *)class_name);
+        id_map_set_pointer(&jvm->texts.symbols, name_at, (void *)name);
+        id_map_set_pointer(&jvm->texts.symbols, descriptor_at, (void *)descriptor);
+    }
     return true;
 }
 
@@ -85,7 +107,7 @@ struct jvm_method *jvm_method_at(struct jvm *jvm, uint64_t address, uint64_t tim
     if (known && known->sighting.epoch == jvm->epoch.number)
         return known;
     jvm->has_read = true;
-    if (address % WORD || !read_method(jvm, address, &now))
+    if (address % WORD || !read_method(jvm, address, time, &now))
         return NULL;
     if (!known) {
         known = arena_allocate(&jvm->arena, sizeof *known);
@@ -93,7 +115,6 @@ struct jvm_method *jvm_method_at(struct jvm *jvm, uint64_t address, uint64_t tim
     }
     now.sighting.first_read = known->name == now.name ? known->sighting.first_read : clock_now();
     *known = now;
-    sighting_confirm(&known->sighting, &jvm->epoch, time);
     return known;
 }
 

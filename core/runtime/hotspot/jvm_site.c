@@ -67,10 +67,11 @@ static bool read_scopes(struct jvm *jvm, const struct jvm_blob *blob, uint64_t s
     return !scope;
 }
 
-static const struct symbol *label_method(struct jvm *jvm, const struct jvm_blob *blob,
-                                         uint64_t time) {
-    const struct jvm_method *method = jvm_method_at(jvm, blob->method, time);
-    return method ? jvm_method_label(jvm, method, SYMBOL_JIT, tier_of(blob), INT32_MAX) : NULL;
+static const struct symbol *label_method(struct jvm *jvm, struct jvm_blob *blob, uint64_t time) {
+    const struct jvm_method *method = blob->label ? NULL : jvm_method_at(jvm, blob->method, time);
+    if (method)
+        blob->label = jvm_method_label(jvm, method, SYMBOL_JIT, tier_of(blob), INT32_MAX);
+    return blob->label;
 }
 
 // On arm64, two registers are pushed around some calls into the VM.
@@ -82,11 +83,11 @@ static bool pops_pair(struct remote *code, uint64_t pc) {
                                            : next.step == 2 * WORD;
 }
 
-static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, uint64_t pc,
-                                 uint64_t time) {
+static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, uint64_t pc, uint64_t time,
+                                 bool is_bare) {
     const struct symbol *own =
         jvm_blob_is_method(blob) ? label_method(jvm, blob, time) : jvm_stub_label_at(jvm, blob, pc);
-    struct pc_desc found = find_pc_desc(jvm, blob, pc);
+    struct pc_desc found = is_bare ? (struct pc_desc){0} : find_pc_desc(jvm, blob, pc);
     // In the prologue, the next descriptor is that of code which has not been reached.
     bool is_in_prologue = (int64_t)(pc - blob->code_start) < blob->frame_complete;
     struct labels labels;
@@ -99,34 +100,44 @@ static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, uint64_
     site->blob = blob;
     site->own_label = own;
     site->is_safepoint = found.is_exact;
-    site->follows_call = found.is_exact || instruction_before_is_call(&jvm->pages->remote, pc);
-    site->pops_after_call = pops_pair(&jvm->pages->remote, pc);
+    site->follows_call =
+        found.is_exact || (!is_bare && instruction_before_is_call(&jvm->pages->remote, pc));
+    site->pops_after_call = !is_bare && pops_pair(&jvm->pages->remote, pc);
     site->label_count = labels.count;
     memcpy(site->labels, labels.items, size);
     return site;
 }
 
-struct jvm_site *jvm_site_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
-    struct jvm_site *site = id_map_get_pointer(&jvm->sites, pc);
+static struct jvm_site *find_site(struct jvm *jvm, uint64_t pc, uint64_t time, bool is_bare) {
+    uint64_t key = pc << 1 | is_bare;
+    struct jvm_site *site = id_map_get_pointer(&jvm->sites, key);
     if (site && !site->blob->is_gone && site->blob->sighting.epoch == jvm->epoch.number)
         return site;
     struct jvm_blob *blob = jvm_blob_at(jvm, pc, time);
     if (!site || site->blob != blob) {
-        site = blob ? new_site(jvm, blob, pc, time) : NULL;
-        id_map_set_pointer(&jvm->sites, pc, site);
+        site = blob ? new_site(jvm, blob, pc, time, is_bare) : NULL;
+        id_map_set_pointer(&jvm->sites, key, site);
     }
     return site;
 }
 
-const struct symbol *jvm_site_inclusive_label(struct jvm *jvm, struct jvm_site *site,
+struct jvm_site *jvm_site_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
+    return pc > INT64_MAX ? NULL : find_site(jvm, pc, time, false);
+}
+
+struct jvm_site *jvm_interrupted_site_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
+    return find_site(jvm, pc, time, !jvm->describes_all_code);
+}
+
+const struct symbol *jvm_site_inclusive_label(struct jvm *jvm, const struct jvm_site *site,
                                               uint64_t time) {
-    if (!site->inclusive_label) {
+    if (!site->blob->inclusive_label) {
         struct symbol label = *site->own_label;
         const char *inlined = jvm_inlined_methods(jvm, site->blob, time);
         label.includes = *inlined ? inlined : NULL;
-        site->inclusive_label = jvm_label(jvm, &label);
+        site->blob->inclusive_label = jvm_label(jvm, &label);
     }
-    return site->inclusive_label;
+    return site->blob->inclusive_label;
 }
 
 struct traced_blob {

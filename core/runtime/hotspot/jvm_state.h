@@ -63,6 +63,13 @@ struct jvm {
     // Caches, which are dropped together when they have grown too large.
     struct arena arena;
     struct id_map blobs, sites, methods;
+    struct id_map blobs_by_stretch; // the method that was last found in each stretch of code
+    struct {
+        struct arena arena;
+        struct id_map symbols;     // by address
+        struct id_map class_names; // by constant pool
+        uint64_t epoch;            // in which they were read
+    } texts;
 
     struct interner labels; // their texts too
     struct buffer scratch;

@@ -238,7 +238,8 @@ bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
     if (is_caller && is_call_stub_return(jvm, pc))
         return leave_entry_frame(jvm, walk, entry);
 
-    struct jvm_site *site = jvm_site_at(jvm, pc, walk->time);
+    struct jvm_site *site =
+        is_caller ? jvm_site_at(jvm, pc, walk->time) : jvm_interrupted_site_at(jvm, pc, walk->time);
     if (site && is_caller && is_deoptimised(site, pc))
         site = original_site(jvm, walk, site->blob, &pc);
     if (!site) {
