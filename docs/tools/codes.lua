@@ -118,6 +118,12 @@ apply to [off-CPU captures](offcpu.md).]],
       cause = "its stacks are found by frame pointers alone",
     },
     {
+      code = "event-replaced",
+      kind = "note",
+      cause = "`cpu-clock` was sampled in place of cycles, as the host allows [too little time for a PMU's interrupts](usage.md#hardware-events)",
+      remedy = "`sysctl kernel.perf_event_max_sample_rate=5000`",
+    },
+    {
       code = "frequency-lowered",
       kind = "note",
       cause = "`-F` is above `perf_event_max_sample_rate`, or the target is so busy that [samples could be lost](usage.md#large-nodes)",

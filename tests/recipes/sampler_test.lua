@@ -281,8 +281,9 @@ t.test("a hardware event is sampled where there is a PMU, and else refused", fun
     path,
   }
   local manifest = jitprof.bundle(path).manifest
-  -- tests/vm/pmu_test.lua shows at which settings a PMU is refused too.
-  if has_pmu and not result.stderr:find "perf_event_max_sample_rate" then
+  if has_pmu and captures.codes(manifest.notes)["event-replaced"] then -- see tests/vm/pmu_test.lua
+    t.equal({ result.code, manifest.event }, { 0, "cpu-clock" })
+  elseif has_pmu then
     t.equal({ result.code, manifest.event, manifest.unit }, { 0, "cycles", "cycles" })
   else
     t.equal({ result.code, manifest.verdict }, { 3, "refused" })

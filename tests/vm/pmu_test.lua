@@ -1,4 +1,4 @@
--- Hardware events, on the PMU that QEMU emulates for arm64. It has cycles, and ignores precise_ip.
+-- Hardware events, on the PMU that QEMU emulates for arm64. It ignores precise_ip.
 local arm64 = require "tests.vm.arm64"
 local captures = require "tests.support.captures"
 local t = require "tests.support.check"
@@ -19,14 +19,23 @@ local function pmu_interrupts()
   return tonumber(guest:output "awk '/arm-pmu/ { print $2 }' /proc/interrupts")
 end
 
-t.test("cycles are refused where the kernel would lower its sample rate", function()
+t.test("the clock stands in for cycles where the kernel would lower its sample rate", function()
   set_limits(100000, 25)
-  for _, verb in ipairs { "check", "run" } do
-    local result = guest:run(("jitprof %s native --event cycles -- %s"):format(verb, DEEP))
-    t.equal(result.code, 3, result.stderr)
-    t.contains(result.stdout .. result.stderr, "perf_event_max_sample_rate is at most 5000")
-  end
-  t.equal(guest:output("cat " .. RATE), "100000")
+  local said = guest:output("jitprof check native --event cycles -- " .. DEEP)
+  t.contains(said, "perf_event_max_sample_rate is at most 5000")
+  local before = pmu_interrupts()
+  local bundle = machine:launch("native --event cycles", DEEP)
+  t.equal({ bundle.manifest.event, bundle.manifest.unit }, { "cpu-clock", "nanoseconds" })
+  t.truthy(captures.codes(bundle.manifest.notes)["event-replaced"])
+  arm64.expect_rooted(bundle, 0.9)
+  t.equal({ pmu_interrupts(), guest:output("cat " .. RATE) }, { before, "100000" })
+end)
+
+t.test("there, an event that a clock cannot stand in for is refused", function()
+  set_limits(100000, 25)
+  local result = guest:run("jitprof run native --event instructions -- " .. DEEP)
+  t.equal(result.code, 3, result.stderr)
+  t.contains(result.stderr, "perf_event_max_sample_rate is at most 5000")
 end)
 
 t.test("at the rate that it names, cycles have their known shares and the rate stays", function()

@@ -6,6 +6,8 @@ local system = require "jitprof.system"
 
 local perf_access = {}
 
+perf_access.HOW_TO_ALLOW_PMU = "lower that setting yourself with sysctl, or leave out --event"
+
 local CAPABILITIES = { CAP_IPC_LOCK = 14, CAP_SYS_ADMIN = 21, CAP_PERFMON = 38, CAP_BPF = 39 }
 
 ---A number under /proc/sys/kernel.
@@ -117,8 +119,7 @@ function perf_access.refuse(problem, plan, needs_kernel)
     local message = ("this machine has no free counter for %s"):format(plan.event)
     errors.refuse("event-unavailable", message, "--event cpu-clock")
   elseif code == "event-unavailable" then
-    local remedy = "leave out --event, or lower that setting yourself with sysctl"
-    errors.refuse(code, problem.message, remedy)
+    errors.refuse(code, problem.message, perf_access.HOW_TO_ALLOW_PMU)
   elseif code == "locked-memory" then
     errors.refuse(code, problem.message, perf_access.how_to_lock_more())
   elseif code == "ring-memory" then

@@ -54,6 +54,13 @@ end
 ---@type jitprof.Check
 local function check_perf_event(plan, known)
   local granted, problem = probe(plan, false)
+  if errors.is(problem, "event-unavailable") and plan.event:find "cycles$" then
+    -- Cycles ask where the CPU's time goes, which the clock tells as well.
+    plan.event = "cpu-clock"
+    local message = "cpu-clock is sampled instead: " .. problem.message
+    plan.replaced_event = errors.new("event-replaced", message, perf_access.HOW_TO_ALLOW_PMU)
+    granted, problem = probe(plan, false)
+  end
   if not granted then
     return perf_access.refuse(problem, plan)
   end
@@ -63,14 +70,12 @@ local function check_perf_event(plan, known)
     granted.per_thread and "thread" or "cgroup",
     perf_access.setting "perf_event_paranoid"
   )
-  return found,
-    {
-      not granted.samples_kernel and errors.new(
-        "user-only",
-        "only user time can be sampled",
-        perf_access.how_to_get "CAP_PERFMON"
-      ) or nil,
-    }
+  local warnings = { plan.replaced_event }
+  if not granted.samples_kernel then
+    local remedy = perf_access.how_to_get "CAP_PERFMON"
+    table.insert(warnings, errors.new("user-only", "only user time can be sampled", remedy))
+  end
+  return found, warnings
 end
 
 ---Loading the copier takes time, so a capture that can do without it finds out as it starts.

@@ -30,6 +30,7 @@ local session = {}
 ---@field unwinders integer? nil for as many as are needed
 ---@field has_own_rate boolean? the command line sets one of those two
 ---@field event string
+---@field replaced_event jitprof.Error? why `event` is not the one that was asked for
 ---@field children boolean
 ---@field scope "auto"|"cgroup"|"threads"
 ---@field copier ("auto"|"bpf"|"perf")?
@@ -101,6 +102,9 @@ local function run_recipe(plan, running)
   end
   if refusals[1] then
     error(refusals[1], 0)
+  end
+  if plan.replaced_event then
+    running:note(plan.replaced_event)
   end
   local beside <close> = plan.during and task.spawn(run_beside, plan.during, running)
   plan.recipe.run(running, plan.target, plan.options)
