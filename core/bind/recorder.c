@@ -97,6 +97,15 @@ static int processes(lua_State *L) {
     return 1;
 }
 
+static int open_news(lua_State *L) {
+    int news = recorder_news_fd(check_recorder(L), check_part(L, 2));
+    int *fd = bind_new_file(L, "the recorder's news");
+    *fd = fcntl(news, F_DUPFD_CLOEXEC, 0);
+    if (*fd < 0)
+        bind_try(L, error_errno("cannot listen to the recorder"));
+    return 1;
+}
+
 static int field_fd(lua_State *L, int index, const char *key) {
     if (!bind_push_field(L, index, key, LUA_TUSERDATA))
         return luaL_error(L, "the field '%s' is missing", key);
@@ -174,8 +183,9 @@ static int open_binary(lua_State *L) {
 }
 
 static const luaL_Reg methods[] = {
-    {"add_part", add_part},   {"binaries", binaries}, {"cut", cut},   {"open_binary", open_binary},
-    {"processes", processes}, {"status", status},     {"stop", stop}, {0}};
+    {"add_part", add_part},       {"binaries", binaries},   {"cut", cut},
+    {"open_binary", open_binary}, {"open_news", open_news}, {"processes", processes},
+    {"status", status},           {"stop", stop},           {0}};
 static const struct bind_class recorder_class = {"Recorder", sizeof(struct recorder_handle),
                                                  methods, release};
 

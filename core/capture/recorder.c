@@ -38,6 +38,7 @@ struct part {
     uint64_t samples, lost;
     unsigned segment_count;
     struct binaries binaries;
+    int news_fd;
 };
 
 struct recorder {
@@ -54,6 +55,7 @@ struct recorder {
     struct error *failure;
     uint64_t lost, next_usage, next_flush, next_eviction;
     uint64_t runtime_drain_interval;
+    uint64_t processes_digest; // of the list that was last published
     uint32_t target;
     bool missed_records, target_has_execed, target_pid_is_reused;
     bool off_cpu, launched, keeps_binaries, has_readable_runtime;
@@ -198,12 +200,17 @@ static void publish(struct recorder *recorder) {
     memcpy(status->problems, recorder->walker.problems, sizeof status->problems);
     recorder->processes.count = 0;
     runtime_set present = 0;
+    uint64_t digest = 0;
     id_map_each (slot, &recorder->tracker.tasks.processes) {
         const struct process *process = slot->pointer;
         vector_push(&recorder->processes,
                     (struct sampled_process){process->pid, process->runtimes});
         present |= process->runtimes;
+        digest += (uint64_t)id_hash(process->pid) * (2 * process->runtimes + 1);
     }
+    for (size_t index = 0; index < PARTS_KEPT && digest != recorder->processes_digest; index++)
+        eventfd_write(recorder->parts[index].news_fd, 1);
+    recorder->processes_digest = digest;
     status->is_deserted = recorder->tracker.tasks.running_threads == 0;
     pthread_mutex_unlock(&recorder->lock);
     recorder->has_readable_runtime = present & recorder->walker.readable;
@@ -375,7 +382,8 @@ static struct part *add_part(struct recorder *recorder, const struct part_reques
                           .files = segment_files_duplicate(&request->files),
                           .start = start,
                           .deadline = request->duration ? start + request->duration : NEVER,
-                          .has_successor = request->has_successor};
+                          .has_successor = request->has_successor,
+                          .news_fd = part->news_fd};
     return part;
 }
 
@@ -383,6 +391,8 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
     struct recorder *recorder = xcalloc(1, sizeof *recorder);
     pthread_mutex_init(&recorder->lock, NULL);
     recorder->wake_fd = eventfd(0, EFD_CLOEXEC);
+    for (size_t index = 0; index < PARTS_KEPT; index++)
+        recorder->parts[index].news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     recorder->next_segment = NO_SEGMENT_FILES;
     recorder->next_eviction = clock_now() + EVICTION_INTERVAL;
     recorder->target = settings->target;
@@ -419,7 +429,7 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
 static struct error *begin(struct recorder *recorder, const struct recorder_settings *settings) {
     struct source *source = &recorder->source;
     struct tracker *tracker = &recorder->tracker;
-    if (recorder->wake_fd < 0)
+    if (recorder->wake_fd < 0 || recorder->parts[PARTS_KEPT - 1].news_fd < 0)
         return error_new("EMFILE", "out of descriptors");
     struct source_settings wanted = settings->source;
     wanted.registers = settings->walking.copies_stacks ? SAMPLED_REGISTERS : CHAIN_REGISTERS;
@@ -504,6 +514,10 @@ void recorder_list_processes(struct recorder *recorder, sampled_processes *proce
     pthread_mutex_unlock(&recorder->lock);
 }
 
+int recorder_news_fd(const struct recorder *recorder, unsigned part) {
+    return recorder->parts[part % PARTS_KEPT].news_fd;
+}
+
 const struct binaries *recorder_binaries(struct recorder *recorder, unsigned part) {
     struct part_status status = recorder_status(recorder, part).part;
     return status.number == part && status.end ? &recorder->parts[part % PARTS_KEPT].binaries
@@ -535,8 +549,10 @@ void recorder_free(struct recorder *recorder) {
     chain_free(&recorder->chain);
     segment_close(&recorder->segment);
     segment_files_close(&recorder->next_segment);
-    for (size_t index = 0; index < PARTS_KEPT; index++)
+    for (size_t index = 0; index < PARTS_KEPT; index++) {
         binaries_free(&recorder->parts[index].binaries);
+        release_fd(&recorder->parts[index].news_fd);
+    }
     usage_free(&recorder->usage);
     release_fd(&recorder->wake_fd);
     error_free(recorder->failure);

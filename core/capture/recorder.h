@@ -81,6 +81,9 @@ struct recorder_status recorder_status(struct recorder *recorder, unsigned part)
 // Appends the processes being sampled, including those that exited in the last few seconds.
 void recorder_list_processes(struct recorder *recorder, sampled_processes *processes);
 
+// The part's eventfd, which counts the changes to that list.
+int recorder_news_fd(const struct recorder *recorder, unsigned part);
+
 // NULL until the part has ended: till then they are the capture thread's.
 const struct binaries *recorder_binaries(struct recorder *recorder, unsigned part);
 

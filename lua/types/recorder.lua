@@ -42,6 +42,11 @@ function Recorder:status(part) end
 ---@return table<integer, table<string, true>>
 function Recorder:processes() end
 
+---An eventfd that counts the changes in what `processes` returns.
+---@param part integer
+---@return jitprof.File
+function Recorder:open_news(part) end
+
 ---@param files jitprof.native.SegmentFiles
 ---@param request jitprof.native.PartRequest
 ---@return integer part

@@ -7,13 +7,14 @@ local task = require "jitprof.task"
 local followers = {}
 
 local LOOK_SECONDS = 0.05
+local IDLE_SECONDS = 2 -- between looks while nothing changes, since waking up is most of their cost
 -- A look into /proc costs, so on a whole node the recorder says which processes run what.
 local MOST_BEFORE_SAMPLING, MOST_IN_ONE_LOOK = 200, 10
 
 ---@class jitprof.Followed
 ---@field process jitprof.Process?
----@field next_look integer when to ask whether it runs a fallback runtime
----@field patience integer looks from one such question to the next
+---@field next_look number when to ask whether it runs a fallback runtime
+---@field patience number seconds from one such question to the next
 ---@field tasks table<string, jitprof.Task> by runtime
 ---@field mapped table<string, true> the runtimes that the recorder last saw in it
 
@@ -24,7 +25,6 @@ local MOST_BEFORE_SAMPLING, MOST_IN_ONE_LOOK = 200, 10
 ---@field private by_pid table<integer, jitprof.Followed>
 ---@field private running table<jitprof.Task, true>
 ---@field private ended jitprof.Event sampling has
----@field private looks integer
 ---@field private looker jitprof.Task?
 local Followers = {}
 Followers.__index = Followers
@@ -39,7 +39,6 @@ function followers.new(capture)
     by_pid = {},
     running = {},
     ended = task.event(),
-    looks = 0,
   }, Followers)
 end
 
@@ -48,7 +47,12 @@ end
 ---@return jitprof.Followed
 function Followers:entry(pid)
   self.by_pid[pid] = self.by_pid[pid]
-    or { next_look = self.looks + 1, patience = 1, tasks = {}, mapped = {} }
+    or {
+      next_look = task.now() / 1e9 + LOOK_SECONDS,
+      patience = LOOK_SECONDS,
+      tasks = {},
+      mapped = {},
+    }
   return self.by_pid[pid]
 end
 
@@ -124,7 +128,7 @@ end
 function Followers:look_for_fallback(pid)
   local entry, subject = self:entry(pid), self:open(pid)
   entry.patience = entry.patience * 2
-  entry.next_look = self.looks + entry.patience
+  entry.next_look = task.now() / 1e9 + entry.patience
   for _, each in ipairs(runtime.all()) do
     if subject and each.is_fallback and self.wanted[each.name] and each.matches(subject) then
       self:follow(pid, each)
@@ -134,9 +138,9 @@ end
 
 ---@private
 ---@param runtimes_by_pid table<integer, table<string, true>>
+---@return number seconds until the next look is due
 function Followers:look(runtimes_by_pid)
-  local allowance = MOST_IN_ONE_LOOK
-  self.looks = self.looks + 1
+  local allowance, now, idle = MOST_IN_ONE_LOOK, task.now() / 1e9, IDLE_SECONDS
   for pid, mapped in pairs(runtimes_by_pid) do
     local entry = self:entry(pid)
     for name in pairs(entry.mapped) do
@@ -149,10 +153,12 @@ function Followers:look(runtimes_by_pid)
     for name in pairs(mapped) do
       self:follow(pid, assert(runtime.named(name)))
     end
-    local is_due = self.looks >= entry.next_look or self.ended:get()
-    if is_due and allowance > 0 and not next(mapped) and not next(entry.tasks) then
-      allowance = allowance - 1
-      self:look_for_fallback(pid)
+    if not next(mapped) and not next(entry.tasks) then
+      if allowance > 0 and (now >= entry.next_look or self.ended:get()) then
+        allowance = allowance - 1
+        self:look_for_fallback(pid)
+      end
+      idle = math.min(idle, entry.next_look - now)
     end
   end
   for pid, entry in pairs(self.by_pid) do
@@ -160,20 +166,24 @@ function Followers:look(runtimes_by_pid)
       self.by_pid[pid] = nil
     end
   end
+  return idle
 end
 
 ---Keeps looking until sampling has ended, and then lets each `follow` take its last steps.
 ---@param sampling jitprof.Sampling
 function Followers:watch(sampling)
+  sampling:repeat_news() -- for runtimes that were added meanwhile
   self.looker = self.looker
     or next(self.wanted)
       and task.spawn(function()
+        local idle = 0
         repeat
           local is_last = sampling:wait(LOOK_SECONDS)
+            or sampling:wait_for_news(math.max(idle - LOOK_SECONDS, 0))
           if is_last then
             self.ended:set(true)
           end
-          self:look(sampling:runtimes_by_pid())
+          idle = self:look(sampling:runtimes_by_pid())
           for each in pairs(self.running) do
             if is_last or each:done() then
               each:wait()

@@ -46,6 +46,7 @@ local ON_CPU_EVENTS =
 ---@field package folder jitprof.Folder
 ---@field package plan jitprof.Plan
 ---@field package recorder jitprof.native.Recorder
+---@field package news jitprof.File closed as sampling ends, which wakes whoever waits for it
 ---@field package ended jitprof.Event
 ---@field package reason string?
 ---@field package watcher jitprof.Task
@@ -253,6 +254,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
     self.part = 1
   end
   self.recorder = assert(shared.recorder)
+  self.news = self.recorder:open_news(self.part)
   local status = self.recorder:status(self.part)
   self.start = status.start
   capture_folder:set {
@@ -313,6 +315,7 @@ function Sampling:watch()
   local _ <close> = handle.on_close(function()
     pcall(self.stop, self, "error")
     self.reason = self.reason or "error"
+    self.news:close()
     self.ended:set(self.reason)
   end)
   local chosen = self.plan.target.selection
@@ -356,6 +359,7 @@ function Sampling:stop(reason)
     or status.disk_is_full and "budget"
     or had_finished and "duration"
     or reason
+  self.news:close()
   self.ended:set(self.reason)
   if status.disk_is_full and reason ~= "budget" then
     self.budget:is_spent(status)
@@ -394,6 +398,22 @@ function Sampling:wait(timeout)
   return self.ended:wait(timeout)
 end
 
+---Like `wait`, but returns early when `runtimes_by_pid` has something new.
+---@param timeout number
+---@return string? reason
+function Sampling:wait_for_news(timeout)
+  if not self.reason and task.wait_readable(self.news, timeout) and not self.reason then
+    self.news:read(8)
+  end
+  return self.reason
+end
+
+function Sampling:repeat_news()
+  if not self.reason then
+    self.news:write(string.pack("I8", 1))
+  end
+end
+
 ---@return boolean
 function Sampling:has_ended()
   return self.reason ~= nil
@@ -406,6 +426,7 @@ end
 
 function Sampling:close()
   local _ <close> = not self.plan.series and self.recorder or nil
+  local _ <close> = self.news
   local _ <close> = self.watcher
   -- Not at the stop, where it would hold up the recipe's last look at the target.
   if self.plan.with_binaries and self.reason then
