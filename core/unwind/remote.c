@@ -8,14 +8,14 @@
 
 #include "base/memory.h"
 
-// No architecture has smaller pages, so each block is wholly mapped or wholly not. Smaller blocks
-// cost more in system calls than they save in copying.
+// No architecture has smaller pages, so each of these is wholly mapped or wholly not. Reading less
+// at a time costs more in system calls than it saves in copying.
 enum {
-    BLOCK_BYTES = 4096
+    PAGE_BYTES = 4096
 };
 
-static size_t within_block(uint64_t address, size_t size) {
-    size_t rest = BLOCK_BYTES - address % BLOCK_BYTES;
+static size_t within_page(uint64_t address, size_t size) {
+    size_t rest = PAGE_BYTES - address % PAGE_BYTES;
     return size < rest ? size : rest;
 }
 
@@ -26,7 +26,7 @@ bool remote_read_integer(struct remote *remote, uint64_t address, size_t size, u
 
 bool remote_read_text(struct remote *remote, uint64_t address, char *text, size_t capacity) {
     for (size_t done = 0; done < capacity;) {
-        size_t size = within_block(address + done, capacity - done);
+        size_t size = within_page(address + done, capacity - done);
         if (!remote_read(remote, address + done, text + done, size))
             return false;
         if (memchr(text + done, '\0', size))
@@ -69,33 +69,33 @@ void remote_process_close(struct remote_process *process) {
     release_fd(&process->memory_file);
 }
 
-static const char *cached_block(struct remote_cache *cache, uint64_t number) {
-    if (cache->last_block && cache->last_number == number)
-        return cache->last_block;
-    char *block = id_map_get_pointer(&cache->blocks, number);
-    if (!block) {
+static const char *cached_page(struct remote_cache *cache, uint64_t number) {
+    if (cache->last_page && cache->last_number == number)
+        return cache->last_page;
+    char *page = id_map_get_pointer(&cache->pages, number);
+    if (!page) {
         if (cache->size >= cache->byte_limit)
             return NULL;
-        block = xreallocarray(NULL, 1, BLOCK_BYTES);
-        if (!remote_read(cache->source, number * BLOCK_BYTES, block, BLOCK_BYTES)) {
-            free(block);
+        page = xreallocarray(NULL, 1, PAGE_BYTES);
+        if (!remote_read(cache->source, number * PAGE_BYTES, page, PAGE_BYTES)) {
+            free(page);
             return NULL;
         }
-        id_map_set_pointer(&cache->blocks, number, block);
-        cache->size += BLOCK_BYTES;
+        id_map_set_pointer(&cache->pages, number, page);
+        cache->size += PAGE_BYTES;
     }
     cache->last_number = number;
-    return cache->last_block = block;
+    return cache->last_page = page;
 }
 
 static bool read_by_cache(struct remote *remote, uint64_t address, void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
         uint64_t at = address + done;
-        const char *block = cached_block((struct remote_cache *)remote, at / BLOCK_BYTES);
-        if (!block)
+        const char *page = cached_page((struct remote_cache *)remote, at / PAGE_BYTES);
+        if (!page)
             return false;
-        size_t part = within_block(at, size - done);
-        memcpy((char *)bytes + done, block + at % BLOCK_BYTES, part);
+        size_t part = within_page(at, size - done);
+        memcpy((char *)bytes + done, page + at % PAGE_BYTES, part);
         done += part;
     }
     return true;
@@ -107,9 +107,9 @@ struct remote_cache remote_cache_new(struct remote *source, size_t byte_limit) {
 }
 
 void remote_cache_free(struct remote_cache *cache) {
-    id_map_each (slot, &cache->blocks)
+    id_map_each (slot, &cache->pages)
         free(slot->pointer);
-    id_map_free(&cache->blocks);
-    cache->last_block = NULL;
+    id_map_free(&cache->pages);
+    cache->last_page = NULL;
     cache->size = 0;
 }

@@ -41,12 +41,12 @@ struct remote_process {
 MUST_CHECK struct error *remote_process_open(struct remote_process *process, pid_t pid);
 void remote_process_close(struct remote_process *process);
 
-// Reads each block of `source` once: for many small reads of memory that does not change.
+// Reads each page of `source` once: for many small reads of memory that does not change.
 struct remote_cache {
     struct remote remote;
     struct remote *source;
-    struct id_map blocks;
-    const char *last_block; // the next read is most often in it too
+    struct id_map pages;
+    const char *last_page; // the next read is most often in it too
     uint64_t last_number;
     size_t size;       // in bytes
     size_t byte_limit; // reads that need more than this fail
