@@ -54,6 +54,41 @@ void interner_free(struct interner *interner) {
     *interner = (struct interner){0};
 }
 
+// The slot that holds `item`, or the free one where it belongs.
+static uint32_t *slot_of(const struct item_interner *interner, const void *item, size_t size) {
+    const char *items = interner->entries.items;
+    for (size_t index = hash_bytes(item, size);; index++) {
+        uint32_t *slot = &interner->slots[index & (interner->slot_count - 1)];
+        if (!*slot || memcmp(items + (*slot - 1) * size, item, size) == 0)
+            return slot;
+    }
+}
+
+uint32_t item_interner_add(struct item_interner *interner, const void *item, size_t size) {
+    size_t count = interner->entries.count;
+    char *items = interner->entries.items;
+    if (count >= interner->slot_count / 2) {
+        free(interner->slots);
+        interner->slot_count = count ? 4 * count : 64;
+        interner->slots = xcalloc(interner->slot_count, sizeof *interner->slots);
+        interner->entries.items = items = xreallocarray(items, interner->slot_count / 2, size);
+        for (uint32_t id = 0; id < count; id++)
+            *slot_of(interner, items + id * size, size) = id + 1;
+    }
+    uint32_t *slot = slot_of(interner, item, size);
+    if (!*slot) {
+        memcpy(items + count * size, item, size);
+        *slot = (uint32_t)++interner->entries.count;
+    }
+    return *slot - 1;
+}
+
+void item_interner_free(struct item_interner *interner) {
+    free(interner->entries.items);
+    free(interner->slots);
+    *interner = (struct item_interner){0};
+}
+
 struct shared_interner *interner_share(struct shared_interner *shared) {
     if (!shared)
         shared = xcalloc(1, sizeof *shared);

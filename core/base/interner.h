@@ -23,7 +23,20 @@ struct interner {
 uint32_t interner_add(struct interner *interner, const void *bytes, size_t size);
 void interner_free(struct interner *interner);
 
-// One that lasts until its last user releases it.
+// The same for structs of one size, which need no more than an array. They must have no padding.
+struct item_interner {
+    struct {
+        void *items;
+        size_t count;
+    } entries; // they move when one is added
+    uint32_t *slots;
+    size_t slot_count;
+};
+
+uint32_t item_interner_add(struct item_interner *interner, const void *item, size_t size);
+void item_interner_free(struct item_interner *interner);
+
+// An interner that lasts until its last user releases it.
 struct shared_interner {
     struct interner interner;
     size_t users;

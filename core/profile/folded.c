@@ -17,8 +17,9 @@ struct line {
 
 // Stacks that differ only in what this format cannot show must become one line.
 struct folding {
-    struct interner labels;
-    struct stack_tree tree; // of labels, unless each frame has one of its own
+    struct interner *labels; // the profile's texts, as most names serve as they are
+    uint32_t *label_of;      // by frame
+    struct stack_tree tree;  // with one frame for each label, unless no two share one
     const struct profile_stack *stacks;
     VECTOR(struct line) lines;
     struct id_index line_index;
@@ -28,7 +29,7 @@ struct folding {
 };
 
 static void folding_free(struct folding *folding) {
-    interner_free(&folding->labels);
+    free(folding->label_of);
     stack_tree_free(&folding->tree);
     vector_free(&folding->lines);
     id_index_free(&folding->line_index);
@@ -42,7 +43,7 @@ static uint32_t add_label(struct folding *folding, const char *name) {
     text_append_printable(text, name, strlen(name));
     for (char *at = buffer_text(text); (at = strchr(at, ';'));)
         *at = ':';
-    return interner_add(&folding->labels, text->bytes, text->size);
+    return interner_add(folding->labels, text->bytes, text->size);
 }
 
 static uint64_t key_of_line(const void *lines, uint32_t number) {
@@ -62,21 +63,27 @@ static void add_line(struct folding *folding, struct line line) {
 
 static void fold(struct folding *folding, const struct profile *profile) {
     size_t frame_count = profile->frames.entries.count;
-    SCOPED_FREE uint32_t *label_of = xcalloc(frame_count, sizeof(uint32_t));
+    uint32_t *label_of = folding->label_of = xcalloc(frame_count, sizeof(uint32_t));
     for (uint32_t id = 0; id < frame_count; id++) {
         const struct profile_frame *frame = profile_frame(profile, id);
         label_of[id] = add_label(folding, profile_function(profile, frame->function)->name);
     }
-    // If no two frames share a label, both have the same numbers, and the profile's tree serves.
+    SCOPED_FREE uint32_t *frame_of = xcalloc(folding->labels->entries.count, sizeof(uint32_t));
+    for (uint32_t id = 0; id < frame_count; id++)
+        frame_of[label_of[id]] = id;
+    bool shares_labels = false;
+    for (uint32_t id = 0; id < frame_count; id++)
+        shares_labels |= frame_of[label_of[id]] != id;
+
     SCOPED_FREE uint32_t *labels_of = NULL;
     folding->stacks = profile->tree.stacks.items;
-    if (folding->labels.entries.count < frame_count) {
+    if (shares_labels) {
         // A stack always has a higher number than its caller.
         labels_of = xcalloc(profile->tree.stacks.count, sizeof(uint32_t));
         for (size_t id = 1; id < profile->tree.stacks.count; id++) {
             struct profile_stack stack = profile->tree.stacks.items[id];
-            labels_of[id] =
-                stack_tree_extend(&folding->tree, labels_of[stack.caller], label_of[stack.frame]);
+            labels_of[id] = stack_tree_extend(&folding->tree, labels_of[stack.caller],
+                                              frame_of[label_of[stack.frame]]);
         }
         folding->stacks = folding->tree.stacks.items;
     }
@@ -96,10 +103,10 @@ static void append_line(struct folding *folding, const struct line *line) {
     const struct profile_stack *stacks = folding->stacks;
     folding->path.count = 0;
     for (uint32_t stack = line->labels; stack; stack = stacks[stack].caller)
-        vector_push(&folding->path, stacks[stack].frame);
+        vector_push(&folding->path, folding->label_of[stacks[stack].frame]);
     vector_push(&folding->path, line->thread_label);
     for (size_t index = folding->path.count; index-- > 0;) {
-        const struct interned *label = &folding->labels.entries.items[folding->path.items[index]];
+        const struct interned *label = &folding->labels->entries.items[folding->path.items[index]];
         buffer_append(&folding->text, label->bytes, label->size);
         buffer_append_char(&folding->text, index ? ';' : ' ');
     }
@@ -108,7 +115,10 @@ static void append_line(struct folding *folding, const struct line *line) {
 }
 
 struct error *profile_write_folded(const struct profile *profile, int fd, uint64_t unit) {
-    SCOPED(folding_free) struct folding folding = {.unit = unit};
+    if (!profile->entries.count)
+        return NULL;
+    SCOPED(folding_free)
+    struct folding folding = {.labels = &profile->texts->interner, .unit = unit};
     fold(&folding, profile);
     folding.text.size = 0;
     vector_each (line, &folding.lines) {

@@ -34,6 +34,13 @@ static bool has_managed_caller(const struct profile *profile, uint32_t stack) {
     return false;
 }
 
+static bool has_markers(const struct profile *profile) {
+    for (uint32_t id = 0; id < profile->frames.entries.count; id++)
+        if (profile_frame(profile, id)->kind == SYMBOL_MARKER)
+            return true;
+    return false;
+}
+
 static const char *why_unrooted(const struct profile *profile, uint32_t stack) {
     for (; stack; stack = profile_caller(profile, stack))
         if (profile_leaf(profile, stack)->kind == SYMBOL_MARKER)
@@ -55,9 +62,10 @@ static const char *unread_interpreter(const struct profile *profile, uint32_t st
 }
 
 static const char *cause_of(const struct profile *profile, const struct profile_entry *entry,
-                            enum gap_kind kind, const bool *interpreters) {
+                            enum gap_kind kind, const bool *interpreters, bool seeks_markers) {
     if (kind == GAP_UNROOTED)
-        return entry->rooted ? NULL : why_unrooted(profile, entry->stack);
+        return entry->rooted ? NULL
+                             : why_unrooted(profile, seeks_markers ? entry->stack : EMPTY_STACK);
     if (kind == GAP_UNINTERPRETED)
         return unread_interpreter(profile, entry->stack, interpreters);
     const char *cause = why_unnamed(profile, entry->stack);
@@ -76,9 +84,10 @@ void profile_gaps(const struct profile *profile, enum gap_kind kind, const bool 
                   gap_list *gaps) {
     // Equal texts of one profile are one pointer, which leads to the gap's place plus one.
     SCOPED(id_map_free) struct id_map places = {0};
+    bool seeks_markers = has_markers(profile); // another tool's file has none
     gaps->count = 0;
     vector_each (entry, &profile->entries) {
-        const char *cause = cause_of(profile, entry, kind, interpreters);
+        const char *cause = cause_of(profile, entry, kind, interpreters, seeks_markers);
         if (!cause)
             continue;
         if (!id_map_get(&places, (uintptr_t)cause)) {

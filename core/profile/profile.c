@@ -36,9 +36,9 @@ struct profile *profile_new(void) {
 
 void profile_free(struct profile *profile) {
     interner_release(profile->texts);
-    interner_free(&profile->functions);
-    interner_free(&profile->frames);
-    interner_free(&profile->threads);
+    item_interner_free(&profile->functions);
+    item_interner_free(&profile->frames);
+    item_interner_free(&profile->threads);
     stack_tree_free(&profile->tree);
     vector_free(&profile->entries);
     id_index_free(&profile->entry_index);
@@ -72,19 +72,19 @@ uint32_t profile_add_frame(struct profile *profile, const struct symbol *symbol)
     struct profile_function function = {keep_name(profile, symbol),
                                         profile_keep_text(profile, symbol->module)};
     struct profile_frame frame = {
-        .function = interner_add(&profile->functions, &function, sizeof function),
+        .function = item_interner_add(&profile->functions, &function, sizeof function),
         .kind = symbol->kind,
         .is_named = is_named(symbol, function.name),
         .file = profile_keep_text(profile, symbol->file),
         .includes = profile_keep_text(profile, symbol->includes),
         .line = symbol->line,
     };
-    return interner_add(&profile->frames, &frame, sizeof frame);
+    return item_interner_add(&profile->frames, &frame, sizeof frame);
 }
 
 uint32_t profile_add_thread(struct profile *profile, uint32_t pid, uint32_t tid, const char *name) {
     struct profile_thread thread = {profile_keep_text(profile, name), pid, tid};
-    return interner_add(&profile->threads, &thread, sizeof thread);
+    return item_interner_add(&profile->threads, &thread, sizeof thread);
 }
 
 static uint64_t key_of_entry(const void *entries, uint32_t number) {

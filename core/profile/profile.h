@@ -35,8 +35,8 @@ struct profile_thread {
 
 struct profile_entry {
     uint32_t thread, stack;
-    bool rooted;
-    uint64_t count, weight;
+    bool rooted : 1;
+    uint64_t count : 63, weight;
     double weight_squares; // the sum of each sample's
 };
 
@@ -55,7 +55,7 @@ struct profile {
     bool splits_lines;             // each source line counts as a function of its own, "name:line"
     bool keeps_times;              // in `samples`, which alone grows with the length of a capture
     struct shared_interner *texts; // NULL until the first is added
-    struct interner functions, frames, threads;
+    struct item_interner functions, frames, threads;
     struct stack_tree tree;
     VECTOR(struct profile_entry) entries;
     struct id_index entry_index;
@@ -87,7 +87,7 @@ static inline struct profile_entry profile_entry_of_sample(uint64_t weight) {
 }
 
 static inline void profile_entry_absorb(struct profile_entry *entry, struct profile_entry more) {
-    entry->count += more.count;
+    entry->count = (entry->count + more.count) & INT64_MAX;
     entry->weight += more.weight;
     entry->weight_squares += more.weight_squares;
 }
@@ -101,17 +101,17 @@ static inline void profile_keep_sample(struct profile *profile, struct profile_s
 
 static inline const struct profile_function *profile_function(const struct profile *profile,
                                                               uint32_t function) {
-    return (const void *)interner_get(&profile->functions, function);
+    return (const struct profile_function *)profile->functions.entries.items + function;
 }
 
 static inline const struct profile_frame *profile_frame(const struct profile *profile,
                                                         uint32_t frame) {
-    return (const void *)interner_get(&profile->frames, frame);
+    return (const struct profile_frame *)profile->frames.entries.items + frame;
 }
 
 static inline const struct profile_thread *profile_thread(const struct profile *profile,
                                                           uint32_t thread) {
-    return (const void *)interner_get(&profile->threads, thread);
+    return (const struct profile_thread *)profile->threads.entries.items + thread;
 }
 
 // The innermost frame of a stack that is not empty.

@@ -22,15 +22,15 @@ struct bounds {
 struct origin {
     const char *module, *tier, *file, *includes, *callers;
     const struct inlining *inlining;
-    uint64_t pid; // this wide so that no padding is hashed
+    uint32_t pid;
+    enum symbol_kind kind;
 };
 
 // A symbol in half the room, as there may be millions.
 struct row {
     uint64_t start, end, since, settled, until;
-    uint32_t name, origin, line;
-    uint8_t kind;
-    uint8_t hits; // enum hit
+    const char *name;
+    uint32_t line, origin;
 };
 
 struct run {
@@ -53,8 +53,9 @@ enum hit {
 
 struct symbol_table {
     VECTOR(struct row) rows;
+    VECTOR(uint8_t) hits; // enum hit
     struct shared_interner *texts;
-    struct interner origins;
+    struct item_interner origins;
     struct arena inlinings;
     struct id_map shelves;
     struct symbol found, rival; // of the last search
@@ -106,8 +107,9 @@ void symbol_table_free(struct symbol_table *table) {
     id_map_free(&table->shelves);
     interner_release(table->texts);
     arena_free(&table->inlinings);
-    interner_free(&table->origins);
+    item_interner_free(&table->origins);
     vector_free(&table->rows);
+    vector_free(&table->hits);
     free(table);
 }
 
@@ -171,6 +173,7 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
         .callers = keep(table, symbol->callers),
         .inlining = keep_inlining(table, symbol->inlining),
         .pid = symbol->pid,
+        .kind = symbol->kind,
     };
     struct row row = {
         .start = symbol->start,
@@ -178,13 +181,12 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
         .since = lesser(symbol->since, symbol->settled),
         .settled = symbol->settled,
         .until = symbol->until,
-        .name = interner_add_text(&table->texts->interner, symbol->name ? symbol->name : ""),
-        .origin = interner_add(&table->origins, &origin, sizeof origin),
+        .name = keep(table, symbol->name),
+        .origin = item_interner_add(&table->origins, &origin, sizeof origin),
         .line = symbol->line,
-        .kind = (uint8_t)symbol->kind,
-        .hits = shelf_kind == FREEINGS ? WAS_HIT : 0,
     };
     vector_push(&table->rows, row);
+    vector_push(&table->hits, shelf_kind == FREEINGS ? WAS_HIT : 0);
 }
 
 struct shared_interner *symbol_table_texts(const struct symbol_table *table) {
@@ -312,6 +314,8 @@ static void search_tree(struct search *search, const struct bounds *tree, size_t
     if (!can_matter(search, &tree[node]))
         return;
     if (count <= LEAF_SIZE) {
+        for (size_t at = 0; at < count; at++)
+            __builtin_prefetch(&search->rows[places[at]]);
         for (size_t at = 0; at < count && !is_above(search, search->rows[places[at]].start); at++)
             if (is_above(search, search->rows[places[at]].end))
                 consider(search, &search->rows[places[at]]);
@@ -339,18 +343,22 @@ static void search_shelf(struct search *search, struct symbol_table *table, enum
 
 static void mark(struct symbol_table *table, const struct row *row, unsigned hits) {
     if (row)
-        table->rows.items[row - table->rows.items].hits |= (uint8_t)hits;
+        table->hits.items[row - table->rows.items] |= (uint8_t)hits;
 }
 
-static bool was_only_looked_at(const struct row *row) {
-    return row && row->kind == SYMBOL_JIT && row->since < row->settled;
+static const struct origin *origin_of(const struct symbol_table *table, const struct row *row) {
+    return (const struct origin *)table->origins.entries.items + row->origin;
+}
+
+static bool was_only_looked_at(const struct symbol_table *table, const struct row *row) {
+    return row && origin_of(table, row)->kind == SYMBOL_JIT && row->since < row->settled;
 }
 
 // Code that was seen before or after the query's time may not have been there then, if any code was
 // freed in between, unless the same code was seen on both sides.
 static bool is_in_doubt(struct symbol_table *table, struct search *search) {
     const struct row *before = search->settled, *after = search->arriving;
-    if (!was_only_looked_at(before ? before : after))
+    if (!was_only_looked_at(table, before ? before : after))
         return false;
     struct search freeings = {
         .rows = search->rows, .query = search->query, .valid_until = SYMBOL_FOREVER};
@@ -366,7 +374,8 @@ static bool is_in_doubt(struct symbol_table *table, struct search *search) {
     if (freeings.arriving)
         return true;
     if (before && (!freeings.settled || freeings.settled->settled < before->settled)) {
-        if (after && after->kind == SYMBOL_JIT && freeings.valid_until < after->settled)
+        if (after && origin_of(table, after)->kind == SYMBOL_JIT &&
+            freeings.valid_until < after->settled)
             search->arriving = search->other_arriving = NULL; // it waited for that freeing
         return false;
     }
@@ -378,18 +387,14 @@ static bool is_in_doubt(struct symbol_table *table, struct search *search) {
     return false;
 }
 
-static const char *name_of(const struct symbol_table *table, const struct row *row) {
-    return interner_get(&table->texts->interner, row->name);
-}
-
 static struct symbol symbol_of(const struct symbol_table *table, const struct row *row) {
-    const struct origin *origin = (const void *)interner_get(&table->origins, row->origin);
+    const struct origin *origin = origin_of(table, row);
     return (struct symbol){.start = row->start,
                            .end = row->end,
                            .since = row->since,
                            .settled = row->settled,
                            .until = row->until,
-                           .name = name_of(table, row),
+                           .name = row->name,
                            .module = origin->module,
                            .tier = origin->tier,
                            .file = origin->file,
@@ -397,8 +402,8 @@ static struct symbol symbol_of(const struct symbol_table *table, const struct ro
                            .includes = origin->includes,
                            .callers = origin->callers,
                            .line = row->line,
-                           .pid = (uint32_t)origin->pid,
-                           .kind = row->kind};
+                           .pid = origin->pid,
+                           .kind = origin->kind};
 }
 
 struct symbol_match symbol_table_find(struct symbol_table *table,
@@ -420,7 +425,7 @@ struct symbol_match symbol_table_find(struct symbol_table *table,
         mark(table, settled, WAS_HIT);
         search.valid_until = lesser(search.valid_until, settled->until);
     }
-    if (settled && (settled->kind != SYMBOL_UNKNOWN || *name_of(table, settled))) {
+    if (settled && (origin_of(table, settled)->kind != SYMBOL_UNKNOWN || *settled->name)) {
         if (found && found->name != settled->name)
             rival = found;
         found = settled;
@@ -445,7 +450,7 @@ struct symbol_match symbol_table_find(struct symbol_table *table,
 
 static void each_marked(const struct symbol_table *table, enum hit hit, struct symbol_sink sink) {
     vector_each (row, &table->rows) {
-        if (row->hits & hit) {
+        if (table->hits.items[row - table->rows.items] & hit) {
             struct symbol symbol = symbol_of(table, row);
             sink.add(sink.context, &symbol);
         }
