@@ -6,7 +6,8 @@
 #include <stdint.h>
 
 struct id_index {
-    uint32_t *slots; // an item's number plus 1, or 0
+    uint32_t *slots; // 0, or an item's number plus 1 below some bits of its key's hash
+    uint32_t number_mask;
     size_t count, capacity;
 };
 

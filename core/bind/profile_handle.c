@@ -115,10 +115,12 @@ static int gaps(lua_State *L) {
     luaL_checktype(L, 2, LUA_TTABLE);
     size_t count = handle->profile->functions.entries.count;
     bool *interpreters = lua_newuserdatauv(L, count * sizeof *interpreters, 0);
-    for (uint32_t id = 0; id < count; id++) {
-        interpreters[id] =
-            lua_getfield(L, 2, profile_function(handle->profile, id)->name) != LUA_TNIL;
-        lua_pop(L, 1);
+    memset(interpreters, 0, count * sizeof *interpreters);
+    for (lua_pushnil(L); lua_next(L, 2); lua_pop(L, 1)) {
+        luaL_checktype(L, -2, LUA_TSTRING);
+        const char *name = profile_keep_text(handle->profile, lua_tostring(L, -2));
+        for (uint32_t id = 0; id < count; id++)
+            interpreters[id] |= profile_function(handle->profile, id)->name == name;
     }
     lua_newtable(L);
     for (enum gap_kind kind = 0; kind < GAP_KIND_COUNT; kind++) {

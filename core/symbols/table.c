@@ -311,11 +311,23 @@ static bool can_matter(struct search *search, const struct bounds *bounds) {
 
 static void search_tree(struct search *search, const struct bounds *tree, size_t node,
                         const uint32_t *places, size_t count) {
+    // Mostly only one half of a node has the address.
+    while (count > LEAF_SIZE) {
+        size_t half = count / 2;
+        if (is_above(search, tree[node].middle_start)) {
+            node = 2 * node;
+            count = half;
+        } else if (!is_above(search, tree[2 * node].highest_end)) {
+            node = 2 * node + 1;
+            places += half;
+            count -= half;
+        } else {
+            break;
+        }
+    }
     if (!can_matter(search, &tree[node]))
         return;
     if (count <= LEAF_SIZE) {
-        for (size_t at = 0; at < count; at++)
-            __builtin_prefetch(&search->rows[places[at]]);
         for (size_t at = 0; at < count && !is_above(search, search->rows[places[at]].start); at++)
             if (is_above(search, search->rows[places[at]].end))
                 consider(search, &search->rows[places[at]]);
@@ -326,8 +338,7 @@ static void search_tree(struct search *search, const struct bounds *tree, size_t
     bool left_first = tree[node].middle_settled > search->query.time;
     if (left_first)
         search_tree(search, tree, 2 * node, places, half);
-    if (!is_above(search, tree[node].middle_start))
-        search_tree(search, tree, 2 * node + 1, places + half, count - half);
+    search_tree(search, tree, 2 * node + 1, places + half, count - half);
     if (!left_first)
         search_tree(search, tree, 2 * node, places, half);
 }

@@ -189,12 +189,13 @@ static struct error *read_fields(char **fields, struct symbol *symbol) {
 
 static struct error *read_row(char *line, column_order *order, struct symbol_sink sink) {
     char *fields[COLUMN_COUNT + 1] = {0};
+    bool has_escapes = strchr(line, '\\') != NULL;
     // Editors drop the tabs at the end of a line, so empty last fields may be absent.
     vector_each (column, order) {
         char *field = strsep(&line, "\t");
-        if (field)
+        if (field && has_escapes)
             text_unescape(field);
-        else if (*column < COLUMN_COUNT && columns[*column].required)
+        if (!field && *column < COLUMN_COUNT && columns[*column].required)
             return error_new("malformed", "the row ends before %s", columns[*column].title);
         fields[*column] = field;
     }
