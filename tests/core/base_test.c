@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/id_index.h"
 #include "base/id_map.h"
 #include "base/interner.h"
 #include "base/memory.h"
@@ -20,6 +21,30 @@ TEST(id_map_agrees_with_an_array) {
         id_map_set(&map, key << 12, expected[key]);
         key = random_below(&seed, KEYS);
         assert_int_equal(id_map_get(&map, key << 12), expected[key]);
+    }
+}
+
+static uint64_t key_at(const void *keys, uint32_t number) {
+    return number * *(const uint64_t *)keys;
+}
+
+TEST(an_index_finds_items_of_any_number) {
+    SCOPED(id_index_free) struct id_index index = {0};
+    const uint64_t factor = 77;
+    struct keyed_items items = {&factor, key_at};
+    for (int round = 0; round < 2; round++)
+        for (uint64_t number = 0; number < UINT32_MAX; number += 1 + number / 500)
+            assert_int_equal(
+                id_index_add(&index, items, number * factor, round ? 0 : (uint32_t)number), number);
+}
+
+TEST(item_interner_numbers_distinct_items_in_order) {
+    SCOPED(item_interner_free) struct item_interner interner = {0};
+    for (uint32_t round = 0; round < 3000; round++) {
+        uint32_t item[] = {7, 7, round % 1000};
+        assert_int_equal(item_interner_add(&interner, item, sizeof item), round % 1000);
+        assert_memory_equal((char *)interner.entries.items + round % 1000 * sizeof item, item,
+                            sizeof item);
     }
 }
 
@@ -89,6 +114,8 @@ TEST(binary_search_agrees_with_counting) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(id_map_agrees_with_an_array),
+        cmocka_unit_test(an_index_finds_items_of_any_number),
+        cmocka_unit_test(item_interner_numbers_distinct_items_in_order),
         cmocka_unit_test(interner_numbers_distinct_texts_in_order),
         cmocka_unit_test(escaping_is_reversible_and_leaves_only_text),
         cmocka_unit_test(code_points_become_utf8),
