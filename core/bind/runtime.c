@@ -15,7 +15,7 @@
 
 enum {
     LARGE_ALLOCATION = 256 * 1024,
-    KEPT_FREE = 2 << 20,    // for the caches that each batch of samples fills anew
+    KEPT_FREE = 8 << 20,    // for what each batch of samples, and each report, fills anew
     COLLECTION_PAUSE = 300, // percent; most of the heap is code, which need not be marked so often
 };
 
@@ -164,6 +164,8 @@ int runtime_run(const char *source, int argc, char **argv) {
     // Left to adapt, the threshold rises, and each outgrown table stays in the heap as a hole.
     mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
     mallopt(M_TRIM_THRESHOLD, KEPT_FREE);
+    // Sealing then takes over the pages that the capture thread has freed.
+    mallopt(M_ARENA_MAX, 1);
     prepare_signals();
     child_raise_own_descriptor_limit();
     const char *problem = loop_start();

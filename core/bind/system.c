@@ -20,7 +20,12 @@ static int system_facts(lua_State *L) {
     bind_set_integer(L, "gid", getegid());
     bind_set_integer(L, "clock_ticks", sysconf(_SC_CLK_TCK));
     bind_set_integer(L, "page_size", sysconf(_SC_PAGESIZE));
-    bind_set_integer(L, "cpu_count", sysconf(_SC_NPROCESSORS_ONLN));
+    return 1;
+}
+
+// Apart from the facts, since it reads a file.
+static int system_cpu_count(lua_State *L) {
+    lua_pushinteger(L, sysconf(_SC_NPROCESSORS_ONLN));
     return 1;
 }
 
@@ -96,6 +101,7 @@ static int system_use_files_as(lua_State *L) {
 
 const luaL_Reg bind_system_module[] = {
     {"clock", system_clock},
+    {"cpu_count", system_cpu_count},
     {"environment", system_environment},
     {"facts", system_facts},
     {"terminal_size", system_terminal_size},

@@ -43,7 +43,7 @@ end
 --- The number of CPUs that are online.
 ---@return integer
 function system.cpu_count()
-  return native.facts().cpu_count
+  return native.cpu_count()
 end
 
 --- The bytes of memory that the machine can still give out without swapping.

@@ -17,8 +17,11 @@ local system = {}
 ---@return integer nanoseconds
 function system.clock(name) end
 
----@return table<"pid"|"uid"|"gid"|"clock_ticks"|"page_size"|"cpu_count", integer>
+---@return table<"pid"|"uid"|"gid"|"clock_ticks"|"page_size", integer>
 function system.facts() end
+
+---@return integer
+function system.cpu_count() end
 
 ---@return jitprof.Uname
 function system.uname() end

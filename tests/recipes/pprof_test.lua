@@ -103,6 +103,14 @@ t.test("pprof gets a Java method's line beside its name, where the JVM knows it"
   end
 end)
 
+t.test("pprof reads all of a profile that is compressed in several pieces", function()
+  local data, map = t.scratch() .. "/perf.data", t.scratch() .. "/perf-7.map"
+  succeed { workloads.folder .. "/deep_samples", "7", "40000", data, map, "40000", "40" }
+  local path = exported(data, "--map", map)
+  t.at_least(tonumber(succeed { "sh", "-c", 'gzip -dc "$0" | wc -c', path }), 5 << 20)
+  t.equal(counted(path, "-nodecount=0"), 40000)
+end)
+
 t.test("a bundle is sealed although its pprof file cannot be written", function()
   local path = t.scratch() .. "/bundle"
   local script = 'mkdir "$0/profile.pb.gz"; exec "$1" --cpu-seconds 0.3'
