@@ -893,6 +893,5 @@ cause within another finding.]],
       code = "signal-pending target-gone",
       cause = "why a change to the target could not be undone",
     },
-    { code = "internal", cause = "zlib failed" },
   },
 }
