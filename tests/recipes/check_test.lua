@@ -34,7 +34,9 @@ local function with_capabilities(list)
 end
 
 t.test("check says that a JVM is ready, and touches nothing", function()
-  local started = pod.start { command = workloads.burn_java { idle = true } }
+  -- With these, the JVM starts no thread by itself.
+  local flags = { "-XX:+UseSerialGC", "-XX:-UseDynamicNumberOfCompilerThreads" }
+  local started = pod.start { command = workloads.burn_java { idle = true, flags = flags } }
   local jvm = process.open(started.pid)
   local files, threads = fs.list(started.tmp), #jvm:threads()
   for _, mode in ipairs { "outside", "perfmap", "agent" } do
