@@ -24,7 +24,6 @@ struct arrival {
     int event;
     uint32_t tid; // 0 when there is nothing
     struct copier_output output;
-    struct cursor in_ring; // the stack, while it is one piece that need not be copied
     struct buffer stack, extras;
 };
 
@@ -119,14 +118,7 @@ static void add_to_stack(struct arrival *arrival, uint64_t address, const void *
     buffer_append(&arrival->stack, bytes, size);
 }
 
-static void take_from_ring(struct arrival *arrival) {
-    if (arrival->in_ring.left)
-        add_to_stack(arrival, arrival->output.stack_start, arrival->in_ring.at,
-                     arrival->in_ring.left);
-    arrival->in_ring.left = 0;
-}
-
-static void take_output(void *context, int cpu, uint32_t tid, struct cursor raw, bool is_in_place) {
+static void take_output(void *context, int cpu, uint32_t tid, struct cursor raw) {
     struct arrival *arrival = &((struct copier *)context)->arrivals[cpu];
     struct copier_output output;
     const void *header = cursor_take(&raw, sizeof output);
@@ -136,27 +128,18 @@ static void take_output(void *context, int cpu, uint32_t tid, struct cursor raw,
     if (output.is_first) {
         arrival->tid = tid;
         arrival->output = output;
-        arrival->in_ring.left = arrival->stack.size = arrival->extras.size = 0;
+        arrival->stack.size = arrival->extras.size = 0;
     }
-    if (!arrival->tid)
-        return;
-    take_from_ring(arrival);
     struct copier_piece piece;
     raw.left = raw.left < output.size ? raw.left : output.size;
     for (const void *start; (start = cursor_take(&raw, sizeof piece));) {
         memcpy(&piece, start, sizeof piece);
         size_t padded = ((size_t)piece.size + 7) & ~(size_t)7;
         const void *bytes = cursor_take(&raw, padded);
-        if (!bytes)
-            return;
-        if (!piece.is_stack) {
-            buffer_append(&arrival->extras, start, sizeof piece + padded);
-        } else if (is_in_place && piece.address == output.stack_start) {
-            arrival->in_ring = cursor_over(bytes, piece.size);
-        } else {
-            take_from_ring(arrival);
+        if (bytes && piece.is_stack)
             add_to_stack(arrival, piece.address, bytes, piece.size);
-        }
+        else if (bytes)
+            buffer_append(&arrival->extras, start, sizeof piece + padded);
     }
 }
 
@@ -196,29 +179,28 @@ struct error *copier_attach(struct copier *copier, int event) {
     return NULL;
 }
 
-// Outputs come just before their sample. If anything else follows them, that sample was lost.
-void copier_complete(struct copier *copier, struct record *record) {
+void copier_complete(struct copier *copier, struct record *sample) {
     struct arrival *last = copier->delivered;
     if (last && !last->tid && last->stack.capacity > USUALLY_KEPT)
         buffer_free(&last->stack);
-    if (record->cpu >= copier->cpu_count)
+    struct arrival *arrival =
+        sample->cpu < copier->cpu_count ? &copier->arrivals[sample->cpu] : NULL;
+    if (!arrival || !arrival->tid || arrival->tid != sample->tid)
         return;
-    struct arrival *arrival = &copier->arrivals[record->cpu];
-    uint32_t tid = arrival->tid;
     arrival->tid = 0;
-    if (record->type != PERF_RECORD_SAMPLE || !tid || tid != record->tid)
-        return;
     copier->delivered = arrival;
-    struct cursor stack = arrival->in_ring;
-    if (!stack.left)
-        stack = cursor_over(arrival->stack.bytes, arrival->stack.size);
-    record->sample.stack = stack.at;
-    record->sample.stack_size = stack.left;
-    record->sample.stack_span = arrival->output.stack_end - arrival->output.stack_start;
-    record->sample.stack_is_cut = arrival->output.is_cut;
-    record->sample.extras = (const uint8_t *)arrival->extras.bytes;
-    record->sample.extras_size = arrival->extras.size;
-    record->sample.copied_thread = arrival->output.thread;
+    sample->sample.stack = (const uint8_t *)arrival->stack.bytes;
+    sample->sample.stack_size = arrival->stack.size;
+    sample->sample.stack_span = arrival->output.stack_end - arrival->output.stack_start;
+    sample->sample.stack_is_cut = arrival->output.is_cut;
+    sample->sample.extras = (const uint8_t *)arrival->extras.bytes;
+    sample->sample.extras_size = arrival->extras.size;
+    sample->sample.copied_thread = arrival->output.thread;
+}
+
+void copier_note_loss(struct copier *copier, uint32_t cpu) {
+    if (cpu < copier->cpu_count)
+        copier->arrivals[cpu].tid = 0;
 }
 
 static struct copier_thread told_so_far(const struct copier *copier, uint64_t thread) {

@@ -27,9 +27,11 @@ MUST_CHECK struct error *copier_attach(struct copier *copier, int event);
 // Outputs that found their ring full. Each stands for one sample.
 uint64_t copier_lost(const struct copier *copier);
 
-// Must see every record of the rings. It gives a sample the memory that was copied for it, which
-// lasts as long as the record does.
-void copier_complete(struct copier *copier, struct record *record);
+// Gives a sample the memory that was copied for it, which lasts until the next call.
+void copier_complete(struct copier *copier, struct record *sample);
+
+// What has arrived from this CPU was for a sample that is lost, and must not go to the next.
+void copier_note_loss(struct copier *copier, uint32_t cpu);
 
 // Says how far a walk up the sample's stack got, so that its thread's next copies are long enough
 // and no longer.

@@ -147,15 +147,13 @@ static void deliver_next(struct rings *rings, struct ring *ring, const struct pe
     }
     const struct raw_sample *raw = bytes;
     struct record record;
-    bool is_raw = raw->header.type == PERF_RECORD_SAMPLE && raw->id == ring->raw_id;
-    if (is_raw)
+    if (raw->header.type == PERF_RECORD_SAMPLE && raw->id == ring->raw_id)
         rings->raw_sink.add(rings->raw_sink.context, ring->cpu, raw->tid,
-                            cursor_over(raw->bytes, size - offsetof(struct raw_sample, bytes)),
-                            size <= before_end);
+                            cursor_over(raw->bytes, size - offsetof(struct raw_sample, bytes)));
     else if (record_decode(attr, bytes, size, &record))
         sink.add(sink.context, &record);
-    __atomic_store_n(&ring->control->data_tail, ring->tail + (is_raw ? 0 : size), __ATOMIC_RELEASE);
     ring->tail += size;
+    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
     peek_time(rings, ring);
 }
 

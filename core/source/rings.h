@@ -21,10 +21,9 @@ struct ring {
     uint64_t next_time; // of the record at the tail
 };
 
-// Takes samples that have the required fields and then only PERF_SAMPLE_RAW. Bytes that are in
-// place in the ring stay there until its next record has been delivered.
+// Takes samples that have the required fields and then only PERF_SAMPLE_RAW.
 struct raw_sink {
-    void (*add)(void *context, int cpu, uint32_t tid, struct cursor raw, bool is_in_place);
+    void (*add)(void *context, int cpu, uint32_t tid, struct cursor raw);
     void *context;
 };
 

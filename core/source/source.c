@@ -181,8 +181,10 @@ struct delivery {
 static void deliver(void *context, const struct record *record) {
     const struct delivery *delivery = context;
     struct record completed = *record;
-    if (delivery->source->copier)
+    if (delivery->source->copier && record->type == PERF_RECORD_SAMPLE)
         copier_complete(delivery->source->copier, &completed);
+    if (delivery->source->copier && record->type == PERF_RECORD_LOST)
+        copier_note_loss(delivery->source->copier, record->cpu);
     if (!is_duplicate(delivery->source, record))
         delivery->sink.add(delivery->sink.context, &completed);
 }
