@@ -2,6 +2,7 @@ local captures = require "tests.support.captures"
 local findings = require "tests.support.findings"
 local java = require "tests.support.java"
 local jitprof = require "tests.support.jitprof"
+local process = require "jitprof.process"
 local rate = require "jitprof.capture.rate"
 local scope = require "jitprof.capture.scope"
 local system = require "jitprof.system"
@@ -22,6 +23,7 @@ end)
 t.test("99 Hz on a stand-in for 128 busy CPUs is lowered only with perf's copy", function()
   local bundle = jitprof.capture { "native", "--", workloads.burn, "--cpu-seconds", 0.1 }
   t.need(bundle.manifest.sampling.copier == "bpf", "the BPF copier")
+  local target = process.open(workloads.start({ workloads.burn }).pid)
   local cpu_count, cpu_seconds = system.cpu_count, scope.cpu_seconds
   system.cpu_count = function()
     return 128
@@ -31,7 +33,7 @@ t.test("99 Hz on a stand-in for 128 busy CPUs is lowered only with perf's copy",
   end
   local chosen, folder = {}, { add_finding = function() end }
   for _, copier in ipairs { "auto", "perf" } do
-    local plan = { event = "cpu-clock", copier = copier, ring_memory = 64 << 20 }
+    local plan = { event = "cpu-clock", copier = copier, ring_memory = 64 << 20, target = target }
     chosen[copier] = rate.within_budget(folder, 99, plan, {})
   end
   system.cpu_count, scope.cpu_seconds = cpu_count, cpu_seconds
