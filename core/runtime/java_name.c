@@ -14,7 +14,7 @@ static int surrogate_bits(const char *at, uint8_t marker) {
     return (bytes[1] & 0x0f) << 6 | (bytes[2] & 0x3f);
 }
 
-static void append_decoded(struct buffer *out, struct span text) {
+void java_text_append(struct buffer *out, struct span text) {
     const char *copied = text.start;
     for (const char *at = text.start; text.end - at >= PAIR_SIZE;) {
         int high = surrogate_bits(at, 0xa0);
@@ -38,7 +38,7 @@ static bool starts_hidden_suffix(const char *at, const char *end) {
 
 static void append_class(struct buffer *out, struct span class_name) {
     size_t first = out->size;
-    append_decoded(out, class_name);
+    java_text_append(out, class_name);
     for (size_t at = first; at < out->size; at++) {
         if (starts_hidden_suffix(out->bytes + at, out->bytes + out->size))
             out->bytes[at] = '/';
@@ -85,7 +85,7 @@ const char *java_name_append(struct buffer *out, struct span class_name, struct 
                              struct span descriptor) {
     append_class(out, class_name);
     buffer_append_char(out, '.');
-    append_decoded(out, method);
+    java_text_append(out, method);
     if (!span_skip(&descriptor, "("))
         return span_size(descriptor) ? NULL : descriptor.end;
     buffer_append_char(out, '(');

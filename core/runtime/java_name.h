@@ -11,6 +11,9 @@
 const char *java_name_append(struct buffer *out, struct span class_name, struct span method,
                              struct span descriptor);
 
+// Appends modified UTF-8 as UTF-8.
+void java_text_append(struct buffer *out, struct span text);
+
 // Appends a class name without its package, which may be written with dots or slashes.
 void java_name_append_simple(struct buffer *out, struct span class_name);
 

@@ -32,6 +32,15 @@ static bool read_snapshot(struct remote *remote, uint64_t address, void *bytes, 
     return done == size;
 }
 
+uint64_t snapshot_next_piece(const struct remote *remote, size_t *place) {
+    const struct snapshot *snapshot = (const struct snapshot *)remote;
+    struct copier_piece piece = {0};
+    if (*place < snapshot->size)
+        memcpy(&piece, snapshot->pieces + *place, sizeof piece);
+    *place += sizeof piece + ((piece.size + 7) & ~7U);
+    return piece.address;
+}
+
 struct snapshot snapshot_over(const uint8_t *pieces, size_t size) {
     return (struct snapshot){{read_snapshot}, pieces, size, 0};
 }

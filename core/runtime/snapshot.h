@@ -10,9 +10,11 @@ struct plan_builder {
 };
 
 // Returns the step's number, for a jump to go to or to be completed later.
-static inline unsigned plan_add(struct plan_builder *builder, struct snapshot_step step) {
+static inline unsigned plan_add(struct plan_builder *builder, enum snapshot_action action,
+                                uint8_t value, uint8_t other, uint64_t size, uint64_t number) {
     if (builder->count < SNAPSHOT_STEPS)
-        builder->plan.steps[builder->count] = step;
+        builder->plan.steps[builder->count] =
+            (struct snapshot_step){action, value, other, (uint32_t)size, number};
     return builder->count++;
 }
 
@@ -31,3 +33,6 @@ struct snapshot {
 };
 
 struct snapshot snapshot_over(const uint8_t *pieces, size_t size);
+
+// Gives the address of each piece in turn, and then 0. `*place` starts as 0.
+uint64_t snapshot_next_piece(const struct remote *snapshot, size_t *place);

@@ -47,7 +47,7 @@ struct scratch {
     __u64 from, to; // what is left of the range being copied
     __u64 values[SNAPSHOT_VALUES];
     __u64 registers, thread_pointer, thread_word;
-    __u32 next_step;
+    __u16 next_step, has_begun_stack;
     __u16 is_stack, goes_by_pages;
     __s64 failure; // of an output
     struct copier_output output;
@@ -129,15 +129,28 @@ static __always_inline void copy_more(struct bpf_perf_event_data *context,
     }
 }
 
+// The stack is the first thing to be copied, but only once the plan has had its say.
+static __always_inline int begin_stack(struct scratch *scratch) {
+    if (scratch->has_begun_stack)
+        return 0;
+    scratch->from = scratch->output.stack_start;
+    scratch->to = scratch->output.stack_end;
+    return scratch->has_begun_stack = scratch->is_stack = 1;
+}
+
 // Returns 0 at the end of the plan.
 static __always_inline int follow_step(struct scratch *scratch) {
     __u32 process = scratch->output.thread >> 32;
     const struct snapshot_plan *plan = bpf_map_lookup_elem(&plans, &process);
-    __u64 index = scratch->next_step++;
+    __u64 index = scratch->next_step;
     barrier_var(index);
     if (!plan || index >= SNAPSHOT_STEPS)
-        return 0;
+        return begin_stack(scratch);
     const struct snapshot_step *step = &plan->steps[index];
+    if ((step->action == SNAPSHOT_COPY || step->action == SNAPSHOT_COPY_RANGE) &&
+        begin_stack(scratch))
+        return 1;
+    scratch->next_step++;
     __u64 *value = &scratch->values[step->value % SNAPSHOT_VALUES];
     __u64 other = scratch->values[step->other % SNAPSHOT_VALUES], number = step->number, word = 0;
     scratch->is_stack = 0;
@@ -181,6 +194,20 @@ static __always_inline int follow_step(struct scratch *scratch) {
         scratch->from = *value;
         scratch->to = other > *value + number ? *value + number : other;
         return 1;
+    case SNAPSHOT_STACK_END:
+        if (!scratch->has_begun_stack &&
+            *value - scratch->output.stack_start <= settings.deepest_stack) {
+            scratch->output.stack_end = *value;
+            scratch->output.is_cut = 0;
+        }
+        return 1;
+    case SNAPSHOT_JUMP:
+        scratch->next_step = number;
+        return 1;
+    case SNAPSHOT_JUMP_IF_BELOW:
+        if (*value < other)
+            scratch->next_step = number;
+        return 1;
     case SNAPSHOT_JUMP_IF_ZERO:
         if (!*value)
             scratch->next_step = number;
@@ -190,7 +217,7 @@ static __always_inline int follow_step(struct scratch *scratch) {
             scratch->next_step = number;
         return 1;
     default:
-        return 0;
+        return begin_stack(scratch);
     }
 }
 
@@ -229,9 +256,8 @@ static __always_inline void plan_stack(struct scratch *scratch, struct task_stru
     if (!limit)
         limit = has_top ? settings.deepest_stack : COPIER_USUAL_STACK;
     scratch->output.is_cut = !has_top || top - start > limit;
-    scratch->from = scratch->output.stack_start = start;
-    scratch->to = scratch->output.stack_end = scratch->output.is_cut ? start + limit : top;
-    scratch->is_stack = 1;
+    scratch->output.stack_start = start;
+    scratch->output.stack_end = scratch->output.is_cut ? start + limit : top;
 }
 
 // Returning 1 lets the kernel write its own record, with the registers and the kernel's frames.
@@ -255,8 +281,10 @@ int copy(struct bpf_perf_event_data *context) {
     scratch->thread_word = told ? told->word : 0;
     plan_stack(scratch, task, registers->sp, told ? told->stack_limit : 0);
 
+    // A plan that goes round in circles must not cost the sample its stack.
     for (int round = 0; round < SNAPSHOT_ROUNDS && advance_a_round(context); round++)
-        continue;
+        if (round == SNAPSHOT_ROUNDS / 8)
+            begin_stack(scratch);
     if (!scratch->failure)
         send(context, scratch);
     // The kernel has counted an output that did not fit as one lost record. Nothing counts another

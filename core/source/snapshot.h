@@ -19,13 +19,16 @@ enum snapshot_action {
     SNAPSHOT_UNTAG,          // value = the bits of other above its lowest set bit within `number`
     SNAPSHOT_COPY,           // copies `size` bytes from value + number
     SNAPSHOT_COPY_RANGE,     // copies from value up to other, but at most `number` bytes
-    SNAPSHOT_JUMP_IF_ZERO,   // goes on at step `number`, if value is 0
-    SNAPSHOT_JUMP_IF_OTHER,  // goes on at step `number`, if value is not other
+    SNAPSHOT_STACK_END,      // the stack ends at value; this must come before any step that copies
+    SNAPSHOT_JUMP,           // goes on at step `number`
+    SNAPSHOT_JUMP_IF_ZERO,   // does so if value is 0
+    SNAPSHOT_JUMP_IF_OTHER,  // if value is not other
+    SNAPSHOT_JUMP_IF_BELOW,  // if value is less than other
 };
 
 enum {
     SNAPSHOT_VALUES = 4,
-    SNAPSHOT_STEPS = 32,
+    SNAPSHOT_STEPS = 64,
     SNAPSHOT_ROUNDS = 96, // one sample takes at most the square of this many steps and pages
 };
 

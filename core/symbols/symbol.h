@@ -53,5 +53,9 @@ struct symbol_sink {
     void *context;
 };
 
+// The one lasting copy of a frame's label, whose texts must already last.
+struct interner;
+const struct symbol *symbol_keep_label(struct interner *labels, const struct symbol *label);
+
 const char *symbol_kind_name(enum symbol_kind kind);
 bool symbol_kind_parse(const char *name, enum symbol_kind *kind);

@@ -75,13 +75,11 @@ TEST(a_plan_copies_a_list_as_it_was_at_the_sample) {
     assert_int_equal(unplanned.whole_lists, 0);
 
     struct plan_builder builder = {0};
-    plan_add(&builder, (struct snapshot_step){.action = SNAPSHOT_THREAD_WORD});
-    plan_add(&builder, (struct snapshot_step){.action = SNAPSHOT_LOAD, .size = 8});
-    unsigned again =
-        plan_add(&builder, (struct snapshot_step){.action = SNAPSHOT_COPY, .size = 16});
-    plan_add(&builder, (struct snapshot_step){.action = SNAPSHOT_LOAD, .size = 8});
-    plan_add(&builder,
-             (struct snapshot_step){.action = SNAPSHOT_JUMP_IF_OTHER, .other = 1, .number = again});
+    plan_add(&builder, SNAPSHOT_THREAD_WORD, 0, 0, 0, 0);
+    plan_add(&builder, SNAPSHOT_LOAD, 0, 0, 8, 0);
+    unsigned again = plan_add(&builder, SNAPSHOT_COPY, 0, 0, 16, 0);
+    plan_add(&builder, SNAPSHOT_LOAD, 0, 0, 8, 0);
+    plan_add(&builder, SNAPSHOT_JUMP_IF_OTHER, 0, 1, 0, again);
     copier_set_plan(source.copier, unplanned.thread, &builder.plan);
     copier_set_thread_word(source.copier, unplanned.thread, (uintptr_t)&first);
     struct tally planned = sample(&source);

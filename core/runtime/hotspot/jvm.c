@@ -86,14 +86,5 @@ bool jvm_unloaded_meanwhile(struct jvm *jvm) {
 }
 
 const struct symbol *jvm_label(struct jvm *jvm, const struct symbol *label) {
-    struct symbol copy;
-    memset(&copy, 0, sizeof copy); // the padding too
-    copy.kind = label->kind;
-    copy.name = label->name;
-    copy.module = label->module;
-    copy.tier = label->tier;
-    copy.file = label->file;
-    copy.includes = label->includes;
-    copy.line = label->line;
-    return (const void *)interner_get(&jvm->labels, interner_add(&jvm->labels, &copy, sizeof copy));
+    return symbol_keep_label(&jvm->labels, label);
 }

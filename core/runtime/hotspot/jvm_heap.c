@@ -177,9 +177,9 @@ void jvm_heap_plan_reference(const struct jvm_heap *heap, struct remote *memory,
     if (heap->references.is_used) {
         uint32_t shift = (uint32_t)read_member(&reader, 0, heap->references.shift);
         uint64_t base = read_member(&reader, 0, heap->references.base);
-        plan_add(builder, (struct snapshot_step){SNAPSHOT_SCALE, value, value, shift, base});
+        plan_add(builder, SNAPSHOT_SCALE, value, value, shift, base);
     } else if (heap->has_shifted_colours) {
-        plan_add(builder, (struct snapshot_step){SNAPSHOT_UNTAG, value, value, 0, REMAPPED_BITS});
+        plan_add(builder, SNAPSHOT_UNTAG, value, value, 0, REMAPPED_BITS);
     }
 }
 

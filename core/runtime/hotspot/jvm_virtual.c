@@ -117,17 +117,12 @@ enum {
     CHUNKS_LEFT
 };
 
-static unsigned add(struct plan_builder *builder, enum snapshot_action action, uint8_t value,
-                    uint8_t other, uint64_t size, uint64_t number) {
-    return plan_add(builder, (struct snapshot_step){action, value, other, (uint32_t)size, number});
-}
-
 // Sets `value` to the address of the chunk's word whose index is in `field`, plus `offset`.
 static void plan_address(struct plan_builder *builder, uint8_t value, uint64_t field,
                          uint64_t offset) {
-    add(builder, SNAPSHOT_LOAD, value, OBJECT, sizeof(int32_t), field);
-    add(builder, SNAPSHOT_SCALE, value, value, 3, offset);
-    add(builder, SNAPSHOT_ADD, value, OBJECT, 0, 0);
+    plan_add(builder, SNAPSHOT_LOAD, value, OBJECT, sizeof(int32_t), field);
+    plan_add(builder, SNAPSHOT_SCALE, value, value, 3, offset);
+    plan_add(builder, SNAPSHOT_ADD, value, OBJECT, 0, 0);
 }
 
 bool jvm_virtual_plan(struct jvm *jvm, struct plan_builder *builder) {
@@ -135,24 +130,24 @@ bool jvm_virtual_plan(struct jvm *jvm, struct plan_builder *builder) {
     if (!virtual->is_understood || !virtual->entry_continuation)
         return false;
     uint64_t reference_size = virtual->heap.references.is_used ? sizeof(uint32_t) : WORD;
-    add(builder, SNAPSHOT_CONSTANT, CHUNKS_LEFT, 0, 0, MOST_CHUNKS);
-    add(builder, SNAPSHOT_THREAD_WORD, OBJECT, 0, 0, 0);
-    add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, WORD, virtual->thread_entry);
-    add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, WORD, virtual->entry_continuation);
-    add(builder, SNAPSHOT_COPY, OBJECT, 0, reference_size, virtual->tail);
-    add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, reference_size, virtual->tail);
+    plan_add(builder, SNAPSHOT_CONSTANT, CHUNKS_LEFT, 0, 0, MOST_CHUNKS);
+    plan_add(builder, SNAPSHOT_THREAD_WORD, OBJECT, 0, 0, 0);
+    plan_add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, WORD, virtual->thread_entry);
+    plan_add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, WORD, virtual->entry_continuation);
+    plan_add(builder, SNAPSHOT_COPY, OBJECT, 0, reference_size, virtual->tail);
+    plan_add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, reference_size, virtual->tail);
 
     unsigned each_chunk = builder->count;
     jvm_heap_plan_reference(&virtual->heap, jvm->live, builder, OBJECT);
-    unsigned at_end = add(builder, SNAPSHOT_JUMP_IF_ZERO, OBJECT, 0, 0, 0);
-    add(builder, SNAPSHOT_COPY, OBJECT, 0, virtual->chunk.stack, 0);
+    unsigned at_end = plan_add(builder, SNAPSHOT_JUMP_IF_ZERO, OBJECT, 0, 0, 0);
+    plan_add(builder, SNAPSHOT_COPY, OBJECT, 0, virtual->chunk.stack, 0);
     plan_address(builder, FROM, virtual->chunk.sp, virtual->chunk.stack - FRAME_RECORD);
     plan_address(builder, TO, virtual->chunk.size, virtual->chunk.stack);
-    add(builder, SNAPSHOT_COPY_RANGE, FROM, TO, 0, LARGEST_CHUNK);
-    add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, reference_size, virtual->chunk.parent);
-    add(builder, SNAPSHOT_SCALE, CHUNKS_LEFT, CHUNKS_LEFT, 0, UINT64_MAX);
-    add(builder, SNAPSHOT_CONSTANT, TO, 0, 0, 0);
-    add(builder, SNAPSHOT_JUMP_IF_OTHER, CHUNKS_LEFT, TO, 0, each_chunk);
+    plan_add(builder, SNAPSHOT_COPY_RANGE, FROM, TO, 0, LARGEST_CHUNK);
+    plan_add(builder, SNAPSHOT_LOAD, OBJECT, OBJECT, reference_size, virtual->chunk.parent);
+    plan_add(builder, SNAPSHOT_SCALE, CHUNKS_LEFT, CHUNKS_LEFT, 0, UINT64_MAX);
+    plan_add(builder, SNAPSHOT_CONSTANT, TO, 0, 0, 0);
+    plan_add(builder, SNAPSHOT_JUMP_IF_OTHER, CHUNKS_LEFT, TO, 0, each_chunk);
     plan_land_jump(builder, at_end);
     return true;
 }
