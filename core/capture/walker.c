@@ -72,7 +72,7 @@ static void attach(struct walker *walker, struct process_state *state, size_t in
         return;
     struct runtime_instance instance = {.runtime = RUNTIMES[index], .image = mapping->image};
     struct error *error = instance.runtime->attach(file->loaded[index], &host, &instance.state);
-    if (!error)
+    if (instance.state)
         vector_push(&state->instances, instance);
     bool is_settled = !error || strcmp(error->code, "starting") != 0;
     state->settled |= (runtime_set)is_settled << index;

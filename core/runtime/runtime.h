@@ -100,7 +100,8 @@ struct runtime {
     bool (*load)(struct elf_image *image, const char *file_name, void **loaded);
     void (*unload)(void *loaded);
 
-    // Fails with the code "starting" while a later try may succeed. The functions below need it.
+    // Fails with the code "starting" while a later try may succeed. The functions below need it. An
+    // instance that can do only part of its work may come with an error that says why.
     struct error *(*attach)(void *loaded, const struct runtime_process *process, void **instance);
     void (*detach)(void *instance);
 

@@ -1,5 +1,21 @@
 #include "bind/bind.h"
 #include "runtime/openj9/headers.h"
+#include "runtime/openj9/layout.h"
+
+static int probe(lua_State *L) {
+    pid_t pid = bind_check_pid(L, 1);
+    struct remote_process process;
+    struct j9_layout layout;
+    uint64_t vm;
+    struct error *error = remote_process_open(&process, pid);
+    if (!error)
+        error = j9_layout_find(&process.remote, (uint32_t)pid, &vm, &layout);
+    remote_process_close(&process);
+    if (error)
+        return bind_failure(L, error);
+    lua_pushboolean(L, true);
+    return 1;
+}
 
 static int compare_names(lua_State *L) {
     pid_t pid = bind_check_pid(L, 1);
@@ -20,7 +36,7 @@ static int compare_names(lua_State *L) {
 }
 
 static int open_module(lua_State *L) {
-    static const luaL_Reg functions[] = {{"compare_names", compare_names}, {0}};
+    static const luaL_Reg functions[] = {{"compare_names", compare_names}, {"probe", probe}, {0}};
     luaL_newlib(L, functions);
     return 1;
 }

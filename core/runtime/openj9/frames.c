@@ -1,0 +1,349 @@
+// The frames are those of runtime/oti/j9nonbuilder.h, and the way from each to the next is in
+// runtime/vm/swalk.c and runtime/codert_vm/jswalk.c.
+#include "runtime/openj9/frames.h"
+
+enum {
+    TAGS = 3,
+    MOST_STEPS = 1 << 17,
+    MOST_SLOTS_SEARCHED = 512,
+    LARGEST_FRAME = 1 << 20,
+    MOST_ENTRIES_TRIED = 8,
+
+    // A special frame's flags say whether compiled code made it.
+    RESOLVES = 0x80000,
+    CALLED_BY_COMPILED = 0x10000000,
+    CALLS_JNI = 0x20000000,
+    NATIVE_CALLED_BY_COMPILED = 0x40000000,
+};
+
+const struct symbol J9_AMBIGUOUS = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_AMBIGUOUS};
+const struct symbol J9_UNKNOWN_INTERPRETED = {.kind = SYMBOL_UNKNOWN,
+                                              .name = "[unknown interpreted method]"};
+
+// By type. The slots count up to the frame's base, which is the last of its link to the caller.
+static const struct special_frame {
+    uint8_t slots, flags_slot;
+    bool has_method;
+} SPECIAL_FRAMES[J9_SPECIAL_PCS] = {
+    [1] = {4, 0, false},
+    [2] = {5, 1, true},
+    [3] = {5, 1, true},
+    [J9_RESOLVE_FRAME] = {5, 1, false},
+    [7] = {5, 1, true},
+    [8] = {7, 3, false},
+    [J9_JNI_CALL_FRAME] = {5, 1, true},
+};
+
+bool j9_read_slot(struct j9_walk *java, uint64_t address, uint64_t *word) {
+    struct walk *walk = java->walk;
+    if (java->is_exact && address - walk->stack.start >= walk->stack.size)
+        return remote_read_pointer(walk->instant, address, word);
+    return stack_read(&walk->stack, address, word);
+}
+
+uint64_t j9_read_state(const struct j9_walk *java, uint64_t address) {
+    uint64_t word;
+    struct remote *memory = java->is_exact ? java->walk->instant : java->vm->pages;
+    return java->thread && remote_read_pointer(memory, address, &word) ? word : 0;
+}
+
+bool j9_is_in_code_cache(struct j9_vm *vm, const struct walk *walk, uint64_t pc) {
+    struct code_region region;
+    if (j9_code_table_of(vm, pc))
+        return true;
+    if (!walk->find_code(walk->context, pc, &region) || region.image)
+        return false;
+    j9_vm_look_for_code(vm);
+    return j9_code_table_of(vm, pc) != NULL;
+}
+
+static bool is_return_from_compiled(struct j9_walk *java, uint64_t pc) {
+    if (!java->vm->return_points[0])
+        j9_vm_look_for_code(java->vm);
+    return j9_is_return_point(java->vm, pc);
+}
+
+// Holds the callee against the bytecode that is said to have called it. That refutes a wrong guess,
+// and it tells whether a body is still the one that the sample saw.
+static bool accept_caller(struct j9_walk *java, const struct j9_method *caller, int64_t bci) {
+    if (!java->callee || !(java->is_guess || java->first_doubted))
+        return true;
+    bool agrees = j9_method_calls(java->vm, caller, bci, java->callee);
+    if (!agrees && java->is_guess)
+        return false;
+    if (!agrees) {
+        java->walk->frames.count = java->first_doubted - 1;
+        walk_add_label(java->walk, &J9_AMBIGUOUS);
+    }
+    java->is_guess = false;
+    java->first_doubted = 0;
+    return true;
+}
+
+// A method that was unloaded may have been followed by its like from another class. Code that was
+// only compiled anew gives way to anything, which its caller's bytecode will show.
+static void add_body(struct j9_walk *java, const struct j9_body *body,
+                     const struct symbol *const *labels, size_t count) {
+    struct walk *walk = java->walk;
+    const struct j9_method *callee = java->callee;
+    java->callee = body->method;
+    if (!j9_is_certain(&body->method->sighting, &java->vm->classes, walk->time)) {
+        walk_add_label(walk, &J9_AMBIGUOUS);
+        return;
+    }
+    // A native method has a frame of its own, besides that of the code which calls its function.
+    size_t first = callee && j9_method_is_native(callee) && labels[0]->name == callee->name;
+    if (!j9_is_certain(&body->sighting, &java->vm->code, walk->time) && first < count)
+        java->first_doubted = walk->frames.count + 1;
+    for (size_t index = first; index < count; index++)
+        walk_add_label(walk, labels[index]);
+}
+
+void j9_add_running_body(struct j9_walk *java, struct j9_body *body) {
+    const struct symbol *label = j9_body_inclusive_label(java->vm, body, java->walk->time);
+    add_body(java, body, &label, 1);
+}
+
+void j9_add_interpreted(struct j9_walk *java, struct j9_method *method, int64_t bci) {
+    struct j9_vm *vm = java->vm;
+    java->callee = method;
+    const char *tier = j9_method_is_native(method) ? "native" : NULL;
+    if (vm->wants_lines || !method->interpreted)
+        method->interpreted = j9_method_label(vm, method, SYMBOL_INTERPRETED, tier, bci);
+    bool is_certain = j9_is_certain(&method->sighting, &vm->classes, java->walk->time);
+    walk_add_label(java->walk, is_certain ? method->interpreted : &J9_AMBIGUOUS);
+}
+
+static bool is_at(uint64_t pc, uint64_t call) {
+    return call && (pc == call || pc == call + 3);
+}
+
+static bool read_link(struct j9_walk *java, uint64_t base, uint64_t arguments,
+                      struct j9_frame *caller) {
+    *caller = (struct j9_frame){.sp = arguments + WORD};
+    if (!j9_read_slot(java, base - 2 * WORD, &caller->method) ||
+        !j9_read_slot(java, base - WORD, &caller->pc) ||
+        !j9_read_slot(java, base, &caller->arguments))
+        return false;
+    caller->arguments &= ~(uint64_t)TAGS;
+    return caller->arguments > base && caller->arguments - base < LARGEST_FRAME;
+}
+
+// A frame that compiled code has called starts with the state of the interpreter before that.
+static bool leave_by_base(struct j9_walk *java, uint64_t base, uint64_t arguments,
+                          struct j9_frame *caller) {
+    const struct j9_layout *layout = &java->vm->layout;
+    uint64_t flags;
+    if (!read_link(java, base, arguments, caller))
+        return false;
+    if (!j9_read_slot(java, base - 3 * WORD, &flags) || flags != CALLED_BY_COMPILED ||
+        !(j9_is_in_code_cache(java->vm, java->walk, caller->pc) ||
+          is_return_from_compiled(java, caller->pc)))
+        return true;
+    // One that has returned stays in memory. The thread knows which is its newest.
+    if (java->is_exact && !java->has_left_interpreter &&
+        base != j9_read_state(java, java->thread + layout->thread.j2i_frame) &&
+        caller->pc != j9_read_state(java, java->thread + layout->thread.float_temp))
+        return false;
+    java->has_left_interpreter = true;
+    java->saved_state = base + WORD - layout->j2i_frame_size;
+    *caller = (struct j9_frame){.is_compiled = true, .pc = caller->pc, .sp = caller->arguments};
+    return true;
+}
+
+bool j9_leave_interpreted(struct j9_walk *java, const struct j9_method *method, uint64_t arguments,
+                          struct j9_frame *caller) {
+    return leave_by_base(java, arguments - method->local_slots * (uint64_t)WORD, arguments, caller);
+}
+
+bool j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride, struct j9_frame *caller) {
+    for (int count = 0; count < MOST_SLOTS_SEARCHED; count++, address += (uint64_t)stride) {
+        if (!leave_by_base(java, address, address, caller))
+            continue;
+        if (caller->is_compiled || is_at(caller->pc, java->vm->call_in_pc))
+            return true;
+        if (caller->pc < J9_SPECIAL_PCS)
+            continue;
+        const struct j9_method *method = j9_method_at(java->vm, caller->method, java->walk->time);
+        if (method &&
+            j9_method_calls(java->vm, method, (int64_t)(caller->pc - method->bytecodes), NULL))
+            return true;
+    }
+    return false;
+}
+
+bool j9_read_saved_state(const struct j9_walk *java, uint64_t address, struct j9_frame *frame) {
+    *frame = (struct j9_frame){.sp = j9_read_state(java, address) & ~(uint64_t)TAGS,
+                               .arguments = j9_read_state(java, address + WORD),
+                               .method = j9_read_state(java, address + 2 * WORD),
+                               .pc = j9_read_state(java, address + 3 * WORD)};
+    return frame->pc != 0;
+}
+
+// The interpreter resumes above the arguments, which it may have moved down by a slot.
+static bool fits_above(const struct j9_walk *java, uint64_t sp, const struct j9_frame *caller) {
+    uint64_t slots = (caller->sp - sp) / WORD;
+    if (!java->callee)
+        return slots <= UINT8_MAX + 1;
+    return slots == java->callee->argument_slots || slots == java->callee->argument_slots + 1;
+}
+
+// Without the copier the thread has moved on, and only what still fits the sample may be used.
+static bool recall_interpreter(struct j9_walk *java, uint64_t sp, struct j9_frame *caller) {
+    uint64_t entry = java->entry;
+    for (int count = 0; entry && count < MOST_ENTRIES_TRIED; count++) {
+        if (j9_read_saved_state(java, entry + J9_ENTRY_CALLER, caller) &&
+            fits_above(java, sp, caller)) {
+            if (is_at(caller->pc, java->vm->call_in_pc))
+                return true;
+            const struct j9_method *method =
+                j9_method_at(java->vm, caller->method, java->walk->time);
+            struct j9_walk trial = *java;
+            struct j9_frame next;
+            if (method &&
+                j9_method_calls(java->vm, method, (int64_t)(caller->pc - method->bytecodes),
+                                java->callee) &&
+                j9_leave_interpreted(&trial, method, caller->arguments, &next))
+                return true;
+        }
+        entry = j9_read_state(java, entry + J9_ENTRY_OLDER);
+    }
+    if (java->is_guess || !j9_find_link(java, sp + 2 * WORD, WORD, caller))
+        return false;
+    walk_add_label(java->walk, &J9_UNKNOWN_INTERPRETED);
+    java->callee = NULL;
+    java->first_doubted = 0;
+    return true;
+}
+
+// The interpreter's state is not on the stack while the code that it called is the newest to run.
+static bool return_to_interpreter(struct j9_walk *java, struct j9_frame *frame) {
+    uint64_t sp = frame->sp, saved = java->saved_state;
+    java->saved_state = 0;
+    if (!saved && !java->is_exact)
+        return recall_interpreter(java, sp, frame);
+    if (!saved)
+        return j9_read_saved_state(java, java->entry + J9_ENTRY_CALLER, frame) &&
+               fits_above(java, sp, frame);
+    *frame = (struct j9_frame){0};
+    bool is_read = j9_read_slot(java, saved, &frame->sp) &&
+                   j9_read_slot(java, saved + WORD, &frame->arguments) &&
+                   j9_read_slot(java, saved + 2 * WORD, &frame->method) &&
+                   j9_read_slot(java, saved + 3 * WORD, &frame->pc);
+    frame->sp &= ~(uint64_t)TAGS;
+    return is_read && fits_above(java, sp, frame);
+}
+
+static bool step_compiled(struct j9_walk *java, struct j9_frame *frame) {
+    if (!j9_is_in_code_cache(java->vm, java->walk, frame->pc - 1))
+        return is_return_from_compiled(java, frame->pc) && return_to_interpreter(java, frame);
+    const struct j9_site *site = j9_site_at(java->vm, frame->pc, java->walk->time);
+    if (!site || !accept_caller(java, site->caller, site->bci))
+        return false;
+    add_body(java, site->body, site->labels, site->label_count);
+    frame->sp += site->body->frame_size + WORD;
+    return j9_read_slot(java, frame->sp - WORD, &frame->pc);
+}
+
+static bool step_interpreted(struct j9_walk *java, struct j9_frame *frame) {
+    struct j9_method *method = j9_method_at(java->vm, frame->method, java->walk->time);
+    if (!method)
+        return false;
+    // A method handle's frame may be in place without ever having run.
+    bool is_placeholder = is_at(frame->pc, java->vm->placeholder_pc);
+    int64_t bci = is_placeholder ? J9_NO_BCI : (int64_t)(frame->pc - method->bytecodes);
+    if (!is_placeholder &&
+        (!j9_method_holds(method, frame->pc) || !accept_caller(java, method, bci)))
+        return false;
+    j9_add_interpreted(java, method, bci);
+    return j9_leave_interpreted(java, method, frame->arguments, frame);
+}
+
+// What the code between a compiled method and the VM's helper has pushed, by the kind of helper.
+static uint64_t slots_pushed_to_resolve(uint64_t kind) {
+    static const uint8_t x86[] = {[1] = 1, [2] = 1, [3] = 35, [4] = 6, [5] = 6, [6] = 6, [9] = 13};
+    static const uint8_t arm64[] = {[3] = 29, [4] = 8, [5] = 8, [6] = 8, [9] = 11};
+    return kind < sizeof x86 ? (HAS_LINK_REGISTER ? arm64 : x86)[kind] : 0;
+}
+
+static bool leave_resolve_frame(struct j9_walk *java, uint64_t flags, struct j9_frame *frame) {
+    enum {
+        GROWS_STACK = 7,
+        CATCHES = 17
+    };
+    uint64_t kind = flags >> 20 & 0x1f;
+    frame->sp += slots_pushed_to_resolve(kind) * WORD;
+    frame->pc += kind == CATCHES; // which is the handler's own address
+    if (kind != GROWS_STACK)
+        return true;
+    struct j9_body *body = j9_body_at(java->vm, frame->pc, java->walk->time);
+    if (!body)
+        return false;
+    add_body(java, body, &body->label, 1);
+    frame->sp += WORD;
+    return j9_read_slot(java, frame->sp - WORD, &frame->pc);
+}
+
+static bool step_special(struct j9_walk *java, struct j9_frame *frame) {
+    struct special_frame shape = SPECIAL_FRAMES[frame->pc];
+    uint64_t start = frame->sp + frame->method, base = start + (shape.slots - 1U) * (uint64_t)WORD;
+    uint64_t flags, address = 0, arguments = frame->arguments;
+    bool is_resolve = frame->pc == J9_RESOLVE_FRAME, is_jni_call = frame->pc == J9_JNI_CALL_FRAME;
+    if (!shape.slots || !j9_read_slot(java, start + shape.flags_slot * (uint64_t)WORD, &flags) ||
+        flags > UINT32_MAX || is_resolve != !!(flags & RESOLVES) ||
+        is_jni_call != !!(flags & CALLS_JNI) ||
+        (shape.has_method && !j9_read_slot(java, start, &address)))
+        return false;
+    struct j9_method *method = j9_method_at(java->vm, address, java->walk->time);
+    if (address && !method)
+        return false;
+    java->callee = NULL;
+    java->first_doubted = 0;
+    if (method)
+        j9_add_interpreted(java, method, J9_NO_BCI);
+
+    struct j9_frame link;
+    bool is_linked = read_link(java, base, arguments, &link);
+    *frame = link;
+    if (!(flags & (RESOLVES | CALLS_JNI | NATIVE_CALLED_BY_COMPILED)))
+        return is_linked || !link.pc;
+    *frame = (struct j9_frame){.is_compiled = true,
+                               .pc = is_resolve ? link.pc : link.method,
+                               .sp = is_jni_call ? base + WORD : link.arguments};
+    if (is_resolve)
+        return frame->sp == base + WORD && leave_resolve_frame(java, flags, frame);
+    return is_jni_call || is_linked;
+}
+
+// C has called Java: to start the thread, to load a class, or from a native method.
+static bool step_call_in(struct j9_walk *java, struct j9_frame *frame) {
+    if (java->is_exact)
+        java->entry = j9_read_state(java, java->entry + J9_ENTRY_OLDER);
+    java->saved_state = 0;
+    java->callee = NULL;
+    java->is_guess = false;
+    java->first_doubted = 0;
+    return read_link(java, frame->arguments, frame->arguments, frame);
+}
+
+static bool step(struct j9_walk *java, struct j9_frame *frame) {
+    if (frame->is_compiled)
+        return step_compiled(java, frame);
+    if (frame->pc < J9_SPECIAL_PCS)
+        return step_special(java, frame);
+    if (is_at(frame->pc, java->vm->call_in_pc))
+        return step_call_in(java, frame);
+    return step_interpreted(java, frame);
+}
+
+bool j9_follow(struct j9_walk *java, struct j9_frame frame) {
+    for (; java->steps < MOST_STEPS; java->steps++) {
+        // Only the frame that a thread starts with, which is special, links to nothing.
+        bool is_special = !frame.is_compiled && frame.pc < J9_SPECIAL_PCS;
+        if (!step(java, &frame))
+            return false;
+        if (is_special && !frame.is_compiled && !frame.pc)
+            return true;
+    }
+    return false;
+}

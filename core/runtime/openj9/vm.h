@@ -1,0 +1,94 @@
+// What the parts of the OpenJ9 walker know about one JVM.
+#pragma once
+
+#include "base/buffer.h"
+#include "base/interner.h"
+#include "base/vector.h"
+#include "runtime/openj9/layout.h"
+#include "symbols/symbol.h"
+#include "unwind/machine.h"
+#include "unwind/reader.h"
+
+// Something that was on a stack can be freed only in a later pause of the VM: code in any, and a
+// class in one that unloads. So time is cut into epochs, at each sign of such a pause. What is read
+// in a sample's own epoch is what the sample saw, and so is what was there before it and after it.
+struct j9_epoch {
+    uint64_t number;
+    uint64_t since; // nothing that was on a stack since then has been freed
+    uint64_t sign;  // as it was when the VM was last seen outside a pause
+};
+
+struct j9_sighting {
+    uint64_t first_read; // a time
+    uint64_t epoch;      // in which it was last seen on a stack
+};
+
+// One code cache, with the VM's table of what is where in it.
+struct j9_code_table {
+    uint64_t start, end, buckets;
+};
+
+enum {
+    J9_RETURN_POINTS = 9
+};
+
+struct j9_vm {
+    struct j9_layout layout;
+    uint64_t address;
+    struct remote *live, *pages;
+    bool wants_lines;
+
+    uint64_t call_in_pc, placeholder_pc, interpreter_glue;
+    uint64_t return_points[J9_RETURN_POINTS]; // from compiled code to the interpreter
+    VECTOR(struct j9_code_table) code_tables;
+    bool has_looked_for_code; // in this batch
+
+    uint64_t last_pause_at, unloaded_classes_at; // 0 until the VM has them
+    struct j9_epoch code, classes;
+    bool has_read; // during this walk, something that was not known before
+
+    struct id_map threads; // tid -> J9VMThread
+    uint64_t threads_read; // a time
+    unsigned plans_put_off;
+
+    // Caches, which are dropped together when they have grown too large.
+    struct arena arena;
+    struct id_map methods, bodies, sites;
+
+    struct interner labels; // their texts too
+    struct buffer scratch;
+};
+
+// `live` sees the process as it is, and `pages` may keep what it has read for one batch.
+struct j9_vm *j9_vm_open(uint64_t address, const struct j9_layout *layout, struct remote *live,
+                         struct remote *pages, bool wants_lines);
+void j9_vm_close(struct j9_vm *vm);
+
+void j9_vm_begin_batch(struct j9_vm *vm);
+
+// Whether something that this walk has read may have been freed while it was read.
+bool j9_vm_freed_meanwhile(struct j9_vm *vm);
+
+static inline struct reader j9_reader(const struct j9_vm *vm) {
+    return (struct reader){.memory = vm->pages};
+}
+
+// Follows a signed 32-bit offset that counts from its own place. 0 stays 0.
+uint64_t j9_read_relative(struct reader *reader, uint64_t address);
+
+// Learns of code caches that are new. It does so only once in a batch.
+void j9_vm_look_for_code(struct j9_vm *vm);
+const struct j9_code_table *j9_code_table_of(const struct j9_vm *vm, uint64_t pc);
+bool j9_is_return_point(const struct j9_vm *vm, uint64_t pc);
+
+// For something just read, on behalf of a sample at `time`.
+static inline void j9_confirm(struct j9_sighting *sighting, const struct j9_epoch *epoch,
+                              uint64_t time) {
+    if (time >= epoch->since)
+        sighting->epoch = epoch->number;
+}
+
+static inline bool j9_is_certain(const struct j9_sighting *sighting, const struct j9_epoch *epoch,
+                                 uint64_t time) {
+    return time >= epoch->since || time >= sighting->first_read;
+}
