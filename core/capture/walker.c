@@ -131,19 +131,6 @@ struct process_state *walker_visit(struct walker *walker, struct process *proces
     return state;
 }
 
-void walker_prepare(struct walker *walker, struct process *process) {
-    if (!(process->runtimes & walker->readable))
-        return;
-    struct elf_function ignored;
-    mappings_each(
-        mapping,
-        &process->mappings) if (mapping->image &&
-                                (runtime_file_of(mapping->image, mapping->path)->runtimes ||
-                                 strstr(mapping->path, "/libc.so")))
-        elf_image_find_function(mapping->image, 0, &ignored);
-    walker_visit(walker, process);
-}
-
 static bool find_code(void *context, uint64_t address, struct code_region *region) {
     struct walker *walker = context;
     const struct mapping *mapping = process_mapping(walker->process, address);
@@ -168,7 +155,36 @@ static bool lacks_frame_pointers(const struct walker *walker, const struct proce
     return false;
 }
 
-// A sample is what tells the copier's own name for a process, so plans start after the first.
+static void update_thread_word(struct walker *walker, struct process_state *state, uint32_t tid,
+                               uint64_t thread, uint64_t seen) {
+    vector_each (instance, &state->instances) {
+        if (!instance->runtime->thread_word ||
+            !(state->planned >> (instance - state->instances.items) & 1) ||
+            id_map_get(&state->word_asked, tid) >= walker->batch)
+            continue;
+        struct thread_query query = {.seen = seen};
+        uint64_t word = proc_inner_tid(state->process->pid, tid, &query.tid)
+                            ? instance->runtime->thread_word(instance->state, query)
+                            : 0;
+        id_map_set(&state->word_asked, tid, word ? UINT64_MAX : walker->batch);
+        if (word)
+            copier_set_thread_word(walker->copier, thread, word);
+    }
+}
+
+// Otherwise each thread's first samples would lack what the plan copies. Of a thread that blocks
+// for long, the first may be the only one.
+static void tell_of_all_threads(struct walker *walker, struct process_state *state) {
+    SCOPED(id_list_free) id_list tids = {0};
+    uint32_t pid = state->process->pid;
+    if (copier_foretell_thread(walker->copier, pid, pid))
+        proc_list_threads(pid, &tids);
+    uint64_t now = clock_now();
+    vector_each (tid, &tids)
+        update_thread_word(walker, state, *tid, copier_foretell_thread(walker->copier, pid, *tid),
+                           now);
+}
+
 // A helper's instances make their plans too, so that they know what a snapshot holds.
 static void update_plan(struct walker *walker, struct process_state *state, uint64_t thread) {
     if (state->plan_batch == walker->batch)
@@ -190,24 +206,24 @@ static void update_plan(struct walker *walker, struct process_state *state, uint
         state->copier = walker->copier;
         state->copied_thread = thread;
         copier_set_plan(walker->copier, thread, &longer.plan);
+        tell_of_all_threads(walker, state);
     }
 }
 
-static void update_thread_word(struct walker *walker, struct process_state *state,
-                               const struct record *sample) {
-    vector_each (instance, &state->instances) {
-        if (!instance->runtime->thread_word ||
-            !(state->planned >> (instance - state->instances.items) & 1) ||
-            id_map_get(&state->word_asked, sample->tid) >= walker->batch)
-            continue;
-        struct thread_query query = {.seen = sample->time};
-        uint64_t word = proc_inner_tid(sample->pid, sample->tid, &query.tid)
-                            ? instance->runtime->thread_word(instance->state, query)
-                            : 0;
-        id_map_set(&state->word_asked, sample->tid, word ? UINT64_MAX : walker->batch);
-        if (word)
-            copier_set_thread_word(walker->copier, sample->sample.copied_thread, word);
-    }
+void walker_prepare(struct walker *walker, struct process *process) {
+    if (!(process->runtimes & walker->readable))
+        return;
+    struct elf_function ignored;
+    mappings_each(
+        mapping,
+        &process->mappings) if (mapping->image &&
+                                (runtime_file_of(mapping->image, mapping->path)->runtimes ||
+                                 strstr(mapping->path, "/libc.so")))
+        elf_image_find_function(mapping->image, 0, &ignored);
+    struct process_state *state = walker_visit(walker, process);
+    uint64_t thread = copier_foretell_thread(walker->copier, process->pid, process->pid);
+    if (thread)
+        update_plan(walker, state, thread);
 }
 
 // Returns whether the walk was over the copy.
@@ -246,7 +262,7 @@ void walker_guide_copier(struct walker *walker, struct process *process,
     struct process_state *state = process->state;
     copier_note_walk(walker->copier, record, walked->bytes_used, walked->wanted_more);
     update_plan(walker, state, record->sample.copied_thread);
-    update_thread_word(walker, state, record);
+    update_thread_word(walker, state, record->tid, record->sample.copied_thread, record->time);
 }
 
 // Takes the user frames that the kernel found, which start at entry `first` of the sample's chain.

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "base/cursor.h"
@@ -13,6 +14,8 @@
 
 // The Makefile compiles copier.bpf.c to this.
 extern const char copier_object[], copier_object_end[];
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU // its inode
 
 enum {
     USUALLY_KEPT = 256 << 10, // a larger buffer is not kept for the next sample
@@ -31,6 +34,7 @@ struct copier {
     struct object_descriptors loaded;
     int rings, threads, plans;
     size_t deepest_stack;
+    bool has_our_pids;
     struct id_map least_limits; // by thread, for those whose frames have filled a copy
     struct arrival *arrivals;   // by CPU
     size_t cpu_count;
@@ -83,6 +87,9 @@ static struct error *load(struct copier *copier, struct copier_settings settings
 struct error *copier_load(struct copier_settings settings, struct copier **loaded) {
     struct copier *copier = xcalloc(1, sizeof *copier);
     copier->deepest_stack = settings.deepest_stack;
+    struct stat own;
+    copier->has_our_pids =
+        stat("/proc/self/ns/pid", &own) == 0 && own.st_ino == INITIAL_PID_NAMESPACE;
     struct error *error = load(copier, settings);
     if (error)
         copier_free(copier);
@@ -229,6 +236,10 @@ void copier_note_walk(struct copier *copier, const struct record *sample, size_t
     struct copier_thread told = told_so_far(copier, sample->sample.copied_thread);
     told.stack_limit = limit > least ? limit : least;
     bpf_map_update_elem(copier->threads, &sample->sample.copied_thread, &told, BPF_ANY);
+}
+
+uint64_t copier_foretell_thread(const struct copier *copier, uint32_t pid, uint32_t tid) {
+    return copier && copier->has_our_pids ? id_pair(pid, tid) : 0;
 }
 
 void copier_set_thread_word(struct copier *copier, uint64_t thread, uint64_t word) {

@@ -38,6 +38,10 @@ void copier_note_loss(struct copier *copier, uint32_t cpu);
 void copier_note_walk(struct copier *copier, const struct record *sample, size_t bytes_used,
                       bool wanted_more);
 
+// What `copied_thread` will be in a thread's samples. The copier goes by the ids of the initial pid
+// namespace, so from within another this is 0, and only a sample can tell.
+uint64_t copier_foretell_thread(const struct copier *copier, uint32_t pid, uint32_t tid);
+
 // `thread` is a sample's `copied_thread`. The plan is for its whole process; NULL removes it.
 void copier_set_plan(struct copier *copier, uint64_t thread, const struct snapshot_plan *plan);
 void copier_set_thread_word(struct copier *copier, uint64_t thread, uint64_t word);
