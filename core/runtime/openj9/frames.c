@@ -4,6 +4,7 @@
 
 enum {
     TAGS = 3,
+    LINK_TO_NOTHING = 2, // in place of the caller's arguments, in a stack's first frame
     MOST_STEPS = 1 << 17,
     MOST_SLOTS_SEARCHED = 512,
     LARGEST_FRAME = 1 << 20,
@@ -156,9 +157,15 @@ bool j9_leave_interpreted(struct j9_walk *java, const struct j9_method *method, 
     return leave_by_base(java, arguments - method->local_slots * (uint64_t)WORD, arguments, caller);
 }
 
+// The state that such a frame starts with, and the pointer after it, look just like a link.
+static bool ends_saved_state(struct j9_walk *java, uint64_t address) {
+    uint64_t base = address - 5 * WORD + java->vm->layout.j2i_frame_size, flags;
+    return j9_read_slot(java, base - 3 * WORD, &flags) && flags == CALLED_BY_COMPILED;
+}
+
 bool j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride, struct j9_frame *caller) {
     for (int count = 0; count < MOST_SLOTS_SEARCHED; count++, address += (uint64_t)stride) {
-        if (!leave_by_base(java, address, address, caller))
+        if (ends_saved_state(java, address) || !leave_by_base(java, address, address, caller))
             continue;
         if (caller->is_compiled || is_at(caller->pc, java->vm->call_in_pc))
             return true;
@@ -246,11 +253,15 @@ static bool step_compiled(struct j9_walk *java, struct j9_frame *frame) {
 }
 
 static bool step_interpreted(struct j9_walk *java, struct j9_frame *frame) {
-    struct j9_method *method = j9_method_at(java->vm, frame->method, java->walk->time);
-    if (!method)
-        return false;
     // A method handle's frame may be in place without ever having run.
     bool is_placeholder = is_at(frame->pc, java->vm->placeholder_pc);
+    struct j9_method *method = j9_method_at(java->vm, frame->method, java->walk->time);
+    if (method && !is_placeholder && !j9_method_holds(method, frame->pc)) {
+        method->sighting.epoch = 0; // an agent may have given it new bytecodes
+        method = j9_method_at(java->vm, frame->method, java->walk->time);
+    }
+    if (!method)
+        return false;
     int64_t bci = is_placeholder ? J9_NO_BCI : (int64_t)(frame->pc - method->bytecodes);
     if (!is_placeholder &&
         (!j9_method_holds(method, frame->pc) || !accept_caller(java, method, bci)))
@@ -305,8 +316,9 @@ static bool step_special(struct j9_walk *java, struct j9_frame *frame) {
     struct j9_frame link;
     bool is_linked = read_link(java, base, arguments, &link);
     *frame = link;
+    uint64_t last;
     if (!(flags & (RESOLVES | CALLS_JNI | NATIVE_CALLED_BY_COMPILED)))
-        return is_linked || !link.pc;
+        return link.pc ? is_linked : j9_read_slot(java, base, &last) && last == LINK_TO_NOTHING;
     *frame = (struct j9_frame){.is_compiled = true,
                                .pc = is_resolve ? link.pc : link.method,
                                .sp = is_jni_call ? base + WORD : link.arguments};

@@ -32,6 +32,7 @@ struct j9_walk {
     const struct j9_method *callee; // of the next frame, where that is known
     bool is_guess;                  // so the next caller's bytecode must call `callee`
     size_t first_doubted;           // 1 + the first of the callee's labels, if it is in doubt
+    bool is_far_fetched;            // so nothing but the stack's end will prove it
     unsigned steps;
 };
 

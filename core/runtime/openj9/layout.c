@@ -27,10 +27,12 @@ struct ras {
 struct search {
     struct remote *memory;
     uint64_t found;
+    bool is_due; // the class library is loaded after the record has been put in its place
 };
 
 static void search_mapping(void *context, const struct proc_mapping *mapping) {
     struct search *search = context;
+    search->is_due |= strstr(mapping->path, "/libjclse") != NULL;
     char bytes[SEARCHED_BYTES];
     size_t size = mapping->end - mapping->start;
     size = size < sizeof bytes ? size : sizeof bytes;
@@ -70,8 +72,12 @@ static bool fits(struct remote *memory, const struct j9_layout *layout, const st
 
 struct error *j9_layout_find(struct remote *memory, uint32_t pid, uint64_t *vm,
                              struct j9_layout *layout) {
-    struct search search = {memory, 0};
+    struct search search = {.memory = memory};
     proc_each_mapping(pid, search_mapping, &search);
+    if (!search.found && search.is_due) // both may have come while the list was read
+        proc_each_mapping(pid, search_mapping, &search);
+    if (!search.found && search.is_due)
+        return error_new("unsupported", "its record for dump readers (J9RAS) was not found");
     struct ras ras;
     uint64_t thread = 0, call_in = 0;
     if (!search.found || !remote_read(memory, search.found, &ras, sizeof ras) ||

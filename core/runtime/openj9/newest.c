@@ -12,6 +12,7 @@ enum {
 
     CONVINCING_STEPS = 6, // a walk that breaks after so many began at the right place
     MOST_PUSHED = 48 * WORD,
+    RETURN_POINT_SIZE = 64,
     MOST_OUTGOING = 4096, // bytes on the C stack between the glue's frame and the function it calls
 };
 
@@ -28,7 +29,8 @@ static bool follow(struct j9_walk java, size_t first, struct j9_frame frame) {
     walk->rooted = j9_follow(&java, frame);
     if (walk->rooted)
         return true;
-    if (java.steps >= CONVINCING_STEPS || (walk->stack.overrun && !java.is_guess && java.steps))
+    if ((java.steps >= CONVINCING_STEPS && !java.is_far_fetched) ||
+        (walk->stack.overrun && !java.is_guess && java.steps))
         return !walk_break(walk, "[broken: Java frame]");
     walk->frames.count = first;
     return false;
@@ -51,6 +53,7 @@ static struct j9_frame returned_to(struct j9_walk *java, uint64_t slot) {
 }
 
 static bool guess_among_pushes(struct j9_walk java, uint64_t lowest) {
+    java.is_far_fetched = true;
     for (uint64_t slot = lowest; slot <= lowest + MOST_PUSHED; slot += WORD)
         if (guess(java, returned_to(&java, slot)))
             return true;
@@ -75,9 +78,18 @@ static bool from_return(struct j9_walk java, uint64_t sp) {
            saved.sp - sp <= MOST_PUSHED && follow(java, java.walk->frames.count, saved);
 }
 
+static bool is_after_return_point(const struct j9_vm *vm, uint64_t pc) {
+    for (size_t index = 0; index < J9_RETURN_POINTS; index++)
+        if (pc - vm->return_points[index] < RETURN_POINT_SIZE)
+            return true;
+    return false;
+}
+
 // Glue takes a compiled method's return address off the stack, and keeps it in the thread.
 static bool from_glue(struct j9_walk java, uint64_t sp, uint64_t link) {
     const struct j9_layout *layout = &java.vm->layout;
+    if (is_after_return_point(java.vm, frame_pc(&java.walk->frame)) && from_return(java, sp))
+        return true;
     return guess(java, HAS_LINK_REGISTER ? compiled(link, sp) : returned_to(&java, sp)) ||
            guess(java, compiled(field(&java, layout->thread.jit_return), sp)) ||
            guess(java, compiled(field(&java, layout->thread.float_temp), sp)) ||
@@ -140,6 +152,8 @@ static bool from_direct_call(struct j9_walk java) {
 static bool from_helper(struct j9_walk java) {
     struct j9_frame top = thread_frame(&java);
     size_t first = java.walk->frames.count;
+    if (java.walk->frame.interrupted && from_glue(java, top.sp, 0))
+        return true;
     return (top.pc == J9_RESOLVE_FRAME && follow(java, first, top)) ||
            guess(java, compiled(field(&java, java.vm->layout.thread.jit_return), top.sp)) ||
            from_glue(java, top.sp, 0) || follow(java, first, top);
@@ -237,18 +251,17 @@ static bool from_interpreter(struct j9_walk java, const struct frame *sampled) {
            from_return(java, top.sp) || follow(java, java.walk->frames.count, top);
 }
 
-// All that the C stack tells is the running method. A register must confirm it, since it is stale
-// just after the interpreter was entered.
+// All that the C stack tells is the running method. That is stale just after the interpreter was
+// entered, so a register must confirm it, unless the interpreter has got as far as a call.
 static void name_interpreted_leaf(struct j9_walk *java, const struct frame *sampled) {
     struct j9_interpreter now;
-    if (java->walk->frames.count)
-        return;
+    bool has_called = java->walk->frames.count;
     struct j9_method *method =
         find_interpreter(java, &now) ? j9_method_at(java->vm, now.method, java->walk->time) : NULL;
     int64_t bci = method ? find_bci(java, method, sampled) : J9_NO_BCI;
-    if (bci != J9_NO_BCI)
+    if (method && (has_called || bci != J9_NO_BCI))
         j9_add_interpreted(java, method, bci);
-    else
+    else if (!has_called)
         walk_add_label(java->walk, &J9_UNKNOWN_INTERPRETED);
 }
 
@@ -263,19 +276,16 @@ static bool is_on_java_stack(const struct j9_walk *java, enum j9_place place) {
     return !java->is_exact && place == J9_IN_CODE_CACHE && frame->interrupted;
 }
 
-static bool is_called_by_glue(const struct j9_walk *java, enum j9_place place) {
-    uint64_t glue = j9_read_state(java, java->entry + java->vm->layout.machine_sp);
-    uint64_t distance = glue - frame_sp(&java->walk->frame);
-    return glue &&
-           distance <= (place == J9_IN_UNKNOWN_CODE ? java->walk->stack.size : MOST_OUTGOING);
+static bool is_called_by_glue(const struct j9_walk *java, uint64_t entry, enum j9_place place) {
+    uint64_t glue = j9_read_state(java, entry + java->vm->layout.machine_sp);
+    uint64_t farthest = place == J9_IN_UNKNOWN_CODE ? java->walk->stack.size : MOST_OUTGOING;
+    return java->is_exact && glue && glue - frame_sp(&java->walk->frame) <= farthest;
 }
 
 static bool from_c_stack(struct j9_walk java, enum j9_place place, const struct frame *sampled) {
     struct walk *walk = java.walk;
     if (place == J9_IN_UNKNOWN_CODE) {
         walk_add_label(walk, &NATIVE_GAP);
-        walk->frame.registers[REGISTER_SP] =
-            j9_read_state(&java, java.entry + java.vm->layout.machine_sp);
         struct j9_frame top = thread_frame(&java);
         return top.pc < J9_SPECIAL_PCS && follow(java, walk->frames.count, top);
     }
@@ -300,13 +310,19 @@ bool j9_walk_java(struct j9_vm *vm, struct walk *walk, enum j9_place place,
         java.thread = thread_in_register(vm, &walk->frame);
     java.entry = j9_read_state(&java, java.thread + vm->layout.thread.entry);
 
+    uint64_t older_entry = j9_read_state(&java, java.entry + J9_ENTRY_OLDER);
     bool is_found = false;
     if (is_on_java_stack(&java, place)) {
         if (place == J9_IN_UNKNOWN_CODE)
             walk_add_label(walk, &NATIVE_GAP);
         is_found = from_java_stack(java, place, walk->frame.registers[JAVA_SP]);
-    } else if (java.is_exact && is_called_by_glue(&java, place)) {
+    } else if (is_called_by_glue(&java, java.entry, place) ||
+               is_called_by_glue(&java, older_entry, place)) {
+        // C that is about to call Java, or just has, has an entry with no glue's frame.
         is_found = from_c_stack(java, place, sampled);
+        java.entry = older_entry;
+        is_found = is_found || (walk->frames.count && place == J9_IN_INTERPRETER &&
+                                from_interpreter(java, sampled));
     } else if (place == J9_IN_UNKNOWN_CODE || (place == J9_IN_GLUE && java.is_exact)) {
         return false;
     } else if (place == J9_IN_INTERPRETER) {
@@ -314,6 +330,8 @@ bool j9_walk_java(struct j9_vm *vm, struct walk *walk, enum j9_place place,
     } else {
         add_own_frame(walk, place, vm);
     }
+    if (!walk->frames.count)
+        walk_add_label(walk, &J9_UNKNOWN_INTERPRETED);
     if (is_found && walk->rooted)
         walk->ending = NULL;
     else if (!is_found)
