@@ -1,5 +1,6 @@
 -- Copies stacks, and has each runtime walk and name its own frames in them.
 local jp = require "jitprof"
+local openj9 = require "jitprof.openj9"
 local runtime = require "jitprof.runtime"
 
 local hotspot, options_of_all = jp.load_recipe "hotspot", {}
@@ -27,11 +28,13 @@ end
 ---Attaching to HotSpot takes frame pointers for the whole capture, so it has recipes of its own.
 ---@param target jitprof.Target
 ---@param options table
----@param launched boolean?
 ---@return boolean
-local function attaches(target, options, launched)
+local function attaches(target, options)
   local is_asked = options.mode == "agent" or options.mode == "perfmap"
-  return is_asked and (launched or hotspot.matches(target))
+  if is_asked and target.program then -- A command has not started, so only its files can tell.
+    return not openj9.is_launcher(target.program)
+  end
+  return is_asked and hotspot.matches(target)
 end
 
 return jp.recipe {
@@ -61,7 +64,7 @@ return jp.recipe {
   end,
 
   run = function(capture, target, options)
-    if attaches(target, options, capture.launched) then
+    if attaches(target, options) then
       return hotspot.run(capture, target, options)
     end
     capture:sample(sampling(options))

@@ -320,12 +320,12 @@ recipe's own.]],
     {
       code = "jvm-not-understood",
       cause = "The JVM's tables lack something, so its stacks were not walked from outside.",
-      remedy = "Use `--mode perfmap` or, before JDK 17, `--mode agent`. Both attach.",
+      remedy = "For HotSpot, use `--mode perfmap` or, before JDK 17, `--mode agent`; both attach. OpenJ9 needs its own `j9ddr.dat`.",
     },
     {
       code = "perf-map-missing",
       cause = "The runtime writes no perf map or jitdump.",
-      remedy = "Restart with `-XX:+PerfTool` (OpenJ9) or `--perf-basic-prof` (Node.js).",
+      remedy = "For OpenJ9, leave out `--mode perfmap`, or restart with `-XX:+PerfTool`. Restart Node.js with `--perf-basic-prof`.",
     },
     {
       code = "headers-disagree",
@@ -356,7 +356,7 @@ recipe's own.]],
     },
     {
       code = "jvm-unreadable",
-      cause = "The JVM's memory could not be read. Its stacks and OpenJ9's headers are then out of reach, and a signal is not known to be safe.",
+      cause = "The JVM's memory could not be read. Its stacks are then out of reach, and a signal is not known to be safe.",
       remedy = "Run as root. For HotSpot, you can instead run `jcmd PID VM.version` and then use `--mode perfmap`.",
     },
     {
@@ -425,7 +425,7 @@ recipe's own.]],
     columns = { "cause", "remedy" },
     {
       code = "no-lines",
-      cause = "`--lines` was given, but lines need a walk from outside and, in the innermost compiled method, a JVM flag.",
+      cause = "`--lines` was given, but lines need a walk from outside and, in HotSpot's innermost compiled method, a JVM flag.",
       remedy = "`--mode outside`; `-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints`",
     },
     {
@@ -450,7 +450,6 @@ recipe's own.]],
       cause = "The map is not a regular file, or cannot be opened.",
       remedy = "Remove it.",
     },
-    { code = "experimental", cause = "The names come from `openj9 --mode headers`." },
     {
       code = "headers-agreement",
       cause = "How many of the map's methods those headers name alike.",

@@ -160,7 +160,9 @@ TEST(public_maps_have_their_known_counts) {
     } maps[] = {{"perfmap/dotnet.map", 2268, 0},
                 {"perfmap/dotnet-bad-lines.map", 2, 3},
                 {"perfmap/nodejs.map", 28, 0},
-                {"perfmap/nodejs-no-address.map", 2, 1}};
+                {"perfmap/nodejs-no-address.map", 2, 1},
+                // 1,173 lines, four of which have a record glued to a cut one.
+                {"perfmap/openj9.map", 1177, 0}};
     for (size_t at = 0; at < COUNT_OF(maps); at++) {
         SCOPED_FD int fd = open_public_data(maps[at].path);
         SCOPED(buffer_free) struct buffer map = {0}, symbols = {0};

@@ -8,7 +8,7 @@ local kube = require "tests.support.kube"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
-local STAND_IN = workloads.folder .. "/openj9-standin/openj9-standin"
+local STAND_IN = workloads.folder .. "/openj9-standin/bin/java"
 local IDLE = { "sh", "-c", "echo ready; exec sleep 600" }
 local PRIVILEGED = { privileged = true }
 local TRACER = { capabilities = { add = { "PERFMON", "SYS_PTRACE" } } }
@@ -54,8 +54,7 @@ local function pods()
   java.containers[2].name = "sidecar"
   return {
     java = java,
-    openj9 = fs.stat(STAND_IN)
-      and application({ STAND_IN, "--exit-after=300", "-XX:+PerfTool" }, "300m"),
+    openj9 = fs.stat(STAND_IN) and application({ STAND_IN, "300" }, "300m"),
     small = tool({ ["/host"] = "/" }, true, { cpu = "100m", memory = "128Mi" }),
     unmounted = tool({}, true),
     blind = tool({ ["/host"] = "/" }, false),
@@ -188,7 +187,7 @@ test("stand-in: the OpenJ9 recipe finds its pod unasked", function(seen)
   local result = seen.openj9 or t.skip "the stand-in is built for x86-64 only"
   t.equal(result.code, 0, result.stderr)
   t.equal(result.bundle.manifest.target.pod.name, "openj9")
-  result.bundle:expect_self("BurnCPU.main(String[])", { 0.48, 0.5 })
+  result.bundle:expect_self("BurnCPU.main(String[])", { 0.58, 0.6 })
 end)
 
 test("the target's cgroup is read and sampled from another cgroup namespace", function(seen)

@@ -1,4 +1,4 @@
--- The real OpenJ9 that OPENJ9_HOME names. No package has one, so its tests skip without it, in CI too.
+-- The real OpenJ9 that OPENJ9_HOME names. No package has one, so even CI skips its tests.
 local fs = require "jitprof.fs"
 local pod = require "tests.support.pod"
 local t = require "tests.support.check"

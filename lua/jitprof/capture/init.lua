@@ -23,7 +23,7 @@ local MOST_BLAMES = 1000
 ---@field hotspot boolean? walk and name a HotSpot JVM's frames from its memory; needs stack copies
 ---@field lines boolean? give those frames their source lines
 ---@field stop_at_jit boolean? drop the callers of JIT code, where they would be false
----@field openj9_headers boolean? experimental: name OpenJ9's methods from its code cache
+---@field openj9_headers boolean? name OpenJ9's compiled methods by their headers, with no callers
 
 ---@class jitprof.WaitOptions
 ---@field kernel_frames boolean? end each stack with the kernel's own frames

@@ -181,6 +181,7 @@ function Request:launch()
   })
   local launched = target.of(assert(process.open(self.child.pid)))
   launched.name = argv[1]:match "[^/]*$"
+  launched.program = command.find(argv[1])
   return launched
 end
 

@@ -18,6 +18,7 @@ local target = {}
 ---@class jitprof.Target: jitprof.Process
 ---@field container jitprof.Container?
 ---@field pod jitprof.Pod?
+---@field program string? for a command, the file that it will run
 ---@field selection jitprof.Selection? the set of processes that it stands for, if any
 ---@field named_containers jitprof.Container[]? those that --pod or --container named
 

@@ -1,22 +1,20 @@
-# The stand-in for OpenJ9, with libraries named as the real ones are. Its code is x86-64 only.
+# The stand-in for OpenJ9, with its libraries' names and places in a JDK 8. It is x86-64 only.
 
 STANDIN_SOURCE := tests/workloads/openj9-standin
 STANDIN := $(BUILD)/workloads/openj9-standin
-STANDIN_LIB := $(STANDIN)/lib/default
-STANDIN_FLAGS := -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fomit-frame-pointer
+STANDIN_LIB := $(STANDIN)/jre/lib/amd64
+STANDIN_FLAGS := -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -fomit-frame-pointer
 
 ifeq ($(shell uname -m),x86_64)
-WORKLOADS += $(STANDIN)/openj9-standin
-workloads: $(STANDIN)/openj9-standin
+WORKLOADS += $(STANDIN)/bin/java
+workloads: $(STANDIN)/bin/java
 endif
 
-$(STANDIN_LIB)/libj9vm29.so: $(STANDIN_SOURCE)/vm.c $(STANDIN_SOURCE)/standin.h
-$(STANDIN_LIB)/libj9jit29.so $(STANDIN_LIB)/libjvm.so: $(STANDIN_SOURCE)/empty.c
-$(STANDIN_LIB)/libj9vm29.so $(STANDIN_LIB)/libj9jit29.so $(STANDIN_LIB)/libjvm.so:
-	@mkdir -p $(@D)
-	$(CC) $(STANDIN_FLAGS) -shared -fPIC -o $@ $<
-
-$(STANDIN)/openj9-standin: $(addprefix $(STANDIN_SOURCE)/,main.c options.c code_cache.c standin.h) \
-		$(addprefix $(STANDIN_LIB)/,libj9vm29.so libj9jit29.so libjvm.so)
-	$(CC) $(STANDIN_FLAGS) -o $@ $(filter %.c,$^) -L$(STANDIN_LIB) \
-		-Wl,-rpath,'$$ORIGIN/lib/default',--no-as-needed -ljvm -lj9vm29 -lj9jit29
+$(STANDIN)/bin/java: $(STANDIN_SOURCE)/main.c $(STANDIN_SOURCE)/vm.c
+	@mkdir -p $(@D) $(STANDIN_LIB)/default $(STANDIN_LIB)/j9vm
+	$(CC) $(STANDIN_FLAGS) -shared -fPIC -s -o $(STANDIN_LIB)/default/libj9vm29.so $(word 2,$^)
+	$(CC) -shared -o $(STANDIN_LIB)/default/libj9jit29.so -x c /dev/null
+	$(CC) -shared -o $(STANDIN_LIB)/j9vm/libjvm.so -x c /dev/null
+	$(CC) $(STANDIN_FLAGS) -o $@ $< -L$(STANDIN_LIB)/default -L$(STANDIN_LIB)/j9vm \
+		-Wl,-rpath,'$$ORIGIN/../jre/lib/amd64/default:$$ORIGIN/../jre/lib/amd64/j9vm' \
+		-Wl,--no-as-needed -ljvm -lj9vm29 -lj9jit29

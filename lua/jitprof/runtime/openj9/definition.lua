@@ -1,19 +1,71 @@
--- OpenJ9 adds a line to its perf map for each method that it compiles. In the mode "headers" its
--- reader in C takes the names from memory instead, and a map serves only as a check on that.
+-- OpenJ9's reader in C walks and names Java frames by itself. In the modes "perfmap" and "headers",
+-- and in a JVM that it does not understand, a stack ends at its newest Java frame.
 local errors = require "jitprof.errors"
-local fs = require "jitprof.fs"
+local field = require "jitprof.report.field"
+local findings = require "jitprof.bundle.findings"
+local native = require "jitprof.native.openj9"
 local openj9 = require "jitprof.runtime.openj9"
+local perf_access = require "jitprof.capture.perf_access"
 local perfmap = require "jitprof.perfmap"
 
-local EXPERIMENTAL = "--mode headers is experimental: it reads OpenJ9's private structures, and "
-  .. "has been tested against a stand-in only"
 local AGREEMENT = "of %d bodies taken from the perf map, the headers name %d alike and %d otherwise"
+local FIRST_PAUSE = 0.1 -- seconds, before a JVM that is starting is asked again
 
----@param capture jitprof.Capture
+---@param problem string
+---@return jitprof.Error
+local function explain(problem)
+  return errors.new(
+    "jvm-not-understood",
+    "OpenJ9's stacks cannot be walked, so only compiled methods are named: " .. problem,
+    "restart it on OpenJ9 0.33 or later, with that release's j9ddr.dat beside libj9vm29.so; until "
+      .. "then, jcmd PID Dump.java shows the callers"
+  )
+end
+
+---What keeps a JVM's stacks from being walked, if anything.
 ---@param process jitprof.Process
----@param sampled function
-local function check_headers(capture, process, sampled)
-  capture:note("experimental", EXPERIMENTAL)
+---@return jitprof.Error? obstacle
+---@return boolean? is_starting the obstacle may pass
+local function survey(process)
+  local _, problem = native.probe(process.pid)
+  if not problem or not process:running() then
+    return nil
+  elseif problem.code == "starting" or problem.code == "unsupported" then
+    return explain(problem.message), problem.code == "starting"
+  end
+  return errors.new(
+    "jvm-unreadable",
+    ("the memory of OpenJ9 (pid %d) cannot be read: %s"):format(process.pid, problem.message),
+    perf_access.how_to_get "CAP_SYS_PTRACE"
+  )
+end
+
+---@type jitprof.FollowRuntime
+local function follow_walk(capture, process, _, sampled)
+  local pause, obstacle, is_starting = FIRST_PAUSE, survey(process)
+  local has_ended = false
+  while is_starting and not has_ended do
+    has_ended, pause = sampled(pause), 2 * pause
+    obstacle, is_starting = survey(process)
+  end
+  if obstacle then
+    capture:degrade_for(process, obstacle)
+    perfmap.follow_one(capture, process, sampled)
+  end
+end
+
+---@type jitprof.FollowRuntime
+local function follow_map(capture, process, _, sampled)
+  openj9.note_limits(capture, process)
+  if not perfmap.follow_one(capture, process, sampled) then
+    capture:degrade_for(process, openj9.missing_map(process))
+  end
+end
+
+---Here a map serves only as a check.
+---@type jitprof.FollowRuntime
+local function follow_headers(capture, process, _, sampled)
+  openj9.note_limits(capture, process)
   local before = not capture:is_sampling() and openj9.compare_names(process)
   sampled()
   local names = before or openj9.compare_names(process)
@@ -26,6 +78,53 @@ local function check_headers(capture, process, sampled)
   end
 end
 
+local FOLLOW_BY_MODE = { perfmap = follow_map, headers = follow_headers }
+
+---Outside compiled code, a thread's Java stack is not the one that perf copies.
+---@param manifest table
+---@return string?
+local function how_to_get_copier(manifest)
+  if field(manifest, "string", "sampling", "copier") ~= "perf" then
+    return nil
+  end
+  local need = "only BPF can copy the Java stack of a thread that is in the interpreter or the VM"
+  local problem = field(manifest, "string", "sampling", "copier_problem")
+  if not problem then
+    return need .. "; leave out --copier perf"
+  end
+  local step = "it takes root, or CAP_BPF and CAP_PERFMON, and a kernel that suits it"
+  if manifest.kind ~= "off-cpu" and manifest.event ~= "cpu-clock" then
+    step = "leave out --event"
+  end
+  return ("%s, and it was not used (%s); %s"):format(need, problem, step)
+end
+
+---@param code string
+---@param how jitprof.HowTaken
+---@param cause string?
+---@return string?
+local function advise(code, how, cause)
+  if code ~= "jit-code-unnamed" and code ~= "stacks-incomplete" then
+    return nil
+  elseif how.follows_frame_pointers then
+    return "--unwind stack-copy, as OpenJ9 keeps no frame pointers"
+  end
+  -- Where Java stacks were not walked at all, an earlier reason has the remedy.
+  local reasons = how.manifest.reasons
+  local earlier = findings.place(reasons, "jvm-not-understood")
+    or findings.place(reasons, "jvm-unreadable")
+    or findings.place(reasons, "stacks-incomplete")
+  if earlier then
+    return field(reasons[earlier], "string", "remedy")
+  end
+  local remedy = (cause == "[Java frames missing]" or cause == "[unknown interpreted method]")
+    and how_to_get_copier(how.manifest)
+  if not remedy and code == "jit-code-unnamed" then
+    return "capture again: code can lose its name while the JVM starts, ends or frees it"
+  end
+  return remedy or nil
+end
+
 ---@type jitprof.Runtime
 return {
   name = "openj9",
@@ -33,41 +132,39 @@ return {
   version = openj9.version,
   options = {
     mode = {
-      default = "perfmap",
-      choices = { "perfmap", "headers" },
-      help = "where names come from; headers needs no JVM option, and is experimental",
+      default = "outside",
+      choices = { "outside", "perfmap", "headers" },
+      help = "outside gives whole stacks; perfmap (needs -XX:+PerfTool) and headers, only leaves",
     },
+    lines = { default = false, help = "add source lines to Java frames" },
   },
   settings = { openj9_headers = "boolean" },
   causes = { "perf-map-missing" },
+  explain = explain,
+  advise = advise,
 
   check = function(process, options)
-    if options.mode == "headers" then
-      local memory <close> = fs.open(process:directory() .. "/mem")
-      if not memory then
-        local message = ("the memory of pid %d cannot be read"):format(process.pid)
-        return errors.new("jvm-unreadable", message, "run jitprof with CAP_SYS_PTRACE")
-      end
-    elseif not openj9.writes_map(process) then -- It can be turned on only at start-up.
-      return openj9.missing_map(process)
+    if options.mode == "perfmap" then
+      return not openj9.writes_map(process) and openj9.missing_map(process) or nil
+    end
+    local obstacle, is_starting = survey(process)
+    if errors.is(obstacle, "jvm-unreadable") or options.mode ~= "headers" and not is_starting then
+      return obstacle
     end
   end,
 
   mode = function(settings, options)
-    if not settings.openj9_headers and (options or {}).mode ~= "headers" then
-      return (options or settings.stop_at_jit) and "map" or nil
-    elseif settings.unwind == "frame-pointer" then
-      error('openj9_headers needs unwind = "stack-copy"', 0)
+    local copies_stacks = settings.unwind ~= "frame-pointer"
+    if settings.openj9_headers or options and options.mode == "headers" then
+      return copies_stacks and "headers" or error('openj9_headers needs unwind = "stack-copy"', 0)
+    elseif options and options.mode ~= "perfmap" then
+      return copies_stacks and "outside" or nil
     end
-    return "headers"
+    return (options or settings.stop_at_jit) and "map" or nil
   end,
 
   follow = function(capture, process, options, sampled)
-    openj9.note_limits(capture, process)
-    if options.mode == "headers" then
-      check_headers(capture, process, sampled)
-    elseif not perfmap.follow_one(capture, process, sampled) then
-      capture:degrade_for(process, openj9.missing_map(process))
-    end
+    local follow = FOLLOW_BY_MODE[options.mode] or follow_walk
+    follow(capture, process, options, sampled)
   end,
 }

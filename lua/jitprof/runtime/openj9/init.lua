@@ -1,21 +1,18 @@
--- OpenJ9 (IBM Semeru). Written from its source code and tested against a stand-in only.
-local advice = require "jitprof.runtime.openj9.advice"
+-- OpenJ9, the JVM of IBM Semeru.
 local errors = require "jitprof.errors"
-local jdk = require "jitprof.runtime.openj9.jdk"
+local fs = require "jitprof.fs"
 local native = require "jitprof.native.openj9"
-local options = require "jitprof.runtime.openj9.options"
 local perfmap = require "jitprof.perfmap"
+local procfs = require "jitprof.process.procfs"
 
 local openj9 = {}
 
-local INTERPRETER = {
-  "bytecodeLoop",
-  "debugBytecodeLoop",
-  "VM_BytecodeInterpreter",
-  "VM_DebugBytecodeInterpreter",
-  "cInterpreter",
-  "c_cInterpreter",
-}
+local RELEASE_LIMIT = 1 << 20
+local FOLDERS_TO_HOME = 4 -- from jre/lib/amd64/default in a JDK 8
+local FIRST_WITH_FLAG = 35 -- the minor version that brought -XX:+PerfTool
+-- Java 8 has a folder for the architecture, and a JRE inside the JDK.
+local LIBRARY_FOLDERS = { "lib", "lib/amd64", "lib/aarch64", "jre/lib/amd64", "jre/lib/aarch64" }
+local DEFAULT_MODE = "use the recipe openj9 with no --mode"
 
 ---Whether a process runs OpenJ9.
 ---@param process jitprof.Process
@@ -24,22 +21,55 @@ function openj9.matches(process)
   return process:has_library("libj9vm", "libj9jit")
 end
 
----Notes what no profile of OpenJ9 shows: Java callers, and the names of interpreted methods.
+---Whether a program, such as `java`, is in the `bin` folder of an OpenJ9 JDK or JRE.
+---@param path string with links resolved
+---@return boolean
+function openj9.is_launcher(path)
+  local home = path:match "^(.*)/bin/[^/]*$"
+  for _, folder in ipairs(LIBRARY_FOLDERS) do
+    if home and fs.stat(("%s/%s/j9vm"):format(home, folder)) then
+      return true
+    end
+  end
+  return false
+end
+
+---OpenJ9's own version, such as "0.46.1"; nil if the JDK's `release` file does not give it.
+---@param process jitprof.Process
+---@return string?
+function openj9.version(process)
+  local library = procfs.maps_of(process:read "maps" or "", "libj9vm")[1]
+  local root <close> = library and errors.attempt(process.root, process) or nil
+  if not root then
+    return nil
+  end
+  local folder = library.path
+  for _ = 0, FOLDERS_TO_HOME do
+    folder = folder:match "^(.*)/" or ""
+    local release = root:read(folder .. "/release", RELEASE_LIMIT)
+    if release then
+      return release:lower():match "openj9%-(%d%d?%.%d%d?%d?%.%d%d?)"
+    end
+  end
+end
+
+---Notes what a profile from the perf map or the headers lacks: Java callers, and the names of
+---interpreted methods.
 ---@param capture jitprof.Capture
 ---@param process jitprof.Process? the target by default
 function openj9.note_limits(capture, process)
   process = process or capture.target
-  -- Compiled code keeps the VM's thread in the frame pointer, and runs on a stack of its own.
-  local cut = errors.new(
-    "stacks-incomplete",
-    "a stack of OpenJ9 ends at its first compiled method or at the interpreter, and inlined "
-      .. "methods count as their callers",
-    "go by the self column; for the callers, take a few javacores with jcmd PID Dump.java"
-  )
-  capture:degrade_for(process, cut)
+  local remedy = DEFAULT_MODE .. ", which gives whole stacks and names every method"
+  if errors.is(select(2, native.probe(process.pid)), "unsupported") then
+    remedy = "for the callers and the interpreted methods, take a few javacores with "
+      .. "jcmd PID Dump.java"
+  end
+  local message = "each stack of OpenJ9 ends at its newest Java frame, and inlined methods count "
+    .. "as their callers"
+  capture:degrade_for(process, errors.new("stacks-incomplete", message, remedy))
   capture:note_share(
     "interpreted-unnamed",
-    INTERPRETER,
+    { "[unknown interpreted method]" },
     "%s of the samples are in the interpreter, where Java methods have no names"
   )
 end
@@ -51,49 +81,59 @@ function openj9.follow_maps(capture)
   return perfmap.follow(capture)
 end
 
----OpenJ9's own version, such as "0.46.1"; nil if the JDK's `release` file does not give it.
+---Whether a process writes its perf map. OpenJ9 keeps that open, so a mere file is no proof.
 ---@param process jitprof.Process
----@return string?
-function openj9.version(process)
-  return jdk.of(process).version
+---@return boolean
+function openj9.writes_map(process)
+  local map = perfmap.find(process)
+  local _ <close> = map and map.file
+  return map ~= nil and map.held_open
 end
 
+---Only the last -Xjit counts, so the flag that displaces none is better wherever it exists.
 ---@param process jitprof.Process
----@param its_jdk jitprof.OpenJ9Jdk
----@return jitprof.OpenJ9Option[]
----@return string[] unread
-local function read_options(process, its_jdk)
-  local root <close> = errors.attempt(process.root, process)
-  if not root then
-    return {}, { process:running() and "its options" or nil }
+---@return string
+local function option_for_map(process)
+  local minor = tonumber((openj9.version(process) or ""):match "^0%.(%d+)")
+  local in_xjit = "perfTool in its last -Xjit option, or -Xjit:perfTool if it has none"
+  if minor and minor < FIRST_WITH_FLAG then
+    return in_xjit
   end
-  return options.list {
-    arguments = process:arguments(),
-    environment = process:read "environ" or "",
-    cwd = process:cwd() or "/",
-    root = root,
-    jdk = its_jdk,
-  }
+  local flag = "-XX:+PerfTool on its command line or in OPENJ9_JAVA_OPTIONS"
+  for _, name in ipairs { "cmdline", "environ" } do
+    if (process:read(name) or ""):find("-XX:-PerfTool", 1, true) then
+      flag = "-XX:+PerfTool in place of -XX:-PerfTool"
+    end
+  end
+  return minor and flag or ("%s (before OpenJ9 0.35: %s)"):format(flag, in_xjit)
 end
 
----The error for an OpenJ9 that writes no perf map, naming the exact option that turns it on.
+---Goes by the state of the process. Its options have ten sources, each with rules of its own.
+---@param process jitprof.Process
+---@return string cause
+---@return string? needs what it takes to get a map
+local function diagnose_missing_map(process)
+  local option = option_for_map(process)
+  if not openj9.matches(process) then
+    return "", "a compiler that is on, a writable /tmp and " .. option
+  elseif not process:has_library "libj9jit" then
+    return ": its compiler is off, as with -Xint"
+  elseif procfs.tmp_mount_flags(process:read "mountinfo" or ""):find "^ro" then
+    return ": its /tmp is read-only", "a restart with a writable /tmp, as well as " .. option
+  end
+  return "", "a restart with " .. option
+end
+
+---The error for an OpenJ9 that writes no perf map, naming the option that turns it on.
 ---@param process jitprof.Process
 ---@return jitprof.Error
 function openj9.missing_map(process)
-  local its_jdk = jdk.of(process)
-  local found, unread = read_options(process, its_jdk)
-  local cause, change = advice.explain(found, its_jdk.version)
+  local cause, needs = diagnose_missing_map(process)
+  local remedy = DEFAULT_MODE .. ", which needs no map"
   return errors.new(
     "perf-map-missing",
-    ("OpenJ9 %s(pid %d) writes no perf map, so its Java methods have no names%s%s"):format(
-      its_jdk.version and its_jdk.version .. " " or "",
-      process.pid,
-      cause and ": " .. cause or "",
-      unread[1] and ("; %s could not be read"):format(unread[1]) or ""
-    ),
-    ("restart it with %s; or, with no restart, run openj9 --mode headers (experimental)"):format(
-      change
-    )
+    ("OpenJ9 (pid %d) writes no perf map%s"):format(process.pid, cause),
+    needs and ("%s; a map takes %s"):format(remedy, needs) or remedy
   )
 end
 
@@ -111,15 +151,6 @@ function openj9.compare_names(process)
   local file <close> = map and map.file
   local agreement = file and map and map.held_open and native.compare_names(process.pid, file)
   return agreement and agreement.bodies > 0 and process:running() and agreement or nil
-end
-
----Whether a process writes its perf map. OpenJ9 keeps that open, so a mere file is no proof.
----@param process jitprof.Process
----@return boolean
-function openj9.writes_map(process)
-  local map = perfmap.find(process)
-  local _ <close> = map and map.file
-  return map ~= nil and map.held_open
 end
 
 return openj9
