@@ -130,7 +130,7 @@ static enum step step(void *untyped, struct walk *walk) {
     if (!vm || !walk->find_code(walk->context, pc, &region))
         return STEP_NOT_MINE;
     enum j9_place place;
-    if (pc - vm->interpreter_glue + INTERPRETER_GLUE_SIZE < 2 * INTERPRETER_GLUE_SIZE &&
+    if (pc - vm->interpreter_glue + INTERPRETER_GLUE_SIZE < UINT64_C(2) * INTERPRETER_GLUE_SIZE &&
         is_glue_of(&region, "libj9vm"))
         place = J9_IN_INTERPRETER;
     else if (j9_is_in_code_cache(vm, walk, pc))
