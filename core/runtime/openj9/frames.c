@@ -119,6 +119,10 @@ static bool is_at(uint64_t pc, uint64_t call) {
     return call && (pc == call || pc == call + 3);
 }
 
+bool j9_is_call_in(const struct j9_vm *vm, const struct j9_frame *frame) {
+    return !frame->is_compiled && is_at(frame->pc, vm->call_in_pc);
+}
+
 static bool read_link(struct j9_walk *java, uint64_t base, uint64_t arguments,
                       struct j9_frame *caller) {
     *caller = (struct j9_frame){.sp = arguments + WORD};
@@ -167,7 +171,7 @@ bool j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride, struct
     for (int count = 0; count < MOST_SLOTS_SEARCHED; count++, address += (uint64_t)stride) {
         if (ends_saved_state(java, address) || !leave_by_base(java, address, address, caller))
             continue;
-        if (caller->is_compiled || is_at(caller->pc, java->vm->call_in_pc))
+        if (caller->is_compiled || j9_is_call_in(java->vm, caller))
             return true;
         if (caller->pc < J9_SPECIAL_PCS)
             continue;
@@ -201,7 +205,7 @@ static bool recall_interpreter(struct j9_walk *java, uint64_t sp, struct j9_fram
     for (int count = 0; entry && count < MOST_ENTRIES_TRIED; count++) {
         if (j9_read_saved_state(java, entry + J9_ENTRY_CALLER, caller) &&
             fits_above(java, sp, caller)) {
-            if (is_at(caller->pc, java->vm->call_in_pc))
+            if (j9_is_call_in(java->vm, caller))
                 return true;
             const struct j9_method *method =
                 j9_method_at(java->vm, caller->method, java->walk->time);
@@ -223,6 +227,16 @@ static bool recall_interpreter(struct j9_walk *java, uint64_t sp, struct j9_fram
     return true;
 }
 
+// While C enters or leaves Java, the thread has one entry more than its stack shows.
+static bool read_entry(struct j9_walk *java, uint64_t sp, struct j9_frame *caller) {
+    if (j9_read_saved_state(java, java->entry + J9_ENTRY_CALLER, caller) &&
+        fits_above(java, sp, caller))
+        return true;
+    java->entry = j9_read_state(java, java->entry + J9_ENTRY_OLDER);
+    return j9_read_saved_state(java, java->entry + J9_ENTRY_CALLER, caller) &&
+           fits_above(java, sp, caller);
+}
+
 // The interpreter's state is not on the stack while the code that it called is the newest to run.
 static bool return_to_interpreter(struct j9_walk *java, struct j9_frame *frame) {
     uint64_t sp = frame->sp, saved = java->saved_state;
@@ -230,8 +244,7 @@ static bool return_to_interpreter(struct j9_walk *java, struct j9_frame *frame) 
     if (!saved && !java->is_exact)
         return recall_interpreter(java, sp, frame);
     if (!saved)
-        return j9_read_saved_state(java, java->entry + J9_ENTRY_CALLER, frame) &&
-               fits_above(java, sp, frame);
+        return read_entry(java, sp, frame);
     *frame = (struct j9_frame){0};
     bool is_read = j9_read_slot(java, saved, &frame->sp) &&
                    j9_read_slot(java, saved + WORD, &frame->arguments) &&
@@ -324,10 +337,9 @@ static bool step_special(struct j9_walk *java, struct j9_frame *frame) {
                                .sp = is_jni_call ? base + WORD : link.arguments};
     if (is_resolve)
         return frame->sp == base + WORD && leave_resolve_frame(java, flags, frame);
-    return is_jni_call || is_linked;
+    return is_jni_call ? !link.arguments : is_linked;
 }
 
-// C has called Java: to start the thread, to load a class, or from a native method.
 static bool step_call_in(struct j9_walk *java, struct j9_frame *frame) {
     if (java->is_exact)
         java->entry = j9_read_state(java, java->entry + J9_ENTRY_OLDER);
@@ -343,7 +355,7 @@ static bool step(struct j9_walk *java, struct j9_frame *frame) {
         return step_compiled(java, frame);
     if (frame->pc < J9_SPECIAL_PCS)
         return step_special(java, frame);
-    if (is_at(frame->pc, java->vm->call_in_pc))
+    if (j9_is_call_in(java->vm, frame))
         return step_call_in(java, frame);
     return step_interpreted(java, frame);
 }

@@ -45,6 +45,9 @@ uint64_t j9_read_state(const struct j9_walk *java, uint64_t address);
 
 bool j9_is_in_code_cache(struct j9_vm *vm, const struct walk *walk, uint64_t pc);
 
+// Whether C has called Java here: to start the thread, to load a class, or from a native method.
+bool j9_is_call_in(const struct j9_vm *vm, const struct j9_frame *frame);
+
 // These two add the frame of a method that was interrupted.
 void j9_add_running_body(struct j9_walk *java, struct j9_body *body);
 void j9_add_interpreted(struct j9_walk *java, struct j9_method *method, int64_t bci);

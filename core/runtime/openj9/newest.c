@@ -13,6 +13,8 @@ enum {
     CONVINCING_STEPS = 6, // a walk that breaks after so many began at the right place
     MOST_PUSHED = 48 * WORD,
     RETURN_POINT_SIZE = 64,
+    X86_CALL = 0xe8,
+    ARM64_CALL = 0x25,
     MOST_OUTGOING = 4096, // bytes on the C stack between the glue's frame and the function it calls
 };
 
@@ -52,11 +54,27 @@ static struct j9_frame returned_to(struct j9_walk *java, uint64_t slot) {
     return compiled(pc, slot + WORD);
 }
 
+// Whether the call that returns here goes straight to something other than a compiled method.
+static bool follows_call_to_helper(const struct j9_walk *java, uint64_t pc) {
+    if (!j9_is_in_code_cache(java->vm, java->walk, pc))
+        return false;
+    struct reader reader = j9_reader(java->vm);
+    uint32_t last = (uint32_t)read_integer(&reader, pc - 4, 4);
+    bool is_direct =
+        HAS_LINK_REGISTER ? last >> 26 == ARM64_CALL : read_integer(&reader, pc - 5, 1) == X86_CALL;
+    int64_t distance = HAS_LINK_REGISTER ? ((int32_t)(last << 6) >> 4) - 4 : (int32_t)last;
+    const struct j9_body *target = j9_body_at(java->vm, pc + (uint64_t)distance, java->walk->time);
+    return is_direct && (!target || target == j9_body_at(java->vm, pc, java->walk->time));
+}
+
+// The first return address may as well be that of the helper's caller, which must not be skipped.
 static bool guess_among_pushes(struct j9_walk java, uint64_t lowest) {
     java.is_far_fetched = true;
-    for (uint64_t slot = lowest; slot <= lowest + MOST_PUSHED; slot += WORD)
-        if (guess(java, returned_to(&java, slot)))
+    for (uint64_t slot = lowest; slot <= lowest + MOST_PUSHED; slot += WORD) {
+        struct j9_frame frame = returned_to(&java, slot);
+        if ((java.callee || follows_call_to_helper(&java, frame.pc)) && guess(java, frame))
             return true;
+    }
     return false;
 }
 
@@ -93,7 +111,7 @@ static bool from_glue(struct j9_walk java, uint64_t sp, uint64_t link) {
     return guess(java, HAS_LINK_REGISTER ? compiled(link, sp) : returned_to(&java, sp)) ||
            guess(java, compiled(field(&java, layout->thread.jit_return), sp)) ||
            guess(java, compiled(field(&java, layout->thread.float_temp), sp)) ||
-           guess_among_pushes(java, sp + RETURN_SLOT) || from_return(java, sp);
+           guess_among_pushes(java, sp + RETURN_SLOT);
 }
 
 static bool from_running_body(struct j9_walk java, struct j9_body *body, uint64_t sp) {
@@ -137,7 +155,8 @@ static bool from_java_stack(struct j9_walk java, enum j9_place place, uint64_t s
 static bool from_direct_call(struct j9_walk java) {
     struct walk *walk = java.walk;
     struct j9_frame top = thread_frame(&java);
-    if (top.pc == J9_JNI_CALL_FRAME && follow(java, walk->frames.count, top))
+    if ((top.pc == J9_JNI_CALL_FRAME || j9_is_call_in(java.vm, &top)) &&
+        follow(java, walk->frames.count, top))
         return true;
     uint64_t pc = frame_pc(&walk->frame);
     struct j9_body *body = j9_body_at(java.vm, pc - !walk->frame.interrupted, walk->time);
@@ -152,11 +171,11 @@ static bool from_direct_call(struct j9_walk java) {
 static bool from_helper(struct j9_walk java) {
     struct j9_frame top = thread_frame(&java);
     size_t first = java.walk->frames.count;
-    if (java.walk->frame.interrupted && from_glue(java, top.sp, 0))
-        return true;
-    return (top.pc == J9_RESOLVE_FRAME && follow(java, first, top)) ||
-           guess(java, compiled(field(&java, java.vm->layout.thread.jit_return), top.sp)) ||
-           from_glue(java, top.sp, 0) || follow(java, first, top);
+    bool has_frame = top.pc == J9_RESOLVE_FRAME || top.pc == J9_JNI_CALL_FRAME;
+    return (has_frame && follow(java, first, top)) ||
+           (!java.walk->frame.interrupted &&
+            guess(java, compiled(field(&java, java.vm->layout.thread.jit_return), top.sp))) ||
+           from_glue(java, top.sp, 0) || (top.pc < J9_SPECIAL_PCS && follow(java, first, top));
 }
 
 static bool find_interpreter(const struct j9_walk *java, struct j9_interpreter *found) {
@@ -199,7 +218,9 @@ static bool from_method(struct j9_walk java, uint64_t address, uint64_t argument
     size_t first = java.walk->frames.count;
     struct j9_method *method = j9_method_at(java.vm, address, java.walk->time);
     struct j9_frame caller;
-    if (!method || !j9_leave_interpreted(&java, method, arguments, &caller))
+    if (!method || j9_method_is_native(method) ||
+        !j9_leave_interpreted(&java, method, arguments, &caller) ||
+        (java.is_far_fetched && j9_is_call_in(java.vm, &caller))) // which would confirm anything
         return false;
     j9_add_interpreted(&java, method, find_bci(&java, method, sampled));
     java.is_guess = true;
@@ -241,11 +262,13 @@ static bool from_interpreter(struct j9_walk java, const struct frame *sampled) {
     uint64_t link =
         HAS_LINK_REGISTER ? field(&java, layout->thread.jit_return) : returned_to(&java, top.sp).pc;
     bool is_unmoved = now.arguments == top.arguments;
+    struct j9_walk far_fetched = java;
+    far_fetched.is_far_fetched = true;
     return ((!called || called > top.sp) && from_compiled_caller(java, link, above)) ||
            from_method(java, now.method, now.arguments, sampled) ||
            (is_unmoved && top.pc < J9_SPECIAL_PCS && follow(java, java.walk->frames.count, top)) ||
            from_compiled_caller(java, now.method, above) ||
-           from_method(java, now.next_method, now.arguments, sampled) ||
+           from_method(far_fetched, now.next_method, now.arguments, sampled) ||
            (is_unmoved && from_return(java, top.sp)) || from_arguments(java, &now) ||
            from_compiled_caller(java, field(&java, layout->thread.float_temp), top.sp) ||
            from_return(java, top.sp) || follow(java, java.walk->frames.count, top);
@@ -320,9 +343,6 @@ bool j9_walk_java(struct j9_vm *vm, struct walk *walk, enum j9_place place,
                is_called_by_glue(&java, older_entry, place)) {
         // C that is about to call Java, or just has, has an entry with no glue's frame.
         is_found = from_c_stack(java, place, sampled);
-        java.entry = older_entry;
-        is_found = is_found || (walk->frames.count && place == J9_IN_INTERPRETER &&
-                                from_interpreter(java, sampled));
     } else if (place == J9_IN_UNKNOWN_CODE || (place == J9_IN_GLUE && java.is_exact)) {
         return false;
     } else if (place == J9_IN_INTERPRETER) {
