@@ -140,7 +140,9 @@ t.test("the advice for a missing map fits its cause", function()
   t.lacks(overridden, "/tmp")
   t.contains(refusal { "-XX:+PerfTool", "-XX:-PerfTool" }, "in place of -XX:-PerfTool")
   t.contains(refusal({ "-XX:+PerfTool" }, { read_only = 1 }), "writable /tmp")
-  local interpreted = refusal { "-XX:+PerfTool", "-Xint" }
-  t.contains(interpreted, "-Xint")
-  t.lacks(interpreted, "PerfTool")
+  for _, flag in ipairs { "-Xint", "-Xnojit" } do
+    local interpreted = refusal { "-XX:+PerfTool", flag }
+    t.contains(interpreted, flag)
+    t.lacks(interpreted, "PerfTool")
+  end
 end)

@@ -33,11 +33,9 @@ local function survey(process)
   elseif problem.code == "starting" or problem.code == "unsupported" then
     return explain(problem.message), problem.code == "starting"
   end
-  return errors.new(
-    "jvm-unreadable",
-    ("the memory of OpenJ9 (pid %d) cannot be read: %s"):format(process.pid, problem.message),
-    perf_access.how_to_get "CAP_SYS_PTRACE"
-  )
+  local message = "the memory of OpenJ9 (pid %d) cannot be read: %s"
+  local remedy = perf_access.how_to_get "CAP_SYS_PTRACE"
+  return errors.new("jvm-unreadable", message:format(process.pid, problem.message), remedy), false
 end
 
 ---@type jitprof.FollowRuntime
@@ -82,10 +80,10 @@ local FOLLOW_BY_MODE = { perfmap = follow_map, headers = follow_headers }
 
 ---Outside compiled code, a thread's Java stack is not the one that perf copies.
 ---@param manifest table
----@return string?
-local function how_to_get_copier(manifest)
+---@return string
+local function how_to_get_java_stacks(manifest)
   if field(manifest, "string", "sampling", "copier") ~= "perf" then
-    return nil
+    return "capture for longer, as BPF cannot copy Java stacks in a JVM's first moments"
   end
   local need = "only BPF can copy the Java stack of a thread that is in the interpreter or the VM"
   local problem = field(manifest, "string", "sampling", "copier_problem")
@@ -116,13 +114,11 @@ local function advise(code, how, cause)
     or findings.place(reasons, "stacks-incomplete")
   if earlier then
     return field(reasons[earlier], "string", "remedy")
-  end
-  local remedy = (cause == "[Java frames missing]" or cause == "[unknown interpreted method]")
-    and how_to_get_copier(how.manifest)
-  if not remedy and code == "jit-code-unnamed" then
+  elseif cause == "[Java frames missing]" or cause == "[unknown interpreted method]" then
+    return how_to_get_java_stacks(how.manifest)
+  elseif code == "jit-code-unnamed" then
     return "capture again: code can lose its name while the JVM starts, ends or frees it"
   end
-  return remedy or nil
 end
 
 ---@type jitprof.Runtime

@@ -90,6 +90,15 @@ function openj9.writes_map(process)
   return map ~= nil and map.held_open
 end
 
+---Whether the command line or the environment has this text.
+---@param process jitprof.Process
+---@param option string
+---@return boolean
+local function mentions(process, option)
+  local text = (process:read "cmdline" or "") .. (process:read "environ" or "")
+  return text:find(option, 1, true) ~= nil
+end
+
 ---Only the last -Xjit counts, so the flag that displaces none is better wherever it exists.
 ---@param process jitprof.Process
 ---@return string
@@ -100,10 +109,8 @@ local function option_for_map(process)
     return in_xjit
   end
   local flag = "-XX:+PerfTool on its command line or in OPENJ9_JAVA_OPTIONS"
-  for _, name in ipairs { "cmdline", "environ" } do
-    if (process:read(name) or ""):find("-XX:-PerfTool", 1, true) then
-      flag = "-XX:+PerfTool in place of -XX:-PerfTool"
-    end
+  if mentions(process, "-XX:-PerfTool") then
+    flag = "-XX:+PerfTool in place of -XX:-PerfTool"
   end
   return minor and flag or ("%s (before OpenJ9 0.35: %s)"):format(flag, in_xjit)
 end
@@ -116,8 +123,8 @@ local function diagnose_missing_map(process)
   local option = option_for_map(process)
   if not openj9.matches(process) then
     return "", "a compiler that is on, a writable /tmp and " .. option
-  elseif not process:has_library "libj9jit" then
-    return ": its compiler is off, as with -Xint"
+  elseif not process:has_library "libj9jit" or mentions(process, "-Xnojit") then
+    return ": its compiler is off, as with -Xint or -Xnojit"
   elseif procfs.tmp_mount_flags(process:read "mountinfo" or ""):find "^ro" then
     return ": its /tmp is read-only", "a restart with a writable /tmp, as well as " .. option
   end
