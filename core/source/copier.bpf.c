@@ -217,6 +217,7 @@ static __always_inline int follow_step(struct scratch *scratch) {
             scratch->next_step = number;
         return 1;
     default:
+        scratch->next_step = SNAPSHOT_STEPS;
         return begin_stack(scratch);
     }
 }
