@@ -99,6 +99,7 @@ $(BUILD)/workloads/%.js: tests/workloads/%.js
 	install -D -m 644 $< $@
 
 include tests/fuzz/fuzz.mk
+include tests/runtime/openj9/recording.mk
 include tests/vm/arm64.mk
 include tests/workloads/dotnet/dotnet.mk
 include tests/workloads/jni/jni.mk
