@@ -11,12 +11,19 @@ static const struct target {
     const char *name;
     void (*run)(struct fuzz_input input);
 } targets[] = {
-    {"perf_data", fuzz_perf_data},       {"perf_map", fuzz_perf_map},
-    {"jitdump", fuzz_jitdump},           {"nettrace", fuzz_nettrace},
-    {"symbols_tsv", fuzz_symbols_tsv},   {"container_state", fuzz_container_state},
-    {"agent_stream", fuzz_agent_stream}, {"elf", fuzz_elf},
-    {"kallsyms", fuzz_kallsyms},         {"instructions", fuzz_instructions},
-    {"bolt_bat", fuzz_bolt_bat},         {"zip", fuzz_zip},
+    {"perf_data", fuzz_perf_data},
+    {"perf_map", fuzz_perf_map},
+    {"jitdump", fuzz_jitdump},
+    {"nettrace", fuzz_nettrace},
+    {"symbols_tsv", fuzz_symbols_tsv},
+    {"container_state", fuzz_container_state},
+    {"agent_stream", fuzz_agent_stream},
+    {"elf", fuzz_elf},
+    {"kallsyms", fuzz_kallsyms},
+    {"instructions", fuzz_instructions},
+    {"bolt_bat", fuzz_bolt_bat},
+    {"zip", fuzz_zip},
+    {"j9ddr", fuzz_j9ddr},
 };
 
 void fuzz_fail(const char *condition, const char *file, int line) {

@@ -116,6 +116,33 @@ test("BOLT's address translation note", function()
   try("bolt_bat", { read(folder .. "/note") })
 end)
 
+-- No package has a real one, so this has the fields that the parser's own test lists.
+test("OpenJ9's j9ddr.dat", function()
+  local folder = "tests/runtime/openj9/"
+  local tables = read(folder .. "layout_fields.h") .. read(folder .. "layout_test.c")
+  local names, types, fields = "", {}, {}
+  local function name(text)
+    local offset = #names
+    names = names .. string.pack("<s2", text) .. ("\0"):rep(#text % 2)
+    return offset
+  end
+  for owner, field, offset in tables:gmatch '"([%u][%w_]+)", "?(%w+)"?, (%w+)}' do
+    if not fields[owner] then
+      table.insert(types, owner)
+    end
+    local entry = string.pack("<I4I4I4", name(field), 0, tonumber(offset) or 200)
+    fields[owner] = (fields[owner] or "") .. entry
+  end
+  local structures = ""
+  for _, owner in ipairs(types) do
+    local head = string.pack("<I4i4I4I4I4", name(owner), -1, 256, #fields[owner] // 12, 0)
+    structures = structures .. head .. fields[owner]
+  end
+  t.truthy(fields.J9VMThread)
+  local header = string.pack("<I4BBxxI4I4I4", 1, 1, 8, #structures, #names, #types)
+  try("j9ddr", { header .. structures .. names })
+end)
+
 test("container state", function()
   local root = t.scratch()
   local idle = pod.start { command = { workloads.burn, "idle" }, runtime_root = root }
