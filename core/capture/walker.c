@@ -195,13 +195,12 @@ static void update_plan(struct walker *walker, struct process_state *state, uint
         if (!instance->runtime->plan_snapshot || state->planned >> index & 1)
             continue;
         struct plan_builder longer = state->plan;
-        if (!instance->runtime->plan_snapshot(instance->state, &longer))
-            continue;
-        state->planned |= 1U << index;
-        if (longer.count > SNAPSHOT_STEPS)
-            continue;
-        state->plan = longer;
-        if (walker->number)
+        bool is_final = instance->runtime->plan_snapshot(instance->state, &longer);
+        bool is_usable = longer.count > state->plan.count && longer.count <= SNAPSHOT_STEPS;
+        state->planned |= (uint32_t)is_final << index;
+        if (is_final && is_usable)
+            state->plan = longer;
+        if (!is_usable || walker->number)
             continue;
         state->copier = walker->copier;
         state->copied_thread = thread;

@@ -111,7 +111,8 @@ struct runtime {
     void (*begin_segment)(void *instance);
 
     // Adds the steps by which the BPF copier takes what else a walk needs from the instant of the
-    // sample; the walk finds that in `instant`. It is asked in each batch until it returns true.
+    // sample; the walk finds that in `instant`. It is asked in each batch until it returns true,
+    // and until then its steps are a draft, which is used meanwhile.
     bool (*plan_snapshot)(void *instance, struct plan_builder *builder);
     // What SNAPSHOT_THREAD_WORD is to give for a thread. It is asked once there is a plan, and
     // after 0 again in a later batch.

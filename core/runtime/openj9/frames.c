@@ -167,20 +167,28 @@ static bool ends_saved_state(struct j9_walk *java, uint64_t address) {
     return j9_read_slot(java, base - 3 * WORD, &flags) && flags == CALLED_BY_COMPILED;
 }
 
-bool j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride, struct j9_frame *caller) {
-    for (int count = 0; count < MOST_SLOTS_SEARCHED; count++, address += (uint64_t)stride) {
-        if (ends_saved_state(java, address) || !leave_by_base(java, address, address, caller))
-            continue;
-        if (caller->is_compiled || j9_is_call_in(java->vm, caller))
-            return true;
-        if (caller->pc < J9_SPECIAL_PCS)
-            continue;
-        const struct j9_method *method = j9_method_at(java->vm, caller->method, java->walk->time);
-        if (method &&
-            j9_method_calls(java->vm, method, (int64_t)(caller->pc - method->bytecodes), NULL))
-            return true;
+// Whether the frame stands at a call that can lead to `callee`. C can have called anything.
+static bool may_have_called(const struct j9_walk *java, const struct j9_frame *frame,
+                            const struct j9_method *callee) {
+    struct j9_vm *vm = java->vm;
+    if (frame->is_compiled) {
+        const struct j9_site *site = j9_site_at(vm, frame->pc, java->walk->time);
+        return !callee || (site && j9_method_calls(vm, site->caller, site->bci, callee));
     }
-    return false;
+    const struct j9_method *method =
+        frame->pc < J9_SPECIAL_PCS ? NULL : j9_method_at(vm, frame->method, java->walk->time);
+    return j9_is_call_in(vm, frame) ||
+           (method &&
+            j9_method_calls(vm, method, (int64_t)(frame->pc - method->bytecodes), callee));
+}
+
+uint64_t j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride,
+                      struct j9_frame *caller) {
+    for (int count = 0; count < MOST_SLOTS_SEARCHED; count++, address += (uint64_t)stride)
+        if (!ends_saved_state(java, address) && leave_by_base(java, address, address, caller) &&
+            may_have_called(java, caller, NULL))
+            return address;
+    return 0;
 }
 
 bool j9_read_saved_state(const struct j9_walk *java, uint64_t address, struct j9_frame *frame) {
@@ -199,31 +207,44 @@ static bool fits_above(const struct j9_walk *java, uint64_t sp, const struct j9_
     return slots == java->callee->argument_slots || slots == java->callee->argument_slots + 1;
 }
 
-// Without the copier the thread has moved on, and only what still fits the sample may be used.
+// The method that the thread has in this frame by now was there at the sample too, if it calls what
+// the sample has above it, and is called by what the sample has below.
+static struct j9_method *still_running(const struct j9_walk *java, const struct j9_frame *now,
+                                       uint64_t base, const struct j9_frame *caller) {
+    struct j9_method *method = j9_method_at(java->vm, now->method, java->walk->time);
+    if (!method || now->arguments - method->local_slots * (uint64_t)WORD != base ||
+        !may_have_called(java, caller, method))
+        return NULL;
+    bool calls = may_have_called(java, now, java->callee);
+    for (uint32_t bci = 0; !calls && bci < method->bytecode_size; bci++)
+        calls = j9_method_calls(java->vm, method, bci, java->callee);
+    return calls ? method : NULL;
+}
+
+// Without the copier, the sample has this frame but not its method, and the thread has moved on.
 static bool recall_interpreter(struct j9_walk *java, uint64_t sp, struct j9_frame *caller) {
-    uint64_t entry = java->entry;
-    for (int count = 0; entry && count < MOST_ENTRIES_TRIED; count++) {
-        if (j9_read_saved_state(java, entry + J9_ENTRY_CALLER, caller) &&
-            fits_above(java, sp, caller)) {
-            if (j9_is_call_in(java->vm, caller))
-                return true;
-            const struct j9_method *method =
-                j9_method_at(java->vm, caller->method, java->walk->time);
-            struct j9_walk trial = *java;
-            struct j9_frame next;
-            if (method &&
-                j9_method_calls(java->vm, method, (int64_t)(caller->pc - method->bytecodes),
-                                java->callee) &&
-                j9_leave_interpreted(&trial, method, caller->arguments, &next))
-                return true;
+    uint64_t base = j9_find_link(java, sp + 2 * WORD, WORD, caller), entry = java->entry;
+    struct j9_method *method = NULL;
+    for (int count = 0; entry && !method && count < MOST_ENTRIES_TRIED; count++) {
+        struct j9_frame now;
+        if (!j9_read_saved_state(java, entry + J9_ENTRY_CALLER, &now))
+            break;
+        if (j9_is_call_in(java->vm, &now) && fits_above(java, sp, &now)) {
+            *caller = now;
+            return true;
         }
+        method = base ? still_running(java, &now, base, caller) : NULL;
         entry = j9_read_state(java, entry + J9_ENTRY_OLDER);
     }
-    if (java->is_guess || !j9_find_link(java, sp + 2 * WORD, WORD, caller))
+    if (!base || (!method && java->is_guess))
         return false;
-    walk_add_label(java->walk, &J9_UNKNOWN_INTERPRETED);
     java->callee = NULL;
+    java->is_guess = false;
     java->first_doubted = 0;
+    if (method)
+        j9_add_interpreted(java, method, J9_NO_BCI);
+    else
+        walk_add_label(java->walk, &J9_UNKNOWN_INTERPRETED);
     return true;
 }
 

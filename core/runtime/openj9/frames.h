@@ -57,8 +57,9 @@ bool j9_leave_interpreted(struct j9_walk *java, const struct j9_method *method, 
                           struct j9_frame *caller);
 
 // The same for a frame whose method is not known: it looks for the link to the caller, from
-// `address` on in steps of `stride` bytes.
-bool j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride, struct j9_frame *caller);
+// `address` on in steps of `stride` bytes. Returns the frame's base, or 0.
+uint64_t j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride,
+                      struct j9_frame *caller);
 
 // The frame of the interpreter that the four words at `address` describe.
 bool j9_read_saved_state(const struct j9_walk *java, uint64_t address, struct j9_frame *frame);

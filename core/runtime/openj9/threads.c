@@ -6,7 +6,7 @@
 enum {
     MOST_THREADS = 1 << 16,
     LONGEST_NAME = 4096,
-    MOST_PLANS_PUT_OFF = 10,
+    MOST_DRAFTS = 100,
 
     // The copier's four values.
     THREAD = 0,
@@ -162,8 +162,6 @@ static uint32_t larger(uint32_t left, uint32_t right) {
 bool j9_threads_plan(struct j9_vm *vm, struct plan_builder *builder) {
     const struct j9_layout *layout = &vm->layout;
     uint64_t depth = measure_interpreter_depth(vm);
-    if (!depth && vm->plans_put_off++ < MOST_PLANS_PUT_OFF)
-        return false;
     plan_add(builder, SNAPSHOT_THREAD_WORD, THREAD, 0, 0, 0);
     if (!HAS_LINK_REGISTER && layout->pthread)
         plan_search(vm, builder);
@@ -181,7 +179,7 @@ bool j9_threads_plan(struct j9_vm *vm, struct plan_builder *builder) {
     plan_add(builder, SNAPSHOT_JUMP, 0, 0, 0, again);
     plan_land_jump(builder, again);
     plan_land_jump(builder, is_foreign);
-    return true;
+    return depth || vm->drafts++ >= MOST_DRAFTS;
 }
 
 uint64_t j9_thread_in_snapshot(const struct j9_vm *vm, struct remote *instant) {

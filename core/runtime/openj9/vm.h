@@ -49,7 +49,7 @@ struct j9_vm {
 
     struct id_map threads; // tid -> J9VMThread
     uint64_t threads_read; // a time
-    unsigned plans_put_off;
+    unsigned drafts;       // of the copier's plan
 
     // Caches, which are dropped together when they have grown too large.
     struct arena arena;
