@@ -126,7 +126,7 @@ test("OpenJ9's j9ddr.dat", function()
     names = names .. string.pack("<s2", text) .. ("\0"):rep(#text % 2)
     return offset
   end
-  for owner, field, offset in tables:gmatch '"([%u][%w_]+)", "?(%w+)"?, (%w+)}' do
+  for owner, field, offset in tables:gmatch '"([%u][%w_]+)",%s+"?(%w+)"?,%s+(%w+)}' do
     if not fields[owner] then
       table.insert(types, owner)
     end

@@ -8,6 +8,7 @@
 public final class Recorded extends Thread {
     static volatile long result;
     static volatile Object garbage;
+    static volatile boolean isWarm;
 
     static long compiledLeaf(long x) {
         return (x * x + 1009) * (x >> 7) + x;
@@ -71,8 +72,14 @@ public final class Recorded extends Thread {
         while (calls-- > 0) nativeCallBack(turns);
     }
 
-    static void compiledAllocate(long calls) {
-        while (calls-- > 0) garbage = new long[500];
+    static native void compiledWrapper(long turns);
+
+    static void interpretedCallOut(long calls, long turns) {
+        while (calls-- > 0) compiledWrapper(turns);
+    }
+
+    static void compiledAllocate() {
+        for (int left = 3; left > 0 || isWarm; left--) garbage = new long[500];
     }
 
     final char scene = getName().charAt(0);
@@ -88,7 +95,9 @@ public final class Recorded extends Thread {
         if (scene == 'i') interpretedLoop(calls, turns);
         if (scene == 'm') interpretedMixer(calls, turns);
         if (scene == 'n') compiledCallOut(calls, turns);
-        if (scene == 'a') compiledAllocate(calls);
+        if (scene == 'w') interpretedCallOut(calls, turns);
+        if (scene != 'a') return;
+        compiledAllocate(); // the first bytecode of its line
     }
 
     public static void main(String[] arguments) {
@@ -100,6 +109,7 @@ public final class Recorded extends Thread {
             thread.calls = Long.MAX_VALUE;
             thread.turns = arguments[index].endsWith("stays") ? Long.MAX_VALUE : 1;
         }
+        isWarm = true;
         for (Recorded thread : threads) thread.start();
         System.out.println("ready");
     }

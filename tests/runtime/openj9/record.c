@@ -44,7 +44,7 @@ static const char HEADER[] =
 
 #define THREADS                                                                                    \
     "compiled", "interp", "interp-stays", "mixed", "mixed-stays", "native", "native-stays",        \
-        "allocating"
+        "wrapper", "allocating"
 
 static const char *const THREAD_NAMES[] = {THREADS};
 

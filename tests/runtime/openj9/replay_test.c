@@ -35,7 +35,9 @@ static const char *const NATIVE[] = {ROOT,
                                      "interpretedCallback(long) interpreted",
                                      "nativeSpin(long) native",
                                      NULL};
-static const char *const ALLOCATING[] = {ROOT, "compiledAllocate(long) jit", NULL};
+static const char *const WRAPPER[] = {ROOT, "interpretedCallOut(long, long) interpreted",
+                                      "compiledWrapper(long) native", NULL};
+static const char *const ALLOCATING[] = {ROOT, "compiledAllocate() jit", NULL};
 
 enum {
     MOST_CALLS = 8
@@ -84,8 +86,12 @@ static bool is_call(const struct symbol *label, const char *call) {
     return strcmp(found, wanted) == 0 && label->file && strcmp(label->file, "Recorded.java") == 0;
 }
 
-// A caller is at the line of its call. No method that can be a leaf has more than two lines.
-static bool has_right_line(const struct symbol *label, const char *const *call, bool is_leaf) {
+// A caller is at the line of its call. No method that can be a leaf has more than two lines. Only a
+// snapshot has the place at which the interpreter called the newest compiled code.
+static bool has_right_line(const struct scene *scene, const struct symbol *label,
+                           const char *const *call, bool is_leaf) {
+    if (!scene->has_snapshots && label->kind == SYMBOL_INTERPRETED && !label->line)
+        return true;
     if (strstr(*call, " native"))
         return label->line == 0;
     if (!is_leaf)
@@ -125,7 +131,7 @@ static bool check_rooted(struct scene *scene, const struct java_stack *stack) {
         if (strcmp(label->name, UNKNOWN) == 0 && !strstr(*call, " jit") &&
             (!scene->has_snapshots || is_leaf)) {
             is_whole = false;
-        } else if (!is_call(label, *call) || !has_right_line(label, call, is_leaf) ||
+        } else if (!is_call(label, *call) || !has_right_line(scene, label, call, is_leaf) ||
                    (is_leaf && label->kind == SYMBOL_INLINED && !stack->is_in_vm)) {
             return false;
         }
@@ -145,7 +151,7 @@ static bool check_leaf_only(struct scene *scene, const struct java_stack *stack,
     scene->leaves_only++;
     for (const char *const *call = scene->calls + scene->fewest - 1; *call; call++)
         if (is_call(stack->labels[0], *call))
-            return has_right_line(stack->labels[0], call, true);
+            return has_right_line(scene, stack->labels[0], call, true);
     return false;
 }
 
@@ -156,7 +162,7 @@ static bool check_compiled_leaf(struct scene *scene, const struct j9_sample *sam
     static const uint8_t compare[] = {0x48, 0x3b, 0x65, 0x50}, subtract[] = {0x48, 0x83, 0xec};
     const struct symbol *leaf = stack->labels[stack->depth - 1];
     uint8_t code[9];
-    if (stack->is_in_vm || sample->place != J9_IN_CODE_CACHE || scene->calls == NATIVE ||
+    if (stack->is_in_vm || sample->place != J9_IN_CODE_CACHE ||
         !remote_read(&scene->recording->memory, frame_pc(&sample->sampled), code, sizeof code))
         return true;
     bool enters = memmem(code, sizeof code, compare, sizeof compare) ||
@@ -165,7 +171,7 @@ static bool check_compiled_leaf(struct scene *scene, const struct j9_sample *sam
     scene->in_prologue += enters;
     scene->at_return += returns;
     if (stack->depth > scene->fewest || scene->calls != COMPILED)
-        return leaf->kind == SYMBOL_JIT;
+        return leaf->kind == SYMBOL_JIT || strstr(scene->calls[stack->depth - 1], " native");
     // That loop is never entered or left.
     return !enters && !returns && leaf->includes &&
            strstr(leaf->includes, "Recorded.inlinedOuter(long)") &&
@@ -258,6 +264,10 @@ TEST(native_methods_and_their_callbacks_are_exact) {
     assert_true(scene.whole[3] > 0 && scene.whole[5] > 0);
 }
 
+TEST(a_native_method_and_its_compiled_wrapper_are_one_frame) {
+    assert_true(replay("wrapper", WRAPPER, 2, BY_COPIER).whole[3] > 0);
+}
+
 TEST(the_collector_has_its_compiled_caller) {
     struct scene scene = replay("allocating", ALLOCATING, 2, BY_COPIER);
     assert_int_equal(scene.whole[2], scene.samples);
@@ -277,6 +287,7 @@ TEST(without_snapshots_no_frame_is_wrong) {
     replay("mixed", MIXED, 2, BY_PERF);
     replay("native", NATIVE, 2, BY_PERF);
     replay("native-stays", NATIVE, 5, BY_PERF);
+    replay("wrapper", WRAPPER, 2, BY_PERF);
     replay("allocating", ALLOCATING, 2, BY_PERF);
 }
 
@@ -290,6 +301,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(interpreted_frames_are_exact),
         cmocka_unit_test(the_interpreter_and_compiled_code_call_each_other),
         cmocka_unit_test(native_methods_and_their_callbacks_are_exact),
+        cmocka_unit_test(a_native_method_and_its_compiled_wrapper_are_one_frame),
         cmocka_unit_test(the_collector_has_its_compiled_caller),
         cmocka_unit_test(without_snapshots_compiled_code_has_its_interpreted_callers),
         cmocka_unit_test(without_snapshots_the_interpreter_has_its_leaf_and_a_gap),

@@ -3,11 +3,16 @@
 
 JNIEXPORT void Java_Recorded_nativeSpin(JNIEnv *java, jclass recorded, jlong turns);
 JNIEXPORT void Java_Recorded_nativeCallBack(JNIEnv *java, jclass recorded, jlong turns);
+JNIEXPORT void Java_Recorded_compiledWrapper(JNIEnv *java, jclass recorded, jlong turns);
 
 void Java_Recorded_nativeSpin(JNIEnv *java, jclass recorded, jlong turns) {
     (void)java, (void)recorded;
     for (volatile jlong left = turns; left > 0;)
         left--;
+}
+
+void Java_Recorded_compiledWrapper(JNIEnv *java, jclass recorded, jlong turns) {
+    Java_Recorded_nativeSpin(java, recorded, turns);
 }
 
 void Java_Recorded_nativeCallBack(JNIEnv *java, jclass recorded, jlong turns) {
