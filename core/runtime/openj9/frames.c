@@ -69,7 +69,8 @@ static bool is_return_from_compiled(struct j9_walk *java, uint64_t pc) {
 static bool accept_caller(struct j9_walk *java, const struct j9_method *caller, int64_t bci) {
     if (!java->callee || !(java->is_guess || java->first_doubted))
         return true;
-    bool agrees = j9_method_calls(java->vm, caller, bci, java->callee);
+    enum j9_call call = j9_method_calls(java->vm, caller, bci, java->callee);
+    bool agrees = call == J9_NAMED_CALL || (call && !java->is_far_fetched);
     if (!agrees && java->is_guess)
         return false;
     if (!agrees) {
@@ -281,7 +282,15 @@ static bool step_compiled(struct j9_walk *java, struct j9_frame *frame) {
     const struct j9_site *site = j9_site_at(java->vm, frame->pc, java->walk->time);
     if (!site || !accept_caller(java, site->caller, site->bci))
         return false;
-    add_body(java, site->body, site->labels, site->label_count);
+    // A call during which the collector cannot run has no map, and gets that of the call before.
+    const struct j9_method *callee = java->callee;
+    if (java->is_call_unmapped ||
+        (callee && j9_method_is_native(callee) && callee != site->caller &&
+         !j9_method_calls(java->vm, site->caller, site->bci, callee)))
+        j9_add_running_body(java, site->body);
+    else
+        add_body(java, site->body, site->labels, site->label_count);
+    java->is_call_unmapped = false;
     frame->sp += site->body->frame_size + WORD;
     return j9_read_slot(java, frame->sp - WORD, &frame->pc);
 }
@@ -372,6 +381,7 @@ static bool step_call_in(struct j9_walk *java, struct j9_frame *frame) {
 }
 
 static bool step(struct j9_walk *java, struct j9_frame *frame) {
+    java->is_call_unmapped &= frame->is_compiled;
     if (frame->is_compiled)
         return step_compiled(java, frame);
     if (frame->pc < J9_SPECIAL_PCS)

@@ -33,6 +33,7 @@ struct j9_walk {
     bool is_guess;                  // so the next caller's bytecode must call `callee`
     size_t first_doubted;           // 1 + the first of the callee's labels, if it is in doubt
     bool is_far_fetched;            // so nothing but the stack's end will prove it
+    bool is_call_unmapped; // the next compiled frame made a call that the VM need not have recorded
     unsigned steps;
 };
 

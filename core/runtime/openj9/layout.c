@@ -10,6 +10,7 @@ enum {
     SEARCHED_BYTES = 16 << 10, // of each mapping
     BLOB_HEADER_SIZE = 20,
     LARGEST_BLOB = 64 << 20,
+    LARGEST_LIBRARY = 64 << 20,
     CALL_IN_OPCODE = 0xff,
 };
 
@@ -70,6 +71,18 @@ static bool fits(struct remote *memory, const struct j9_layout *layout, const st
            read_word(&reader, omr_thread) == omr_vm && !reader.failed;
 }
 
+// Both are in the compiler's library: the places that compiled code returns to, and the function
+// that orders the tree.
+static bool fits_compiler(struct remote *memory, const struct j9_layout *layout, uint64_t vm) {
+    struct reader reader = {.memory = memory};
+    uint64_t jit = read_word(&reader, vm + layout->vm.jit);
+    if (!jit)
+        return true;
+    uint64_t point = read_word(&reader, read_word(&reader, jit + layout->jit.return_table));
+    uint64_t function = read_word(&reader, read_word(&reader, jit + layout->jit.code_tables));
+    return point && point - function + LARGEST_LIBRARY < UINT64_C(2) * LARGEST_LIBRARY;
+}
+
 struct error *j9_layout_find(struct remote *memory, uint32_t pid, uint64_t *vm,
                              struct j9_layout *layout) {
     struct search search = {.memory = memory};
@@ -79,20 +92,19 @@ struct error *j9_layout_find(struct remote *memory, uint32_t pid, uint64_t *vm,
     if (!search.found && search.is_due)
         return error_new("unsupported", "its record for dump readers (J9RAS) was not found");
     struct ras ras;
-    uint64_t thread = 0, call_in = 0;
+    uint64_t thread = 0;
     if (!search.found || !remote_read(memory, search.found, &ras, sizeof ras) ||
         !remote_read_pointer(memory, ras.vm + ras.main_thread, &thread) || !thread)
         return error_new("starting", "it has not set up its first thread");
     TRY(load_blob(memory, ras.blob, layout));
     layout->tid = (uint32_t)ras.tid;
     *vm = ras.vm;
-    if (fits(memory, layout, &ras, search.found, thread))
-        return NULL;
-    // The collector and then the interpreter are set up after the first thread.
-    uint64_t own_record = 0;
-    if (remote_read_pointer(memory, ras.vm + layout->vm.ras, &own_record) &&
-        own_record == search.found &&
-        remote_read_pointer(memory, ras.vm + layout->vm.call_in_pc, &call_in) && !call_in)
-        return error_new("starting", "it has not set up its interpreter");
-    return error_new("unsupported", "its j9ddr.dat describes another build");
+    // The class library's counters are set up last, just before the first Java code runs.
+    struct reader reader = {.memory = memory};
+    if (read_word(&reader, ras.vm + layout->vm.ras) == search.found &&
+        !read_word(&reader, ras.vm + layout->vm.management))
+        return error_new("starting", "it has not set up its class library");
+    if (!fits(memory, layout, &ras, search.found, thread) || !fits_compiler(memory, layout, ras.vm))
+        return error_new("unsupported", "its j9ddr.dat describes another build");
+    return NULL;
 }

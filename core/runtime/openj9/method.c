@@ -140,15 +140,15 @@ const struct symbol *j9_method_label(struct j9_vm *vm, const struct j9_method *m
     return symbol_keep_label(&vm->labels, &label);
 }
 
-bool j9_method_calls(struct j9_vm *vm, const struct j9_method *method, int64_t bci,
-                     const struct j9_method *callee) {
+enum j9_call j9_method_calls(struct j9_vm *vm, const struct j9_method *method, int64_t bci,
+                             const struct j9_method *callee) {
     if (bci < 0 || bci >= method->bytecode_size)
-        return false;
+        return J9_NO_SUCH_CALL;
     struct reader reader = j9_reader(vm);
     uint64_t at = method->bytecodes + (uint64_t)bci, opcode = read_integer(&reader, at, 1);
     if (opcode == INVOKE_DYNAMIC || opcode == INVOKE_HANDLE || opcode == INVOKE_HANDLE_GENERIC ||
         opcode == BREAKPOINT)
-        return true;
+        return J9_CALL_TO_ANYTHING;
     uint64_t index = read_integer(&reader, at + (opcode == BEFORE_INVOKE_INTERFACE ? 3 : 1), 2);
     if (opcode == INVOKE_STATIC_SPLIT || opcode == INVOKE_SPECIAL_SPLIT) {
         uint32_t splits = opcode == INVOKE_STATIC_SPLIT ? vm->layout.rom_class.static_splits
@@ -157,16 +157,17 @@ bool j9_method_calls(struct j9_vm *vm, const struct j9_method *method, int64_t b
         index = read_integer(&reader, table + index * sizeof(uint16_t), sizeof(uint16_t));
     } else if ((opcode < INVOKE_VIRTUAL || opcode > INVOKE_INTERFACE) &&
                opcode != BEFORE_INVOKE_INTERFACE) {
-        return false;
+        return J9_NO_SUCH_CALL;
     }
     if (!callee)
-        return true;
+        return J9_NAMED_CALL;
     // A method's entry in the pool is its class's index, and a pointer to two more pointers.
     uint64_t pair = j9_read_relative(&reader, method->rom_pool + index * WORD + sizeof(uint32_t));
     struct text name, descriptor;
     read_text(&reader, pair, &name);
     read_text(&reader, pair + sizeof(int32_t), &descriptor);
     size_t name_size = span_size(name.span);
-    return !reader.failed && strncmp(callee->selector, name.bytes, name_size) == 0 &&
-           span_equals(descriptor.span, callee->selector + name_size);
+    bool is_named = !reader.failed && strncmp(callee->selector, name.bytes, name_size) == 0 &&
+                    span_equals(descriptor.span, callee->selector + name_size);
+    return is_named ? J9_NAMED_CALL : J9_NO_SUCH_CALL;
 }

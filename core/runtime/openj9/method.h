@@ -30,10 +30,15 @@ static inline bool j9_method_holds(const struct j9_method *method, uint64_t pc) 
 const struct symbol *j9_method_label(struct j9_vm *vm, const struct j9_method *method,
                                      enum symbol_kind kind, const char *tier, int64_t bci);
 
-// Whether the bytecode at `bci` is a call that can lead to `callee`, or to anything if that is
-// NULL.
-bool j9_method_calls(struct j9_vm *vm, const struct j9_method *method, int64_t bci,
-                     const struct j9_method *callee);
+enum j9_call {
+    J9_NO_SUCH_CALL,
+    J9_NAMED_CALL,
+    J9_CALL_TO_ANYTHING, // through a method handle
+};
+
+// Whether the bytecode at `bci` is a call that can lead to `callee`. NULL stands for any method.
+enum j9_call j9_method_calls(struct j9_vm *vm, const struct j9_method *method, int64_t bci,
+                             const struct j9_method *callee);
 
 // 0 where the class file has no line numbers.
 uint32_t j9_method_line(struct j9_vm *vm, const struct j9_method *method, int64_t bci);

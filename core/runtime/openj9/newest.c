@@ -40,7 +40,14 @@ static bool follow(struct j9_walk java, size_t first, struct j9_frame frame) {
 
 static bool guess(struct j9_walk java, struct j9_frame frame) {
     java.is_guess = true;
+    java.is_call_unmapped = !java.callee;
     return follow(java, java.walk->frames.count, frame);
+}
+
+// For a return address that the thread keeps long after it was used.
+static bool guess_if_fresh(struct j9_walk java, struct j9_frame frame) {
+    java.is_far_fetched = true;
+    return guess(java, frame);
 }
 
 static struct j9_frame compiled(uint64_t pc, uint64_t sp) {
@@ -68,11 +75,11 @@ static bool follows_call_to_helper(const struct j9_walk *java, uint64_t pc) {
 }
 
 // The first return address may as well be that of the helper's caller, which must not be skipped.
-static bool guess_among_pushes(struct j9_walk java, uint64_t lowest) {
+static bool guess_among_pushes(struct j9_walk java, uint64_t lowest, bool is_surely_there) {
     java.is_far_fetched = true;
     for (uint64_t slot = lowest; slot <= lowest + MOST_PUSHED; slot += WORD) {
         struct j9_frame frame = returned_to(&java, slot);
-        if ((java.callee || follows_call_to_helper(&java, frame.pc)) && guess(java, frame))
+        if ((is_surely_there || follows_call_to_helper(&java, frame.pc)) && guess(java, frame))
             return true;
     }
     return false;
@@ -109,9 +116,9 @@ static bool from_glue(struct j9_walk java, uint64_t sp, uint64_t link) {
     if (is_after_return_point(java.vm, frame_pc(&java.walk->frame)) && from_return(java, sp))
         return true;
     return guess(java, HAS_LINK_REGISTER ? compiled(link, sp) : returned_to(&java, sp)) ||
-           guess(java, compiled(field(&java, layout->thread.jit_return), sp)) ||
-           guess(java, compiled(field(&java, layout->thread.float_temp), sp)) ||
-           guess_among_pushes(java, sp + RETURN_SLOT);
+           guess_if_fresh(java, compiled(field(&java, layout->thread.jit_return), sp)) ||
+           guess_if_fresh(java, compiled(field(&java, layout->thread.float_temp), sp)) ||
+           guess_among_pushes(java, sp + RETURN_SLOT, false);
 }
 
 static bool from_running_body(struct j9_walk java, struct j9_body *body, uint64_t sp) {
@@ -124,7 +131,7 @@ static bool from_running_body(struct j9_walk java, struct j9_body *body, uint64_
     return guess(java, is_framed ? framed : unframed) ||
            guess(java, is_framed ? unframed : framed) ||
            follow(java, java.walk->frames.count, is_framed ? framed : unframed) ||
-           guess_among_pushes(java, sp + body->frame_size + WORD);
+           guess_among_pushes(java, sp + body->frame_size + WORD, true);
 }
 
 static void add_own_frame(struct walk *walk, enum j9_place place, const struct j9_vm *vm) {
@@ -144,6 +151,7 @@ static bool from_java_stack(struct j9_walk java, enum j9_place place, uint64_t s
     struct j9_body *body = j9_body_at(java.vm, pc - !walk->frame.interrupted, walk->time);
     if (body && walk->frame.interrupted)
         return from_running_body(java, body, sp);
+    java.is_call_unmapped = true;
     if (body && follow(java, walk->frames.count, compiled(pc, sp)))
         return true;
     add_own_frame(walk, place, java.vm);
@@ -165,17 +173,23 @@ static bool from_direct_call(struct j9_walk java) {
     if (!walk->frame.interrupted && guess(java, compiled(pc, top.sp)))
         return true;
     j9_add_running_body(&java, body);
-    return guess_among_pushes(java, top.sp + body->frame_size);
+    return guess_among_pushes(java, top.sp + body->frame_size, true);
 }
 
 static bool from_helper(struct j9_walk java) {
     struct j9_frame top = thread_frame(&java);
     size_t first = java.walk->frames.count;
     bool has_frame = top.pc == J9_RESOLVE_FRAME || top.pc == J9_JNI_CALL_FRAME;
-    return (has_frame && follow(java, first, top)) ||
-           (!java.walk->frame.interrupted &&
-            guess(java, compiled(field(&java, java.vm->layout.thread.jit_return), top.sp))) ||
-           from_glue(java, top.sp, 0) || (top.pc < J9_SPECIAL_PCS && follow(java, first, top));
+    if (has_frame && follow(java, first, top))
+        return true;
+    if (java.walk->frame.interrupted)
+        return from_glue(java, top.sp, 0);
+    // A helper's caller is compiled code, or else more glue, which has pushed some registers.
+    uint64_t caller = field(&java, java.vm->layout.thread.jit_return);
+    if (j9_is_in_code_cache(java.vm, java.walk, caller) ? guess(java, compiled(caller, top.sp))
+                                                        : guess_among_pushes(java, top.sp, true))
+        return true;
+    return top.pc < J9_SPECIAL_PCS && follow(java, first, top);
 }
 
 static bool find_interpreter(const struct j9_walk *java, struct j9_interpreter *found) {

@@ -80,15 +80,11 @@ static bool advance(struct j9_epoch *epoch, uint64_t sign, bool is_pausing) {
 
 static bool update_epochs(struct j9_vm *vm) {
     struct reader reader = {.memory = vm->live};
-    if (!vm->unloaded_classes_at) {
-        uint64_t management = read_word(&reader, vm->address + vm->layout.vm.management);
-        vm->unloaded_classes_at = management ? management + vm->layout.unloaded_classes : 0;
-    }
     uint64_t pause = read_word(&reader, vm->last_pause_at);
     if (reader.failed || pause == vm->code.sign)
         return false;
     bool is_pausing = read_word(&reader, vm->address + vm->layout.vm.exclusive_state);
-    uint64_t unloaded = vm->unloaded_classes_at ? read_word(&reader, vm->unloaded_classes_at) : 0;
+    uint64_t unloaded = read_word(&reader, vm->unloaded_classes_at);
     if (reader.failed)
         return false;
     advance(&vm->classes, unloaded, is_pausing);
@@ -111,6 +107,8 @@ struct j9_vm *j9_vm_open(uint64_t address, const struct j9_layout *layout, struc
     if (layout->vm.placeholder_pc)
         vm->placeholder_pc = read_word(&reader, address + layout->vm.placeholder_pc);
     vm->last_pause_at = read_word(&reader, address + layout->vm.omr) + layout->last_pause;
+    vm->unloaded_classes_at =
+        read_word(&reader, address + layout->vm.management) + layout->unloaded_classes;
     update_epochs(vm);
     return vm;
 }

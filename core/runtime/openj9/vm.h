@@ -43,7 +43,7 @@ struct j9_vm {
     VECTOR(struct j9_code_table) code_tables;
     bool has_looked_for_code; // in this batch
 
-    uint64_t last_pause_at, unloaded_classes_at; // 0 until the VM has them
+    uint64_t last_pause_at, unloaded_classes_at;
     struct j9_epoch code, classes;
     bool has_read; // during this walk, something that was not known before
 
