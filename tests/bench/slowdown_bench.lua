@@ -1,6 +1,7 @@
 -- How much longer a target in a container takes for its work while jitprof samples it at 99 Hz.
 local bench = require "tests.support.bench"
 local dotnet = require "tests.support.dotnet"
+local openj9 = require "tests.support.openj9"
 local pod = require "tests.support.pod"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
@@ -93,6 +94,15 @@ t.test("HotSpot", function()
     target = pod.start {
       command = { workloads.java(21), "-Xms64m", "-Xmx64m", "-cp", workloads.folder, "Paced" },
     },
+    caller = "Paced.main",
+  }
+end, { timeout = 3600 })
+
+t.test("OpenJ9", function()
+  race {
+    work = "Time for a unit of OpenJ9's work",
+    recipe = "openj9",
+    target = openj9.start_pod { command = openj9.java({ "-Xms128m" }, "Paced") },
     caller = "Paced.main",
   }
 end, { timeout = 3600 })
