@@ -189,6 +189,15 @@ static bool from_helper(struct j9_walk java) {
     if (j9_is_in_code_cache(java.vm, java.walk, caller) ? guess(java, compiled(caller, top.sp))
                                                         : guess_among_pushes(java, top.sp, true))
         return true;
+    // A method checks its stack, and yields there, before it has made its frame.
+    struct j9_body *body = j9_body_at(java.vm, caller - 1, java.walk->time);
+    if (body && !HAS_LINK_REGISTER) {
+        struct j9_walk unframed = java;
+        j9_add_running_body(&unframed, body);
+        unframed.is_guess = unframed.is_far_fetched = true;
+        if (follow(unframed, first, returned_to(&java, top.sp)))
+            return true;
+    }
     return top.pc < J9_SPECIAL_PCS && follow(java, first, top);
 }
 
