@@ -28,12 +28,12 @@ struct ras {
 struct search {
     struct remote *memory;
     uint64_t found;
-    bool is_due; // the class library is loaded after the record has been put in its place
+    bool is_due; // libjava.so is loaded well after the record has been put in its place
 };
 
 static void search_mapping(void *context, const struct proc_mapping *mapping) {
     struct search *search = context;
-    search->is_due |= strstr(mapping->path, "/libjclse") != NULL;
+    search->is_due |= strstr(mapping->path, "/libjava.so") != NULL;
     char bytes[SEARCHED_BYTES];
     size_t size = mapping->end - mapping->start;
     size = size < sizeof bytes ? size : sizeof bytes;
