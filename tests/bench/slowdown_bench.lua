@@ -29,13 +29,14 @@ local function time_units(log, windows, parts)
   end
 end
 
--- `case` is {work, recipe, target, caller (on most stacks)}, and for a service its `client`.
+-- `case` is {work, recipe, target, caller (on most stacks), frequency?, client (of a service)?}.
 local function race(case)
+  local frequency = case.frequency or FREQUENCY
   local samples, with_caller = 0, 0
 
   local function sampled()
     local cost =
-      bench.capture(case.recipe, "--pid", case.target.pid, "-F", FREQUENCY, "-d", SECONDS)
+      bench.capture(case.recipe, "--pid", case.target.pid, "-F", frequency, "-d", SECONDS)
     local time = cost.bundle.manifest.time
     t.at_least(cost.samples, 1, "samples")
     return {
@@ -68,13 +69,13 @@ local function race(case)
     time_units(log, windows, case.client and REQUESTS_PER_UNIT or 1)
   end
   bench.compare {
-    work = ("%s at %d Hz"):format(case.work, FREQUENCY),
+    work = ("%s at %d Hz"):format(case.work, frequency),
     peer = "no profiler",
     ours = ours,
     theirs = theirs,
     key = "unit",
     unit = "µs",
-    aim = 1.01,
+    aim = 1 + frequency / FREQUENCY / 100,
   }
 end
 
@@ -98,14 +99,18 @@ t.test("HotSpot", function()
   }
 end, { timeout = 3600 })
 
-t.test("OpenJ9", function()
-  race {
-    work = "Time for a unit of OpenJ9's work",
-    recipe = "openj9",
-    target = openj9.start_pod { command = openj9.java({ "-Xms128m" }, "Paced") },
-    caller = "Paced.main",
-  }
-end, { timeout = 3600 })
+-- This JVM's pace varies by more than 1%. Ten times the rate lifts a sample's cost out of that.
+for _, frequency in ipairs { FREQUENCY, 10 * FREQUENCY } do
+  t.test(("OpenJ9 at %d Hz"):format(frequency), function()
+    race {
+      work = "Time for a unit of OpenJ9's work",
+      recipe = "openj9",
+      target = openj9.start_pod { command = openj9.java({ "-Xms128m" }, "Paced") },
+      caller = "Paced.main",
+      frequency = frequency,
+    }
+  end, { timeout = 3600 })
+end
 
 t.test(".NET", function()
   local command = { dotnet.command()[1], workloads.folder .. "/dotnet/Paced.dll" }
