@@ -44,7 +44,7 @@ public final class Shares {
         if (arguments.length > 0) return;
         // Turns are short and vary in length, so no sampling period can lock on.
         Random random = new Random();
-        System.out.println("ready");
+        System.out.print("\nready\n"); // in one piece, as the JIT may be writing its log
         for (int round = 0; ; round++) {
             turn(5000 + random.nextInt(10_000));
             if (COLLECTS && round % 100 == 0) System.gc();

@@ -7,6 +7,7 @@ local jitprof = require "tests.support.jitprof"
 local openj9 = require "tests.support.openj9"
 local stacks = require "tests.support.openj9_stacks"
 local t = require "tests.support.check"
+local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
 local TURN = "^;Scenes.main;Scenes.turn;"
@@ -129,7 +130,11 @@ for _, case in ipairs {
 } do
   t.test("unloading classes gives no wrong name: " .. case[1], function()
     local argv = openj9.java({ case[2], "-verbose:class" }, "Generations")
-    local started = openj9.start_pod { command = argv }
+    -- The VM's own output can break up the line "ready".
+    local started = openj9.start_pod { command = argv, ready = false }
+    task.poll(60, 0.02, function()
+      return started.log():find "class load: Gen%d"
+    end)
     local bundle =
       jitprof.sample(4000, { "openj9", "--pid", started.pid, "-F", 1999, "--copier", case[3] })
     t.at_least(select(2, started.log():gsub("class unload: Gen%d", "")), 5, "unloaded classes")
