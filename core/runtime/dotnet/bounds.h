@@ -1,0 +1,15 @@
+// The map from native offsets to IL offsets, which JIT and precompiled code store alike.
+#pragma once
+
+#include "unwind/remote.h"
+
+enum bounds_format {
+    BOUNDS_IN_NIBBLES, // up to .NET 9
+    BOUNDS_IN_BITS,    // .NET 10
+};
+
+// `address` is that of the sizes of the bounds and of the variables. In JIT code they follow a byte
+// of flags and what those announce. A prologue counts as IL offset 0, and an epilogue as the
+// statement before it.
+bool bounds_find_il(struct remote *memory, uint64_t address, enum bounds_format format,
+                    uint32_t native_offset, uint32_t *il_offset);

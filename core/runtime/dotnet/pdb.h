@@ -1,0 +1,13 @@
+// Source lines, from an assembly's portable PDB.
+#pragma once
+
+#include "runtime/dotnet/assembly.h"
+
+// Looks for the PDB in the assembly, in its single-file program, and in `beside`: the file
+// NAME.pdb, or -1. It takes that over. False unless one is from the very build of the assembly.
+// The PDB is closed with the assembly.
+bool pdb_open(struct assembly *assembly, int beside);
+
+// Appends the source file's path. `row` is of MethodDef. False too where no PDB is open.
+bool pdb_find_line(struct assembly *assembly, uint32_t row, uint32_t il_offset, struct buffer *file,
+                   uint32_t *line);
