@@ -1,6 +1,6 @@
-# The .NET workloads. They are built for .NET 8 with the compiler alone, and run on later versions.
+# The .NET workloads. They are built for .NET 6 with the compiler alone, and run on later versions.
 # Each holds the path of its debug file on a made-up build machine, which no bundle may show.
-DOTNET_HOME := $(JITPROF_TOOLS)/dotnet8/lib/dotnet
+DOTNET_HOME := $(JITPROF_TOOLS)/dotnet6/lib/dotnet
 DOTNET_REFERENCES := $(wildcard $(DOTNET_HOME)/packs/Microsoft.NETCore.App.Ref/*/ref/*/*.dll)
 
 workloads: $(if $(DOTNET_REFERENCES),$(patsubst %,$(BUILD)/workloads/dotnet/%.dll,Shop Paced Chain))
