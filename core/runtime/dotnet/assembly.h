@@ -37,12 +37,7 @@ bool assembly_append_type(struct assembly *assembly, uint32_t row, struct buffer
 // The TypeDef row of the type that has a row of MethodDef, or 0.
 uint32_t assembly_method_owner(struct assembly *assembly, uint32_t row);
 
-// "TryAdd" and "(!0,class System.Func`1<int32>)", for a row of MethodDef. As in the runtime's own
+// "TryAdd" and "bool (!0,System.Func`1[int32])", for a row of MethodDef. As in the runtime's own
 // names, the type arguments of a generic method are no part of its name.
 bool assembly_append_method(struct assembly *assembly, uint32_t row, struct buffer *name,
-                            struct buffer *parameters);
-
-// The parameters of a signature that is stored elsewhere, as a dynamic method's is. `assembly` may
-// be NULL. False where a type is given by its address.
-bool assembly_append_parameters(struct assembly *assembly, const void *signature, size_t size,
-                                struct buffer *out);
+                            struct buffer *signature);

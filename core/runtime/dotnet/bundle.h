@@ -1,0 +1,21 @@
+// A single-file program: an ELF host, then its assemblies, then a list of them.
+#pragma once
+
+#include "base/arena.h"
+#include "base/vector.h"
+#include "runtime/dotnet/region.h"
+
+struct bundle_entry {
+    const char *path;
+    struct region bytes;
+    uint64_t unpacked_size; // 0 unless the bytes are raw DEFLATE data
+};
+
+struct bundle {
+    VECTOR(struct bundle_entry) entries;
+    struct arena paths;
+};
+
+// Leaves the bundle empty if `file` is none.
+void bundle_read(struct bundle *bundle, struct region file);
+void bundle_free(struct bundle *bundle);
