@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "bind/bind.h"
 #include "bind/file.h"
+#include "linux/spool.h"
 #include "linux/unix_socket.h"
 
 static int not_yet(lua_State *L) {
@@ -117,14 +118,16 @@ static int stream_peer(lua_State *L) {
     return 1;
 }
 
+static int stream_spool(lua_State *L) {
+    struct file *source = file_check(L, 1);
+    bind_try(L, spool_start(source->fd, bind_new_file(L, source->name)));
+    return 1;
+}
+
 const luaL_Reg bind_stream_module[] = {
-    {"accept", stream_accept},
-    {"connect_tcp", stream_connect_tcp},
-    {"connect", stream_connect},
-    {"listen", stream_listen},
-    {"peer", stream_peer},
-    {"pipe", stream_pipe},
-    {"read", stream_read},
-    {"write", stream_write},
-    {0},
+    {"accept", stream_accept},   {"connect_tcp", stream_connect_tcp},
+    {"connect", stream_connect}, {"listen", stream_listen},
+    {"peer", stream_peer},       {"pipe", stream_pipe},
+    {"read", stream_read},       {"spool", stream_spool},
+    {"write", stream_write},     {0},
 };

@@ -471,6 +471,12 @@ recipe's own.]],
       remedy = "a higher limit; running where the node's `/sys/fs/cgroup` is mounted; `--buffer`, at your risk",
     },
     {
+      code = "descriptors-tight",
+      kind = "reason",
+      cause = "the target has under 32 descriptors to spare, and a trace could keep it from ever exiting",
+      remedy = "`--mode outside`",
+    },
+    {
       code = "rundown-unsafe",
       kind = "reason; a note if an earlier rundown gave the names",
       cause = "a rundown [could crash the target](dotnet.md#collectible-assemblies)",

@@ -42,4 +42,9 @@ function stream.accept(listener) end
 ---@return { pid: integer, uid: integer, gid: integer }
 function stream.peer(socket) end
 
+--- Gives what arrives at `socket`, by way of a process that reads it even while jitprof is stopped.
+---@param socket jitprof.File
+---@return jitprof.File
+function stream.spool(socket) end
+
 return stream

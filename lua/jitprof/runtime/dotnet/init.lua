@@ -139,7 +139,9 @@ end
 ---@param process jitprof.Process
 ---@return jitprof.Error?
 function dotnet.obstacle(process)
-  return switched_off(process) or select(2, dotnet.safe_buffer(process))
+  return switched_off(process)
+    or ports.lack_of_descriptors(process)
+    or select(2, dotnet.safe_buffer(process))
 end
 
 ---Whether the runtime has got as far as running managed code.

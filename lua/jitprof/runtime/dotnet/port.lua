@@ -1,6 +1,9 @@
 -- The diagnostic port of a .NET process: one command for each connection to a Unix socket.
 local errors = require "jitprof.errors"
+local fs = require "jitprof.fs"
+local native_stream = require "jitprof.native.stream"
 local native_text = require "jitprof.native.text"
+local stream = require "jitprof.task.stream"
 local task = require "jitprof.task"
 
 local port = {}
@@ -17,6 +20,8 @@ local VERBOSE = 5
 local CHEAP_RUNDOWN = 0x118 -- modules and methods, without the maps from IL to native code
 local MODULES_RUNDOWN = 0x108
 local WATCH_INTERVAL = 0.1
+-- Each connection takes a descriptor of the process, and its first trace has it open assemblies.
+local DESCRIPTORS_TO_START, DESCRIPTORS_TO_STOP = 32, 1
 
 local STOP_TRACING = { 0x02, 0x01 }
 local COLLECT_TRACING_2 = { 0x02, 0x03 }
@@ -54,6 +59,28 @@ function port.check_buffer(size)
   end
 end
 
+---An error if the process has too few descriptors left. A runtime that runs out of them during a
+---trace may never exit.
+---@private
+---@param process jitprof.Process
+---@param needed integer? enough to start a trace by default
+---@return jitprof.Error?
+function port.lack_of_descriptors(process, needed)
+  local limit = tonumber((process:read "limits" or ""):match "Max open files +(%d+)")
+  local open = fs.list(process:directory() .. "/fd")
+  local message = "the target's descriptors cannot be counted, so a trace could hang it"
+  if limit and open then
+    message = ("the target has %d of its %d descriptors open, so a trace could hang it"):format(
+      #open,
+      limit
+    )
+  end
+  local has_enough = limit and open and limit - #open >= (needed or DESCRIPTORS_TO_START)
+  if not has_enough and process:running() then
+    return errors.new("descriptors-tight", message, "--mode outside, which needs none of them")
+  end
+end
+
 ---Whether the process is stopped, by a signal or a debugger, and so cannot answer.
 ---@nodoc
 ---@return boolean
@@ -69,26 +96,31 @@ function Port:require_awake()
   end
 end
 
----A connection that stays silent would block every other client, so the request goes at once.
+---A connection that stays silent would block every other client, so the request goes at once. One
+---that is not read would block the runtime's exit, so the answer comes through a spool.
 ---@private
 ---@param command integer[]
 ---@param payload string
----@return jitprof.Stream
+---@return jitprof.Stream answer
 function Port:send(command, payload)
+  local lack =
+    port.lack_of_descriptors(self.process, command == STOP_TRACING and DESCRIPTORS_TO_STOP or nil)
+  if lack then
+    error(lack, 0)
+  end
   local root <close> = self.process:root()
-  local connection = assert(root:connect(self.path, self.timeout))
-  local sent, problem = errors.try(function()
-    if connection:peer().pid ~= self.process.pid then
-      errors.fail("foreign-socket", ("another process listens on %s"):format(self.path))
-    end
-    local header = HEADER:pack(MAGIC, HEADER_SIZE + #payload, command[1], command[2], 0)
-    connection:write(header .. payload, self.timeout)
-  end)
+  local connection <close> = assert(root:connect(self.path, self.timeout))
+  if connection:peer().pid ~= self.process.pid then
+    errors.fail("foreign-socket", ("another process listens on %s"):format(self.path))
+  end
+  local answer = stream.new(native_stream.spool(connection.file), self.path)
+  local header = HEADER:pack(MAGIC, HEADER_SIZE + #payload, command[1], command[2], 0)
+  local sent, problem = errors.try(connection.write, connection, header .. payload, self.timeout)
   if not sent then
-    connection:close()
+    answer:close()
     error(problem, 0)
   end
-  return connection
+  return answer
 end
 
 ---@private
@@ -149,7 +181,7 @@ end
 ---@field rundown boolean? whether it ends with a list of all modules and methods
 ---@field list_modules boolean? whether it ends with a list of modules alone, on .NET 9 and later
 
----Starts a trace. Read the stream to its end: the runtime cannot stop a trace that nobody reads.
+---Starts a trace. Read the stream to its end: it is cut off once 256 MiB of it are waiting.
 ---A rundown can crash a process that unloads an assembly, which `dotnet.take_rundown` looks for.
 ---@param session jitprof.DotnetSession
 ---@return jitprof.Stream nettrace
