@@ -182,7 +182,36 @@ TEST(names_can_be_built_from_their_parts) {
     name.size = 0;
     csharp_name_append(&name, span_of("N.List`1[System.String]"), span_of("<Add>b__0"),
                        span_of("instance void  (value class N.Point&,unsigned int8*)"));
-    assert_string_equal(buffer_text(&name), "N.List<string>.<Add>b__0(ref Point, byte*)");
+    assert_string_equal(buffer_text(&name), "N.List<string>.Add.lambda#0(ref Point, byte*)");
+}
+
+static void what_the_csharp_compiler_made_is_named_after_its_source(void **state) {
+    (void)state;
+    static const char *const cases[][4] = {
+        {"N.A+<Get>d__2", "MoveNext", "instance void  ()", "N.A.Get(...) [async]"},
+        {"N.A+<All>d__12", "MoveNext", "instance bool  ()", "N.A.All(...) [iterator]"},
+        {"N.A`1+<Get>d__2`1[N.Pair`2[System.Int32,N.B],System.Byte]", "MoveNext", "void  ()",
+         "N.A<Pair<int, B>>.Get(...) [async]"},
+        {"N.A+<Get>d__2`1[System.Byte]", "MoveNext", "void  ()", "N.A.Get(...) [async]"},
+        {"N.A+<N-IBag<T>-All>d__3", "MoveNext", "bool  ()", "N.A.N.IBag<T>.All(...) [iterator]"},
+        {"N.A+<>c", "<Run>b__3_1", "bool  (class N.B/Row)", "N.A.Run.lambda#1(Row)"},
+        {"N.A+<>c__DisplayClass3_0", "<.ctor>b__12", "void  ()", "N.A..ctor.lambda#12()"},
+        {"N.A+<>c+<<Run>b__3_1>d", "MoveNext", "void  ()", "N.A.Run.lambda#1(...) [async]"},
+        {"N.A", "<Run>g__Add_up|3_0", "void  (int32,value class <>c__DisplayClass3_0&)",
+         "N.A.Run.Add_up(int)"},
+        {"N.A+<<Run>g__Wait|3_0>d", "MoveNext", "void  ()", "N.A.Run.Wait(...) [async]"},
+        {"Program+<>c", "<<Main>$>b__0_2", "void  ()", "Program.Main.lambda#2()"},
+        {"Program+<<Main>$>d__0", "MoveNext", "void  ()", "Program.Main(...) [async]"},
+        {"Program", "<Main>$", "void  (class System.String[])", "Program.Main(string[])"},
+        {"N.A+Cursor", "MoveNext", "instance bool  ()", "N.A.Cursor.MoveNext()"},
+        {"N.A+<All>d__12", ".ctor", "void  (int32)", "N.A.<All>d__12..ctor(int)"},
+    };
+    for (size_t at = 0; at < COUNT_OF(cases); at++) {
+        SCOPED(buffer_free) struct buffer name = {0};
+        csharp_name_append(&name, span_of(cases[at][0]), span_of(cases[at][1]),
+                           span_of(cases[at][2]));
+        assert_string_equal(buffer_text(&name), cases[at][3]);
+    }
 }
 
 int main(void) {
@@ -195,6 +224,7 @@ int main(void) {
         cmocka_unit_test(damaged_names_are_survived),
         cmocka_unit_test(public_maps_have_their_known_counts),
         cmocka_unit_test(names_can_be_built_from_their_parts),
+        cmocka_unit_test(what_the_csharp_compiler_made_is_named_after_its_source),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -78,7 +78,7 @@ static bool skip_noise(struct span *text) {
 static void append_plain_name(struct buffer *out, struct span name) {
     for (const char *at = name.start; at < name.end; at++) {
         if (*at != '`')
-            buffer_append(out, *at == '+' || *at == '/' ? "." : at, 1);
+            buffer_append(out, *at == '+' ? "." : at, 1);
         else
             while (at + 1 < name.end && isdigit((unsigned char)at[1]))
                 at++;
@@ -111,7 +111,7 @@ static void take_name(struct buffer *out, struct span *text) {
     }
     struct span name = {text->start, text->start};
     for (; name.end < text->end && is_in_name(*name.end); name.end++)
-        if (*name.end == '.')
+        if (*name.end == '.' || *name.end == '/') // only a perf map has "Outer/" in a signature
             name.start = name.end + 1;
     append_plain_name(out, name);
     text->start = name.end;
@@ -180,27 +180,128 @@ static void append_parameter(struct buffer *out, struct span parameter) {
     out->size += extra;
 }
 
+// The compiler passes a local function the variables that it captures, in parameters at the end.
+static bool is_closure(struct span parameter) {
+    return span_find(parameter, "<>c__DisplayClass") && parameter.end[-1] == '&';
+}
+
 static void append_parameters(struct buffer *out, struct span list) {
     int depth = 0;
+    const char *separator = "";
     buffer_append_char(out, '(');
-    for (const char *at = list.start; at < list.end; at++) {
-        depth +=
-            (*at == '<' || *at == '[' || *at == '(') - (*at == '>' || *at == ']' || *at == ')');
-        if (*at == ',' && depth <= 0) {
-            append_parameter(out, (struct span){list.start, at});
-            buffer_append_text(out, ", ");
-            list.start = at + 1;
+    for (const char *at = list.start; at <= list.end; at++) {
+        if (at < list.end && (*at != ',' || depth > 0)) {
+            depth +=
+                (*at == '<' || *at == '[' || *at == '(') - (*at == '>' || *at == ']' || *at == ')');
+            continue;
         }
+        struct span parameter = {list.start, at};
+        if (!is_closure(parameter)) {
+            buffer_append_text(out, separator);
+            append_parameter(out, parameter);
+        }
+        separator = ", ";
+        list.start = at + 1;
     }
-    append_parameter(out, list);
     buffer_append_char(out, ')');
 }
 
-// A type or method keeps its whole name; its type arguments are shortened like parameters.
-static void append_with_arguments(struct buffer *out, struct span name) {
-    const char *bracket = span_find(name, "["), *end = bracket ? bracket : name.end;
-    append_plain_name(out, (struct span){name.start, end});
-    append_types(out, (struct span){end, name.end});
+// The sum of the counts such as "`2" in a type's name.
+static size_t count_type_parameters(struct span name) {
+    size_t total = 0;
+    for (const char *mark; (mark = span_find(name, "`"));) {
+        size_t count = 0;
+        for (name.start = mark + 1; span_size(name) && isdigit((unsigned char)*name.start);)
+            count = count * 10 + (size_t)(*name.start++ - '0');
+        total += count;
+    }
+    return total;
+}
+
+// Appends the first `count` of "[A,B]" as "<A, B>".
+static void append_first_arguments(struct buffer *out, struct span list, size_t count) {
+    if (!count || !span_skip(&list, "["))
+        return;
+    const char *at = list.start;
+    for (int depth = 0; at < list.end; at++) {
+        depth += (*at == '[') - (*at == ']');
+        if (depth < 0 || (depth == 0 && *at == ',' && --count == 0))
+            break;
+    }
+    buffer_append_char(out, '<');
+    append_types(out, (struct span){list.start, at});
+    buffer_append_char(out, '>');
+}
+
+// Cuts a name at its type arguments, and returns them.
+static struct span split_off_arguments(struct span *name) {
+    const char *bracket = span_find(*name, "[");
+    struct span arguments = {bracket ? bracket : name->end, name->end};
+    name->end = arguments.start;
+    return arguments;
+}
+
+// The compiler names what it makes "<OWNER>" and a suffix, whose first letter says what it is.
+struct made_name {
+    struct span owner, suffix;
+};
+
+static bool is_made(struct span name, const char *kind, struct made_name *made) {
+    const char *close = span_find_last(name, '>');
+    if (!close || *name.start != '<')
+        return false;
+    *made = (struct made_name){{name.start + 1, close}, {close + 1, name.end}};
+    return span_skip(&made->suffix, kind);
+}
+
+// Takes the innermost of nested types off `type`, if the compiler made it and it is of this kind.
+static bool take_made_type(struct span *type, const char *kind, struct made_name *made) {
+    const char *plus = span_find_last(*type, '+');
+    if (!plus || !is_made((struct span){plus + 1, type->end}, kind, made))
+        return false;
+    type->end = plus;
+    return true;
+}
+
+// The name of a type cannot hold dots, so there an interface's method has dashes instead.
+static void append_owner(struct buffer *out, struct span owner) {
+    if (span_equals(owner, "<Main>$")) // top-level statements
+        owner = span_of("Main");
+    for (const char *at = owner.start; at < owner.end; at++)
+        buffer_append(out, *at == '-' ? "." : at, 1);
+}
+
+// "<Run>b__3_1" is lambda 1 of Run, and "<Run>g__Add|3_2" its local function Add. The 3 is Run's
+// place in its type, which is left out because any edit changes it.
+static bool append_inner_function(struct buffer *out, struct span method) {
+    struct made_name made;
+    if (is_made(method, "b__", &made)) {
+        const char *mark = span_find_last(made.suffix, '_');
+        append_owner(out, made.owner);
+        buffer_append_text(out, ".lambda#");
+        made.suffix.start = mark ? mark + 1 : made.suffix.start;
+    } else if (is_made(method, "g__", &made)) {
+        const char *mark = span_find(made.suffix, "|");
+        append_owner(out, made.owner);
+        buffer_append_char(out, '.');
+        made.suffix.end = mark ? mark : made.suffix.end;
+    } else {
+        return false;
+    }
+    buffer_append(out, made.suffix.start, span_size(made.suffix));
+    return true;
+}
+
+static void append_method(struct buffer *out, struct span method, bool is_from_type) {
+    if (append_inner_function(out, method))
+        return;
+    if (is_from_type || span_equals(method, "<Main>$")) {
+        append_owner(out, method);
+        return;
+    }
+    struct span arguments = split_off_arguments(&method);
+    append_plain_name(out, method);
+    append_types(out, arguments);
 }
 
 const char *csharp_name_find_parameters(struct span signature) {
@@ -218,11 +319,28 @@ const char *csharp_name_find_parameters(struct span signature) {
 
 void csharp_name_append(struct buffer *out, struct span type, struct span method,
                         struct span signature) {
-    append_with_arguments(out, type);
+    struct span arguments = split_off_arguments(&type), whole_type = type;
+    struct made_name made;
+    bool is_state_machine = span_equals(method, "MoveNext") && take_made_type(&type, "d", &made);
+    if (is_state_machine)
+        method = made.owner;
+    if (is_made(method, "b__", &made) || is_made(method, "g__", &made))
+        take_made_type(&type, "c", &made); // it holds what they capture
+
+    // The further arguments of a type that was taken off are the method's, which no name shows.
+    append_plain_name(out, type);
+    if (type.end == whole_type.end)
+        append_types(out, arguments);
+    else
+        append_first_arguments(out, arguments, count_type_parameters(type));
     if (span_size(type))
         buffer_append_char(out, '.');
-    append_with_arguments(out, method);
+    append_method(out, method, is_state_machine);
+
     const char *open = csharp_name_find_parameters(signature);
-    if (open)
+    if (is_state_machine)
+        buffer_append_text(out,
+                           span_find(signature, "bool") ? "(...) [iterator]" : "(...) [async]");
+    else if (open)
         append_parameters(out, (struct span){open + 1, span_find_last(signature, ')')});
 }

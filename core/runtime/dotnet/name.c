@@ -1,5 +1,6 @@
 // .NET's perf map writes instance bool [System.Linq] Some.Type::Method(int32)[OptimizedTier1].
 #include "runtime/dotnet/name.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "runtime/dotnet/csharp_name.h"
 
@@ -40,10 +41,13 @@ bool dotnet_name_parse(struct jit_name *parsed, const char *text, struct jit_nam
         return false;
 
     struct span type = {assembly.end + strlen("] "), colons}, method = {colons + 2, open};
+    SCOPED(buffer_free) struct buffer signature = {0};
+    buffer_append(&signature, text, (size_t)(assembly.start - text));
+    buffer_append_text(&signature, open);
     if (text_starts_with(method.start, "IL_STUB_"))
         jit_name_set_stub(parsed, method.start, span_size(method));
     else
-        csharp_name_append(&parsed->name, type, method, (struct span){open, all.end});
+        csharp_name_append(&parsed->name, type, method, span_of(buffer_text(&signature)));
     buffer_append(&parsed->module, assembly.start, span_size(assembly));
     const char *tier = strchr(strrchr(open, ')'), '[');
     if (tier)
