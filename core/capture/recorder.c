@@ -421,7 +421,8 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
                                    .take = add_record,
                                    .context = recorder};
     crew_open(&recorder->crew, settings->unwinders);
-    recorder->chain.namer.sink = tsv_writer_sink(&recorder->segment.names);
+    recorder->chain.namer =
+        (struct namer){tsv_writer_sink(&recorder->segment.names), runtime_of_unnamed_code};
     recorder->waits = (struct waits){&recorder->tracker.tasks, store_sample, recorder, NEVER, {0}};
     return recorder;
 }

@@ -4,6 +4,7 @@
 #include "perf/reader.h"
 #include "profile/chain_cache.h"
 #include "profile/resolver.h"
+#include "profile/runtime_work.h"
 #include "runtime/runtime.h"
 
 // A new chain of callers mostly shares its root with an old one, so parts of chains are kept too.
@@ -40,6 +41,7 @@ struct descent {
     struct process *process;
     uint64_t time, valid_until;
     uint32_t stack;
+    const struct work_rule *thread_work;
 };
 
 // Returns which addresses would have led to the same stack.
@@ -55,6 +57,9 @@ static struct frame_run descend(struct loader *loader, struct descent *descent,
         resolver_user_frames(&loader->resolver, descent->process, step->address, descent->time);
     for (size_t at = run.count; at-- > 0;)
         descent->stack = stack_tree_extend(tree, descent->stack, run.frames[at]);
+    if (run.unnamed)
+        descent->stack =
+            runtime_work_extend(loader->profile, descent->stack, run.unnamed, descent->thread_work);
     if (run.valid_until < descent->valid_until)
         descent->valid_until = run.valid_until;
     return run;
@@ -80,11 +85,11 @@ static void descend_caller(struct loader *loader, struct descent *descent,
 }
 
 // Lists the sample's frames from the root to the leaf.
-static void list_steps(struct loader *loader, const struct record *record, uint64_t layout) {
+static void list_steps(struct loader *loader, const struct record *record,
+                       struct chain_digest digest) {
     const uint64_t *chain = record->sample.chain;
     vector_reserve(&loader->steps, record->sample.chain_length + 1);
     struct chain_step *step = loader->steps.items;
-    struct chain_digest digest = chain_digest_start(layout);
     for (size_t end = record->sample.chain_length; end > 0;) {
         size_t start = end;
         while (start > 0 && !chain_entry_is_mark(chain[start - 1]))
@@ -130,10 +135,13 @@ static struct cached_chain *descend_callers(struct loader *loader, struct descen
     return chain;
 }
 
-static uint32_t resolve_stack(struct loader *loader, const struct record *record) {
+static uint32_t resolve_stack(struct loader *loader, const struct record *record,
+                              const char *thread) {
     struct descent descent = {tasks_add_process(&loader->tasks, record->pid), record->time,
-                              SYMBOL_FOREVER, EMPTY_STACK};
-    list_steps(loader, record, resolver_layout(&loader->resolver, descent.process));
+                              SYMBOL_FOREVER, EMPTY_STACK, runtime_work_of_thread(thread)};
+    struct chain_digest start =
+        chain_digest_start(resolver_layout(&loader->resolver, descent.process));
+    list_steps(loader, record, chain_digest_extend(start, (uintptr_t)descent.thread_work, false));
     const struct chain_step *leaf = &loader->steps.items[loader->steps.count - 1];
     struct cached_chain *callers = descend_callers(loader, &descent, loader->steps.count - 1);
     if (callers && !leaf->in_kernel && leaf->address - callers->leaf_start < callers->leaf_size)
@@ -156,7 +164,7 @@ static bool reaches_thread_entry(struct loader *loader, const struct record *rec
     if (loader->steps.items[0].in_kernel)
         return record->sample.chain_length > 0;
     struct descent descent = {tasks_process(&loader->tasks, record->pid), record->time,
-                              SYMBOL_FOREVER, EMPTY_STACK};
+                              SYMBOL_FOREVER, EMPTY_STACK, NULL};
     for (size_t index = 0; index <= FRAMES_BELOW_ENTRY && index < loader->steps.count; index++) {
         descend(loader, &descent, &loader->steps.items[index]);
         const struct profile_frame *frame = profile_leaf(loader->profile, descent.stack);
@@ -180,11 +188,11 @@ static bool is_rooted(struct loader *loader, const struct record *record, uint32
 
 static void add_sample(struct loader *loader, const struct record *record) {
     struct profile *profile = loader->profile;
-    uint32_t stack = resolve_stack(loader, record);
     const struct thread *thread = tasks_thread(&loader->tasks, record->tid);
     const char *name = thread && thread->name           ? thread->name
                        : record->tid == RECORD_GONE_TID ? "[exiting thread]"
                                                         : "[unknown thread]";
+    uint32_t stack = resolve_stack(loader, record, name);
     if (!profile->entries.count || record->time < profile->first_time)
         profile->first_time = record->time;
     if (record->time > profile->last_time)

@@ -1,6 +1,7 @@
 #include "profile/resolver.h"
 
 #include "base/memory.h"
+#include "profile/runtime_work.h"
 #include "runtime/runtime.h"
 #include "symbols/inlining.h"
 #include "symbols/namer.h"
@@ -98,7 +99,7 @@ static struct answer look_up_in_file(struct resolver *resolver, const struct pro
                    (struct symbol_sink){take_name, &naming});
     if (*naming.frame == UINT32_MAX)
         *naming.frame = unnamed_frame(resolver, process->pid, mapping, address);
-    return (struct answer){{naming.frame, 1, SYMBOL_FOREVER, 0, 0}, 0, process->generation};
+    return (struct answer){{naming.frame, 1, SYMBOL_FOREVER, 0, 0, NULL}, 0, process->generation};
 }
 
 static uint32_t named_frame(struct resolver *resolver, const struct symbol_match *match) {
@@ -161,13 +162,16 @@ static struct answer look_up(struct resolver *resolver, const struct process *pr
         struct symbol inlined = {.kind = SYMBOL_INLINED, .name = call->name};
         frames[count++] = profile_add_frame(resolver->profile, &inlined);
     }
+    const struct symbol *unnamed = NULL;
     if (match.rival)
         frames[count++] = profile_add_frame(resolver->profile, symbol);
+    else if (symbol && runtime_work_may_be(symbol))
+        unnamed = memcpy(arena_allocate(arena, sizeof *symbol), symbol, sizeof *symbol);
     else if (symbol)
         frames[count++] = named_frame(resolver, &match);
     else
         frames[count++] = unnamed_frame(resolver, process->pid, mapping, address);
-    struct frame_run run = {frames, count, match.valid_until, 0, 0};
+    struct frame_run run = {frames, count, match.valid_until, 0, 0, unnamed};
     if (symbol && !symbol->inlining && mapping) {
         run.start = match.start > mapping->start ? match.start : mapping->start;
         run.end = match.end < mapping->end ? match.end : mapping->end;

@@ -33,6 +33,8 @@ struct frame_run {
     size_t count;
     uint64_t valid_until; // from then on the address may mean something else
     uint64_t start, end;  // addresses around it that mean the same; perhaps none
+    // In place of any frame: code with no name that may be a runtime's, as its callers will tell.
+    const struct symbol *unnamed;
 };
 
 struct frame_run resolver_user_frames(struct resolver *resolver, struct process *process,

@@ -95,3 +95,11 @@ bool is_thread_entry(const char *function) {
         found = is_listed(RUNTIMES[index]->thread_entries, function);
     return found;
 }
+
+const char *runtime_of_unnamed_code(struct elf_image *image, const char *path) {
+    runtime_set held = runtime_file_of(image, path)->runtimes;
+    for (size_t index = 0; RUNTIMES[index]; index++)
+        if ((held >> index & 1) && RUNTIMES[index]->unnamed_work)
+            return RUNTIMES[index]->name;
+    return NULL;
+}

@@ -11,7 +11,8 @@
 //  5. For frames that unwind tables and frame pointers cannot follow, give it `step`. Where its
 //     threads' stacks end in functions of its own, give it `thread_entries`.
 //  6. For thread names longer than the kernel's, give it `name_thread`.
-//  7. Give it `activities`, so that reports tell its own work from the application's.
+//  7. Give it `activities`, so that reports tell its own work from the application's. If it
+//     ships without symbols, give it `unnamed_work` too.
 //  8. If its Lua needs C, define `const luaL_Reg NAME_modules[]` in the folder's bind.c.
 //  9. Add lua/jitprof/runtime/NAME/init.lua, a recipe, and tests/runtime/NAME/replay_test.c.
 //
@@ -81,6 +82,22 @@ struct activity_rule {
     bool may_be_gc; // for all that its name tells
 };
 
+// A rule by function or module looks at the frames up to the nearest managed one, and that one.
+struct work_rule {
+    enum rule_subject subject;
+    const char *pattern;
+    const char *work;
+    bool names_caller;
+};
+
+// For a runtime that ships without symbols. Each run of its frames that have no name becomes one,
+// such as "[TITLE WORK under CALLER]". A file that a rule names counts as the runtime's own below
+// such a frame.
+struct unnamed_work {
+    const char *title;
+    const struct work_rule *rules; // the first match counts; they end with one that has no pattern
+};
+
 struct runtime {
     const char *name;
     // Its generated code uses the frame pointer as any other register.
@@ -95,6 +112,8 @@ struct runtime {
     const struct feed_format *const *formats;
     const char *const *thread_entries; // the functions in which its threads start
     const struct activity_rule *activities;
+
+    const struct unnamed_work *unnamed_work;
 
     // Whether the file holds this runtime. It may set `loaded`, which `unload` then gets.
     bool (*load)(struct elf_image *image, const char *file_name, void **loaded);
@@ -162,6 +181,9 @@ struct runtime_file {
 
 // Loads the file the first time. The result lasts as long as the image.
 const struct runtime_file *runtime_file_of(struct elf_image *image, const char *path);
+
+// The name of a runtime with `unnamed_work` that the file holds, or NULL.
+const char *runtime_of_unnamed_code(struct elf_image *image, const char *path);
 
 struct runtime_instance {
     const struct runtime *runtime;

@@ -34,6 +34,9 @@ static void send_function(struct namer *namer, const struct elf_site *site,
     SCOPED(buffer_free) struct buffer module = {0};
     SCOPED(buffer_free) struct buffer label = {0};
     module_name_append(&module, site->path);
+    const char *tier = NULL;
+    if (!function->name && namer->tier_of_unnamed)
+        tier = namer->tier_of_unnamed(site->image, site->path);
     if (!function->name)
         unnamed_code_label_append(&label, buffer_text(&module),
                                   site->file_offset - (site->address - (function->start + bias)));
@@ -48,6 +51,7 @@ static void send_function(struct namer *namer, const struct elf_site *site,
                         .kind = function->name ? SYMBOL_NATIVE : SYMBOL_UNKNOWN,
                         .name = function->name ? function->name : buffer_text(&label),
                         .module = buffer_text(&module),
+                        .tier = tier,
                     });
 }
 

@@ -9,6 +9,8 @@
 // Start one as {.sink = sink}.
 struct namer {
     struct symbol_sink sink;
+    // If set, it gives the tier of the file's functions that have no name, or NULL.
+    const char *(*tier_of_unnamed)(struct elf_image *image, const char *path);
 };
 
 // An address in a mapping of an ELF file.

@@ -93,14 +93,14 @@ function dotnet.coverage(bundle)
     if stack.thread == "worker" then
       local root, leaf = stack.frames[1], stack.frames[#stack.frames]
       for _, frame in ipairs { root, #stack.frames > 1 and leaf or nil } do
-        local cause = frame:find "^%[" and frame:gsub("%+0x%x+", "")
+        local cause = frame:find "^%[" and frame:gsub("%+0x%x+", ""):gsub(" under .*", "]")
         if cause then
           causes[cause] = (causes[cause] or 0) + stack.count
         end
       end
       if is_method[leaf] then
         named = named + stack.count
-      elseif leaf:find "^%[" and leaf ~= "[stub]" and not leaf:find "%.so[.%d]*%+0x" then
+      elseif leaf:find "^%[[^.]" and leaf ~= "[stub]" and not leaf:find "%.so[.%d]*%+0x" then
         unnamed = unnamed + stack.count
       end
     end

@@ -66,7 +66,7 @@ end
 local NAME_MESSAGES = {
   ["jit-code-unnamed"] = "%s of the profile is in generated code with no certain name: %s",
   ["kernel-symbols-hidden"] = "%s of the profile is in kernel code that has no names",
-  ["symbols-missing"] = "%s of the profile is in code with no symbols, shown by its offset: %s",
+  ["symbols-missing"] = "%s of the profile is in code with no symbols: %s",
 }
 local NAME_CODES = { "jit-code-unnamed", "symbols-missing", "kernel-symbols-hidden" }
 

@@ -58,7 +58,7 @@ for _, version in ipairs(dotnet.VERSIONS) do
     java.expect(worker(bundle), "Shop.Program.Repeat;Shop.Orders.Run;", 0.99)
     -- Methods that lost their names would pass for stubs.
     t.share(coverage.stubs * coverage.samples, coverage.samples, { 0, 0.1 }, "stubs")
-    t.contains(bundle:folded(), ";[unknown libcoreclr.so+0x")
+    t.contains(bundle:folded(), ";[.NET runtime under ")
     local in_brackets, all = bundle:count(function(frames)
       return frames[#frames]:find "^%["
     end)
@@ -180,7 +180,7 @@ t.test("every kind of method reads as C#, and short ones keep their callers", fu
     "Shop.Shelf<int>.Count(T, int[], ref long)",
     "Shop.Shelf<__Canon>.Count(T, int[], ref long)",
     "Shop.Kinds.Prüfen価格(string)",
-    "Shop.Kinds.<Fetch>d__1.MoveNext()",
+    "Shop.Kinds.Fetch(...) [async]",
   } do
     t.contains(late:folded(), ";" .. name .. ";Shop.Ledger.Light(int)")
   end
