@@ -121,8 +121,8 @@ $(BUILD)/plain/cJSON.o $(BUILD)/sanitized/cJSON.o: $(CJSON)/cJSON.c
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CJSON_FLAGS) -ffunction-sections -c -o $@ $<
 
-CJSON_USERS := $(patsubst %,$(BUILD)/%/core/bind/json.o,plain sanitized fuzz) \
-	$(BUILD)/tidy/core/bind/json.ok
+CJSON_USERS := $(foreach user,core/bind/json core/runtime/dotnet/layout, \
+	$(patsubst %,$(BUILD)/%/$(user).o,plain sanitized fuzz) $(BUILD)/tidy/$(user).ok)
 $(CJSON_USERS): $(CJSON)/cJSON.c
 $(CJSON_USERS): C_DIALECT += -isystem $(CJSON)
 

@@ -72,6 +72,13 @@ static void enter_mapping(struct tracker *tracker, struct process *process,
 static void add_mapping(struct tracker *tracker, struct process *process,
                         const struct record *record) {
     struct elf_image *image = modules_find(&tracker->modules, record);
+    // Code may follow the ELF part of a file, as the assemblies of a single-file program do.
+    uint64_t bias;
+    if (image &&
+        !elf_image_bias(image, record->mmap.start, record->mmap.length, record->mmap.offset,
+                        &bias) &&
+        record->mmap.offset && !elf_image_address_of_offset(image, record->mmap.offset, &bias))
+        image = NULL;
     struct moved_text moved = {0};
     bool is_moved = !image && moved_text_find(&tracker->modules, process, record, &moved);
     bool is_all_moved = is_moved && moved.record.mmap.length == record->mmap.length;

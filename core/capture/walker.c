@@ -15,7 +15,7 @@ void walker_open(struct walker *walker, const struct walk_rules *rules) {
         if (!rules->modes[index])
             continue;
         walker->rules.modes[index] = xstrdup(rules->modes[index]);
-        if (RUNTIMES[index]->attach && rules->copies_stacks)
+        if (RUNTIMES[index]->attach && (rules->copies_stacks || !RUNTIMES[index]->step))
             walker->readable |= 1U << index;
     }
 }
@@ -316,6 +316,9 @@ bool walker_walk(struct walker *walker, struct process *process, const struct re
         used_copy = unwind_copy(walker, state, record);
     else
         follow_chain(walker, record, kernel_end + 1);
+    vector_each (instance, &state->instances)
+        if (!walker->rules.copies_stacks && instance->runtime->end_walk)
+            instance->runtime->end_walk(instance->state, walk);
 
     struct sampled_stack stack = {.frames = walk->frames.items,
                                   .frame_count = walk->frames.count,

@@ -141,7 +141,8 @@ struct runtime {
     enum step (*step)(void *instance, struct walk *walk);
     // The native unwinder is stuck. Returns true after moving the walk to a frame further up.
     bool (*bridge_gap)(void *instance, struct walk *walk);
-    // May trim the frames. Returns true if the stack must be walked again, which happens only once.
+    // May trim or label the frames. Returns true if the stack must be walked again, which happens
+    // only once. A runtime with no `step` also gets the frames that the kernel has followed.
     bool (*end_walk)(void *instance, struct walk *walk);
 
     // Sends the name of generated code that was on a stack at `time`, unless it has been sent.

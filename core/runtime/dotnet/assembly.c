@@ -94,6 +94,12 @@ uint32_t assembly_method_owner(struct assembly *assembly, uint32_t row) {
     return metadata_method_owner(&assembly->metadata, row);
 }
 
+bool assembly_append_signature(struct assembly *assembly, struct remote *memory, uint64_t address,
+                               uint64_t size, struct type_namer namer, struct buffer *out) {
+    return signature_append_stored(assembly ? &assembly->metadata : NULL,
+                                   (struct region){memory, address, size, false}, namer, out);
+}
+
 bool assembly_append_method(struct assembly *assembly, uint32_t row, struct buffer *name,
                             struct buffer *signature) {
     const struct metadata *metadata = &assembly->metadata;

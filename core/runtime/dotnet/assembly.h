@@ -37,6 +37,16 @@ bool assembly_append_type(struct assembly *assembly, uint32_t row, struct buffer
 // The TypeDef row of the type that has a row of MethodDef, or 0.
 uint32_t assembly_method_owner(struct assembly *assembly, uint32_t row);
 
+// Appends the name of the type that has this handle in the running process.
+struct type_namer {
+    bool (*append)(void *context, uint64_t handle, struct buffer *out);
+    void *context;
+};
+
+// A signature in the runtime's memory, such as a dynamic method's. `assembly` may be NULL.
+bool assembly_append_signature(struct assembly *assembly, struct remote *memory, uint64_t address,
+                               uint64_t size, struct type_namer namer, struct buffer *out);
+
 // "TryAdd" and "bool (!0,System.Func`1[int32])", for a row of MethodDef. As in the runtime's own
 // names, the type arguments of a generic method are no part of its name.
 bool assembly_append_method(struct assembly *assembly, uint32_t row, struct buffer *name,

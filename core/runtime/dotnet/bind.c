@@ -1,5 +1,6 @@
 #include "bind/symbols.h"
 #include "runtime/dotnet/methods.h"
+#include "runtime/dotnet/probe.h"
 
 static void release(void *state) {
     dotnet_methods_free(state);
@@ -63,4 +64,20 @@ static int open_module(lua_State *L) {
     return 1;
 }
 
-const luaL_Reg dotnet_modules[] = {{"jitprof.native.nettrace", open_module}, {0}};
+static int probe(lua_State *L) {
+    struct clr_layout layout;
+    struct error *error = clr_probe(bind_check_pid(L, 1), &layout);
+    if (error)
+        return bind_failure(L, error);
+    lua_pushfstring(L, "%d.%d.%d", (int)layout.version, (int)layout.minor, (int)layout.patch);
+    return 1;
+}
+
+static int open_outside(lua_State *L) {
+    static const luaL_Reg functions[] = {{"probe", probe}, {0}};
+    luaL_newlib(L, functions);
+    return 1;
+}
+
+const luaL_Reg dotnet_modules[] = {
+    {"jitprof.native.nettrace", open_module}, {"jitprof.native.dotnet", open_outside}, {0}};

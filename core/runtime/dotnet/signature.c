@@ -16,6 +16,8 @@ enum element {
     METHOD_PARAMETER = 0x1e,
     REQUIRED_MODIFIER = 0x1f,
     OPTIONAL_MODIFIER = 0x20,
+    BY_HANDLE = 0x21,
+    MODIFIER_BY_HANDLE = 0x22,
     IN_OTHER_MODULE = 0x3f,
 };
 
@@ -46,6 +48,7 @@ enum {
 struct printer {
     struct buffer *out; // NULL while a type is skipped
     struct signature_modules modules;
+    struct type_namer namer;
     bool is_parameter; // the runtime gives a parameter's type without those that enclose it
     const struct metadata *first_used;
     unsigned depth, types;
@@ -142,6 +145,12 @@ static void put_shape(struct printer *printer, struct region *signature) {
     put(printer, "]");
 }
 
+static void put_handle(struct printer *printer, struct region *signature) {
+    uint64_t handle;
+    printer->failed |= !printer->namer.append || !region_read(signature, &handle, sizeof handle) ||
+                       !printer->namer.append(printer->namer.context, handle, printer->out);
+}
+
 static void put_type(struct printer *printer, const struct metadata *metadata,
                      struct region *signature) {
     if (!enter(printer))
@@ -183,6 +192,13 @@ static void put_type(struct printer *printer, const struct metadata *metadata,
         region_compressed(signature);
         put_type(printer, metadata, signature);
         break;
+    case BY_HANDLE:
+        put_handle(printer, signature);
+        break;
+    case MODIFIER_BY_HANDLE: // whether it is required, and the handle
+        region_skip(signature, 1 + sizeof(uint64_t));
+        put_type(printer, metadata, signature);
+        break;
     case IN_OTHER_MODULE:
         number = region_compressed(signature);
         put_type(printer,
@@ -208,7 +224,13 @@ bool signature_append_definition(const struct metadata *metadata, uint32_t row,
 
 bool signature_append_method(const struct metadata *metadata, struct region signature,
                              struct buffer *out) {
-    struct printer printer = {.out = out, .modules.home = metadata, .is_parameter = true};
+    return signature_append_stored(metadata, signature, (struct type_namer){0}, out);
+}
+
+bool signature_append_stored(const struct metadata *metadata, struct region signature,
+                             struct type_namer namer, struct buffer *out) {
+    struct printer printer = {
+        .out = out, .modules.home = metadata, .namer = namer, .is_parameter = true};
     put_method(&printer, metadata, &signature);
     return !printer.failed;
 }

@@ -1,6 +1,7 @@
 // Types and parameter lists as text, from their encoding in metadata and in ReadyToRun images.
 #pragma once
 
+#include "runtime/dotnet/assembly.h"
 #include "runtime/dotnet/metadata.h"
 
 // "Some.Space.Outer+Inner", for a row of TypeDef.
@@ -9,6 +10,10 @@ bool signature_append_definition(const struct metadata *metadata, uint32_t row, 
 // "void (int32,!0[])", from the signature of a method.
 bool signature_append_method(const struct metadata *metadata, struct region signature,
                              struct buffer *out);
+
+// The same for a signature that the runtime has made, which gives some types by their handles.
+bool signature_append_stored(const struct metadata *metadata, struct region signature,
+                             struct type_namer namer, struct buffer *out);
 
 // A ReadyToRun image numbers the modules whose types it uses.
 struct signature_modules {

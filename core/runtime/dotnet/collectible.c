@@ -1,0 +1,159 @@
+#include "runtime/dotnet/collectible.h"
+
+#include "base/clock.h"
+#include "base/search.h"
+#include "perf/tasks.h"
+#include "runtime/dotnet/modules.h"
+
+enum {
+    MOST_OCCUPANTS = 1 << 14,
+    // Code that was read before a sample and after it may have come back in between, under the
+    // same name. So it must have stayed for this many readings, which is more where code is freed.
+    READINGS_TO_TRUST = 4,
+    READINGS_AMID_FREEING = 32,
+};
+
+// The runtime reserves the room for its code within reach of a 32-bit jump from its own.
+#define STUB_REACH (UINT64_C(1) << 31)
+
+static const struct symbol AMBIGUOUS = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_AMBIGUOUS};
+static const struct symbol UNKNOWN = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_UNKNOWN_JIT_CODE};
+
+static void forget_all(struct clr_collectible *all) {
+    vector_each (occupant, &all->occupants)
+        id_map_free(&occupant->lines);
+    vector_free(&all->occupants);
+}
+
+void clr_collectible_free(struct clr_collectible *all) {
+    forget_all(all);
+    clr_code_free(&all->code);
+    interner_free(&all->labels);
+}
+
+void clr_collectible_begin_batch(struct clr_collectible *all, struct clr *clr) {
+    all->batch++;
+    if (all->occupants.count > MOST_OCCUPANTS)
+        forget_all(all);
+    clr_close_modules(&clr->passing_modules);
+    clr_epoch_update(&all->epoch, clr);
+}
+
+const struct symbol *clr_collectible_keep(struct clr_collectible *all, struct symbol label) {
+    label.name = interner_keep(&all->labels, label.name);
+    if (label.module)
+        label.module = interner_keep(&all->labels, label.module);
+    if (label.file)
+        label.file = interner_keep(&all->labels, label.file);
+    return symbol_keep_label(&all->labels, &label);
+}
+
+static size_t first_ending_after(const struct clr_collectible *all, uint64_t address) {
+    return COUNT_UP_TO(all->occupants.items, all->occupants.count, end, address);
+}
+
+static struct clr_occupant *occupant_at(const struct clr_collectible *all, uint64_t pc) {
+    size_t index = first_ending_after(all, pc);
+    bool is_found = index < all->occupants.count && all->occupants.items[index].start <= pc;
+    return is_found ? &all->occupants.items[index] : NULL;
+}
+
+// Returns the index at which the range is now free.
+static size_t evict(struct clr_collectible *all, uint64_t start, uint64_t end) {
+    size_t index = first_ending_after(all, start);
+    while (index < all->occupants.count && all->occupants.items[index].start < end) {
+        struct clr_occupant *gone = &all->occupants.items[index];
+        id_map_free(&gone->lines);
+        memmove(gone, gone + 1, (--all->occupants.count - index) * sizeof *gone);
+        all->has_seen_freeing = true;
+    }
+    return index;
+}
+
+// Enters what has just been described, unless it is there already.
+static struct clr_occupant *enter(struct clr_collectible *all, uint64_t pc) {
+    const struct clr_code *code = &all->code;
+    struct clr_occupant found = {.start = code->symbol.start,
+                                 .end = code->symbol.end,
+                                 .header = code->body.header,
+                                 .method = code->body.method,
+                                 .label = clr_collectible_keep(all, code->symbol),
+                                 .first_read = clock_now()};
+    struct clr_occupant *known = occupant_at(all, pc);
+    if (known && known->start == found.start && known->end == found.end &&
+        known->header == found.header && known->method == found.method &&
+        known->label == found.label)
+        return known;
+    size_t index = evict(all, found.start, found.end);
+    vector_push(&all->occupants, found);
+    struct clr_occupant *place = &all->occupants.items[index];
+    memmove(place + 1, place, (all->occupants.count - 1 - index) * sizeof *place);
+    *place = found;
+    return place;
+}
+
+// Memory far from the runtime may be that of another JIT.
+static bool is_runtimes(const struct clr *clr, uint64_t pc, const struct code_region *region) {
+    return strstr(region->path, CLR_CODE_FILE) ||
+           (mapping_path_is_anonymous(region->path) &&
+            pc - clr->layout.dac_table + STUB_REACH < 2 * STUB_REACH);
+}
+
+static struct clr_occupant *read_occupant(struct clr_collectible *all, struct clr *clr,
+                                          const struct clr_section *section, uint64_t pc) {
+    bool is_there = clr_describe(clr, section, pc, &all->code);
+    struct clr_occupant *occupant = is_there ? enter(all, pc) : NULL;
+    if (occupant) {
+        occupant->readings += occupant->last_batch != all->batch;
+        occupant->last_batch = all->batch;
+        if (clr->wants_lines && !id_map_get(&occupant->lines, pc)) {
+            clr_describe_line(clr, pc, &all->code);
+            id_map_set_pointer(&occupant->lines, pc,
+                               (void *)clr_collectible_keep(all, all->code.symbol));
+        }
+    }
+    clr_epoch_update(&all->epoch, clr); // a collection may have come meanwhile
+    return occupant;
+}
+
+static const struct symbol *label_in(const struct clr_occupant *occupant, uint64_t pc) {
+    const struct symbol *with_line = id_map_get_pointer(&occupant->lines, pc);
+    return with_line ? with_line : occupant->label;
+}
+
+static bool has_stayed(const struct clr_collectible *all, const struct clr_occupant *occupant,
+                       uint64_t time) {
+    if (occupant->label->kind == SYMBOL_STUB && !all->has_seen_freeing)
+        return true;
+    return occupant->first_read < time &&
+           occupant->readings >=
+               (all->has_seen_freeing ? READINGS_AMID_FREEING : READINGS_TO_TRUST);
+}
+
+const struct symbol *clr_collectible_label(struct clr_collectible *all, struct clr *clr,
+                                           const struct walk *walk, uint64_t pc,
+                                           const struct code_region *region) {
+    uint64_t epoch = clr_epoch_of(&all->epoch, walk);
+    struct clr_occupant *occupant = occupant_at(all, pc);
+    bool lacks_line = occupant && clr->wants_lines && !id_map_get(&occupant->lines, pc);
+    if (occupant && epoch && occupant->known_epoch == epoch &&
+        !(lacks_line && epoch == all->epoch.number))
+        return label_in(occupant, pc);
+
+    if (!occupant || occupant->last_batch != all->batch || lacks_line) {
+        struct clr_section section;
+        if (!clr_find_section(clr, pc, &section))
+            section = (struct clr_section){.kind = CLR_LOOSE_STUBS,
+                                           .is_collectible = is_runtimes(clr, pc, region)};
+        if (!section.is_collectible)
+            return NULL;
+        occupant = read_occupant(all, clr, &section, pc);
+    }
+    bool is_certain = epoch && epoch == all->epoch.number;
+    if (!occupant)
+        return is_certain || clr_epoch_is_over(&all->epoch) ? &UNKNOWN : &AMBIGUOUS;
+    if (is_certain)
+        occupant->known_epoch = epoch;
+    return is_certain || has_stayed(all, occupant, walk->time) ? label_in(occupant, pc)
+                                                               : &AMBIGUOUS;
+}
