@@ -76,6 +76,8 @@ bool bounds_find_il(struct remote *memory, uint64_t address, enum bounds_format 
             il = take_number(&map);
             take_number(&map); // the kind
         }
+        if (il == IN_PROLOGUE && !native)
+            il = FIRST_IL_OFFSET;
         if (native > native_offset && found != IN_PROLOGUE)
             break;
         if (il >= FIRST_IL_OFFSET || (il != IN_EPILOGUE && native <= native_offset))

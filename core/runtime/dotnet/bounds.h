@@ -9,7 +9,7 @@ enum bounds_format {
 };
 
 // `address` is that of the sizes of the bounds and of the variables. In JIT code they follow a byte
-// of flags and what those announce. A prologue counts as the statement after it, and an epilogue as
-// the one before.
+// of flags and what those announce. A prologue counts as the start of its method or funclet, and an
+// epilogue as the statement before it.
 bool bounds_find_il(struct remote *memory, uint64_t address, enum bounds_format format,
                     uint32_t native_offset, uint32_t *il_offset);
