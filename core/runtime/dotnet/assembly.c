@@ -1,6 +1,7 @@
 #include "runtime/dotnet/assembly_state.h"
 
 #include "base/memory.h"
+#include "runtime/dotnet/bundle.h"
 #include "runtime/dotnet/signature.h"
 
 enum {
@@ -46,12 +47,11 @@ static struct error *parse_file(struct assembly *assembly, uint64_t offset) {
     vector_each (entry, &bundle.entries) {
         if (offset < entry->bytes.at || offset - entry->bytes.at >= entry->bytes.left)
             continue;
-        if (entry->unpacked_size)
+        if (entry->is_compressed)
             return error_new("unsupported", "it is compressed, and must be read from memory");
         vector_each (other, &bundle.entries)
             if (is_pdb_of(other->path, entry->path))
-                assembly->bundled_pdb =
-                    (struct bundle_entry){NULL, other->bytes, other->unpacked_size};
+                assembly->bundled_pdb = other->bytes;
         return parse(assembly, entry->bytes, ASSEMBLY_FLAT);
     }
     return error_new("malformed", "the single-file program has no assembly at that place");

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "runtime/dotnet/assembly.h"
-#include "runtime/dotnet/bundle.h"
 #include "runtime/dotnet/entry_points.h"
 #include "runtime/dotnet/metadata.h"
 #include "runtime/dotnet/pe.h"
@@ -13,7 +12,7 @@ struct assembly {
     struct store *store;
     struct pe pe;
     char *name;
-    struct bundle_entry bundled_pdb; // with no path
+    struct region bundled_pdb;
 
     struct entry_points *entry_points; // from the first question about precompiled code
 

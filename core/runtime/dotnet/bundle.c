@@ -84,7 +84,7 @@ void bundle_read(struct bundle *bundle, struct region file) {
         region_skip(&list, 1); // the kind of file
         struct bundle_entry entry = {take_text(bundle, &list),
                                      region_part(file, offset, packed_size ? packed_size : size),
-                                     packed_size ? size : 0};
+                                     packed_size != 0};
         if (list.failed)
             return;
         vector_push(&bundle->entries, entry);

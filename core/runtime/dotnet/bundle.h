@@ -8,7 +8,7 @@
 struct bundle_entry {
     const char *path;
     struct region bytes;
-    uint64_t unpacked_size; // 0 unless the bytes are raw DEFLATE data
+    bool is_compressed;
 };
 
 struct bundle {

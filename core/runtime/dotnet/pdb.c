@@ -55,13 +55,6 @@ static bool try_store(struct assembly *assembly, struct store *store) {
     return try_pdb(assembly, store, store_all(store));
 }
 
-static bool try_bundled(struct assembly *assembly) {
-    struct bundle_entry entry = assembly->bundled_pdb;
-    if (entry.unpacked_size)
-        return try_store(assembly, store_of_deflated(entry.bytes, entry.unpacked_size));
-    return try_pdb(assembly, NULL, entry.bytes);
-}
-
 static bool try_embedded(struct assembly *assembly) {
     for (uint32_t index = 0, stamp; index < MOST_DEBUG_ENTRIES; index++) {
         struct region data = debug_data(&assembly->pe, index, DEBUG_EMBEDDED_PDB, "MPDB", &stamp);
@@ -75,7 +68,7 @@ static bool try_embedded(struct assembly *assembly) {
 bool pdb_open(struct assembly *assembly, int beside) {
     SCOPED_FD int fd = beside;
     return assembly->pdb || (fd >= 0 && try_store(assembly, store_of_file(take_fd(&fd)))) ||
-           try_bundled(assembly) || try_embedded(assembly);
+           try_pdb(assembly, NULL, assembly->bundled_pdb) || try_embedded(assembly);
 }
 
 // A separator, then the parts that it joins.
