@@ -3,16 +3,17 @@ local jp = require "jitprof"
 local openj9 = require "jitprof.openj9"
 local runtime = require "jitprof.runtime"
 
-local hotspot, options_of_all = jp.load_recipe "hotspot", {}
-for _, each in ipairs { hotspot, jp.load_recipe "native", table.unpack(runtime.all()) } do
+local hotspot, dotnet, options_of_all = jp.load_recipe "hotspot", jp.load_recipe "dotnet", {}
+for _, each in ipairs { hotspot, dotnet, jp.load_recipe "native", table.unpack(runtime.all()) } do
   for name, option in pairs(each.options or {}) do
     options_of_all[name] = option
   end
 end
 options_of_all.mode = {
-  choices = { "outside", "agent", "perfmap", "headers" },
-  help = "as in the recipes hotspot and openj9",
+  choices = { "outside", "agent", "perfmap", "headers", "rundown" },
+  help = "as in the recipes hotspot, openj9 and dotnet",
 }
+options_of_all.lines = { default = false, help = "add source lines to Java and .NET frames" }
 
 ---@param options table
 ---@return jitprof.SampleSettings
@@ -22,6 +23,9 @@ local function sampling(options)
   for _, each in ipairs(runtime.all()) do
     settings.runtimes[each.name] = options
   end
+  -- The steps of a rundown, where an option asks for one, are in that recipe.
+  local own = dotnet.sampling and dotnet.sampling(options).runtimes or {}
+  settings.runtimes.dotnet = own.dotnet or {}
   return settings
 end
 
@@ -56,9 +60,9 @@ return jp.recipe {
     if attaches(target, options) then
       return hotspot.check(target, options)
     end
-    local warnings = {}
+    local warnings, wanted = {}, sampling(options).runtimes
     for _, each in ipairs(runtime.of(target)) do
-      warnings[#warnings + 1] = each.check and each.check(target, options)
+      warnings[#warnings + 1] = each.check and each.check(target, wanted[each.name])
     end
     return warnings
   end,

@@ -21,10 +21,9 @@ local function plan(options, argv, retry)
   local auto = jp.load_recipe "auto"
   local subject =
     target.resolve(options, { matches = auto.matches, lenient = true, whole = true, retry = retry })
-  local chosen = jp.load_recipe(auto.choose(subject))
   local passed = { children = options.children or nil }
-  if ((chosen.otherwise or chosen).options or {}).late_rundown then
-    passed.early_rundown, passed.late_rundown = options.early_rundown, false
+  if options.early_rundown then
+    passed.early_rundown, passed.late_rundown = true, false
   end
   local settings = { options = passed, frequency = options.frequency, keep_last = options.last }
   settings.duration = options.duration or 0
@@ -38,7 +37,7 @@ return jp.recipe {
     frequency = { short = "F", default = 199, value = "HZ", help = "samples for each CPU second" },
     last = { default = "5s", type = "duration", help = "how far back the view reaches" },
     children = { default = false, help = "watch its descendants too" },
-    early_rundown = { default = false, help = "on .NET 8, have older methods listed, at a cost" },
+    early_rundown = { default = false, help = "name .NET's methods by a rundown, at its risks" },
   },
 
   check_main = function(options, argv, retry)

@@ -30,7 +30,7 @@ local CASES = {
   { start = jvm, "hotspot", "--mode=outside" },
   { start = jvm, "hotspot", "--mode=perfmap" },
   { start = jvm, "hotspot", "--mode=agent" },
-  { start = dotnet.pod, "dotnet" },
+  { start = dotnet.pod, "dotnet", "--mode=rundown" },
   { start = native, "native" },
 }
 

@@ -86,7 +86,7 @@ end)
 
 test("the traces, perf map and jitdump of .NET", function()
   local shop = dotnet.pod { env = { DOTNET_PerfMapEnabled = "1" }, mode = "orders" }
-  local bundle = dotnet.sample(shop, 300)
+  local bundle = dotnet.rundown(shop, 300)
   local map, dump = read(shop.tmp .. "/perf-1.map"), read(shop.tmp .. "/jit-1.dump")
   shop.stop()
   try("perf_map", with_public("perfmap", { map:sub(1, 2048), map:sub(-2048) }))

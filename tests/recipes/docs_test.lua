@@ -247,7 +247,8 @@ end)
 
 t.test("lines for .NET run", function()
   local started, files = dotnet.pod(), t.scratch()
-  local bundle = jitprof.capture { "dotnet", "--pid", started.pid, "-d", SECONDS, "-F", 999 }
+  local bundle =
+    jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", SECONDS, "-F", 999 }
   succeed(command.run { "cp", bundle.path .. "/perf.data", files })
   succeed(command.run { "cp", bundle.path .. "/symbols.nettrace", files .. "/trace.nettrace" })
   run_each("dotnet", files, function(arguments)
@@ -344,7 +345,15 @@ local OTHER_VALUES = [[
 t.test("bundle.md has exactly the files, keys and columns of real bundles", function()
   local started = dotnet.pod()
   local bundles = {
-    jitprof.capture { "dotnet", "--pod", started.name, "-d1", "--keep-last=1", "--with-binaries" },
+    jitprof.capture {
+      "dotnet",
+      "--mode=rundown",
+      "--pod",
+      started.name,
+      "-d1",
+      "--keep-last=1",
+      "--with-binaries",
+    },
     jitprof.capture { "offcpu", "--", "sleep", "0.1" },
     -- Its generated code is left without names, so that the coverage lists a cause.
     jitprof.capture { "native", "--pid", started.pid, "-d", SECONDS, "-F", 999 },

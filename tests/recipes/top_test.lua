@@ -90,24 +90,17 @@ t.test("it names a pod's Java methods, and ends with its target", function()
   t.equal(fs.list(folder), {})
 end)
 
-t.test("it names older methods of .NET 9, and says that it cannot on .NET 8", function()
-  for _, case in ipairs { { 9 }, { 8, "--early-rundown" }, { 8, is_unnamed = true } } do
+t.test("it names older methods of .NET, from outside or by a rundown", function()
+  for _, case in ipairs { { diagnostics = "0" }, { "--early-rundown", diagnostics = "1" } } do
     -- Without tiers, nothing is compiled again while it is watched.
-    local shop = workloads.start(
-      dotnet.command { version = case[1] },
-      { env = { DOTNET_TieredCompilation = "0" } }
-    )
-    local top = start_top("--pid", shop.pid, case[2])
-    local page, all = watch(top, case.is_unnamed and 1 or 2, function()
+    local env = { DOTNET_TieredCompilation = "0", DOTNET_EnableDiagnostics = case.diagnostics }
+    local shop = workloads.start(dotnet.command { version = 8 }, { env = env })
+    local top = start_top("--pid", shop.pid, case[1])
+    local page = watch(top, 2, function()
       top.signal "TERM"
     end)
     shop.stop()
-    if case.is_unnamed then
-      t.contains(all, "of them have no name")
-      t.contains(all, "--early-rundown")
-    else
-      expect_known_shares(page, "Shop.Ledger.Heavy", "Shop.Ledger.Light")
-    end
+    expect_known_shares(page, "Shop.Ledger.Heavy", "Shop.Ledger.Light")
   end
 end)
 

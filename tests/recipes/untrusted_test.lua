@@ -101,7 +101,8 @@ t.test("a perf map that is a link out, a FIFO, a device or a huge hole is not fo
 end)
 
 t.test("a map that grows without end meets a limit, and a silent socket a timeout", function()
-  local port = begin("dotnet", unruly "silent", 0.3) -- the rest runs while this waits
+  -- The rest runs while this waits.
+  local port = begin("dotnet", unruly "silent", 0.3, "--mode=rundown")
   local growing = unruly "growing"
   t.contains(begin("node", growing, 1)(MOST_MEMORY_AT_LIMIT).codes, "symbol-file-too-large")
   growing.stop()
@@ -312,7 +313,10 @@ t.test("two captures of one JVM at once are both right", function()
 end)
 
 t.test("two captures of one .NET process at once are both right", function()
-  expect_both_right(dotnet.pod(), { "Shop.Ledger.Heavy", "Shop.Ledger.Light" }, "dotnet")
+  local shop = dotnet.pod()
+  for _, mode in ipairs { "outside", "rundown" } do
+    expect_both_right(shop, { "Shop.Ledger.Heavy", "Shop.Ledger.Light" }, "dotnet", "--mode", mode)
+  end
 end)
 
 t.test("two captures of one native process at once are both right", function()

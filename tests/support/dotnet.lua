@@ -10,6 +10,7 @@ local workloads = require "tests.support.workloads"
 
 local dotnet = {}
 
+-- Those whose rundown is tested.
 dotnet.VERSIONS = { 8, 9, 10 }
 
 -- The command for Shop, which prints "ready". Options: version (9), mode ("shares": 75% in
@@ -40,6 +41,11 @@ end
 -- Captures a pod until it has run for this many samples. The rest goes to jitprof.
 function dotnet.sample(started, samples, ...)
   return jitprof.sample(samples, { "dotnet", "--pid", started.pid, ... })
+end
+
+-- The same with --mode rundown.
+function dotnet.rundown(started, samples, ...)
+  return dotnet.sample(started, samples, "--mode", "rundown", ...)
 end
 
 -- The sorted codes of a bundle's reasons, without those that a busy machine can cause.

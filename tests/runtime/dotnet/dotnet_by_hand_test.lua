@@ -38,8 +38,7 @@ t.test("perf's samples are named from a trace, by time or else by address", func
   local timed = record("/timed", "-k", "CLOCK_MONOTONIC", "--", "sleep", "1.5")
   local untimed = record("/untimed", "--", "sleep", "1.5")
   -- The same bytes as dotnet-trace saves: the runtime writes the file.
-  local trace = jitprof.capture({ "dotnet", "--pod", started.name, "-d", 0.1 }).path
-    .. "/symbols.nettrace"
+  local trace = dotnet.rundown(started, 50).path .. "/symbols.nettrace"
 
   local function report(path, nettrace)
     local result = jitprof.run { "report", path, "--nettrace", nettrace, "--format", "json" }

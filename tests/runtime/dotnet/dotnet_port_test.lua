@@ -1,5 +1,5 @@
 -- slow
--- What a capture does to a .NET process, and how it copes with what the process does.
+-- What a rundown does to a .NET process, and how it copes with what the process does.
 local captures = require "tests.support.captures"
 local cgroup = require "jitprof.cgroup"
 local client = require "jitprof.dotnet"
@@ -12,11 +12,12 @@ local pod = require "tests.support.pod"
 local process = require "jitprof.process"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
+local workloads = require "tests.support.workloads"
 
 local SECRET = "password=correct-horse"
 
 local function brief_capture(started, ...)
-  return jitprof.sample(200, { "dotnet", "--pid", started.pid, "-F", 2999, ... })
+  return jitprof.sample(200, { "dotnet", "--mode=rundown", "--pid", started.pid, "-F", 2999, ... })
 end
 
 -- A round of Settle can last as long as a sampling period, so either callee may get all samples.
@@ -58,7 +59,18 @@ end
 -- Starts a long capture, and returns it and its folder once samples have reached the disk.
 local function capture_under_way(started, ...)
   local path = t.scratch() .. "/bundle"
-  local run = jitprof.start { "run", "dotnet", "--pid", started.pid, "-F", 499, "-o", path, ... }
+  local run = jitprof.start {
+    "run",
+    "dotnet",
+    "--mode=rundown",
+    "--pid",
+    started.pid,
+    "-F",
+    499,
+    "-o",
+    path,
+    ...,
+  }
   t.truthy(task.poll(30, 0.02, function()
     return (fs.stat(path .. "/perf.data") or { size = 0 }).size > 20000
   end))
@@ -121,8 +133,17 @@ t.test("a buffer that would crash the runtime is refused before anything is sent
   end
   for _, size in ipairs { "0", "512K", "4G" } do
     local output = t.scratch() .. "/bundle"
-    local result =
-      jitprof.run { "run", "dotnet", "--pid", started.pid, "--buffer", size, "-o", output }
+    local result = jitprof.run {
+      "run",
+      "dotnet",
+      "--mode=rundown",
+      "--pid",
+      started.pid,
+      "--buffer",
+      size,
+      "-o",
+      output,
+    }
     t.equal(result.code, 2, result.stderr)
     t.contains(result.stderr, "buffer")
   end
@@ -189,7 +210,7 @@ end
 
 t.test("the bundle of a command holds none of its secrets", function()
   local argv = dotnet.command { seconds = 0.3, argument = SECRET }
-  expect_no_secret(jitprof.capture({ "dotnet", "--", table.unpack(argv) }).path)
+  expect_no_secret(jitprof.capture({ "dotnet", "--mode=rundown", "--", table.unpack(argv) }).path)
 end)
 
 t.test("a trace whose id never arrived does not count as stopped", function()
@@ -231,7 +252,7 @@ t.test("20 captures in a row leave the threads and descriptors that it had", fun
   local target = assert(process.open(started.pid))
   local before = settled_holdings(target)
   for _ = 1, 20 do
-    local bundle = jitprof.capture { "dotnet", "--pid", started.pid, "-d", 0.02 }
+    local bundle = jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", 0.02 }
     t.equal(bundle.manifest.sampling.all_methods_known, true, bundle.stderr)
   end
   expect_holdings(target, before)
@@ -253,7 +274,8 @@ for _, version in ipairs { 8, 10 } do
     ("a .NET %d target that exits costs no samples and keeps its names"):format(version),
     function()
       local started = dotnet.pod { version = version, seconds = 3 }
-      local bundle = jitprof.capture { "dotnet", "--pid", started.pid, "-F", 499, "-d", 60 }
+      local bundle =
+        jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-F", 499, "-d", 60 }
       t.equal(bundle.manifest.ending, "exit")
       captures.expect_accounted(bundle.manifest, 0.15)
       bundle:expect_total("Shop.Ledger.Settle", { 0.85, 1 })
@@ -274,7 +296,7 @@ t.test("a target that is stopped hangs nothing, and goes on as it was", function
   local bundle = finished(run, path)
   t.contains(findings.find(bundle.manifest.reasons, "target-stopped").remedy, "kill -CONT")
   bundle:expect_total("Shop.Ledger.Settle", { 0.85, 1 })
-  bundle = jitprof.capture { "dotnet", "--pid", started.pid, "-d", 0.2 }
+  bundle = jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", 0.2 }
   t.equal(dotnet.reasons(bundle), "target-stopped")
   target:signal "CONT"
   expect_holdings(target, before)
@@ -327,6 +349,7 @@ t.test(
         jitprof.path,
         "run",
         "dotnet",
+        "--mode=rundown",
         "--pid",
         tostring(started.pid),
         "-F",
@@ -349,3 +372,95 @@ t.test(
     expect_names(blind_capture("--buffer", "64M"))
   end
 )
+
+t.test("only --mode rundown and its options reach for the port", function()
+  local started = dotnet.pod { mode = "light" }
+  local function is_traced(...)
+    local bundle =
+      jitprof.capture { select(1, ...), "--pid", started.pid, "-d", 0.1, select(2, ...) }
+    local has_traces = findings.files(bundle.path):find "%.nettrace" ~= nil
+    t.equal(bundle.manifest.cleanup.actions[1] ~= nil, has_traces)
+    return has_traces
+  end
+  t.equal({ is_traced "dotnet", is_traced "auto", is_traced "offcpu" }, { false, false, false })
+  t.truthy(is_traced("auto", "--mode=rundown"))
+  local options = "--no-rundown --early-rundown --no-late-rundown --force-rundown --buffer=16M "
+    .. "--timeout=2m --redact"
+  for option in options:gmatch "%S+" do
+    t.truthy(is_traced("dotnet", option), option)
+    local output = t.scratch() .. "/bundle"
+    local result =
+      jitprof.run { "run", "dotnet", "--pid", started.pid, "-o", output, "--mode=outside", option }
+    t.equal({ result.code, fs.stat(output) }, { 2 }, result.stderr)
+    t.contains(result.stderr, option:match "[^=]*")
+  end
+end)
+
+-- Starts Habits.cs, which takes all its descriptors but `spare` when `hoard()` is called, and
+-- returns from Main on `expect_exit()`. With tiers, such a process can abort by itself.
+local function hoarder(version, spare)
+  local host = dotnet.command({ version = version })[1]
+  local script = 'ulimit -n 256 && exec "$@"'
+  local habits = workloads.folder .. "/dotnet/Habits.dll"
+  local started = pod.start {
+    command = { "sh", "-c", script, "sh", host, habits, "hoard", tostring(spare) },
+    env = { DOTNET_TieredCompilation = "0" },
+  }
+  local target = assert(process.open(started.pid))
+  local function hoard()
+    fs.write(started.tmp .. "/hoard", "")
+    t.truthy(task.poll(30, 0.02, function()
+      return started.log():find "full"
+    end))
+  end
+  local function expect_exit()
+    fs.write(started.tmp .. "/go", "")
+    t.truthy(target:wait_exit(30), "its exit")
+  end
+  return started, hoard, expect_exit
+end
+
+for _, version in ipairs(dotnet.VERSIONS) do
+  t.test((".NET %d still exits after it was short of descriptors"):format(version), function()
+    local started, hoard, expect_exit = hoarder(version, 1)
+    hoard()
+    local bundle = jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", 0.1 }
+    t.truthy(findings.find(bundle.manifest.reasons, "descriptors-tight"))
+    t.equal(bundle.manifest.cleanup.actions, {})
+    expect_exit()
+
+    -- The last of them may go while the trace runs.
+    for spare = 0, 1 do
+      started, hoard, expect_exit = hoarder(version, spare)
+      local path = t.scratch() .. "/bundle"
+      local run = jitprof.start { "run", "dotnet", "--mode=rundown", "-p", started.pid, "-o", path }
+      t.truthy(task.poll(30, 0.02, function()
+        return fs.stat(path .. "/perf.data")
+      end))
+      hoard()
+      run.signal "INT"
+      t.truthy(findings.find(finished(run, path).manifest.reasons, "descriptors-tight"))
+      expect_exit()
+    end
+  end)
+end
+
+t.test("a jitprof that is stopped does not hold up the target's exit, and loses no name", function()
+  -- An exiting runtime lists these methods, which take far more than a socket holds.
+  local started = dotnet.pod { methods = 20000 }
+  local target = assert(process.open(started.pid))
+  local path = t.scratch() .. "/bundle"
+  local run = jitprof.start { "run", "dotnet", "--no-rundown", "-p", started.pid, "-o", path }
+  t.truthy(task.poll(30, 0.02, function()
+    return (fs.stat(path .. "/perf.data") or { size = 0 }).size > 5000
+  end))
+  run.signal "STOP"
+  target:signal "TERM"
+  local has_exited = target:wait_exit(30)
+  run.signal "CONT"
+  t.truthy(has_exited)
+  finished(run, path)
+  local trace = dotnet.read_trace(path .. "/symbols.nettrace")
+  t.equal({ trace.ended, trace.lost }, { true, 0 })
+  t.at_least(trace.method_events, 20000)
+end)

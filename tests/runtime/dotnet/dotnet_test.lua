@@ -1,5 +1,5 @@
 -- slow
--- What a profile of .NET says: shares, stacks and names.
+-- What a profile of .NET from its rundown says: shares, stacks and names.
 local captures = require "tests.support.captures"
 local dotnet = require "tests.support.dotnet"
 local findings = require "tests.support.findings"
@@ -31,7 +31,7 @@ for _, version in ipairs(dotnet.VERSIONS) do
     local started = dotnet.pod { version = version }
     local bundle = jitprof.sample(
       2500,
-      { "auto", "--container", started.id },
+      { "dotnet", "--mode=rundown", "--container", started.id },
       { pid = started.pid }
     )
     local stacks = worker(bundle)
@@ -45,13 +45,14 @@ for _, version in ipairs(dotnet.VERSIONS) do
     t.equal(bundle.manifest.target.runtime, "dotnet")
     t.equal(bundle.manifest.sampling.all_methods_known, true)
     t.equal(bundle.manifest.cleanup.verified, true)
-    t.equal(bundle.stderr:find("--no-rundown avoids it", 1, true) ~= nil, version == 8, "warning")
+    t.truthy(bundle.stderr:find "can crash.*sampling:", "a warning comes first")
+    t.equal(bundle.stderr:find "stall" ~= nil, version == 8, "the warning of .NET 8")
     t.contains(findings.files(bundle.path), "symbols-jit.nettrace symbols.nettrace symbols.tsv")
     captures.expect_sums_hold(bundle)
   end)
 
   test("a service's compiled code is named, and its stacks are rooted", function()
-    local bundle = dotnet.sample(dotnet.pod { version = version, mode = "orders" }, 1000)
+    local bundle = dotnet.rundown(dotnet.pod { version = version, mode = "orders" }, 1000)
     local coverage = dotnet.coverage(bundle)
     t.at_least(coverage.named, 0.995)
     t.share(coverage.rooted * coverage.samples, coverage.samples, { 0.995, 1 }, "rooted")
@@ -68,7 +69,7 @@ for _, version in ipairs(dotnet.VERSIONS) do
   end)
 
   test("a reused address gets the method that was there at the time", function()
-    local bundle = dotnet.sample(dotnet.pod { version = version, mode = "generations" }, 1000)
+    local bundle = dotnet.rundown(dotnet.pod { version = version, mode = "generations" }, 1000)
     local right = 0
     for _, stack in ipairs(bundle:stacks()) do
       local number, leaf = stack.thread:match "^gen(%d+)$", stack.frames[#stack.frames]
@@ -92,7 +93,8 @@ for _, version in ipairs(dotnet.VERSIONS) do
 
   test("a command is traced from its start", function()
     local argv = dotnet.command { version = version, seconds = 1 }
-    local bundle = jitprof.capture { "dotnet", "-F", 499, "--", table.unpack(argv) }
+    local bundle =
+      jitprof.capture { "dotnet", "--mode=rundown", "-F", 499, "--", table.unpack(argv) }
     t.equal(bundle.manifest.command.exit_status, 0)
     t.equal(dotnet.reasons(bundle), "")
     java.expect(worker(bundle), "Shop.Ledger.Settle;Shop.Ledger.", 0.9)
@@ -103,7 +105,10 @@ for _, version in ipairs(dotnet.VERSIONS) do
   test("a command's precompiled code is named as it exits", function()
     local argv = dotnet.command { version = version, mode = "orders", seconds = 1 }
     local env = { DOTNET_TieredCompilation = "0" }
-    local bundle = jitprof.capture({ "dotnet", "-F", 499, "--", table.unpack(argv) }, { env = env })
+    local bundle = jitprof.capture(
+      { "dotnet", "--mode=rundown", "-F", 499, "--", table.unpack(argv) },
+      { env = env }
+    )
     t.equal(bundle.manifest.sampling.all_methods_known, true)
     t.contains(bundle:folded(), ";System.Decimal")
     t.at_least(dotnet.coverage(bundle).named, 0.995)
@@ -115,22 +120,24 @@ for _, version in ipairs(dotnet.VERSIONS) do
     local only_map = { DOTNET_EnableDiagnostics_IPC = "0", DOTNET_PerfMapEnabled = "3" }
     for _, env in ipairs { {}, only_map } do
       local started = dotnet.pod { version = version, mode = "exotic", env = env }
-      t.contains(dotnet.sample(started, 100):folded(), name)
+      t.contains(dotnet.rundown(started, 100):folded(), name)
       started.stop()
     end
   end)
 end
 
-t.test("a command's child is named, though it exits first", function()
+t.test("a command's child is named in either mode, though it exits first", function()
   local argv = dotnet.command { mode = "parent:shares", seconds = 1.5 }
-  local bundle = jitprof.capture { "dotnet", "-F", 499, "--", table.unpack(argv) }
-  java.expect(worker(bundle), "Shop.Ledger.Settle;Shop.Ledger.", 0.9)
-  t.equal(dotnet.reasons(bundle), "")
+  for _, mode in ipairs { "outside", "rundown" } do
+    local bundle = jitprof.capture { "dotnet", "--mode", mode, "-F", 499, "--", table.unpack(argv) }
+    java.expect(worker(bundle), "Shop.Ledger.Settle;Shop.Ledger.", 0.9)
+    t.equal(dotnet.reasons(bundle), "")
+  end
 end)
 
 t.test("a running child is named, and one that cannot be traced is not called a stub", function()
   local started = dotnet.pod { mode = "parent:shares" }
-  local bundle = dotnet.sample(started, 500, "--children")
+  local bundle = dotnet.rundown(started, 500, "--children")
   java.expect(worker(bundle), "Shop.Ledger.Settle;Shop.Ledger.", 0.9)
   t.equal({ dotnet.reasons(bundle), bundle.manifest.cleanup.verified }, { "", true })
 
@@ -141,7 +148,7 @@ t.test("a running child is named, and one that cannot be traced is not called a 
       fs.remove(("/proc/%s/root/tmp/%s"):format(child, name))
     end
   end
-  bundle = dotnet.sample(started, 500, "--children")
+  bundle = dotnet.rundown(started, 500, "--children")
   t.equal(
     { bundle.manifest.verdict, bundle.manifest.sampling.all_methods_known },
     { "degraded", true }
@@ -157,7 +164,7 @@ t.test("the samples that the runtime's own map puts in compiled methods are name
 end)
 
 t.test("a hot leaf with no frame hides neither of its callers", function()
-  local stacks = worker(dotnet.sample(dotnet.pod { mode = "frameless" }, 2500))
+  local stacks = worker(dotnet.rundown(dotnet.pod { mode = "frameless" }, 2500))
   local in_leaf = java.expect(stacks, "Shop.Frameless.Leaf;", 0.5)
   java.expect(in_leaf, function(stack)
     return stack.text:find "Repeat;Shop.Frameless.Run;Shop.Frameless.%a+;Shop.Frameless.Leaf;"
@@ -171,9 +178,9 @@ end)
 
 t.test("every kind of method reads as C#, and short ones keep their callers", function()
   local started = dotnet.pod { mode = "kinds" }
-  local early, late = dotnet.sample(started, 500), nil
+  local early, late = dotnet.rundown(started, 500), nil
   task.poll(20, 0, function()
-    late = dotnet.sample(started, 500)
+    late = dotnet.rundown(started, 500)
     return fs.read(late.path .. "/symbols.tsv"):find "%(string%)\tShop\ttier1\t"
   end)
   for _, name in ipairs {
@@ -203,7 +210,7 @@ end)
 t.test("precompiled code is named, with its assembly", function()
   -- With no tiers, the library's precompiled code is never replaced.
   local started = dotnet.pod { mode = "orders", env = { DOTNET_TieredCompilation = "0" } }
-  local bundle, modules = dotnet.sample(started, 500), {}
+  local bundle, modules = dotnet.rundown(started, 500), {}
   for _, row in ipairs(dotnet.symbols(bundle)) do
     modules[row.module] = modules[row.module] or row.tier == "ready-to-run"
   end
@@ -213,8 +220,8 @@ t.test("precompiled code is named, with its assembly", function()
 end)
 
 t.test("--no-rundown asks for none, and calls no unnamed method a stub", function()
-  local bundle = dotnet.sample(dotnet.pod { version = 8 }, 300, "--no-rundown")
-  t.lacks(bundle.stderr, "--no-rundown avoids it")
+  local bundle = dotnet.rundown(dotnet.pod { version = 8 }, 300, "--no-rundown")
+  t.lacks(bundle.stderr, "can crash")
   t.truthy(findings.find(bundle.manifest.notes, "no-rundown"))
   t.equal(dotnet.read_trace(bundle.path .. "/symbols.nettrace").has_rundown, false)
   t.lacks(bundle:folded(), "[stub]")
@@ -222,7 +229,7 @@ t.test("--no-rundown asks for none, and calls no unnamed method a stub", functio
 end)
 
 t.test("--no-late-rundown keeps the first list of methods, and asks for no second", function()
-  local bundle = dotnet.sample(dotnet.pod { version = 9 }, 300, "--no-late-rundown")
+  local bundle = dotnet.rundown(dotnet.pod { version = 9 }, 300, "--no-late-rundown")
   t.equal(fs.stat(bundle.path .. "/symbols.nettrace"), nil)
   t.equal(dotnet.read_trace(bundle.path .. "/symbols-start.nettrace").has_rundown, true)
   t.contains(bundle:folded(), "Shop.Ledger.Heavy")
@@ -230,7 +237,7 @@ t.test("--no-late-rundown keeps the first list of methods, and asks for no secon
 end)
 
 t.test("a rundown that overflows its buffer is used as far as it goes, and degrades", function()
-  local bundle = dotnet.sample(dotnet.pod { methods = 20000 }, 300, "--buffer", "1M")
+  local bundle = dotnet.rundown(dotnet.pod { methods = 20000 }, 300, "--buffer", "1M")
   t.equal(bundle.manifest.verdict, "degraded")
   t.contains(findings.find(bundle.manifest.reasons, "trace-gapped").remedy, "--buffer")
   t.lacks(bundle:folded(), "[stub]")
@@ -238,7 +245,7 @@ t.test("a rundown that overflows its buffer is used as far as it goes, and degra
 end)
 
 t.test("with diagnostics off it samples, degrades and names the setting", function()
-  local bundle = dotnet.sample(dotnet.pod { env = { DOTNET_EnableDiagnostics = "0" } }, 300)
+  local bundle = dotnet.rundown(dotnet.pod { env = { DOTNET_EnableDiagnostics = "0" } }, 300)
   local reason = t.truthy(findings.find(bundle.manifest.reasons, "diagnostics-off"))
   t.contains(reason.remedy, "DOTNET_EnableDiagnostics")
   t.equal({ bundle.manifest.verdict, bundle.manifest.kind }, { "degraded", "on-cpu" })
@@ -247,7 +254,7 @@ end)
 
 t.test("with no port, the runtime's perf map gives the names", function()
   local env = { DOTNET_EnableDiagnostics_IPC = "0", DOTNET_PerfMapEnabled = "3" }
-  local bundle = dotnet.sample(dotnet.pod { env = env }, 300)
+  local bundle = dotnet.rundown(dotnet.pod { env = env }, 300)
   t.truthy(findings.find(bundle.manifest.notes, "perf-map-used"))
   t.equal(dotnet.reasons(bundle), "")
   java.expect(worker(bundle), "Shop.Ledger.Settle;Shop.Ledger.", 0.9)

@@ -8,7 +8,7 @@ local traces = require "jitprof.runtime.dotnet.traces"
 
 local function trace_of(mode, name)
   local started = dotnet.pod { mode = mode }
-  local bundle = dotnet.sample(started, 100)
+  local bundle = dotnet.rundown(started, 100)
   started.stop()
   return assert(fs.read(bundle.path .. "/" .. name))
 end

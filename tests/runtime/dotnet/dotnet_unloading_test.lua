@@ -21,13 +21,13 @@ end
 for _, version in ipairs(dotnet.VERSIONS) do
   t.test((".NET %d: a process that unloads assemblies gets no rundown"):format(version), function()
     local started = dotnet.pod { version = version, mode = "churn" }
-    expect_withheld(dotnet.sample(started, 500), "--force-rundown")
+    expect_withheld(dotnet.rundown(started, 500), "--force-rundown")
     t.truthy(assert(process.open(started.pid)):running())
   end)
 
   t.test((".NET %d: nor does such a command that outlasts its capture"):format(version), function()
     local argv = dotnet.command { version = version, mode = "churn", seconds = 10 }
-    local bundle = jitprof.capture { "dotnet", "-d", 2, "--", table.unpack(argv) }
+    local bundle = jitprof.capture { "dotnet", "--mode=rundown", "-d", 2, "--", table.unpack(argv) }
     expect_withheld(bundle, "--force-rundown")
     t.equal(dotnet.read_trace(bundle.path .. "/symbols-jit.nettrace").has_rundown, false)
   end)
@@ -35,21 +35,28 @@ end
 
 t.test("a command that outlasts its capture gets a rundown, unless that is declined", function()
   local argv = dotnet.command { mode = "light", seconds = 10 }
-  local listed = jitprof.capture { "dotnet", "-d", 1, "--", table.unpack(argv) }
+  local listed = jitprof.capture { "dotnet", "--mode=rundown", "-d", 1, "--", table.unpack(argv) }
   t.equal(dotnet.read_trace(listed.path .. "/symbols.nettrace").has_rundown, true)
-  local declined =
-    jitprof.capture { "dotnet", "-d", 1, "--no-late-rundown", "--", table.unpack(argv) }
+  local declined = jitprof.capture {
+    "dotnet",
+    "--mode=rundown",
+    "-d",
+    1,
+    "--no-late-rundown",
+    "--",
+    table.unpack(argv),
+  }
   t.equal(dotnet.read_trace(declined.path .. "/symbols.nettrace").has_rundown, false)
 end)
 
 t.test("a collectible assembly that stays takes a longer capture, or the user's word", function()
   local started = dotnet.pod { mode = "plugin" }
-  local brief = dotnet.sample(started, 200)
+  local brief = dotnet.rundown(started, 200)
   expect_withheld(brief, "10 s or more")
   t.contains(brief.stderr, "No rundown before sampling")
   for _, bundle in ipairs {
-    dotnet.sample(started, 200, "--force-rundown"),
-    jitprof.capture { "dotnet", "--pid", started.pid, "-d", 10 },
+    dotnet.rundown(started, 200, "--force-rundown"),
+    jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", 10 },
   } do
     t.equal(dotnet.reasons(bundle), "")
     t.at_least(bundle:total_share "Plugin.Kept", 0.9)

@@ -1,7 +1,7 @@
--- .NET (CoreCLR), as seen from outside.
+-- .NET (CoreCLR): which processes run it, and the parts of a rundown.
 local cgroup = require "jitprof.cgroup"
-local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
+local native = require "jitprof.native.dotnet"
 local ports = require "jitprof.runtime.dotnet.port"
 local procfs = require "jitprof.process.procfs"
 local system = require "jitprof.system"
@@ -34,10 +34,7 @@ local SMALLEST_BUFFER, LARGEST_BUFFER = 1 << 20, 256 << 20
 local SETTLED_SECONDS = 10
 -- Others live so briefly that a list of one moment misses them.
 local LOOK_SECONDS = 0.25
-local CHILD_INTERVAL = 0.1
-local COSTLY = "The rundown of .NET %d can take seconds of the target's CPU, and stall its JIT. "
-  .. "--no-rundown avoids it."
-local NO_RUNDOWN = "code that is older than the capture, or precompiled, has no names"
+local RUNDOWN_SECONDS = 120
 
 ---Whether a process runs .NET, also as a single-file application.
 ---@param process jitprof.Process
@@ -46,7 +43,13 @@ function dotnet.matches(process)
   if process:has_library "libcoreclr.so" then
     return true
   end
-  return (process:read "maps" or ""):find("/memfd:doublemapper", 1, true) ~= nil
+  local maps = process:read "maps" or ""
+  -- Up to .NET 6 there is no double mapping. Such a program needs libstdc++, and maps its own file
+  -- once more, as shared, for the assemblies in it.
+  return maps:find("/memfd:doublemapper", 1, true) ~= nil
+    or maps:find("/libstdc++.so", 1, true) ~= nil
+      and maps:find(" r--s ", 1, true) ~= nil
+      and dotnet.has_started(process)
 end
 
 ---The socket's name cannot be computed: TMPDIR may be anywhere, and dead processes leave theirs.
@@ -75,7 +78,7 @@ local function switched_off(process)
       return errors.new(
         "diagnostics-off",
         message,
-        ("restart it without %s, or with DOTNET_PerfMapEnabled=3"):format(name)
+        ("--mode outside, which needs no port; or restart it without %s"):format(name)
       )
     end
   end
@@ -124,15 +127,16 @@ function dotnet.find_port(process, timeout)
     problem or errors.new(
       "diagnostics-off",
       "the runtime has no diagnostic port",
-      "restart it with a writable TMPDIR of under 80 bytes, and without EnableDiagnostics=0"
+      "--mode outside, which needs no port; or restart it with a writable TMPDIR of under 80 bytes"
     )
 end
 
----The runtime's version, from the folder of a shared framework.
+---The runtime's version, from the folder of a shared framework or else from the runtime's file.
 ---@param process jitprof.Process
 ---@return string?
 function dotnet.version(process)
   return (process:read "maps" or ""):match "/Microsoft%.NETCore%.App/([%w.-]+)/libcoreclr%.so"
+    or (native.probe(process.pid))
 end
 
 ---What would keep a trace from working, if anything. It only looks.
@@ -181,7 +185,7 @@ function dotnet.safe_buffer(process, costly_rundown, promised)
   local memory, on_node = cgroup.of(process):memory(), system.available_memory()
   if not memory.is_known or not on_node then
     local message = "the target's memory limit cannot be seen, so a trace could get it killed"
-    local remedy = "run jitprof where the node's /sys/fs/cgroup is mounted, or take the risk with "
+    local remedy = "--mode outside; or take the risk with "
     return nil, errors.new("memory-tight", message, remedy .. "--buffer 64M")
   end
   local free = math.max(math.min(memory.available or on_node, on_node) - (promised or 0), 0)
@@ -194,7 +198,7 @@ function dotnet.safe_buffer(process, costly_rundown, promised)
     units.format_size(free)
   )
   return nil,
-    errors.new("memory-tight", message, "raise its memory limit, or take the risk with --buffer 4M")
+    errors.new("memory-tight", message, "--mode outside; or take the risk with --buffer 4M")
 end
 
 -- For each capture, the bytes that the traces of each of its processes may take.
@@ -226,7 +230,11 @@ function dotnet.trace_options(capture, process, options, costly_rundown)
   end
   local kept = costly_rundown and kept_by_costly_rundown(process) or 0
   promises[capture][process] = 2 * buffer + TRACE_OVERHEAD + kept
-  return { buffer = buffer, timeout = options.timeout, force_rundown = options.force_rundown }
+  return {
+    buffer = buffer,
+    timeout = options.timeout or RUNDOWN_SECONDS,
+    force_rundown = options.force_rundown,
+  }
 end
 
 ---Raises a usage error for a size of buffer that could crash a runtime.
@@ -274,7 +282,7 @@ local function rundown_hazard(capture, port, options, watched)
   end
 
   local message = "the process %s, and a rundown during an unload can crash it"
-  local force = "take the risk with --force-rundown"
+  local force = "--mode outside; or take the risk with --force-rundown"
   if seen.collectibles_changed > 0 then
     return errors.new(
       "rundown-unsafe",
@@ -282,7 +290,7 @@ local function rundown_hazard(capture, port, options, watched)
       force
     )
   elseif seen.collectibles_held > 0 or seen.lost > 0 then
-    local remedy = ("capture for %d s or more, to show that none goes, or %s"):format(
+    local remedy = ("capture for %d s or more, to show that none goes; or %s"):format(
       SETTLED_SECONDS,
       force
     )
@@ -309,94 +317,6 @@ function dotnet.take_rundown(capture, port, name, options, watched)
   local session <close> = trace.start(capture, port, name, LIST_METHODS, options)
   session:stop()
   return port.process:running()
-end
-
----Has one process name its methods while it is sampled. Raises if it cannot be traced.
----@private
----@param capture jitprof.Capture
----@param process jitprof.Process
----@param options table those of the `dotnet` recipe
----@param sampled function waits until sampling or the process has ended
-function dotnet.trace(capture, process, options, sampled)
-  local ending = process.pid == capture.target.pid and ".nettrace"
-    or ("-%d.nettrace"):format(process.pid)
-
-  -- 1. Find the port, and choose the rundowns. A command has run nothing yet that one could list.
-  local port = assert(dotnet.find_port(process))
-  local cheap = port:has_cheap_rundown()
-  local early = options.rundown and (options.early_rundown or cheap and not capture.launched)
-  local late = options.rundown and options.late_rundown
-  local costly = (early or late) and not cheap
-  if costly then
-    console.say(COSTLY:format(port.major))
-  elseif not early and not late then
-    capture:note("no-rundown", NO_RUNDOWN, options.rundown and "--early-rundown" or nil)
-  end
-
-  -- 2. Follow what is compiled and unloaded, in a trace that is harmless if jitprof is killed.
-  local tracing = assert(dotnet.trace_options(capture, process, options, costly))
-  local name = (early or late) and "symbols-jit" or "symbols"
-  local jit <close> = dotnet.follow_jit(capture, port, name .. ending, tracing)
-
-  -- 3. Where it is cheap, list the methods now, so that their names survive a process that dies.
-  local listed, relisted, withheld
-  if early then
-    listed, withheld = dotnet.take_rundown(capture, port, "symbols-start" .. ending, tracing)
-  end
-  if withheld then
-    console.say("No rundown before sampling: " .. withheld.message)
-  end
-
-  -- 4. After sampling, list the methods again. A process that has exited did so by itself.
-  sampled()
-  if late and process:running() then
-    relisted, withheld = dotnet.take_rundown(capture, port, "symbols" .. ending, tracing, jit)
-  end
-  if relisted then
-    capture:remove_file("symbols-start" .. ending)
-  elseif withheld and listed then
-    capture:note(withheld)
-  elseif withheld then
-    capture:degrade_for(process, withheld)
-  end
-  jit:stop()
-end
-
----Traces each .NET process that the capture samples besides its target. Wait for the task after
----sampling. A child that cannot be traced degrades the capture.
----@param capture jitprof.Capture
----@param options table those of the `dotnet` recipe
----@return jitprof.Task
-function dotnet.follow_children(capture, options)
-  local seen = { [capture.target] = true }
-  local function find_new()
-    for _, process in ipairs(capture:processes()) do
-      if not seen[process] and dotnet.matches(process) then
-        return process
-      end
-    end
-  end
-  local function follow_next()
-    local child = task.poll(math.huge, CHILD_INTERVAL, function()
-      return capture:has_sampled() or find_new()
-    end)
-    if type(child) ~= "table" then
-      return
-    end
-    seen[child] = true
-    local later <close> = task.spawn(follow_next)
-    local _, problem = errors.attempt(dotnet.trace, capture, child, options, function()
-      task.poll(math.huge, CHILD_INTERVAL, function()
-        return capture:has_sampled() or not child:running()
-      end)
-    end)
-    if problem and child:running() then
-      local message = ("child %d: %s"):format(child.pid, problem.message)
-      capture:degrade(problem.code, message, problem.remedy)
-    end
-    later:wait()
-  end
-  return task.spawn(follow_next)
 end
 
 return dotnet
