@@ -194,6 +194,8 @@ static void what_the_csharp_compiler_made_is_named_after_its_source(void **state
          "N.A<Pair<int, B>>.Get(...) [async]"},
         {"N.A+<Get>d__2`1[System.Byte]", "MoveNext", "void  ()", "N.A.Get(...) [async]"},
         {"N.A+<N-IBag<T>-All>d__3", "MoveNext", "bool  ()", "N.A.N.IBag<T>.All(...) [iterator]"},
+        {"N.A+<N-IMap<K\\,V>-All>d__3", "MoveNext", "bool  ()",
+         "N.A.N.IMap<K,V>.All(...) [iterator]"},
         {"N.A+<>c", "<Run>b__3_1", "bool  (class N.B/Row)", "N.A.Run.lambda#1(Row)"},
         {"N.A+<>c__DisplayClass3_0", "<.ctor>b__12", "void  ()", "N.A..ctor.lambda#12()"},
         {"N.A+<>c+<<Run>b__3_1>d", "MoveNext", "void  ()", "N.A.Run.lambda#1(...) [async]"},

@@ -77,6 +77,8 @@ static bool skip_noise(struct span *text) {
 // Drops the count of type parameters, "`2", and joins nested types with dots.
 static void append_plain_name(struct buffer *out, struct span name) {
     for (const char *at = name.start; at < name.end; at++) {
+        if (*at == '\\') // the runtime puts one before a comma in a type's name
+            continue;
         if (*at != '`')
             buffer_append(out, *at == '+' ? "." : at, 1);
         else
@@ -268,7 +270,8 @@ static void append_owner(struct buffer *out, struct span owner) {
     if (span_equals(owner, "<Main>$")) // top-level statements
         owner = span_of("Main");
     for (const char *at = owner.start; at < owner.end; at++)
-        buffer_append(out, *at == '-' ? "." : at, 1);
+        if (*at != '\\')
+            buffer_append(out, *at == '-' ? "." : at, 1);
 }
 
 // "<Run>b__3_1" is lambda 1 of Run, and "<Run>g__Add|3_2" its local function Add. The 3 is Run's
