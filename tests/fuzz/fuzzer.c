@@ -24,6 +24,7 @@ static const struct target {
     {"bolt_bat", fuzz_bolt_bat},
     {"zip", fuzz_zip},
     {"j9ddr", fuzz_j9ddr},
+    {"assembly", fuzz_assembly},
 };
 
 void fuzz_fail(const char *condition, const char *file, int line) {

@@ -97,6 +97,26 @@ test("the traces, perf map and jitdump of .NET", function()
   })
 end)
 
+test(".NET's assemblies", function()
+  local built, shared = workloads.folder .. "/assemblies/", "/dotnet6/lib/dotnet/shared"
+  t.need(fs.stat(built .. "single"), ".NET 6")
+  local framework = workloads.tools .. shared .. "/Microsoft.NETCore.App/"
+  framework = framework .. assert(fs.list(framework))[1]
+  local dll = read(built .. "Specimen.dll")
+  -- A real host is longer than an input may be, so this has only its mark, in one segment.
+  local mark = read(built .. "single"):match("\x8b\x12\x02\xb9" .. ("."):rep(28))
+  local host = string.pack("<c32I8c16I2c6", "\127ELF", 64, "", 1, "")
+    .. string.pack("<I4I4I8c16I8c16I8", 1, 2, 120, "", 40, "", 160 + #dll)
+    .. mark
+  local list = string.pack("<I4I4I4s1c40I8I8I8Bs1", 6, 0, 1, "id", "", 160, #dll, 0, 1, "a.dll")
+  try("assembly", {
+    dll .. read(built .. "Specimen.pdb"),
+    read(built .. "Embedded.dll"),
+    read(framework .. "/System.ComponentModel.EventBasedAsync.dll"),
+    host .. dll .. list,
+  })
+end)
+
 test("BOLT's address translation note", function()
   local program, folder = bolt.compile(), t.scratch()
   fs.write(folder .. "/profile", "no_lbr\n1 main 0 9\n1 forked/1 0 9\n")
