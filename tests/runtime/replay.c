@@ -14,7 +14,9 @@ enum {
     // A thread that says it is ready must still get back to its work.
     SKIPPED_SAMPLES = 10,
     RECORDED_PID = 1,
-    MOST_SECONDS = 120
+    MOST_SECONDS = 120,
+    PAGE = 4096,
+    DAMAGE_ROUNDS = 150,
 };
 
 static const char *find_file(struct recording *recording, const char *variable, const char *folder,
@@ -252,8 +254,8 @@ struct expectation {
     unsigned whole;
 };
 
-// Appends a line for each frame, from the root.
-static void describe(struct recording *recording, const struct walk *walk, struct buffer *lines) {
+void recording_describe(struct recording *recording, const struct walk *walk,
+                        struct buffer *lines) {
     for (size_t index = walk->frames.count; index-- > 0;) {
         const struct symbol *symbol = walk->frames.items[index].label;
         struct symbol_query query = {
@@ -272,7 +274,7 @@ static void check(void *context, const struct recorded_sample *sample, const str
     if (sample->tid != expected->tid)
         return;
     SCOPED(buffer_free) struct buffer lines = {0}, wanted = {0};
-    describe(expected->recording, walk, &lines);
+    recording_describe(expected->recording, walk, &lines);
     const char *leaf = lines.size ? strrchr(lines.bytes, '\n') + 1 : "";
     bool is_in_stub = expected->stub && strncmp(leaf, expected->stub, strlen(expected->stub)) == 0;
     if (is_in_stub)
@@ -309,4 +311,48 @@ void recording_expect(struct recording *recording, const char *const *calls, siz
     }
     recording_replay(recording, check, &expected);
     assert_true(expected.whole > 0);
+}
+
+struct wound {
+    uint8_t *bytes, before[8];
+    size_t size;
+};
+
+static struct wound inflict(struct recording *recording, uint64_t *seed) {
+    struct wound wound = {.size = sizeof wound.before};
+    if (random_below(seed, 3)) {
+        struct recorded_access access =
+            recording->accesses.items[random_below(seed, recording->accesses.count)];
+        uint64_t address = (access.address + random_below(seed, access.size)) & ~UINT64_C(7);
+        wound.bytes =
+            (uint8_t *)id_map_get_pointer(&recording->pages.pages, address / PAGE) + address % PAGE;
+    } else {
+        struct recorded_sample *sample =
+            &recording->samples.items[random_below(seed, RECORDED_SAMPLES)];
+        wound.bytes =
+            sample->stack.size < 8 || !random_below(seed, 4)
+                ? (uint8_t *)&sample->frame.registers[random_below(seed, REGISTER_COUNT)]
+                : (uint8_t *)sample->stack.bytes + random_below(seed, sample->stack.size / 8) * 8;
+    }
+    memcpy(wound.before, wound.bytes, wound.size);
+    random_damage(seed, wound.bytes, wound.size, 1);
+    return wound;
+}
+
+void recording_survive_damage(struct recording *recording, replayer *replay) {
+    unsigned whole = replay(recording), changed = 0;
+    uint64_t seed = 5;
+    for (int round = 0; round < DAMAGE_ROUNDS; round++) {
+        struct wound wounds[256];
+        size_t count = (size_t)1 << random_below(&seed, 9);
+        for (size_t index = 0; index < count; index++)
+            wounds[index] = inflict(recording, &seed);
+        alarm(30); // a walk that loops ends the test
+        changed += replay(recording) != whole;
+        while (count-- > 0)
+            memcpy(wounds[count].bytes, wounds[count].before, wounds[count].size);
+    }
+    alarm(0);
+    assert_in_range(changed, DAMAGE_ROUNDS / 10, DAMAGE_ROUNDS - 1);
+    assert_int_equal(replay(recording), whole);
 }

@@ -53,9 +53,19 @@ typedef void walk_visitor(void *context, const struct recorded_sample *sample,
 // Attaches afresh to each runtime that the program had mapped, and walks every sample.
 void recording_replay(struct recording *recording, walk_visitor *visit, void *context);
 
+// Appends a line, "NAME KIND", for each frame from the root.
+void recording_describe(struct recording *recording, const struct walk *walk, struct buffer *lines);
+
 // Checks every sample of the busiest thread. Its stack must be rooted, and from the first of
 // `calls` to its leaf it must have exactly the first `fewest` or more of them. Some stack must have
 // all. A call is "NAME KIND", and NULL ends the list. A stack that lacks some may end in the
 // runtime's code on the way into the next, whose name starts with `stub`, unless that is NULL.
 void recording_expect(struct recording *recording, const char *const *calls, size_t fewest,
                       const char *stub);
+
+// Replays the recording, and returns a count of what it found.
+typedef unsigned replayer(struct recording *recording);
+
+// Replays again and again, with other parts of the memory and the samples overwritten each time.
+// That must often change the count, and must never crash or hang.
+void recording_survive_damage(struct recording *recording, replayer *replay);
