@@ -47,7 +47,7 @@ TEST(a_runtime_with_empty_tables_is_starting) {
 }
 
 TEST(an_unknown_build_is_refused) {
-    assert_fails(read_changed("@(#)Version 9.0.", "@(#)Version 11.0"), "unsupported", "11.0");
+    assert_fails(read_changed("@(#)Version 9.0.4", "@(#)Version 11.0."), "unsupported", "11.0");
     assert_fails(read_changed("@(#)Version 9.0", "@(#)Version 5.0"), "unsupported", "5.0");
     assert_fails(read_changed("@(#)Version 9.0", "@(#)No version "), "unsupported", "version");
     assert_fails(read_changed("g_dacTable", "g_dacTabl_"), "unsupported", "g_dacTable");
