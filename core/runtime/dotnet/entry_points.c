@@ -31,30 +31,42 @@ bool entry_points_are_composite(const struct pe *pe) {
     return !pe_export(pe, "RTR_HEADER").failed;
 }
 
+// What is absent is empty. That must not be mistaken for what could not be read.
+static struct region absent_unless_failed(struct region read) {
+    return (struct region){.failed = read.failed};
+}
+
 // `list` has flags, a count, and the kind and place of each section.
 static struct region find_section(const struct pe *pe, struct region list, enum section wanted) {
-    uint32_t count = region_fixed_at(list, 4, 4);
-    for (uint64_t index = 0; index < count && index < MOST_SECTIONS; index++)
-        if (region_fixed_at(list, 8 + 12 * index, 4) == wanted)
-            return pe_follow(pe, list, 12 + 12 * index);
-    return (struct region){0};
+    region_skip(&list, 4);
+    uint32_t count = region_fixed(&list, 4);
+    for (uint32_t index = 0; index < count && index < MOST_SECTIONS; index++) {
+        if (region_fixed(&list, 4) == wanted)
+            return pe_follow(pe, list, 0);
+        region_skip(&list, 8);
+    }
+    return absent_unless_failed(list);
 }
 
 // Each block of elements is a binary tree over the low bits of the index, without its empty parts.
 struct region entry_points_element(struct region array, uint32_t index) {
     uint32_t header = region_native(&array);
-    if (index >= header >> 2 || (header & 3) == 3)
+    if ((header & 3) == 3)
         return NO_REGION;
+    if (index >= header >> 2)
+        return absent_unless_failed(array);
     uint64_t width = 1U << (header & 3);
-    struct region node =
-        region_from(array, region_fixed_at(array, index / BLOCK_ELEMENTS * width, width));
+    struct region block = region_from(array, index / BLOCK_ELEMENTS * width);
+    struct region node = region_from(array, region_fixed(&block, width));
+    if (block.failed)
+        return NO_REGION;
     for (uint32_t bit = BLOCK_ELEMENTS / 2; bit; bit /= 2) {
         struct region next = node;
         uint32_t value = region_native(&next);
         if (!(value & 3))
-            return value >> 2 == index % BLOCK_ELEMENTS ? next : NO_REGION;
+            return value >> 2 == index % BLOCK_ELEMENTS ? next : absent_unless_failed(next);
         if (!(value & (index & bit ? 2 : 1)))
-            return NO_REGION;
+            return absent_unless_failed(next);
         node = index & bit ? region_from(node, value >> 2) : next;
     }
     return node;
@@ -82,13 +94,14 @@ static uint32_t add_definitions(struct entry_points *points, struct region array
     struct region header = array;
     uint32_t count = region_native(&header) >> 2;
     vector_push(&points->components, (struct component){first});
-    if (array.failed || count > MOST_METHODS - first || count / BLOCK_ELEMENTS > array.left) {
+    bool is_unreadable = array.failed || (array.left && header.failed);
+    if (is_unreadable || count > MOST_METHODS - first || count / BLOCK_ELEMENTS > array.left) {
         points->is_damaged = true;
         return first;
     }
     for (uint32_t index = 0; index < count; index++) {
         struct region element = entry_points_element(array, index);
-        if (!element.failed)
+        if (element.left || element.failed)
             set_entry(points, take_function(&element), ENTRY_DEFINITION, first + index);
     }
     return first + count;

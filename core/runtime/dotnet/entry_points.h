@@ -46,5 +46,6 @@ struct entry_points *entry_points_read(const struct pe *pe);
 // Takes NULL too.
 void entry_points_free(struct entry_points *points);
 
-// An element of one of the image's sparse arrays, with the rest of the array after it.
+// An element of one of the image's sparse arrays, with the rest of the array after it. It is empty
+// where there is none.
 struct region entry_points_element(struct region array, uint32_t index);

@@ -7,7 +7,8 @@
 enum {
     MOST_STREAMS = 16,
     MOST_ROWS = 0xffffff,
-    MOST_UNSORTED_ROWS = 1 << 20,
+    MOST_UNSORTED_METHODS = 1 << 18,
+    MOST_UNSORTED_TYPES = 1 << 14, // one name can take many searches
     WIDE_STRINGS = 0x01,
     WIDE_GUIDS = 0x02,
     WIDE_BLOBS = 0x04,
@@ -250,12 +251,11 @@ static uint32_t last_up_to(const struct metadata *metadata, enum metadata_column
 
 // Tries the row `guess` before all others.
 static uint32_t find_row(const struct metadata *metadata, enum metadata_column column,
-                         uint32_t wanted, uint32_t guess) {
+                         uint32_t wanted, uint32_t guess, uint32_t last) {
     uint32_t value;
     if (metadata_number(metadata, column, guess) == wanted)
         return guess;
-    for (uint32_t row = 1; row <= MOST_UNSORTED_ROWS && read_cell(metadata, column, row, &value);
-         row++)
+    for (uint32_t row = 1; row <= last && read_cell(metadata, column, row, &value); row++)
         if (value == wanted)
             return row;
     return 0;
@@ -266,13 +266,14 @@ uint32_t metadata_method_owner(const struct metadata *metadata, uint32_t method)
     if (!method || method > metadata_rows(metadata, TABLE_METHOD_DEF))
         return 0;
     if (metadata_rows(metadata, TABLE_METHOD_PTR))
-        method = find_row(metadata, METHOD_PTR_METHOD, method, method);
+        method = find_row(metadata, METHOD_PTR_METHOD, method, method, MOST_UNSORTED_METHODS);
     return method ? last_up_to(metadata, TYPE_DEF_METHODS, method) : 0;
 }
 
 // The table is sorted, except in an assembly that is still being built.
 uint32_t metadata_enclosing_type(const struct metadata *metadata, uint32_t type) {
     uint32_t guess = last_up_to(metadata, NESTED_CLASS_INNER, type);
-    return metadata_number(metadata, NESTED_CLASS_OUTER,
-                           find_row(metadata, NESTED_CLASS_INNER, type, guess));
+    return metadata_number(
+        metadata, NESTED_CLASS_OUTER,
+        find_row(metadata, NESTED_CLASS_INNER, type, guess, MOST_UNSORTED_TYPES));
 }

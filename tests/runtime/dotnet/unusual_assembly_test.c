@@ -139,6 +139,10 @@ TEST(code_whose_entry_is_in_doubt_does_not_get_another_name) {
     expect_code(&image, 0x880, " 880-8a0+0");
     image.bytes[0x3d3] = 1 << 2; // two methods claim one function
     expect_code(&image, 0x820, " 820-840+0");
+
+    SCOPED_TEXT second = composite_image();
+    second.bytes[0x3d5] = 0x7f; // the entry of Lift lies outside its table
+    expect_code(&second, 0x800, " 800-820+0");
 }
 
 enum {
