@@ -36,6 +36,7 @@ struct clr {
     // The `struct clr_module`s that are open. Those of collectible code last for one batch.
     struct id_map lasting_modules, passing_modules;
     bool reads_collectible; // the code that is being named is
+    uint64_t descriptions;  // counts the pieces of code that have been named
     struct interner sought; // the names of assemblies that have been looked for
 };
 

@@ -73,7 +73,9 @@ static bool describe_precompiled(struct clr *clr, uint64_t pc, struct clr_code *
                            "ready-to-run");
 }
 
-static void clear(struct clr_code *code) {
+static void begin(struct clr *clr, bool is_collectible, struct clr_code *code) {
+    clr->descriptions++;
+    clr->reads_collectible = is_collectible;
     struct clr_method *method = &code->method;
     method->type.size = method->name.size = method->signature.size = code->name.size = 0;
     method->row = 0;
@@ -83,8 +85,7 @@ static void clear(struct clr_code *code) {
 
 bool clr_describe(struct clr *clr, const struct clr_section *section, uint64_t pc,
                   struct clr_code *code) {
-    clear(code);
-    clr->reads_collectible = section->is_collectible;
+    begin(clr, section->is_collectible, code);
     char byte;
     if (section->kind == CLR_LOOSE_STUBS)
         return remote_read(clr->pages, pc, &byte, 1) && describe_stub(code, pc, NULL);
@@ -99,8 +100,7 @@ bool clr_describe(struct clr *clr, const struct clr_section *section, uint64_t p
 
 bool clr_describe_in_file(struct clr *clr, const struct code_region *region, uint64_t pc,
                           struct clr_code *code) {
-    clear(code);
-    clr->reads_collectible = false;
+    begin(clr, false, code);
     code->image = clr_file_assembly(clr, region->start, region->path, region->file_offset);
     uint32_t rva;
     if (!code->image || !ready_to_run_rva(code->image, region->file_offset, &rva))

@@ -22,6 +22,7 @@ enum {
     VECTOR_BASE_SIZE = 24,
     HIGHEST_RANK = 32,
     GENERIC_MASK = 0x30,
+    IS_DEFINITION = 0x30,
     HAS_OWN_MODULE = 0x10,
 
     // A type handle with this bit is a TypeDesc, which starts with one of ECMA's element types.
@@ -37,16 +38,17 @@ enum {
 
 #define HAS_COMPONENTS UINT32_C(0x80000000)
 
-static bool is_generic(struct reader *reader, uint64_t type) {
-    uint64_t flags = read_integer(reader, type, 4);
-    return !(flags & HAS_COMPONENTS) && flags & GENERIC_MASK;
+// Of a generic type, which a signature also gives by its definition and a list of arguments.
+static bool is_instance(struct reader *reader, uint64_t type) {
+    uint64_t flags = read_integer(reader, type, 4), generic = flags & GENERIC_MASK;
+    return !(flags & HAS_COMPONENTS) && generic && generic != IS_DEFINITION;
 }
 
 // Before .NET 9 the field has the module that a type was loaded into. For an instance over a
 // collectible type that is not where it is defined, and an optional slot then has that. Each flag
 // below HAS_OWN_MODULE takes an earlier slot, and all but two slots follow the virtual methods.
 static uint64_t read_module(const struct clr *clr, struct reader *reader, uint64_t type) {
-    if (clr->layout.version >= 9 || !is_generic(reader, type))
+    if (clr->layout.version >= 9 || !is_instance(reader, type))
         return read_word(reader, type + clr->layout.type.module);
     uint64_t canonical = read_word(reader, type + TYPE_CANONICAL);
     if (canonical % 4)
@@ -73,7 +75,7 @@ static bool append_type(struct clr *clr, uint64_t type, unsigned depth, struct b
 // The last of a type's dictionaries starts with its arguments.
 static bool append_arguments(struct clr *clr, uint64_t type, unsigned depth, struct buffer *out) {
     struct reader reader = clr_reader(clr);
-    if (!is_generic(&reader, type))
+    if (!is_instance(&reader, type))
         return !reader.failed;
     uint64_t dictionaries = read_word(&reader, type + clr->layout.type.arguments);
     uint64_t last = read_integer(&reader, dictionaries - 4, 2) - 1;

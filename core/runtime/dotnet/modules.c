@@ -31,6 +31,7 @@ struct clr_module {
     struct assembly *assembly; // NULL if it cannot be read
     struct buffer path;        // as the process sees it; empty where that is not known
     struct emitted emitted;
+    uint64_t checked_for; // the description for which `emitted` was last known to be current
     bool has_sought_pdb;
 };
 
@@ -73,10 +74,12 @@ static struct assembly *open_emitted(struct clr *clr, uint64_t importer) {
     struct clr_module *module = importer ? module_at(clr, importer) : NULL;
     if (!module)
         return NULL;
-    if (module->assembly && emitted_is_current(&module->emitted))
-        return module->assembly;
-    close_module(module);
-    if (emitted_open(&module->emitted, clr, importer))
+    bool is_current = module->assembly && (module->checked_for == clr->descriptions ||
+                                           emitted_is_current(&module->emitted));
+    if (!is_current)
+        close_module(module);
+    module->checked_for = clr->descriptions;
+    if (!is_current && emitted_open(&module->emitted, clr, importer))
         error_free(
             assembly_open_memory(&module->emitted.remote, 0, ASSEMBLY_METADATA, &module->assembly));
     return module->assembly;
