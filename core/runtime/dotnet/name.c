@@ -33,8 +33,8 @@ bool dotnet_name_parse(struct jit_name *parsed, const char *text, struct jit_nam
     (void)hints;
     if (parse_stub(parsed, all))
         return true;
-    const char *colons = strchr(text, ':');
-    if (!colons || colons[1] != ':' || !find_assembly((struct span){text, colons}, &assembly))
+    const char *colons = strstr(text, "::");
+    if (!colons || !find_assembly((struct span){text, colons}, &assembly))
         return false;
     const char *open = csharp_name_find_parameters((struct span){colons, all.end});
     if (!open)
