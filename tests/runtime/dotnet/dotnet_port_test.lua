@@ -408,13 +408,13 @@ local function hoarder(version, spare)
   }
   local target = assert(process.open(started.pid))
   local function hoard()
-    fs.write(started.tmp .. "/hoard", "")
+    fs.write(target:directory() .. "/root/tmp/hoard", "")
     t.truthy(task.poll(30, 0.02, function()
       return started.log():find "full"
     end))
   end
   local function expect_exit()
-    fs.write(started.tmp .. "/go", "")
+    fs.write(target:directory() .. "/root/tmp/go", "")
     t.truthy(target:wait_exit(30), "its exit")
   end
   return started, hoard, expect_exit
