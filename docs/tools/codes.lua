@@ -56,7 +56,7 @@ apply to [off-CPU captures](offcpu.md).]],
       code = "symbols-missing",
       kind = "reason above 10%, note above 1%",
       cause = "files have no symbols",
-      remedy = "[`--debug-dir`](usage.md#stripped-code), or their debug packages",
+      remedy = "[`--debug-dir`](usage.md#stripped-code), or their debug packages; for .NET, [Microsoft's symbols](dotnet.md#the-runtimes-own-time)",
     },
     {
       code = "kernel-symbols-hidden",
@@ -79,9 +79,9 @@ apply to [off-CPU captures](offcpu.md).]],
     {
       code = "frames-unread",
       kind = "reason",
-      cause = "over 1% is in a process whose runtime the recipe did not read, or is Python, Ruby, "
+      cause = "over 1% is in a process whose runtime the recipe did not or could not read, or is Python, Ruby, "
         .. "PHP or Perl code, of which only the interpreter is shown",
-      remedy = "the recipe `auto`, or that language's own profiler",
+      remedy = "the recipe `auto`; for .NET, [`--mode rundown`](dotnet.md#the-rundown); that language's own profiler",
     },
     {
       code = "idle",
@@ -461,14 +461,14 @@ recipe's own.]],
     {
       code = "diagnostics-off",
       kind = "reason",
-      cause = "there is no port",
-      remedy = "a restart without `DOTNET_EnableDiagnostics=0`, and with a writable `TMPDIR` of under 80 bytes",
+      cause = "there is no port for a [rundown](dotnet.md#the-rundown), which all codes in this table are about",
+      remedy = "`--mode outside`; a restart without `DOTNET_EnableDiagnostics=0`, and with a writable `TMPDIR` of under 80 bytes",
     },
     {
       code = "memory-tight",
       kind = "reason",
       cause = "a trace could get the target killed: little memory is free, or its limit cannot be seen",
-      remedy = "a higher limit; running where the node's `/sys/fs/cgroup` is mounted; `--buffer`, at your risk",
+      remedy = "`--mode outside`; a higher limit; running where the node's `/sys/fs/cgroup` is mounted; `--buffer`, at your risk",
     },
     {
       code = "descriptors-tight",
@@ -480,7 +480,7 @@ recipe's own.]],
       code = "rundown-unsafe",
       kind = "reason; a note if an earlier rundown gave the names",
       cause = "a rundown [could crash the target](dotnet.md#collectible-assemblies)",
-      remedy = "a capture of 10 s or more; `--force-rundown`, at your risk",
+      remedy = "`--mode outside`; a capture of 10 s or more; `--force-rundown`, at your risk",
     },
     {
       code = "target-stopped",
