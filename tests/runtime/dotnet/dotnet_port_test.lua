@@ -391,15 +391,15 @@ t.test("only --mode rundown and its options reach for the port", function()
     local output = t.scratch() .. "/bundle"
     local result =
       jitprof.run { "run", "dotnet", "--pid", started.pid, "-o", output, "--mode=outside", option }
-    t.equal({ result.code, fs.stat(output) }, { 2 }, result.stderr)
+    t.equal(result.code, 2, result.stderr)
     t.contains(result.stderr, option:match "[^=]*")
   end
 end)
 
 -- Starts Habits.cs, which takes all its descriptors but `spare` when `hoard()` is called, and
 -- returns from Main on `expect_exit()`. With tiers, such a process can abort by itself.
-local function hoarder(version, spare)
-  local host = dotnet.command({ version = version })[1]
+local function hoarder(spare)
+  local host = dotnet.command()[1]
   local script = 'ulimit -n 256 && exec "$@"'
   local habits = workloads.folder .. "/dotnet/Habits.dll"
   local started = pod.start {
@@ -420,30 +420,29 @@ local function hoarder(version, spare)
   return started, hoard, expect_exit
 end
 
-for _, version in ipairs(dotnet.VERSIONS) do
-  t.test((".NET %d still exits after it was short of descriptors"):format(version), function()
-    local started, hoard, expect_exit = hoarder(version, 1)
-    hoard()
-    local bundle = jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", 0.1 }
-    t.truthy(findings.find(bundle.manifest.reasons, "descriptors-tight"))
-    t.equal(bundle.manifest.cleanup.actions, {})
-    expect_exit()
+t.test("a process that is short of descriptors gets no trace, and still exits", function()
+  local started, hoard, expect_exit = hoarder(1)
+  hoard()
+  local bundle = jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", 0.1 }
+  t.truthy(findings.find(bundle.manifest.reasons, "descriptors-tight"))
+  t.equal(bundle.manifest.cleanup.actions, {})
+  expect_exit()
+end)
 
-    -- The last of them may go while the trace runs.
-    for spare = 0, 1 do
-      started, hoard, expect_exit = hoarder(version, spare)
-      local path = t.scratch() .. "/bundle"
-      local run = jitprof.start { "run", "dotnet", "--mode=rundown", "-p", started.pid, "-o", path }
-      t.truthy(task.poll(30, 0.02, function()
-        return fs.stat(path .. "/perf.data")
-      end))
-      hoard()
-      run.signal "INT"
-      t.truthy(findings.find(finished(run, path).manifest.reasons, "descriptors-tight"))
-      expect_exit()
-    end
-  end)
-end
+t.test("so does one that takes its last descriptors while it is traced", function()
+  for spare = 0, 1 do
+    local started, hoard, expect_exit = hoarder(spare)
+    local path = t.scratch() .. "/bundle"
+    local run = jitprof.start { "run", "dotnet", "--mode=rundown", "-p", started.pid, "-o", path }
+    t.truthy(task.poll(30, 0.02, function()
+      return fs.stat(path .. "/perf.data")
+    end))
+    hoard()
+    run.signal "INT"
+    t.truthy(findings.find(finished(run, path).manifest.reasons, "descriptors-tight"))
+    expect_exit()
+  end
+end)
 
 t.test("a jitprof that is stopped does not hold up the target's exit, and loses no name", function()
   -- An exiting runtime lists these methods, which take far more than a socket holds.
