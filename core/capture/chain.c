@@ -35,6 +35,25 @@ static uint64_t stated_since(const struct chain *chain, uint64_t since) {
     return since > chain->segment_start ? since : chain->segment_start;
 }
 
+static void name_generated(struct chain *chain, const struct process_state *state, uint64_t address,
+                           uint64_t time) {
+    vector_each (instance, &state->instances)
+        if (instance->runtime->name_code)
+            instance->runtime->name_code(instance->state, address, time, chain->namer.sink);
+}
+
+void chain_name_early(struct chain *chain, struct process *process,
+                      const struct sampled_stack *stack, uint64_t time) {
+    const struct process_state *state = process_state(process);
+    for (size_t index = 0; state->instances.count && index < stack->frame_count; index++) {
+        uint64_t address = stack->frames[index].address - (index > 0);
+        const struct mapping *mapping =
+            stack->frames[index].label ? NULL : process_mapping(process, address);
+        if (mapping && !mapping->image)
+            name_generated(chain, state, address, time);
+    }
+}
+
 // Returns whether threads are known to start in this code.
 static bool add_code(struct chain *chain, struct process *process, uint64_t address,
                      uint64_t time) {
@@ -45,9 +64,7 @@ static bool add_code(struct chain *chain, struct process *process, uint64_t addr
     if (!mapping)
         return false;
     if (!mapping->image) {
-        vector_each (instance, &state->instances)
-            if (instance->runtime->name_code)
-                instance->runtime->name_code(instance->state, lookup, time, chain->namer.sink);
+        name_generated(chain, state, lookup, time);
         return false;
     }
     elf_image_mark_hit(mapping->image);

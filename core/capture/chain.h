@@ -28,6 +28,10 @@ struct chain {
 
 void chain_free(struct chain *chain);
 
+// Names the generated code of a stack that is journalled later, when the process may have ended.
+void chain_name_early(struct chain *chain, struct process *process,
+                      const struct sampled_stack *stack, uint64_t time);
+
 // Sets the mode, address and chain of `sample`, which has its time. They last until the next call.
 void chain_build(struct chain *chain, struct process *process, const struct sampled_stack *stack,
                  struct record *sample);

@@ -123,6 +123,8 @@ static void add_sample(struct recorder *recorder, const struct record *record,
     }
     walker_guide_copier(&recorder->walker, process, record, walked);
     struct record stored = *record;
+    if (recorder->off_cpu && is_in_part(recorder, record->time))
+        chain_name_early(&recorder->chain, process, &walked->stack, record->time);
     if (recorder->off_cpu)
         waits_keep_stack(&recorder->waits, process, record->tid, &walked->stack);
     else

@@ -32,3 +32,4 @@ void fuzz_instructions(struct fuzz_input input);
 void fuzz_zip(struct fuzz_input input);
 void fuzz_j9ddr(struct fuzz_input input);
 void fuzz_assembly(struct fuzz_input input);
+void fuzz_clr(struct fuzz_input input);

@@ -2,7 +2,7 @@
 
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?= perf_data perf_map jitdump nettrace symbols_tsv container_state \
-	agent_stream elf kallsyms instructions bolt_bat zip j9ddr assembly
+	agent_stream elf kallsyms instructions bolt_bat zip j9ddr assembly clr
 FUZZ_FLAGS := $(SANITIZE) -gline-tables-only -pthread
 
 # The parsers and what they feed. The rest is linked as it is, which keeps the build short.
@@ -10,6 +10,7 @@ FUZZED := $(wildcard tests/fuzz/*.c $(patsubst %,core/%/*.c,base perf symbols)) 
 	core/bolt/bat.c core/bind/zip.c core/runtime/openj9/blob.c \
 	$(patsubst %,core/runtime/dotnet/%.c,assembly bounds bundle entry_points metadata pdb pe) \
 	$(patsubst %,core/runtime/dotnet/%.c,ready_to_run region signature store) \
+	$(patsubst %,core/runtime/dotnet/%.c,code describe emitted method_desc modules) \
 	$(patsubst %,core/profile/%.c,chain_cache folded gaps load local_files profile resolver survey totals) \
 	$(patsubst %,core/unwind/%.c,cfi dwarf_expression frame instruction_arm64 instruction_x86 trace)
 

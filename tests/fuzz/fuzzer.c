@@ -25,6 +25,7 @@ static const struct target {
     {"zip", fuzz_zip},
     {"j9ddr", fuzz_j9ddr},
     {"assembly", fuzz_assembly},
+    {"clr", fuzz_clr},
 };
 
 void fuzz_fail(const char *condition, const char *file, int line) {

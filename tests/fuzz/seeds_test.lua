@@ -115,6 +115,22 @@ test(".NET's assemblies", function()
     read(framework .. "/System.ComponentModel.EventBasedAsync.dll"),
     host .. dll .. list,
   })
+
+  -- A stand-in for the memory of .NET 7, with one compiled method of that assembly.
+  -- stylua: ignore
+  local words = {
+    [0] = 1 | 0x414 << 32, [8] = 0x10, -- the version, the address to name, and the first range
+    [0x10] = 0x400, [0x18] = 0x500, [0x38] = 2, [0x40] = 0x50, -- the range
+    [0x70] = 0x400, [0x78] = 0x80, [0x80] = 5 << 28, [0x408] = 0x90, -- its heap, map and code
+    [0xa8] = 0x118, [0xb0] = 1, [0xb8] = 0x20, -- the code's header
+    [0x100] = 0x140, [0x118] = 1, [0x148] = 2 << 16, [0x158] = 0x180, -- the method and its type
+    [0x180 + 264] = 0x300, [0x308] = 0x320, [0x320 + 112] = 0x3a0, [0x3a8] = 0x500, -- the module
+  }
+  local memory = {}
+  for address = 0, 0x4f8, 8 do
+    table.insert(memory, string.pack("<i8", words[address] or 0))
+  end
+  try("clr", { table.concat(memory) .. read(built .. "Embedded.dll") })
 end)
 
 test("BOLT's address translation note", function()

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/search.h"
 #include "perf/tasks.h"
-#include "runtime/dotnet/modules.h"
 
 enum {
     MOST_OCCUPANTS = 1 << 14,
@@ -35,7 +34,6 @@ void clr_collectible_begin_batch(struct clr_collectible *all, struct clr *clr) {
     all->batch++;
     if (all->occupants.count > MOST_OCCUPANTS)
         forget_all(all);
-    clr_close_modules(&clr->passing_modules);
     clr_epoch_update(&all->epoch, clr);
 }
 

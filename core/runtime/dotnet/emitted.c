@@ -9,7 +9,7 @@ enum {
     POOL_FIRST_SEGMENT = 8,
     SEGMENT_NEXT = 8,
     SEGMENT_USED = 20,
-    MOST_PIECES = 1 << 14,
+    MOST_PIECES = 4096,
 
     ROOT_SIZE = 96, // with the list of streams
     TABLES_HEADER_SIZE = 24,
@@ -48,7 +48,8 @@ static uint32_t add_pool(struct emitted *emitted, struct reader *reader, uint64_
             vector_push(&emitted->pieces, piece);
         emitted->size += piece.size;
         segment = read_word(reader, segment + SEGMENT_NEXT);
-        reader->failed |= count > MOST_PIECES || emitted->size > INT32_MAX;
+        reader->failed |=
+            count > MOST_PIECES || emitted->pieces.count > MOST_PIECES || emitted->size > INT32_MAX;
     }
     return (uint32_t)emitted->size;
 }

@@ -9,8 +9,6 @@
 #include "unwind/reader.h"
 
 enum {
-    OLDEST_VERSION = 6,
-    NEWEST_VERSION = 10,
     PIECE_SIZE = 64 << 10,
     LONGEST_VERSION = 64,
     LARGEST_SECTION = 64 << 20,
@@ -52,9 +50,9 @@ static bool find_version(const struct elf_file *elf, const char *name, struct ve
     return false;
 }
 
-#define BY_VERSION(...) ((const uint32_t[]){__VA_ARGS__}[version - OLDEST_VERSION])
+#define BY_VERSION(...) ((const uint32_t[]){__VA_ARGS__}[version - CLR_OLDEST])
 
-static struct clr_layout built_in(unsigned version) {
+struct clr_layout clr_layout_built_in(unsigned version) {
     return (struct clr_layout){
         .version = version,
         .row_bits = BY_VERSION(14, 13, 12, 12, 12),
@@ -181,12 +179,12 @@ struct error *clr_layout_read(const struct elf_image *image, struct remote *memo
     if (!find_version(elf_image_file(image), ".data", &version) &&
         !find_version(elf_image_file(image), ".rodata", &version))
         return error_new("unsupported", "this build of .NET does not say which version it is");
-    if (version.major < OLDEST_VERSION || version.major > NEWEST_VERSION)
+    if (version.major < CLR_OLDEST || version.major > CLR_NEWEST)
         return error_new("unsupported", "only .NET %d to %d can be read from outside, not %u.%u",
-                         OLDEST_VERSION, NEWEST_VERSION, version.major, version.minor);
+                         CLR_OLDEST, CLR_NEWEST, version.major, version.minor);
     if (!elf_image_find_export(image, "g_dacTable", &dac_table))
         return error_new("unsupported", "this build of .NET does not export g_dacTable");
-    *layout = built_in(version.major);
+    *layout = clr_layout_built_in(version.major);
     layout->minor = version.minor;
     layout->patch = version.patch;
     layout->bias = bias;

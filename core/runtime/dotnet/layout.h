@@ -5,6 +5,11 @@
 #include "elf/elf_image.h"
 #include "unwind/remote.h"
 
+enum {
+    CLR_OLDEST = 6,
+    CLR_NEWEST = 10
+};
+
 struct clr_layout {
     unsigned version, minor, patch;
     uint64_t bias;              // of the runtime's file
@@ -45,6 +50,9 @@ bool clr_is_runtime(const struct elf_image *image, const char *file_name);
 // Fails with the code "starting" until the runtime has filled its tables, or with "unsupported".
 MUST_CHECK struct error *clr_layout_read(const struct elf_image *image, struct remote *memory,
                                          uint64_t bias, struct clr_layout *layout);
+
+// The offsets of a major version, with no addresses.
+struct clr_layout clr_layout_built_in(unsigned version);
 
 // Takes the offsets that the JSON text of a contract descriptor has.
 MUST_CHECK struct error *clr_layout_take_descriptor(struct clr_layout *layout, const char *text);

@@ -24,7 +24,7 @@ enum {
     IS_UTF16 = 4,
 
     LARGEST_RUNTIME = 256 << 20,
-    MOST_MODULES = 1 << 14,
+    MOST_MODULES = 2048,
 };
 
 struct clr_module {
@@ -42,12 +42,24 @@ static void close_module(struct clr_module *module) {
     *module = (struct clr_module){0};
 }
 
-void clr_close_modules(struct id_map *modules) {
+static void close_all(struct id_map *modules) {
     id_map_each (slot, modules) {
         close_module(slot->pointer);
         free(slot->pointer);
     }
     id_map_free(modules);
+}
+
+void clr_close_modules(struct clr *clr) {
+    close_all(&clr->lasting_modules);
+    close_all(&clr->passing_modules);
+    interner_free(&clr->sought);
+}
+
+void clr_modules_begin_batch(struct clr *clr) {
+    close_all(&clr->passing_modules);
+    if (clr->lasting_modules.count > MOST_MODULES / 2)
+        clr_close_modules(clr);
 }
 
 // Lasting code uses only lasting modules. Nothing is known of those that collectible code uses.

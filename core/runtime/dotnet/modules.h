@@ -19,4 +19,6 @@ struct assembly_finder clr_assembly_finder(struct clr *clr);
 // Opens the PDB of one of those assemblies, unless that has been tried.
 void clr_open_pdb(struct clr *clr, const struct assembly *assembly);
 
-void clr_close_modules(struct id_map *modules);
+// Closes those of collectible code, and the others too once they are many.
+void clr_modules_begin_batch(struct clr *clr);
+void clr_close_modules(struct clr *clr);

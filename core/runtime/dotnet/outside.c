@@ -50,9 +50,7 @@ void dotnet_detach(void *untyped) {
     dotnet_begin_segment(instance);
     clr_code_free(&instance->code);
     clr_collectible_free(&instance->collectible);
-    clr_close_modules(&instance->clr.lasting_modules);
-    clr_close_modules(&instance->clr.passing_modules);
-    interner_free(&instance->clr.sought);
+    clr_close_modules(&instance->clr);
     vector_free(&instance->clr.sections);
     release_fd(&instance->clr.root);
     free(instance);
@@ -60,6 +58,7 @@ void dotnet_detach(void *untyped) {
 
 void dotnet_begin_batch(void *untyped) {
     struct instance *instance = untyped;
+    clr_modules_begin_batch(&instance->clr);
     clr_collectible_begin_batch(&instance->collectible, &instance->clr);
 }
 
