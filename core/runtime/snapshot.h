@@ -34,5 +34,5 @@ struct snapshot {
 
 struct snapshot snapshot_over(const uint8_t *pieces, size_t size);
 
-// Gives the address of each piece in turn, and then 0. `*place` starts as 0.
-uint64_t snapshot_next_piece(const struct remote *snapshot, size_t *place);
+// Gives the address of each piece of a snapshot in turn, and then 0. `*place` starts as 0.
+uint64_t snapshot_next_piece(const struct remote *remote, size_t *place);
