@@ -19,6 +19,8 @@ local units = require "jitprof.units"
 
 local seal = {}
 
+local READING_INTERVAL = 250000000 -- of the CPU counters, in nanoseconds
+
 local COUNTERS_LIMIT = 1 << 30
 local NO_SAMPLES = { first_time = 0, last_time = 0 }
 local NO_REPORT = "The bundle has no %s (%s); `jitprof report --format %s` makes one."
@@ -47,7 +49,10 @@ local function resolve(capture_folder, history)
   local clock, keep_last = history.facts.clock, history.facts.sampling.keep_last_seconds
   local readings = counters.read(capture_folder, clock, keep_last)
   if keep_last then
-    clock.start = readings[1] and readings[1].time or clock.start
+    -- The first reading comes just after the start, and the samples between them must stay.
+    if readings[1] and readings[1].time - clock.start >= READING_INTERVAL then
+      clock.start = readings[1].time
+    end
     segments.join(capture_folder, clock.start)
   else
     local writable <close> = assert(fs.open(capture_folder:file "perf.data", "r+"))
