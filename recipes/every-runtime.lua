@@ -60,7 +60,7 @@ return jp.recipe {
     if attaches(target, options) then
       return hotspot.check(target, options)
     end
-    local warnings, wanted = {}, sampling(options).runtimes
+    local warnings, wanted = {}, assert(sampling(options).runtimes)
     for _, each in ipairs(runtime.of(target)) do
       warnings[#warnings + 1] = each.check and each.check(target, wanted[each.name])
     end

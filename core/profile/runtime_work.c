@@ -68,10 +68,12 @@ static struct evidence read_callers(const struct profile *profile, uint32_t stac
         const struct profile_function *function = profile_function(profile, frame->function);
         const struct work_rule *rule = find_rule(work, BY_FUNCTION, function->name);
         bool is_generated = frame->kind == SYMBOL_JIT || frame->kind == SYMBOL_INLINED;
-        if (is_generated && !rule)
+        if (is_generated && !rule) {
             evidence.caller = function->name;
+            break;
+        }
         // A gap, or generated code with no name, may hide the true caller.
-        if (evidence.caller || (!*function->module && !rule && frame->kind != SYMBOL_STUB))
+        if (!*function->module && !rule && frame->kind != SYMBOL_STUB)
             break;
         consider(&evidence, rule);
         consider(&evidence, find_rule(work, BY_MODULE, function->module));

@@ -461,7 +461,7 @@ recipe's own.]],
     {
       code = "diagnostics-off",
       kind = "reason",
-      cause = "there is no port for a [rundown](dotnet.md#the-rundown), which all codes in this table are about",
+      cause = "there is no port for a [rundown](dotnet.md#the-rundown)",
       remedy = "`--mode outside`; a restart without `DOTNET_EnableDiagnostics=0`, and with a writable `TMPDIR` of under 80 bytes",
     },
     {
@@ -523,7 +523,7 @@ recipe's own.]],
     {
       code = "perf-map-used",
       kind = "note",
-      cause = "there was no trace, and the names are from the perf map",
+      cause = "the runtime could not be read or traced, and the names are from the perf map",
     },
     { code = "no-rundown", kind = "note", cause = "the options left no rundown to take" },
   },

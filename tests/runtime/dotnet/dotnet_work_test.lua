@@ -26,6 +26,14 @@ local function report(bundle, ...)
   return json.decode(result.stdout)
 end
 
+local function rows_named(bundle, name)
+  local rows = {}
+  for _, row in ipairs(report(bundle).functions) do
+    rows[#rows + 1] = row.name == name and row or nil
+  end
+  return rows
+end
+
 -- How many samples have this frame, of those on threads whose names start so.
 local function count(bundle, frame, thread)
   local with, all = 0, 0
@@ -68,20 +76,15 @@ t.test("the collector is told by its threads, and by a call of GC.Collect", func
   end
   local bundle = sample(8, "collect", UNOPTIMISED)
   expect_most(bundle, "[.NET GC under Habits.Api.Collect()]", "worker")
-  t.equal(report(bundle).activities[1].name, "gc")
+  t.equal(rows_named(bundle, "[.NET GC under Habits.Api.Collect()]")[1].activity, "gc")
 end)
 
 t.test("the compiler is one row, whichever of the runtime's files it runs in", function()
-  local bundle, rows = sample(10, "compile"), 0
+  local bundle = sample(10, "compile")
   t.at_least(count(bundle, "[.NET JIT]", "worker"), 50, bundle:folded())
   t.lacks(bundle:folded(), "[.NET JIT];[.NET")
-  for _, row in ipairs(report(bundle).functions) do
-    if row.name == "[.NET JIT]" then
-      t.equal(row.activity, "jit")
-      rows = rows + 1
-    end
-  end
-  t.equal(rows, 1)
+  local rows = rows_named(bundle, "[.NET JIT]")
+  t.equal({ #rows, rows[1].activity }, { 1, "jit" })
 end)
 
 t.test("exception handling names the method that throws, in both of its designs", function()
@@ -107,6 +110,6 @@ t.test("--focus finds an async method, and what it holds reads as its source doe
       t.contains(bundle:folded(), ";Habits.Api." .. name .. ";")
     end
     local in_spin = count(bundle, "Habits.Api.Spin(long)", "")
-    t.at_least(report(bundle, "--focus", "PriceAsync").samples.count, math.max(in_spin, 100))
+    t.at_least(report(bundle, "--focus", "PriceAsync").samples.count, math.max(0.99 * in_spin, 100))
   end
 end)

@@ -19,7 +19,7 @@ local function explain(problem)
   return errors.new(
     "frames-unread",
     ".NET's methods cannot be named from outside: " .. problem,
-    "jitprof run dotnet --mode rundown, which has risks; or restart it with DOTNET_PerfMapEnabled=1"
+    "jitprof run dotnet --mode rundown, which can crash a process that unloads assemblies"
   )
 end
 
@@ -47,7 +47,9 @@ local function follow_outside(capture, process, _, sampled)
   end
   if obstacle then
     capture:degrade_for(process, obstacle)
-    perfmap.follow_one(capture, process, sampled)
+    if perfmap.follow_one(capture, process, sampled) then
+      capture:note("perf-map-used", ("pid %d is named from its perf map"):format(process.pid))
+    end
   end
 end
 
