@@ -64,6 +64,16 @@ bool proc_thread_is_blocked(uint32_t pid, uint32_t tid) {
     return name_end && name_end[1] && !strchr("RZX", name_end[2]);
 }
 
+uint64_t proc_thread_sleep(uint32_t pid, uint32_t tid) {
+    static const char field[] = "\nvoluntary_ctxt_switches:";
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/status", pid, tid);
+    SCOPED(buffer_free) struct buffer storage = {0};
+    const char *status = read_small_file(path, &storage);
+    const char *count = status && strstr(status, "\nState:\tS") ? strstr(status, field) : NULL;
+    return count ? strtoull(count + strlen(field), NULL, 10) + 1 : 0;
+}
+
 bool proc_inner_tid(uint32_t pid, uint32_t tid, uint32_t *inner) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%u/task/%u/status", pid, tid);

@@ -41,6 +41,9 @@ const char *proc_thread_name(uint32_t pid, uint32_t tid, struct buffer *storage)
 // Whether the thread sleeps or is stopped, and so is neither runnable nor dead.
 bool proc_thread_is_blocked(uint32_t pid, uint32_t tid);
 
+// A number that stays the same for as long as the thread does not wake. 0 unless it sleeps.
+uint64_t proc_thread_sleep(uint32_t pid, uint32_t tid);
+
 // The thread's id in its own pid namespace.
 bool proc_inner_tid(uint32_t pid, uint32_t tid, uint32_t *inner);
 

@@ -13,7 +13,7 @@
 enum {
     // A thread that says it is ready must still get back to its work.
     SKIPPED_SAMPLES = 10,
-    RECORDED_PID = 1,
+    RECORDED_PID = INT32_MAX, // which no process has
     MOST_SECONDS = 120,
     PAGE = 4096,
     DAMAGE_ROUNDS = 150,

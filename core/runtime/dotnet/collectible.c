@@ -1,15 +1,10 @@
 #include "runtime/dotnet/collectible.h"
 
-#include "base/clock.h"
 #include "base/search.h"
 #include "perf/tasks.h"
 
 enum {
     MOST_OCCUPANTS = 1 << 14,
-    // Code that was read before a sample and after it may have come back in between, under the
-    // same name. So it must have stayed for this many readings, which is more where code is freed.
-    READINGS_TO_TRUST = 4,
-    READINGS_AMID_FREEING = 32,
 };
 
 // The runtime reserves the room for its code within reach of a 32-bit jump from its own.
@@ -35,6 +30,8 @@ void clr_collectible_begin_batch(struct clr_collectible *all, struct clr *clr) {
     if (all->occupants.count > MOST_OCCUPANTS)
         forget_all(all);
     clr_epoch_update(&all->epoch, clr);
+    if (all->occupants.count || !all->finalizer.sleep)
+        clr_finalizer_watch(&all->finalizer, clr->pid);
 }
 
 const struct symbol *clr_collectible_keep(struct clr_collectible *all, struct symbol label) {
@@ -73,13 +70,9 @@ static struct clr_occupant *enter(struct clr_collectible *all, uint64_t pc) {
     const struct clr_code *code = &all->code;
     struct clr_occupant found = {.start = code->symbol.start,
                                  .end = code->symbol.end,
-                                 .header = code->body.header,
-                                 .method = code->body.method,
-                                 .label = clr_collectible_keep(all, code->symbol),
-                                 .first_read = clock_now()};
+                                 .label = clr_collectible_keep(all, code->symbol)};
     struct clr_occupant *known = occupant_at(all, pc);
     if (known && known->start == found.start && known->end == found.end &&
-        known->header == found.header && known->method == found.method &&
         known->label == found.label)
         return known;
     size_t index = evict(all, found.start, found.end);
@@ -102,7 +95,7 @@ static struct clr_occupant *read_occupant(struct clr_collectible *all, struct cl
     bool is_there = clr_describe(clr, section, pc, &all->code);
     struct clr_occupant *occupant = is_there ? enter(all, pc) : NULL;
     if (occupant) {
-        occupant->readings += occupant->last_batch != all->batch;
+        occupant->unchanged_since = UINT64_MAX;
         occupant->last_batch = all->batch;
         if (clr->wants_lines && !id_map_get(&occupant->lines, pc)) {
             clr_describe_line(clr, pc, &all->code);
@@ -110,6 +103,7 @@ static struct clr_occupant *read_occupant(struct clr_collectible *all, struct cl
                                (void *)clr_collectible_keep(all, all->code.symbol));
         }
     }
+    all->has_seen_freeing |= !occupant;
     clr_epoch_update(&all->epoch, clr); // a collection may have come meanwhile
     return occupant;
 }
@@ -119,13 +113,13 @@ static const struct symbol *label_in(const struct clr_occupant *occupant, uint64
     return with_line ? with_line : occupant->label;
 }
 
-static bool has_stayed(const struct clr_collectible *all, const struct clr_occupant *occupant,
-                       uint64_t time) {
-    if (occupant->label->kind == SYMBOL_STUB && !all->has_seen_freeing)
-        return true;
-    return occupant->first_read < time &&
-           occupant->readings >=
-               (all->has_seen_freeing ? READINGS_AMID_FREEING : READINGS_TO_TRUST);
+// To find the same name before a sample and after it would prove nothing. A program that makes one
+// method again and again gets the same address for it, and for any other in between.
+static bool was_there_at(struct clr_collectible *all, const struct clr *clr,
+                         struct clr_occupant *occupant, uint64_t time) {
+    if (time < occupant->unchanged_since && time >= all->finalizer.asleep_since)
+        occupant->unchanged_since = clr_finalizer_watch(&all->finalizer, clr->pid);
+    return time >= occupant->unchanged_since;
 }
 
 const struct symbol *clr_collectible_label(struct clr_collectible *all, struct clr *clr,
@@ -150,8 +144,9 @@ const struct symbol *clr_collectible_label(struct clr_collectible *all, struct c
     bool is_certain = epoch && epoch == all->epoch.number;
     if (!occupant)
         return is_certain || clr_epoch_is_over(&all->epoch) ? &UNKNOWN : &AMBIGUOUS;
-    if (is_certain)
+    if (is_certain || was_there_at(all, clr, occupant, walk->time))
         occupant->known_epoch = epoch;
-    return is_certain || has_stayed(all, occupant, walk->time) ? label_in(occupant, pc)
-                                                               : &AMBIGUOUS;
+    else if (occupant->label->kind != SYMBOL_STUB || all->has_seen_freeing)
+        return &AMBIGUOUS;
+    return label_in(occupant, pc);
 }

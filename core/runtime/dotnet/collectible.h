@@ -4,22 +4,22 @@
 
 #include "runtime/dotnet/describe.h"
 #include "runtime/dotnet/epoch.h"
+#include "runtime/dotnet/finalizer.h"
 
 // What was last found in a range of addresses.
 struct clr_occupant {
     uint64_t start, end;
-    uint64_t header, method;
     const struct symbol *label;
-    struct id_map lines;  // pc -> label
-    uint64_t first_read;  // a time
-    uint64_t last_batch;  // in which it was read
-    uint64_t readings;    // all of which agreed
-    uint64_t known_epoch; // the newest in which it was both sampled and read
+    struct id_map lines;      // pc -> label
+    uint64_t last_batch;      // in which it was read
+    uint64_t unchanged_since; // a time from which nothing was freed until it was last read
+    uint64_t known_epoch;     // the last in which it is known to have been on a stack
 };
 
 // All zeros is an empty one.
 struct clr_collectible {
     struct clr_epoch epoch;
+    struct clr_finalizer finalizer;
     uint64_t batch;
     bool has_seen_freeing;
     VECTOR(struct clr_occupant) occupants; // by address

@@ -5,9 +5,9 @@
 #include "runtime/dotnet/clr.h"
 #include "runtime/dotnet/ready_to_run.h"
 
-// These give NULL where there is none. An assembly lasts until the batch ends, except that one of
-// an AssemblyBuilder may be replaced for the next description.
-struct assembly *clr_module_assembly(struct clr *clr, uint64_t module);
+// These go by a Module or a section, and give NULL where there is none. An assembly lasts until the
+// batch ends, except that one of an AssemblyBuilder may be replaced for the next description.
+struct assembly *clr_module_assembly(struct clr *clr, uint64_t address);
 struct assembly *clr_image_assembly(struct clr *clr, const struct clr_section *section);
 // The one in the file of the mapping that starts at that address. This serves once the process has
 // ended. `offset` is that of any byte of the assembly.

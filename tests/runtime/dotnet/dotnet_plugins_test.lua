@@ -19,18 +19,15 @@ local ENV = {
 local function expect_names(version, recipe)
   local running = workloads.start({ plugins(version) }, { env = ENV })
   local folded = jitprof.sample(1000, { recipe, "--pid", running.pid }):folded()
-  for _, name in ipairs {
-    "System.Collections.Generic.List<Price>.ForEach(Action<T>)",
-    "Built.Outer.Inner.Step4999()",
-    "dynamicClass.Total(List<Price>, Price[])",
-  } do
-    t.contains(folded, ";" .. name .. ";")
-  end
+  t.contains(folded, ";Built.Outer.Inner.Step4999();")
+  t.contains(folded, ";dynamicClass.Total(List<Price>, Price[]);")
+  return folded
 end
 
 for version = 6, 10 do
   t.test((".NET %d: code that stays is named amid collections"):format(version), function()
-    expect_names(version, "dotnet")
+    local folded = expect_names(version, "dotnet")
+    t.contains(folded, ";System.Collections.Generic.List<Price>.ForEach(Action<T>);")
   end)
 end
 

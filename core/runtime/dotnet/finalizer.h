@@ -1,0 +1,17 @@
+// Only the finalizer thread frees code. Most collections leave it asleep, and while it sleeps every
+// address holds the same code.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// All zeros is a new one.
+struct clr_finalizer {
+    uint32_t tid; // 0 until it is found
+    unsigned searches;
+    uint64_t sleep;        // the one that it was last seen in, or 0
+    uint64_t asleep_since; // a time
+};
+
+// Looks at the thread. Returns a time since which it has slept, or UINT64_MAX.
+uint64_t clr_finalizer_watch(struct clr_finalizer *finalizer, uint32_t pid);
