@@ -1,6 +1,7 @@
 // Makes code, runs it hot and unloads it, without pause and in every way that .NET has. Generation N
 // is the method HotN, with N in six digits. Only the thread "genN" runs it, from Program.Call.
 // All have one shape, so each takes over the addresses and the runtime's records of an earlier one.
+// With the argument "again", generation 8 is made over and over, and generation 4 every 20th time.
 using System;
 using System.IO;
 using System.Reflection;
@@ -91,12 +92,12 @@ static class Program {
         thread.Join();
     }
 
-    static void Main() {
+    static void Main(string[] arguments) {
         // Without one that stays, the runtime gives up the whole heap of dynamic code each time.
         var anchor = Dynamic("Anchor").CreateDelegate<Func<int, int>>();
         for (int number = 1; number < 1_000_000; number++) {
             anchor(1);
-            Generation(number);
+            Generation(arguments.Length == 0 ? number : number % 20 == 0 ? 4 : 8);
             for (int round = 0; round < 4; round++) {
                 GC.Collect();
                 GC.WaitForPendingFinalizers();
