@@ -35,11 +35,14 @@ static uint64_t stated_since(const struct chain *chain, uint64_t since) {
     return since > chain->segment_start ? since : chain->segment_start;
 }
 
-static void name_generated(struct chain *chain, const struct process_state *state, uint64_t address,
-                           uint64_t time) {
+static void name_generated(struct chain *chain, const struct process_state *state,
+                           const struct mapping *mapping, uint64_t address, uint64_t time) {
+    struct code_region region = {mapping->start, mapping->end, NULL,
+                                 address - mapping->start + mapping->offset, mapping->path};
     vector_each (instance, &state->instances)
         if (instance->runtime->name_code)
-            instance->runtime->name_code(instance->state, address, time, chain->namer.sink);
+            instance->runtime->name_code(instance->state, address, &region, time,
+                                         chain->namer.sink);
 }
 
 void chain_name_early(struct chain *chain, struct process *process,
@@ -50,7 +53,7 @@ void chain_name_early(struct chain *chain, struct process *process,
         const struct mapping *mapping =
             stack->frames[index].label ? NULL : process_mapping(process, address);
         if (mapping && !mapping->image)
-            name_generated(chain, state, address, time);
+            name_generated(chain, state, mapping, address, time);
     }
 }
 
@@ -64,7 +67,7 @@ static bool add_code(struct chain *chain, struct process *process, uint64_t addr
     if (!mapping)
         return false;
     if (!mapping->image) {
-        name_generated(chain, state, lookup, time);
+        name_generated(chain, state, mapping, lookup, time);
         return false;
     }
     elf_image_mark_hit(mapping->image);

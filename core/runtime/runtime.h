@@ -146,7 +146,8 @@ struct runtime {
     bool (*end_walk)(void *instance, struct walk *walk);
 
     // Sends the name of generated code that was on a stack at `time`, unless it has been sent.
-    void (*name_code)(void *instance, uint64_t address, uint64_t time, struct symbol_sink sink);
+    void (*name_code)(void *instance, uint64_t address, const struct code_region *region,
+                      uint64_t time, struct symbol_sink sink);
     // Appends the name in UTF-8. After false, a later try may succeed.
     bool (*name_thread)(void *instance, struct thread_query query, struct buffer *name);
 };

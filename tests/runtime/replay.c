@@ -217,7 +217,7 @@ static void name_code(struct recording *recording, const struct runtime_instance
         uint64_t address = address_to_name(walk, index);
         if (!walk->frames.items[index].label && find_code(recording, address, &region) &&
             !region.image)
-            instance->runtime->name_code(instance->state, address, walk->time,
+            instance->runtime->name_code(instance->state, address, &region, walk->time,
                                          symbol_table_sink(recording->names));
     }
 }

@@ -34,7 +34,7 @@ void clr_collectible_begin_batch(struct clr_collectible *all, struct clr *clr) {
         clr_finalizer_watch(&all->finalizer, clr->pid);
 }
 
-const struct symbol *clr_collectible_keep(struct clr_collectible *all, struct symbol label) {
+static const struct symbol *keep_label(struct clr_collectible *all, struct symbol label) {
     label.name = interner_keep(&all->labels, label.name);
     if (label.module)
         label.module = interner_keep(&all->labels, label.module);
@@ -70,7 +70,7 @@ static struct clr_occupant *enter(struct clr_collectible *all, uint64_t pc) {
     const struct clr_code *code = &all->code;
     struct clr_occupant found = {.start = code->symbol.start,
                                  .end = code->symbol.end,
-                                 .label = clr_collectible_keep(all, code->symbol)};
+                                 .label = keep_label(all, code->symbol)};
     struct clr_occupant *known = occupant_at(all, pc);
     if (known && known->start == found.start && known->end == found.end &&
         known->label == found.label)
@@ -99,8 +99,7 @@ static struct clr_occupant *read_occupant(struct clr_collectible *all, struct cl
         occupant->last_batch = all->batch;
         if (clr->wants_lines && !id_map_get(&occupant->lines, pc)) {
             clr_describe_line(clr, pc, &all->code);
-            id_map_set_pointer(&occupant->lines, pc,
-                               (void *)clr_collectible_keep(all, all->code.symbol));
+            id_map_set_pointer(&occupant->lines, pc, (void *)keep_label(all, all->code.symbol));
         }
     }
     all->has_seen_freeing |= !occupant;

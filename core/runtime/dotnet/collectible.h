@@ -34,7 +34,4 @@ const struct symbol *clr_collectible_label(struct clr_collectible *all, struct c
                                            const struct walk *walk, uint64_t pc,
                                            const struct code_region *region);
 
-// The one lasting copy of a label.
-const struct symbol *clr_collectible_keep(struct clr_collectible *all, struct symbol label);
-
 void clr_collectible_free(struct clr_collectible *all);

@@ -70,22 +70,26 @@ bool dotnet_plan_snapshot(void *untyped, struct plan_builder *builder) {
 bool dotnet_end_walk(void *untyped, struct walk *walk) {
     struct instance *instance = untyped;
     struct clr *clr = &instance->clr;
-    bool has_ended = clr_epoch_is_over(&instance->collectible.epoch);
     vector_each (frame, &walk->frames) {
         uint64_t pc = frame->address - (frame != walk->frames.items);
-        bool is_lasting = clr_recall_section(clr, pc);
         struct code_region region;
-        if (frame->label || (is_lasting && !has_ended) ||
-            !walk->find_code(walk->context, pc, &region) || region.image)
-            continue;
-        if (has_ended && clr_describe_in_file(clr, &region, pc, &instance->code)) {
-            clr_describe_line(clr, pc, &instance->code);
-            frame->label = clr_collectible_keep(&instance->collectible, instance->code.symbol);
-        } else if (!is_lasting) {
+        if (!frame->label && !clr_recall_section(clr, pc) &&
+            walk->find_code(walk->context, pc, &region) && !region.image)
             frame->label = clr_collectible_label(&instance->collectible, clr, walk, pc, &region);
-        }
     }
     return false;
+}
+
+// An image that the process left while it was being read may seem to lack methods.
+static bool describe(struct instance *instance, uint64_t address,
+                     const struct code_region *region) {
+    struct clr *clr = &instance->clr;
+    struct clr_section section;
+    bool is_found = clr_find_section(clr, address, &section) && !section.is_collectible &&
+                    clr_describe(clr, &section, address, &instance->code);
+    if ((is_found && !instance->code.image) || clr_dac_variable(&clr->layout, clr->live, 0))
+        return is_found;
+    return clr_describe_in_file(clr, region, address, &instance->code);
 }
 
 static void send(const struct instance *instance, uint64_t time, struct symbol_sink sink) {
@@ -96,18 +100,15 @@ static void send(const struct instance *instance, uint64_t time, struct symbol_s
     sink.add(sink.context, &symbol);
 }
 
-void dotnet_name_code(void *untyped, uint64_t address, uint64_t time, struct symbol_sink sink) {
+void dotnet_name_code(void *untyped, uint64_t address, const struct code_region *region,
+                      uint64_t time, struct symbol_sink sink) {
     struct instance *instance = untyped;
-    struct clr *clr = &instance->clr;
-    struct clr_section section;
-    if (id_map_get(&instance->named_addresses, address) ||
-        !clr_find_section(clr, address, &section) || section.is_collectible ||
-        !clr_describe(clr, &section, address, &instance->code))
+    if (id_map_get(&instance->named_addresses, address) || !describe(instance, address, region))
         return;
     id_map_set(&instance->named_addresses, address, true);
     if (!id_map_get(&instance->named_starts, instance->code.symbol.start))
         send(instance, time, sink);
     id_map_set(&instance->named_starts, instance->code.symbol.start, true);
-    if (clr_describe_line(clr, address, &instance->code))
+    if (clr_describe_line(&instance->clr, address, &instance->code))
         send(instance, time, sink);
 }

@@ -10,4 +10,5 @@ void dotnet_begin_batch(void *untyped);
 void dotnet_begin_segment(void *untyped);
 bool dotnet_plan_snapshot(void *untyped, struct plan_builder *builder);
 bool dotnet_end_walk(void *untyped, struct walk *walk);
-void dotnet_name_code(void *untyped, uint64_t address, uint64_t time, struct symbol_sink sink);
+void dotnet_name_code(void *untyped, uint64_t address, const struct code_region *region,
+                      uint64_t time, struct symbol_sink sink);

@@ -185,7 +185,9 @@ static bool end_walk(void *untyped, struct walk *walk) {
     return true;
 }
 
-static void name_code(void *untyped, uint64_t address, uint64_t time, struct symbol_sink sink) {
+static void name_code(void *untyped, uint64_t address, const struct code_region *region,
+                      uint64_t time, struct symbol_sink sink) {
+    (void)region;
     struct instance *instance = untyped;
     instance->headers.sink = sink;
     if (instance->reads_headers)
