@@ -36,6 +36,13 @@ for _, version in ipairs(outside.VERSIONS) do
   )
 end
 
+t.test("a method that comes back under its name lends it to none that came between", function()
+  local running = workloads.start(outside.command(9, "Unloading", "again"))
+  local judged = outside.judge_generations(jitprof.sample(4000, { "dotnet", "--pid", running.pid }))
+  t.equal(judged.wrong, {}, "wrong names")
+  t.at_least(judged.right + judged.ambiguous, 200)
+end)
+
 -- How often the thread behind the diagnostic port has slept, and the ids of all threads.
 local function threads_of(pid)
   local folder, sleeps = ("/proc/%d/task/"):format(pid), nil
