@@ -1,71 +1,105 @@
+-- .NET from outside: its names, its safety, and its cost beside the rundown's. CAPTURES (200) is
+-- the number of captures for each version of a process that unloads assemblies.
 local bench = require "tests.support.bench"
-local client = require "jitprof.dotnet"
 local dotnet = require "tests.support.dotnet"
+local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
-local process = require "jitprof.process"
+local outside = require "tests.support.dotnet_outside"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
+local workloads = require "tests.support.workloads"
+
+local AT_ONCE, ROUNDS, LIFETIME = 4, 5, 3600
+
+local function judge_names(bundle, folder)
+  local compared = outside.compare(bundle, folder)
+  bench.say(
+    "%d of %d managed samples alike (%.4f), in %d methods; %d frames unchecked; rooted %.4f",
+    compared.alike,
+    compared.samples,
+    compared.alike / compared.samples,
+    compared.methods,
+    compared.frames.unchecked or 0,
+    bundle.manifest.coverage.rooted
+  )
+  bench.say_causes(compared.missed, compared.samples)
+  outside.expect_alike(compared)
+  t.at_least(compared.alike / compared.samples, 0.995)
+end
+
+for _, version in ipairs(outside.VERSIONS) do
+  t.test(("names of an ASP.NET Core service on .NET %d"):format(version), function()
+    judge_names(outside.sample_recording(version, "Service", 10000))
+  end)
+
+  t.test(("names of the C# compiler on .NET %d"):format(version), function()
+    judge_names(outside.capture_compiler(version))
+  end)
+end
+
+for _, version in ipairs(outside.VERSIONS) do
+  t.test(("captures of .NET %d while it unloads assemblies"):format(version), function()
+    local running = workloads.start(outside.command(version, "Unloading"))
+    local count, begun, right, ambiguous = bench.setting("CAPTURES", 200), 0, 0, 0
+    local function capture_some()
+      while begun < count do
+        begun = begun + 1
+        local bundle = jitprof.capture { "dotnet", "--pid", running.pid, "-F", 499, "-d", 0.3 }
+        local judged = outside.judge_generations(bundle)
+        t.equal({ bundle.manifest.cleanup.actions, judged.wrong }, { {}, {} })
+        right, ambiguous = right + judged.right, ambiguous + judged.ambiguous
+      end
+    end
+    local lanes = {}
+    for lane = 1, AT_ONCE do
+      lanes[lane] = task.spawn(capture_some)
+    end
+    for _, lane in ipairs(lanes) do
+      lane:wait()
+    end
+    t.truthy(not running.child:wait(0), "the target lives")
+    t.at_least(right, 1)
+    bench.say("%d captures: %d samples rightly named, %d ambiguous", count, right, ambiguous)
+  end, { timeout = LIFETIME })
+end
+
+-- The CPU seconds of each of the target's threads, other than the one that does its work.
+local function cpu_beside_work(pid)
+  local folder, seconds = ("/proc/%d/task/"):format(pid), {}
+  for _, id in ipairs(assert(fs.list(folder))) do
+    if fs.read(folder .. id .. "/comm") ~= "worker\n" then
+      seconds[id] = (fs.read(folder .. id .. "/schedstat") or "0"):match "%d+" / 1e9
+    end
+  end
+  return seconds
+end
 
 for _, version in ipairs(dotnet.VERSIONS) do
-  t.test(("a service on .NET %d, 10 s at 999 Hz"):format(version), function()
-    local coverage =
-      dotnet.coverage(dotnet.sample(dotnet.pod { version = version, mode = "orders" }, 10000))
-    bench.say(
-      "its managed thread: %d samples, rooted %.4f; of those in managed code, named %.4f",
-      coverage.samples,
-      coverage.rooted,
-      coverage.named
-    )
-    bench.say_causes(coverage.causes, coverage.samples)
-    t.at_least(coverage.named, 0.995)
-    t.at_least(coverage.rooted, 0.98)
-  end)
-
-  t.test(("the same against the perf map of .NET %d, 5 s"):format(version), function()
-    local named, samples = dotnet.named_against_perf_map(version, 5000)
-    bench.say("%d samples in JIT-compiled methods, named %.4f", samples, named)
-    t.at_least(named, 0.995)
-  end)
-end
-
--- The CPU seconds that an idle target spends on one trace with a rundown.
-local function rundown_cost(port)
-  local function used()
-    local cpu = port.process:cpu()
-    return cpu.user + cpu.system
-  end
-  local before = used()
-  local stream <close>, id = port:start_trace { keywords = 0x8, buffer = 256 << 20, rundown = true }
-  local reader <close> = task.spawn(function()
-    repeat
-    until not stream:read(100)
-  end)
-  port:stop_trace(id, 100)
-  reader:wait()
-  return used() - before
-end
-
-for _, version in ipairs { 9, 10 } do
   t.test(("120,000 methods on .NET %d"):format(version), function()
-    local started = dotnet.pod { version = version, mode = "idle", methods = 120000 }
-    local port = assert(client.find_port(assert(process.open(started.pid))))
-    local ours = rundown_cost(port)
-    local path = t.scratch() .. "/bundle"
-    local cost =
-      bench.measure { jitprof.path, "run", "dotnet", "--pid", started.pid, "-d", 1, "-o", path }
-    port.major = 8 -- which has only the default rundown
-    local default = rundown_cost(port)
-    bench.say(
-      "a rundown costs the target %.2f s of CPU, a default one %.2f s: %.3f of it",
-      ours,
-      default,
-      ours / default
-    )
-    bench.say("jitprof: %.2f s of CPU, %.1f MB resident", cost.cpu, cost.peak / 1e6)
-    t.equal(jitprof.bundle(path).manifest.sampling.all_methods_known, true)
-    t.at_most(cost.peak, 64e6)
-    if version == 9 then -- the default rundown of .NET 10 is cheap already
-      t.at_most(ours / default, 0.1)
+    -- Without tiers the runtime has no work of its own.
+    local env = { DOTNET_TieredCompilation = "0" }
+    local pid =
+      dotnet.pod({ version = version, methods = 120000, seconds = LIFETIME, env = env }).pid
+    local function in_mode(mode)
+      return function()
+        local before = cpu_beside_work(pid)
+        local cost = bench.capture("dotnet", "--mode", mode, "--pid", pid, "-F", 999, "-d", 1)
+        cost.in_target = 0
+        for id, seconds in pairs(cpu_beside_work(pid)) do
+          cost.in_target = cost.in_target + math.max(seconds - (before[id] or 0), 0)
+        end
+        t.at_least(cost.bundle:total_share "Shop.Ledger.Heavy", 0.5)
+        return cost
+      end
     end
-  end, { timeout = 200 })
+    local ours, theirs = bench.interleave(ROUNDS, { in_mode "outside", in_mode "rundown" })
+    for _, row in ipairs {
+      { work = "CPU, 120,000 methods of .NET " .. version, key = "cpu", unit = "ms", aim = 0.5 },
+      { work = "Peak resident, the same", key = "peak", unit = "MB", aim = 0.5 },
+      { work = "CPU in the target, the same", key = "in_target", unit = "ms", aim = 0.01 },
+    } do
+      row.peer, row.ours, row.theirs = "`--mode rundown`", ours, theirs
+      bench.compare(row)
+    end
+  end, { timeout = LIFETIME })
 end
