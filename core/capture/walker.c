@@ -109,7 +109,8 @@ static void attach_like_first(struct walker *walker, struct process_state *twin)
 struct process_state *walker_visit(struct walker *walker, struct process *process) {
     struct process_state *state =
         walker->number ? process_state_twin(process, walker->number - 1) : process_state(process);
-    if (state->pages.size > USUALLY_CACHED)
+    // Naming a wait's frames may have read pages since the last batch with a sample.
+    if (state->pages.size > USUALLY_CACHED || state->batch != walker->batch)
         remote_cache_free(&state->pages);
     if (state->batch != walker->batch) {
         state->batch = walker->batch;

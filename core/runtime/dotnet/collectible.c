@@ -65,6 +65,9 @@ static size_t evict(struct clr_collectible *all, uint64_t start, uint64_t end) {
     return index;
 }
 
+// Walks point to labels, so they cannot be freed while the process is being read.
+#define MOST_LABEL_BYTES ((size_t)64 << 20)
+
 // Enters what has just been described, unless it is there already.
 static struct clr_occupant *enter(struct clr_collectible *all, uint64_t pc) {
     const struct clr_code *code = &all->code;
@@ -138,6 +141,8 @@ const struct symbol *clr_collectible_label(struct clr_collectible *all, struct c
                                            .is_collectible = is_runtimes(clr, pc, region)};
         if (!section.is_collectible)
             return NULL;
+        if (all->labels.arena.total > MOST_LABEL_BYTES)
+            return &AMBIGUOUS;
         occupant = read_occupant(all, clr, &section, pc);
     }
     bool is_certain = epoch && epoch == all->epoch.number;

@@ -62,6 +62,9 @@ void clr_modules_begin_batch(struct clr *clr) {
         clr_close_modules(clr);
 }
 
+// A module's key is its image's address, its importer's with this bit, or its mapping's inverted.
+#define EMITTED_KEY (UINT64_C(1) << 62)
+
 // Lasting code uses only lasting modules. Nothing is known of those that collectible code uses.
 static struct clr_module *module_at(struct clr *clr, uint64_t key) {
     struct id_map *modules = clr->reads_collectible ? &clr->passing_modules : &clr->lasting_modules;
@@ -76,14 +79,15 @@ static struct clr_module *module_at(struct clr *clr, uint64_t key) {
 }
 
 static struct clr_module *open_image(struct clr *clr, uint64_t base, enum assembly_layout layout) {
-    struct clr_module *module = module_at(clr, base);
+    struct clr_module *module = base < EMITTED_KEY ? module_at(clr, base) : NULL;
     if (module && !module->assembly)
         error_free(assembly_open_memory(clr->live, base, layout, &module->assembly));
     return module && module->assembly ? module : NULL;
 }
 
 static struct assembly *open_emitted(struct clr *clr, uint64_t importer) {
-    struct clr_module *module = importer ? module_at(clr, importer) : NULL;
+    struct clr_module *module =
+        importer && importer < EMITTED_KEY ? module_at(clr, importer | EMITTED_KEY) : NULL;
     if (!module)
         return NULL;
     bool is_current = module->assembly && (module->checked_for == clr->descriptions ||

@@ -174,6 +174,8 @@ enum precompiled_finding ready_to_run_find(struct assembly *image, uint32_t rva,
         metadata = name_definition(&lookup, entry.number, &found->row, type);
     else if (entry.kind == ENTRY_INSTANCE)
         metadata = name_instance(&lookup, entry.number, &found->row, type);
+    if (metadata == &image->entry_points->manifest) // which is no assembly, and defines nothing
+        metadata = NULL;
     found->assembly = (struct assembly *)metadata;
     return metadata ? PRECOMPILED_METHOD : PRECOMPILED_UNNAMED;
 }

@@ -11,7 +11,7 @@
 enum {
     LINE_BYTES = 512,
     LINE_COUNT = 127,
-    LARGEST_UNPACKED = 128 << 20,
+    LARGEST_UNPACKED = 32 << 20,
     BEST_DEFLATE_RATIO = 1032
 };
 

@@ -217,7 +217,7 @@ static struct j9_method *still_running(const struct j9_walk *java, const struct 
         !may_have_called(java, caller, method))
         return NULL;
     bool calls = may_have_called(java, now, java->callee);
-    for (uint32_t bci = 0; !calls && bci < method->bytecode_size; bci++)
+    for (uint32_t bci = 0; !calls && bci < method->bytecode_size && bci <= UINT16_MAX; bci++)
         calls = j9_method_calls(java->vm, method, bci, java->callee);
     return calls ? method : NULL;
 }
@@ -392,7 +392,7 @@ static bool step(struct j9_walk *java, struct j9_frame *frame) {
 }
 
 bool j9_follow(struct j9_walk *java, struct j9_frame frame) {
-    for (; java->steps < MOST_STEPS; java->steps++) {
+    for (; java->steps < MOST_STEPS && java->walk->frames.count < MOST_STEPS; java->steps++) {
         // Only the frame that a thread starts with, which is special, links to nothing.
         bool is_special = !frame.is_compiled && frame.pc < J9_SPECIAL_PCS;
         if (!step(java, &frame))

@@ -62,8 +62,10 @@ bool j9_threads_name(struct j9_vm *vm, struct thread_query query, struct buffer 
     char text[LONGEST_NAME];
     if (!thread || !remote_read_text(vm->live, address, text, sizeof text) || !*text)
         return false;
-    // It may have been renamed since, and its old name freed.
-    if (query.kernel_name && strncmp(text, query.kernel_name, strlen(query.kernel_name)) != 0)
+    // It may have been renamed or have ended since, and its old name been freed.
+    if (read_word(&reader, omr_thread + vm->layout.thread_name) != address ||
+        !is_thread_of(vm, thread, query.tid) ||
+        (query.kernel_name && strncmp(text, query.kernel_name, strlen(query.kernel_name)) != 0))
         return false;
     java_text_append(name, span_of(text));
     return true;

@@ -20,7 +20,8 @@ public static class Work {
     [MethodImpl(NoInlining | AggressiveOptimization)]
     public static int Spin() {
         long x = Sink;
-        for (int i = 0; i < 100_003; i++) x = (x ^ x >> 7) * 6364136223846793005 + i;
+        int turns = 50_000 + (int)((ulong)x >> 40) % 100_000; // out of step with any sampler
+        for (int i = 0; i < turns; i++) x = (x ^ x >> 7) * 6364136223846793005 + i;
         return (int)(Sink = x);
     }
 }
