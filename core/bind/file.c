@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "bind/bind.h"
 #include "bind/loop.h"
+#include "linux/child.h"
 
 enum {
     CHUNK_SIZE = 64 << 10,
@@ -168,6 +169,9 @@ static void release_file(void *state) {
     release_fd(&file->fd);
     free(file->name);
     file->name = NULL;
+    if (file->feeder)
+        child_reap_soon(file->feeder);
+    file->feeder = 0;
 }
 
 static int file_allocate(lua_State *L) {

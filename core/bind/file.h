@@ -2,13 +2,15 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <sys/types.h>
 
 #include <lua.h>
 #include <nettle/sha2.h>
 
 struct file {
     int fd;
-    char *name; // for error messages
+    char *name;   // for error messages
+    pid_t feeder; // a child that writes to it and ends when it is closed, or 0
 };
 
 struct file *file_check(lua_State *L, int index);

@@ -120,7 +120,8 @@ static int stream_peer(lua_State *L) {
 
 static int stream_spool(lua_State *L) {
     struct file *source = file_check(L, 1);
-    bind_try(L, spool_start(source->fd, bind_new_file(L, source->name)));
+    int *spooled = bind_new_file(L, source->name);
+    bind_try(L, spool_start(source->fd, spooled, &file_check(L, -1)->feeder));
     return 1;
 }
 

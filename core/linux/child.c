@@ -183,11 +183,6 @@ void child_reap_soon(pid_t pid) {
     vector_push(&abandoned, pid);
 }
 
-void child_reap_later(pid_t pid) {
-    reap_abandoned();
-    vector_push(&abandoned, pid);
-}
-
 void child_abandon(struct child *child) {
     if (child->paused)
         close(child->gate);

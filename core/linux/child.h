@@ -47,6 +47,3 @@ void child_abandon(struct child *child);
 
 // Reaps a process that is about to end. If it takes long, that is left to a later call.
 void child_reap_soon(pid_t pid);
-
-// Leaves a process that ends by itself for a later call to reap.
-void child_reap_later(pid_t pid);

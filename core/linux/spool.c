@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include "base/memory.h"
-#include "linux/child.h"
 #include "linux/fork.h"
 
 #define MOST_WAITING ((off_t)256 << 20)
@@ -62,7 +61,7 @@ static _Noreturn void run_spool(int source, int reader) {
     _exit(0);
 }
 
-struct error *spool_start(int source, int *spooled) {
+struct error *spool_start(int source, int *spooled, pid_t *child) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return error_errno("cannot start a helper process");
@@ -73,7 +72,7 @@ struct error *spool_start(int source, int *spooled) {
         return error_errno("cannot start a helper process");
     if (pid == 0)
         run_spool(source, theirs);
-    child_reap_later(pid);
+    *child = pid;
     *spooled = take_fd(&ours);
     return NULL;
 }
