@@ -72,7 +72,7 @@ end)
 t.test("the collector is told by its threads, and by a call of GC.Collect", function()
   local env = { DOTNET_gcServer = "1", DOTNET_GCHeapCount = "2", DOTNET_GCNoAffinitize = "1" }
   if system.cpu_count() > 1 then -- or the runtime starts no such threads
-    expect_most(sample(8, "allocate", env), "[.NET GC]", ".NET Server GC")
+    expect_most(sample(8, "collect", env), "[.NET GC]", ".NET Server GC")
   end
   local bundle = sample(8, "collect", UNOPTIMISED)
   expect_most(bundle, "[.NET GC under Habits.Api.Collect()]", "worker")

@@ -83,8 +83,8 @@ static class Program {
         // Whatever Hoard needs is loaded while that is still possible.
         try { File.OpenHandle("/no/such/file"); } catch (IOException) { }
         work();
+        Console.WriteLine("ready"); // first, since endless collections starve this thread
         new Thread(() => { for (;;) work(); }) { Name = "worker", IsBackground = true }.Start();
-        Console.WriteLine("ready");
         while (!File.Exists("/tmp/go")) {
             if (hoard.Count == 0 && File.Exists("/tmp/hoard")) Hoard(int.Parse(arguments[1]));
             Thread.Sleep(20);
