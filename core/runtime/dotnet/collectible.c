@@ -2,6 +2,7 @@
 
 #include "base/search.h"
 #include "perf/tasks.h"
+#include "runtime/labels.h"
 
 enum {
     MOST_OCCUPANTS = 1 << 14,
@@ -9,9 +10,6 @@ enum {
 
 // The runtime reserves the room for its code within reach of a 32-bit jump from its own.
 #define STUB_REACH (UINT64_C(1) << 31)
-
-static const struct symbol AMBIGUOUS = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_AMBIGUOUS};
-static const struct symbol UNKNOWN = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_UNKNOWN_JIT_CODE};
 
 static void forget_all(struct clr_collectible *all) {
     vector_each (occupant, &all->occupants)
@@ -142,15 +140,16 @@ const struct symbol *clr_collectible_label(struct clr_collectible *all, struct c
         if (!section.is_collectible)
             return NULL;
         if (all->labels.arena.total > MOST_LABEL_BYTES)
-            return &AMBIGUOUS;
+            return &LABEL_AMBIGUOUS;
         occupant = read_occupant(all, clr, &section, pc);
     }
     bool is_certain = epoch && epoch == all->epoch.number;
     if (!occupant)
-        return is_certain || clr_epoch_is_over(&all->epoch) ? &UNKNOWN : &AMBIGUOUS;
+        return is_certain || clr_epoch_is_over(&all->epoch) ? &LABEL_UNKNOWN_CODE
+                                                            : &LABEL_AMBIGUOUS;
     if (is_certain || was_there_at(all, clr, occupant, walk->time))
         occupant->known_epoch = epoch;
     else if (occupant->label->kind != SYMBOL_STUB || all->has_seen_freeing)
-        return &AMBIGUOUS;
+        return &LABEL_AMBIGUOUS;
     return label_in(occupant, pc);
 }

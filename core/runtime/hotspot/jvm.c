@@ -9,8 +9,6 @@ enum {
     MOST_CACHED = 8 << 20
 };
 
-const struct symbol JVM_AMBIGUOUS = {.kind = SYMBOL_UNKNOWN, .name = "[ambiguous]"};
-
 static struct error *load(struct jvm *jvm, struct vm_exports exports) {
     struct vmstructs *vm = NULL;
     TRY(vmstructs_load(jvm->live, exports, &vm));

@@ -6,6 +6,7 @@
 #include "runtime/hotspot/jvm_machine.h"
 #include "runtime/hotspot/jvm_method.h"
 #include "runtime/hotspot/jvm_stub.h"
+#include "runtime/labels.h"
 
 enum {
     LARGEST_INTERPRETER = 8 << 20
@@ -83,7 +84,7 @@ bool jvm_add_interpreted(struct jvm *jvm, struct walk *walk, uint64_t address, b
     if (!method)
         return false;
     if (!sighting_is_certain(&method->sighting, &jvm->epoch, walk->time)) {
-        walk_add_label(walk, &JVM_AMBIGUOUS);
+        walk_add_label(walk, &LABEL_AMBIGUOUS);
     } else if (jvm->wants_lines) {
         // While the method itself runs, the slot lags behind the register.
         uint64_t bcp =

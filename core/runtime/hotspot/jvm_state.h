@@ -82,8 +82,6 @@ static inline struct reader jvm_reader(struct jvm *jvm) {
 // The one lasting copy of a label whose texts are already lasting.
 const struct symbol *jvm_label(struct jvm *jvm, const struct symbol *label);
 
-extern const struct symbol JVM_AMBIGUOUS;
-
 // Moves the walk to `caller` if that can be where a call returns to.
 bool jvm_resume(struct jvm *jvm, struct walk *walk, const struct frame *caller);
 

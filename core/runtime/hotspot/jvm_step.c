@@ -3,9 +3,8 @@
 #include "runtime/hotspot/jvm_machine.h"
 #include "runtime/hotspot/jvm_site.h"
 #include "runtime/hotspot/jvm_stub.h"
+#include "runtime/labels.h"
 #include "unwind/instruction.h"
-
-static const struct symbol NO_BLOB = {.kind = SYMBOL_UNKNOWN, .name = "[unknown JIT code]"};
 
 static bool is_call_stub_return(struct jvm *jvm, uint64_t pc) {
     if (!jvm->call_stub_return) {
@@ -90,7 +89,7 @@ static const struct exception_stub *as_exception_stub(const struct jvm_site *sit
 static void add_labels(struct jvm *jvm, struct walk *walk, struct jvm_site *site) {
     if (jvm_blob_is_method(site->blob) &&
         !sighting_is_certain(&site->blob->sighting, &jvm->epoch, walk->time)) {
-        walk_add_label(walk, &JVM_AMBIGUOUS);
+        walk_add_label(walk, &LABEL_AMBIGUOUS);
         return;
     }
     // Between two safepoints, code of any inlined method may run, and the JVM has no record of it.
@@ -243,7 +242,7 @@ bool jvm_step(struct jvm *jvm, struct walk *walk, struct java_entry *entry) {
     if (site && is_caller && is_deoptimised(site, pc))
         site = original_site(jvm, walk, site->blob, &pc);
     if (!site) {
-        walk_add_label(walk, &NO_BLOB);
+        walk_add_label(walk, &LABEL_UNKNOWN_CODE);
         return walk_break(walk, "[broken: code is gone]");
     }
     if (site->blob->kind == BLOB_INTERPRETER)

@@ -8,6 +8,7 @@
 #include "runtime/hotspot/jvm_method.h"
 #include "runtime/hotspot/jvm_site.h"
 #include "runtime/java_name.h"
+#include "runtime/labels.h"
 
 // Words of a ContinuationEntry, which fills the frame in which the carrier entered the thread.
 // In some builds of the JVM, one more word comes before these.
@@ -244,7 +245,7 @@ static bool add_chunk(struct jvm *jvm, struct walk *walk, uint64_t chunk, bool i
 static bool may_be_freezing(const struct walk *walk) {
     vector_each (frame, &walk->frames)
         if (frame->label)
-            return frame->label == &JVM_AMBIGUOUS ||
+            return frame->label == &LABEL_AMBIGUOUS ||
                    text_starts_with(frame->label->name, CONTINUATION ".doYield(");
     return true;
 }
@@ -269,7 +270,7 @@ static bool add_frozen(struct jvm *jvm, struct walk *walk, uint64_t continuation
     if (chunk || then.failed || walk->frames.count == thawed)
         return false;
     const struct symbol *oldest = walk->frames.items[walk->frames.count - 1].label;
-    return oldest == &JVM_AMBIGUOUS || text_starts_with(oldest->name, CONTINUATION ".enter(");
+    return oldest == &LABEL_AMBIGUOUS || text_starts_with(oldest->name, CONTINUATION ".enter(");
 }
 
 // Returns the continuation, or 0 if no entry is at `entry`.

@@ -11,6 +11,7 @@
 #include "runtime/hotspot/jvm_virtual.h"
 #include "runtime/hotspot/name.h"
 #include "runtime/java_name.h"
+#include "runtime/labels.h"
 
 // Finding a symbol reads libjvm.so's whole table, so each is sought once for all its processes.
 struct library {
@@ -25,8 +26,6 @@ struct instance {
     struct jvm *jvm;
     struct java_entry entry; // of the walk in progress
 };
-
-static const struct symbol NATIVE_GAP = {.kind = SYMBOL_MARKER, .name = "[native frames missing]"};
 
 // OpenJ9 has a libjvm.so too, but not these tables.
 static bool load(struct elf_image *image, const char *file_name, void **loaded) {
@@ -109,7 +108,7 @@ static bool bridge_gap(void *untyped, struct walk *walk) {
     struct java_entry *entry = &((struct instance *)untyped)->entry;
     if (!entry->has_earlier_java || frame_sp(&entry->earlier_java) <= frame_sp(&walk->frame))
         return false;
-    walk_add_label(walk, &NATIVE_GAP);
+    walk_add_label(walk, &LABEL_NATIVE_MISSING);
     walk->frame = entry->earlier_java;
     walk->rooted = entry->has_earlier_java = false;
     walk->ending = NULL;

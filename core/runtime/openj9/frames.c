@@ -1,6 +1,7 @@
 // The frames are those of runtime/oti/j9nonbuilder.h, and the way from each to the next is in
 // runtime/vm/swalk.c and runtime/codert_vm/jswalk.c.
 #include "runtime/openj9/frames.h"
+#include "runtime/labels.h"
 
 enum {
     TAGS = 3,
@@ -17,7 +18,6 @@ enum {
     NATIVE_CALLED_BY_COMPILED = 0x40000000,
 };
 
-const struct symbol J9_AMBIGUOUS = {.kind = SYMBOL_UNKNOWN, .name = SYMBOL_AMBIGUOUS};
 const struct symbol J9_UNKNOWN_INTERPRETED = {.kind = SYMBOL_UNKNOWN,
                                               .name = "[unknown interpreted method]"};
 
@@ -75,7 +75,7 @@ static bool accept_caller(struct j9_walk *java, const struct j9_method *caller, 
         return false;
     if (!agrees) {
         java->walk->frames.count = java->first_doubted - 1;
-        walk_add_label(java->walk, &J9_AMBIGUOUS);
+        walk_add_label(java->walk, &LABEL_AMBIGUOUS);
     }
     java->is_guess = false;
     java->first_doubted = 0;
@@ -90,7 +90,7 @@ static void add_body(struct j9_walk *java, const struct j9_body *body,
     const struct j9_method *callee = java->callee;
     java->callee = body->method;
     if (!j9_is_certain(&body->method->sighting, &java->vm->classes, walk->time)) {
-        walk_add_label(walk, &J9_AMBIGUOUS);
+        walk_add_label(walk, &LABEL_AMBIGUOUS);
         return;
     }
     // A native method has a frame of its own, besides that of the code which calls its function.
@@ -113,7 +113,7 @@ void j9_add_interpreted(struct j9_walk *java, struct j9_method *method, int64_t 
     if (vm->wants_lines || !method->interpreted)
         method->interpreted = j9_method_label(vm, method, SYMBOL_INTERPRETED, tier, bci);
     bool is_certain = j9_is_certain(&method->sighting, &vm->classes, java->walk->time);
-    walk_add_label(java->walk, is_certain ? method->interpreted : &J9_AMBIGUOUS);
+    walk_add_label(java->walk, is_certain ? method->interpreted : &LABEL_AMBIGUOUS);
 }
 
 static bool is_at(uint64_t pc, uint64_t call) {

@@ -37,7 +37,7 @@ struct j9_walk {
     unsigned steps;
 };
 
-extern const struct symbol J9_AMBIGUOUS, J9_UNKNOWN_INTERPRETED;
+extern const struct symbol J9_UNKNOWN_INTERPRETED;
 
 bool j9_read_slot(struct j9_walk *java, uint64_t address, uint64_t *word);
 

@@ -2,6 +2,7 @@
 // first. A guess holds if the frames that follow from it are linked as they should be.
 #include "runtime/openj9/newest.h"
 
+#include "runtime/labels.h"
 #include "runtime/openj9/frames.h"
 #include "runtime/openj9/threads.h"
 
@@ -21,7 +22,6 @@ enum {
 static const struct symbol INTERPRETER = {
     .kind = SYMBOL_STUB, .name = "[Interpreter]", .module = SYMBOL_VM_STUBS};
 static const struct symbol STUB = {.kind = SYMBOL_STUB, .name = "[JIT thunk or trampoline]"};
-static const struct symbol NATIVE_GAP = {.kind = SYMBOL_MARKER, .name = "[native frames missing]"};
 static const char JAVA_GAP[] = "[Java frames missing]";
 
 // Takes the frames from `first` on away again if the guess was wrong.
@@ -138,7 +138,7 @@ static void add_own_frame(struct walk *walk, enum j9_place place, const struct j
     if (!walk->frame.interrupted)
         return;
     if (place == J9_IN_CODE_CACHE)
-        walk_add_label(walk, walk->time < vm->code.since ? &J9_AMBIGUOUS : &STUB);
+        walk_add_label(walk, walk->time < vm->code.since ? &LABEL_AMBIGUOUS : &STUB);
     else if (place == J9_IN_INTERPRETER)
         walk_add_label(walk, &INTERPRETER);
     else
@@ -331,7 +331,7 @@ static bool is_called_by_glue(const struct j9_walk *java, uint64_t entry, enum j
 static bool from_c_stack(struct j9_walk java, enum j9_place place, const struct frame *sampled) {
     struct walk *walk = java.walk;
     if (place == J9_IN_UNKNOWN_CODE) {
-        walk_add_label(walk, &NATIVE_GAP);
+        walk_add_label(walk, &LABEL_NATIVE_MISSING);
         struct j9_frame top = thread_frame(&java);
         return top.pc < J9_SPECIAL_PCS && follow(java, walk->frames.count, top);
     }
@@ -360,7 +360,7 @@ bool j9_walk_java(struct j9_vm *vm, struct walk *walk, enum j9_place place,
     bool is_found = false;
     if (is_on_java_stack(&java, place)) {
         if (place == J9_IN_UNKNOWN_CODE)
-            walk_add_label(walk, &NATIVE_GAP);
+            walk_add_label(walk, &LABEL_NATIVE_MISSING);
         is_found = from_java_stack(java, place, walk->frame.registers[JAVA_SP]);
     } else if (is_called_by_glue(&java, java.entry, place) ||
                is_called_by_glue(&java, older_entry, place)) {
