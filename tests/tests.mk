@@ -58,6 +58,7 @@ $(BUILD)/tests/%_test: $(BUILD)/sanitized/tests/%_test.o \
 
 REPLAY_TESTS := $(wildcard tests/runtime/*/replay_test.c tests/runtime/*/*_damage_test.c)
 $(REPLAY_TESTS:%.c=$(BUILD)/%): $(BUILD)/sanitized/tests/runtime/replay.o | workloads
+$(BUILD)/tests/runtime/hotspot/jvm_unloading_test: | workloads
 
 # Runs a Lua file on jitprof's own runtime, under the sanitizers.
 $(BUILD)/tests/host: $(BUILD)/sanitized/tests/host.o $(SANITIZED_OBJECTS)

@@ -49,8 +49,22 @@ public class Generations {
         thread.join();
     }
 
+    /** For each byte of input, replaces the class and answers with a byte. */
+    static void liveOnDemand(String template) throws Exception {
+        for (int number = 1; System.in.read() >= 0; number++) {
+            System.gc();
+            System.gc();
+            live(String.format("Gen%05d", number), template, 40_000_000L);
+            System.out.println();
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         String template = readTemplate();
+        if (arguments.length > 0) {
+            liveOnDemand(template);
+            return;
+        }
         long end = System.nanoTime() + 60_000_000_000L;
         System.out.println("ready");
         for (int number = 1; System.nanoTime() < end; number++) {

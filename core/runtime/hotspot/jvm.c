@@ -46,6 +46,7 @@ struct error *jvm_open(const struct jvm_source *source, struct jvm **opened) {
 
 static void drop_caches(struct jvm *jvm) {
     arena_free(&jvm->arena);
+    vector_free(&jvm->new_blobs);
     id_map_free(&jvm->blobs);
     id_map_free(&jvm->sites);
     id_map_free(&jvm->methods);
@@ -78,8 +79,13 @@ void jvm_begin_batch(struct jvm *jvm) {
 bool jvm_unloaded_meanwhile(struct jvm *jvm) {
     bool unloaded = jvm->has_read && jvm_epoch_update(&jvm->epoch, jvm->live);
     jvm->has_read = false;
-    if (unloaded)
+    if (unloaded) {
         remote_cache_free(jvm->pages);
+        // These may have come after the unloading, and have been given names from before it.
+        vector_each (blob, &jvm->new_blobs)
+            (*blob)->is_gone = true;
+    }
+    jvm->new_blobs.count = 0;
     return unloaded;
 }
 

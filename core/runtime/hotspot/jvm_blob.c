@@ -152,7 +152,8 @@ static bool read_blob(struct jvm *jvm, uint64_t start, struct jvm_blob *blob) {
 
 static bool is_same(const struct jvm_blob *left, const struct jvm_blob *right) {
     return left->name == right->name && left->compile_id == right->compile_id &&
-           left->code_end == right->code_end && left->method == right->method;
+           left->code_end == right->code_end && left->method == right->method &&
+           left->pc_descs == right->pc_descs && left->metadata == right->metadata;
 }
 
 static bool holds(const struct jvm_blob *blob, uint64_t pc) {
@@ -175,13 +176,14 @@ struct jvm_blob *jvm_blob_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
     if (!is_in_place(jvm, known)) {
         if (!start || !read_blob(jvm, start, &now))
             return NULL;
-        if (!known || !is_same(known, &now)) {
+        if (!known || known->is_gone || !is_same(known, &now)) {
             if (known)
                 known->is_gone = true;
             known = arena_allocate(&jvm->arena, sizeof *known);
             *known = now;
             known->sighting.first_read = clock_now();
             id_map_set_pointer(&jvm->blobs, start, known);
+            vector_push(&jvm->new_blobs, known);
         }
         sighting_confirm(&known->sighting, &jvm->epoch, time);
     }
@@ -189,4 +191,11 @@ struct jvm_blob *jvm_blob_at(struct jvm *jvm, uint64_t pc, uint64_t time) {
         for (uint64_t at = known->code_start / STRETCH; at <= known->code_end / STRETCH; at++)
             id_map_set_pointer(&jvm->blobs_by_stretch, at, known);
     return holds(known, pc) ? known : NULL;
+}
+
+bool jvm_blob_is_there_now(struct jvm *jvm, const struct jvm_blob *blob, uint64_t time) {
+    if (!jvm_blob_is_method(blob) || is_in_place(jvm, blob))
+        return true;
+    remote_cache_free(jvm->pages);
+    return jvm_blob_at(jvm, blob->code_start, time) == blob;
 }

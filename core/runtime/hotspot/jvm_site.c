@@ -4,6 +4,7 @@
 #include "runtime/hotspot/jvm_inlined.h"
 #include "runtime/hotspot/jvm_method.h"
 #include "runtime/hotspot/jvm_stub.h"
+#include "runtime/labels.h"
 #include "unwind/instruction.h"
 #include "unwind/trace.h"
 
@@ -85,6 +86,8 @@ static bool pops_pair(struct remote *code, uint64_t pc) {
 
 static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, uint64_t pc, uint64_t time,
                                  bool is_bare) {
+    if (!jvm_blob_is_there_now(jvm, blob, time))
+        return NULL;
     const struct symbol *own =
         jvm_blob_is_method(blob) ? label_method(jvm, blob, time) : jvm_stub_label_at(jvm, blob, pc);
     struct pc_desc found = is_bare ? (struct pc_desc){0} : find_pc_desc(jvm, blob, pc);
@@ -105,7 +108,7 @@ static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, uint64_
     site->pops_after_call = !is_bare && pops_pair(&jvm->pages->remote, pc);
     site->label_count = labels.count;
     memcpy(site->labels, labels.items, size);
-    return site;
+    return jvm_blob_is_there_now(jvm, blob, time) ? site : NULL;
 }
 
 static struct jvm_site *find_site(struct jvm *jvm, uint64_t pc, uint64_t time, bool is_bare) {
@@ -135,6 +138,8 @@ const struct symbol *jvm_site_inclusive_label(struct jvm *jvm, const struct jvm_
         struct symbol label = *site->own_label;
         const char *inlined = jvm_inlined_methods(jvm, site->blob, time);
         label.includes = *inlined ? inlined : NULL;
+        if (!jvm_blob_is_there_now(jvm, site->blob, time))
+            return &LABEL_AMBIGUOUS;
         site->blob->inclusive_label = jvm_label(jvm, &label);
     }
     return site->blob->inclusive_label;

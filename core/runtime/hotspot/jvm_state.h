@@ -49,7 +49,8 @@ struct jvm {
     bool wants_lines;
     bool describes_all_code; // and not only its safepoints
     struct jvm_epoch epoch;
-    bool has_read; // during this walk, something that was not known before
+    bool has_read;                       // during this walk, something that was not known before
+    VECTOR(struct jvm_blob *) new_blobs; // those that this walk was the first to read
 
     struct code_heap heaps[MOST_CODE_HEAPS];
     size_t heap_count;
