@@ -137,8 +137,10 @@ static void begin_epoch(struct jvm *jvm) {
 
 TEST(code_that_is_freed_late_in_an_unloading_is_not_named_after_its_successor) {
     struct target *target = *state;
-    if (!target)
+    if (!target) {
         skip();
+        return;
+    }
     for (int round = 0; round < ROUNDS; round++) {
         SCOPED(end_reading) struct reading reading;
         begin_reading(&reading, target);
@@ -153,8 +155,10 @@ TEST(code_that_is_freed_late_in_an_unloading_is_not_named_after_its_successor) {
 
 TEST(code_that_is_met_early_is_not_named_after_its_predecessor) {
     struct target *target = *state;
-    if (!target)
+    if (!target) {
         skip();
+        return;
+    }
     for (int round = 0; round < ROUNDS; round++) {
         SCOPED(end_reading) struct reading reading;
         begin_reading(&reading, target);
