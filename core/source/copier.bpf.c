@@ -30,10 +30,18 @@ struct thread_struct {
 };
 struct task_struct {
     unsigned int __state; // 0 while it can run
+    unsigned int flags;
+    int tgid;
+    struct task_struct *group_leader, *real_parent;
     struct mm_struct *mm;
     struct thread_struct thread;
 };
 #pragma clang attribute pop
+
+enum {
+    FORKED_WITHOUT_EXEC = 0x40, // among a task's flags
+    MOST_FORKS = 3,
+};
 
 // The verifier knows a program's context by the name of its type.
 struct bpf_perf_event_data {
@@ -49,6 +57,7 @@ struct scratch {
     __u64 registers, thread_pointer, thread_word;
     __u16 next_step, has_begun_stack;
     __u16 is_stack, goes_by_pages;
+    __u64 planned; // the process whose plan is followed
     __s64 failure; // of an output
     struct copier_output output;
     __u8 pieces[COPIER_OUTPUT_SIZE + sizeof(struct copier_piece) + COPIER_PAGE];
@@ -140,7 +149,7 @@ static __always_inline int begin_stack(struct scratch *scratch) {
 
 // Returns 0 at the end of the plan.
 static __always_inline int follow_step(struct scratch *scratch) {
-    __u32 process = scratch->output.thread >> 32;
+    __u32 process = scratch->planned;
     const struct snapshot_plan *plan = bpf_map_lookup_elem(&plans, &process);
     __u64 index = scratch->next_step;
     barrier_var(index);
@@ -261,6 +270,17 @@ static __always_inline void plan_stack(struct scratch *scratch, struct task_stru
     scratch->output.stack_end = scratch->output.is_cut ? start + limit : top;
 }
 
+static __always_inline __u32 find_planned(struct task_struct *task) {
+    __u32 process = task->tgid;
+    for (int forks = 0; forks < MOST_FORKS && !bpf_map_lookup_elem(&plans, &process) &&
+                        BPF_CORE_READ(task, group_leader, flags) & FORKED_WITHOUT_EXEC;
+         forks++) {
+        task = BPF_CORE_READ(task, real_parent);
+        process = BPF_CORE_READ(task, tgid);
+    }
+    return process;
+}
+
 // Returning 1 lets the kernel write its own record, with the registers and the kernel's frames.
 SEC("perf_event")
 int copy(struct bpf_perf_event_data *context) {
@@ -277,6 +297,7 @@ int copy(struct bpf_perf_event_data *context) {
     __builtin_memset(scratch, 0, __builtin_offsetof(struct scratch, pieces));
     scratch->output.thread = thread;
     scratch->output.is_first = 1;
+    scratch->planned = find_planned(task);
     scratch->registers = (__u64)registers;
     scratch->thread_pointer = thread_pointer_of(task);
     scratch->thread_word = told ? told->word : 0;

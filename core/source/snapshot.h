@@ -4,8 +4,9 @@
 #include <linux/types.h>
 
 // A plan says what to copy of a process's memory at the instant of a sample, besides the stack. It
-// is a short list of steps that work on four values, which start as zeros. The copier only follows
-// it; what the bytes mean is for the runtime that made the plan.
+// is a short list of steps that work on a few values, which start as zeros. The copier only follows
+// it; what the bytes mean is for the runtime that made the plan. A forked process that has
+// no plan yet goes by its parent's, as it has the same addresses.
 enum snapshot_action {
     SNAPSHOT_END,
     SNAPSHOT_CONSTANT,       // value = number
@@ -27,14 +28,14 @@ enum snapshot_action {
 };
 
 enum {
-    SNAPSHOT_VALUES = 4,
+    SNAPSHOT_VALUES = 8,
     SNAPSHOT_STEPS = 64,
-    SNAPSHOT_ROUNDS = 96, // one sample takes at most the square of this many steps and pages
+    SNAPSHOT_ROUNDS = 112, // one sample takes at most the square of this many steps and pages
 };
 
 struct snapshot_step {
     __u8 action;
-    __u8 value, other; // which of the four
+    __u8 value, other; // which of the values
     __u32 size;
     __u64 number;
 };
