@@ -126,8 +126,8 @@ CJSON_USERS := $(foreach user,core/bind/json core/runtime/dotnet/layout, \
 $(CJSON_USERS): $(CJSON)/cJSON.c
 $(CJSON_USERS): C_DIALECT += -isystem $(CJSON)
 
-# core/runtime/registry.c lists the runtimes by the names of their folders.
-$(filter %/registry.o,$(OBJECTS) $(SANITIZED_OBJECTS)): core/runtime
+# These two list the runtimes by the names of their folders.
+$(filter %/registry.o %/bind/runtime.o,$(OBJECTS) $(SANITIZED_OBJECTS)): core/runtime
 
 $(BUILD)/plain/%.o: %.c | build-packages
 	@mkdir -p $(@D)
