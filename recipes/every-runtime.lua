@@ -13,7 +13,7 @@ options_of_all.mode = {
   choices = { "outside", "agent", "perfmap", "headers", "rundown" },
   help = "as in the recipes hotspot, openj9 and dotnet",
 }
-options_of_all.lines = { default = false, help = "add source lines to Java and .NET frames" }
+options_of_all.lines = { default = false, help = "add source lines to the frames of a runtime" }
 
 ---@param options table
 ---@return jitprof.SampleSettings

@@ -7,10 +7,8 @@ local runtime = require "jitprof.runtime"
 
 local remedies = {}
 
-local PYTHON = {
-  language = "Python",
-  remedy = "start Python 3.12 or later with -X perf and use the recipe node; or use py-spy",
-}
+local PYTHON =
+  { language = "Python", remedy = "jitprof run python, which reads Python 3.8 to 3.15" }
 local RUBY = { language = "Ruby", remedy = "use a profiler for Ruby, such as rbspy" }
 
 ---The main loops of interpreters whose own frames jitprof does not read.
@@ -30,6 +28,22 @@ local ONLY_SELF_TIME = "go by the self column, which is right, and not by the to
 ---@field runtime string?
 ---@field follows_frame_pointers boolean
 ---@field manifest table
+
+---For a capture in which perf copied the stacks.
+---@param manifest table
+---@param need string what only the BPF copier can do
+---@return string
+function remedies.how_to_get_copier(manifest, need)
+  local problem = field(manifest, "string", "sampling", "copier_problem")
+  if not problem then
+    return need .. "; leave out --copier perf"
+  end
+  local step = "it takes root, or CAP_BPF and CAP_PERFMON, and a kernel that suits it"
+  if manifest.kind ~= "off-cpu" and manifest.event ~= "cpu-clock" then
+    step = "leave out --event"
+  end
+  return ("%s, and it was not used (%s); %s"):format(need, problem, step)
+end
 
 ---The remedy of a finding that says why generated code has no names, if there is one.
 ---@param manifest table
@@ -104,7 +118,7 @@ function remedies.choose(manifest, code, cause)
   local advice = code == "jit-code-unnamed" and for_known_cause(manifest)
     or own and own.advise and own.advise(code, taken, cause)
   if code == "frames-unread" then
-    return remedies.INTERPRETERS[cause].remedy
+    return not manifest.source and advice or remedies.INTERPRETERS[cause].remedy
   elseif manifest.source then
     return for_perf_data(manifest, code)
   elseif advice then

@@ -7,6 +7,7 @@ local native = require "jitprof.native.openj9"
 local openj9 = require "jitprof.runtime.openj9"
 local perf_access = require "jitprof.capture.perf_access"
 local perfmap = require "jitprof.perfmap"
+local remedies = require "jitprof.bundle.remedies"
 
 local AGREEMENT = "of %d bodies taken from the perf map, the headers name %d alike and %d otherwise"
 local FIRST_PAUSE = 0.1 -- seconds, before a JVM that is starting is asked again
@@ -86,15 +87,7 @@ local function how_to_get_java_stacks(manifest)
     return "capture for longer, as BPF cannot copy Java stacks in a JVM's first moments"
   end
   local need = "only BPF can copy the Java stack of a thread that is in the interpreter or the VM"
-  local problem = field(manifest, "string", "sampling", "copier_problem")
-  if not problem then
-    return need .. "; leave out --copier perf"
-  end
-  local step = "it takes root, or CAP_BPF and CAP_PERFMON, and a kernel that suits it"
-  if manifest.kind ~= "off-cpu" and manifest.event ~= "cpu-clock" then
-    step = "leave out --event"
-  end
-  return ("%s, and it was not used (%s); %s"):format(need, problem, step)
+  return remedies.how_to_get_copier(manifest, need)
 end
 
 ---@param code string
