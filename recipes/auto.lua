@@ -23,7 +23,8 @@ return jp.recipe {
   otherwise = jp.load_recipe "every-runtime",
 
   matches = function(process)
-    return site_recipe_for(process) or runtime.of(process)[1] ~= nil
+    local found = runtime.of(process)[1]
+    return site_recipe_for(process) or found ~= nil and not found.is_native
   end,
 
   choose = function(target, argv)

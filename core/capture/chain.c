@@ -57,6 +57,14 @@ void chain_name_early(struct chain *chain, struct process *process,
     }
 }
 
+// Keeps the file of code that has a label, and returns whether it has one.
+static bool keep_binary(struct chain *chain, const struct process *process, uint64_t address) {
+    const struct mapping *mapping = chain->binaries ? process_mapping(process, address) : NULL;
+    if (mapping && mapping->image)
+        binaries_add(chain->binaries, mapping->image, mapping->path);
+    return mapping && mapping->image;
+}
+
 // Returns whether threads are known to start in this code.
 static bool add_code(struct chain *chain, struct process *process, uint64_t address,
                      uint64_t time) {
@@ -158,8 +166,11 @@ void chain_build(struct chain *chain, struct process *process, const struct samp
     vector_push(&chain->entries, USER_MARK);
     size_t first_user_entry = chain->entries.count;
     bool rooted = stack->rooted;
+    uint64_t annotated = 0; // for `perf annotate`, which needs the true address of the sample
     for (size_t index = 0; index < stack->frame_count; index++) {
         const struct walked_frame *frame = &stack->frames[index];
+        if (frame->label && keep_binary(chain, process, frame->address) && !index)
+            annotated = frame->address;
         if (frame->label)
             add_made_up(chain, process, frame->label, frame->label);
         else if (add_code(chain, process, frame->address, sample->time))
@@ -177,4 +188,6 @@ void chain_build(struct chain *chain, struct process *process, const struct samp
     sample->sample.chain_length = chain->entries.count;
     bool has_frame = chain->entries.count > 1 && !chain_entry_is_mark(chain->entries.items[1]);
     sample->sample.ip = has_frame ? chain->entries.items[1] : 0;
+    if (annotated && !stack->kernel_count)
+        sample->sample.ip = annotated;
 }

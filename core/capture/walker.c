@@ -15,7 +15,8 @@ void walker_open(struct walker *walker, const struct walk_rules *rules) {
         if (!rules->modes[index])
             continue;
         walker->rules.modes[index] = xstrdup(rules->modes[index]);
-        if (RUNTIMES[index]->attach && (rules->copies_stacks || !RUNTIMES[index]->step))
+        bool takes_chains = !RUNTIMES[index]->step || RUNTIMES[index]->find_rule;
+        if (RUNTIMES[index]->attach && (rules->copies_stacks || takes_chains))
             walker->readable |= 1U << index;
     }
 }
@@ -142,6 +143,18 @@ static bool find_code(void *context, uint64_t address, struct code_region *regio
     *region = (struct code_region){mapping->start, mapping->end, image,
                                    address - mapping->start + mapping->offset, mapping->path};
     return true;
+}
+
+static bool find_rule(void *context, uint64_t address, struct return_rule *rule) {
+    const struct walker *walker = context;
+    const struct process_state *state = walker->process->state;
+    if (walker->number)
+        state = state->twins[walker->number - 1];
+    vector_each (each, &state->instances)
+        if (each->runtime->find_rule &&
+            each->runtime->find_rule(each->state, &walker->walk, address, rule))
+            return true;
+    return false;
 }
 
 static void add_address(struct walk *walk, uint64_t address) {
@@ -303,6 +316,7 @@ bool walker_walk(struct walker *walker, struct process *process, const struct re
     struct walk *walk = &walker->walk;
     walk->frames.count = 0;
     *walk = (struct walk){.find_code = find_code,
+                          .find_rule = find_rule,
                           .context = walker,
                           .memory = &state->pages.remote,
                           .stop_at_jit = walker->rules.stop_at_jit,

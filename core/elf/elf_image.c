@@ -201,6 +201,17 @@ bool elf_image_address_of_offset(const struct elf_image *image, uint64_t offset,
     return false;
 }
 
+bool elf_image_offset_of_address(const struct elf_image *image, uint64_t address,
+                                 uint64_t *offset) {
+    vector_each (segment, &image->segments) {
+        if (address - segment->address < segment->size) {
+            *offset = segment->offset + (address - segment->address);
+            return true;
+        }
+    }
+    return false;
+}
+
 bool elf_image_bias(const struct elf_image *image, uint64_t start, uint64_t length, uint64_t offset,
                     uint64_t *bias) {
     vector_each (segment, &image->segments) {

@@ -61,6 +61,7 @@ size_t elf_image_build_id(const struct elf_image *image, const uint8_t **id);
 
 // The virtual address of the loaded byte at file offset `offset`.
 bool elf_image_address_of_offset(const struct elf_image *image, uint64_t offset, uint64_t *address);
+bool elf_image_offset_of_address(const struct elf_image *image, uint64_t address, uint64_t *offset);
 
 // What to add to the file's own addresses, given an executable mapping of it.
 bool elf_image_bias(const struct elf_image *image, uint64_t start, uint64_t length, uint64_t offset,

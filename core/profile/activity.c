@@ -63,7 +63,8 @@ static bool is_generated(const struct profile *profile, const struct profile_fra
 static uint8_t follow_call(const struct activities *activities, struct profile_stack stack) {
     const struct profile_frame *frame = profile_frame(activities->profile, stack.frame);
     uint8_t outer = activities->of_stack[stack.caller], own = activities->of_frame[stack.frame];
-    if (frame->kind == SYMBOL_KERNEL || frame->kind == SYMBOL_MARKER)
+    if (frame->kind == SYMBOL_KERNEL || frame->kind == SYMBOL_MARKER ||
+        (frame->kind == SYMBOL_INLINED && outer == ACTIVITY_GC))
         return outer;
     if (own == ACTIVITY_GC || own == ACTIVITY_JIT || is_generated(activities->profile, frame))
         return own;

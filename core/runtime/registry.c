@@ -84,11 +84,17 @@ static bool is_listed(const char *const *list, const char *name) {
 }
 
 bool is_thread_entry(const char *function) {
-    // Those of the C libraries, and of Go.
-    static const char *const common[] = {"_start",   "__libc_start_main", "__libc_start_call_main",
-                                         "main",     "start_thread",      "thread_start",
-                                         "clone",    "__clone",           "clone3",
-                                         "__clone3", "runtime.goexit",    "runtime.goexit.abi0",
+    // Those of the C libraries.
+    static const char *const common[] = {"_start",
+                                         "__libc_start_main",
+                                         "__libc_start_call_main",
+                                         "main",
+                                         "start_thread",
+                                         "thread_start",
+                                         "clone",
+                                         "__clone",
+                                         "clone3",
+                                         "__clone3",
                                          NULL};
     bool found = is_listed(common, function);
     for (size_t index = 0; RUNTIMES[index] && !found; index++)

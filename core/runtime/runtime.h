@@ -139,10 +139,15 @@ struct runtime {
 
     void (*begin_walk)(void *instance);
     enum step (*step)(void *instance, struct walk *walk);
+    // Where the kernel follows frame pointers: whether the code is the runtime's, and if so how to
+    // leave it when it has built no frame record.
+    bool (*find_rule)(void *instance, const struct walk *walk, uint64_t address,
+                      struct return_rule *rule);
     // The native unwinder is stuck. Returns true after moving the walk to a frame further up.
     bool (*bridge_gap)(void *instance, struct walk *walk);
     // May trim or label the frames. Returns true if the stack must be walked again, which happens
-    // only once. A runtime with no `step` also gets the frames that the kernel has followed.
+    // only once. A runtime with `find_rule`, or with no `step`, also gets the frames that the
+    // kernel has followed.
     bool (*end_walk)(void *instance, struct walk *walk);
 
     // Sends the name of generated code that was on a stack at `time`, unless it has been sent.

@@ -21,7 +21,7 @@ typedef VECTOR(struct range) range_list;
 
 static void collect(void *context, const struct symbol *symbol) {
     range_list *ranges = context;
-    if (symbol->kind != SYMBOL_NATIVE && symbol->kind != SYMBOL_KERNEL &&
+    if (!symbol_is_in_elf(symbol) && symbol->kind != SYMBOL_KERNEL &&
         symbol->kind != SYMBOL_UNKNOWN && *symbol->name)
         vector_push(ranges, (struct range){symbol->start, symbol->end, symbol->name, symbol->pid});
 }

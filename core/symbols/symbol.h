@@ -47,6 +47,11 @@ struct symbol {
     enum symbol_kind kind;
 };
 
+// Native code that a runtime names has a made-up address instead, where no process can map.
+static inline bool symbol_is_in_elf(const struct symbol *symbol) {
+    return symbol->kind == SYMBOL_NATIVE && symbol->start >> 56 != 1;
+}
+
 // Where a source sends its symbols. What they point to lasts only for the call.
 struct symbol_sink {
     void (*add)(void *context, const struct symbol *symbol);

@@ -145,7 +145,7 @@ enum shelf_kind {
 };
 
 static enum shelf_kind shelf_kind_of(const struct symbol *symbol) {
-    if (symbol->kind == SYMBOL_NATIVE)
+    if (symbol_is_in_elf(symbol))
         return ELF_NAMED;
     if (symbol->kind == SYMBOL_UNKNOWN && symbol->name &&
         strcmp(symbol->name, SYMBOL_CODE_FREED) == 0)

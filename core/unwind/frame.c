@@ -75,11 +75,14 @@ bool frame_link_is_stale(const struct frame *frame, struct return_rule rule, uin
 
 bool frame_before_signal(const struct frame *frame, struct stack_copy *stack,
                          struct frame *interrupted) {
-    // The kernel's rt_sigframe: a siginfo, the start of a ucontext, and the fault address.
-    const uint64_t saved = frame_sp(frame) + 128 + 176 + WORD;
+    // The kernel's rt_sigframe has the start of a ucontext before the registers. On arm64 it also
+    // has a siginfo and the fault address there.
+    static const uint8_t x86_slot[] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16};
+    const uint64_t saved = frame_sp(frame) + FOR_THIS_MACHINE(40, 128 + 176 + WORD);
     *interrupted = (struct frame){.interrupted = true};
     for (int number = 0; number < REGISTER_COUNT; number++)
-        if (!stack_read_slot(stack, saved, number, &interrupted->registers[number]))
+        if (!stack_read_slot(stack, saved, HAS_LINK_REGISTER ? number : x86_slot[number],
+                             &interrupted->registers[number]))
             return false;
     return !frame->sp_is_estimate;
 }

@@ -66,7 +66,7 @@ bool frame_return(const struct frame *frame, struct return_rule rule, struct sta
 bool frame_link_is_stale(const struct frame *frame, struct return_rule rule, uint64_t start,
                          uint64_t end);
 
-// On arm64, the frame that a signal interrupted, from that of the code its handler returns to.
+// The frame that a signal interrupted, from that of the code its handler returns to.
 bool frame_before_signal(const struct frame *frame, struct stack_copy *stack,
                          struct frame *interrupted);
 

@@ -26,7 +26,6 @@ struct unwind_file {
     struct cfi_table *debug_cfi; // NULL until the first lacks a row
     struct id_map traced;        // by the file's own address
     struct arena arena;
-    bool is_go; // Go has frame pointers and no .eh_frame
 };
 
 static void release_file(void *untyped) {
@@ -43,7 +42,6 @@ static struct unwind_file *file_of(struct elf_image *image) {
     if (!file) {
         file = xcalloc(1, sizeof *file);
         file->cfi = cfi_table_new(image);
-        file->is_go = elf_image_has_section(image, ".go.buildinfo");
         elf_image_add_companion(image, file, release_file);
     }
     return file;
@@ -218,33 +216,6 @@ static bool leave_signal_frame(struct walk *walk) {
     return true;
 }
 
-// Go's tables do not say where the frame pointer is saved, so they serve only where there is no
-// frame.
-static bool leave_go_leaf(struct unwind_file *file, struct walk *walk,
-                          const struct code_region *region, uint64_t file_address) {
-    struct frame caller;
-    if (!walk->frame.interrupted ||
-        step_by_debug_row(file, walk, region, file_address, &caller) != CFI_STEPPED ||
-        frame_sp(&caller) - frame_sp(&walk->frame) > WORD)
-        return false;
-    walk->frame = caller;
-    return true;
-}
-
-// On arm64 Go keeps a frame's link to the next just below its stack pointer, where the copy of the
-// newest one does not reach.
-static bool step_go(struct unwind_file *file, struct walk *walk, const struct code_region *region,
-                    uint64_t file_address) {
-    struct frame *frame = &walk->frame;
-    bool is_beyond_copy = HAS_LINK_REGISTER && frame_fp(frame) == walk->stack.start - WORD;
-    if ((!frame->interrupted && !is_beyond_copy) ||
-        !try_rule(walk, traced_rule(file, walk, region, file_address)))
-        return leave_go_leaf(file, walk, region, file_address) || native_follow_frame_pointer(walk);
-    if (is_beyond_copy)
-        frame->registers[REGISTER_FP] = frame_sp(frame) - WORD;
-    return true;
-}
-
 static bool step_without_table(struct unwind_file *file, struct walk *walk,
                                const struct code_region *region, uint64_t file_address) {
     // The dynamic loader's own first instructions have no table.
@@ -253,8 +224,6 @@ static bool step_without_table(struct unwind_file *file, struct walk *walk,
         walk->rooted = true;
         return false;
     }
-    if (file->is_go)
-        return step_go(file, walk, region, file_address);
     const struct traced *traced = trace_once(file, walk, region, file_address);
     if (traced->is_signal_return)
         return leave_signal_frame(walk);
@@ -327,7 +296,7 @@ static const struct cfi_row *find_any_row(struct unwind_file *file,
                                           const struct cfi_table **table) {
     const struct cfi_row *row = cfi_table_find(file->cfi, file_address);
     *table = file->cfi;
-    if (row || file->is_go)
+    if (row)
         return row;
     row = find_debug_row(file, region, file_address);
     *table = file->debug_cfi;
@@ -363,8 +332,11 @@ static enum skipped_caller step_frameless_by_rule(struct walk *walk, struct retu
 
 enum skipped_caller native_step_if_frameless(struct walk *walk) {
     struct code_region region;
-    uint64_t file_address;
-    if (!walk->find_code(walk->context, frame_pc(&walk->frame) - !walk->frame.interrupted, &region))
+    struct return_rule rule;
+    uint64_t file_address, address = frame_pc(&walk->frame) - !walk->frame.interrupted;
+    if (walk->find_rule && walk->find_rule(walk->context, address, &rule))
+        return step_frameless_by_rule(walk, rule);
+    if (!walk->find_code(walk->context, address, &region))
         return CALLER_IN_CHAIN;
     if (!region.image ||
         !elf_image_address_of_offset(region.image, region.file_offset, &file_address))
@@ -375,11 +347,7 @@ enum skipped_caller native_step_if_frameless(struct walk *walk) {
     const struct cfi_row *row = find_any_row(file, &region, file_address, &table);
     if (row)
         return step_frameless_by_row(walk, table, row);
-    struct return_rule rule = traced_rule(file, walk, &region, file_address);
-    if (file->is_go && rule.base == REGISTER_NONE &&
-        leave_go_leaf(file, walk, &region, file_address))
-        return CALLER_FOUND;
-    return step_frameless_by_rule(walk, rule);
+    return step_frameless_by_rule(walk, traced_rule(file, walk, &region, file_address));
 }
 
 bool native_calls_frameless(const struct code_region *region) {

@@ -50,6 +50,12 @@ static bool add_frameless(struct walk *walk, bool *has_gap) {
     return false;
 }
 
+// A runtime checks the links of its own code itself.
+static bool is_a_runtimes(struct walk *walk, uint64_t address) {
+    struct return_rule rule;
+    return walk->find_rule && walk->find_rule(walk->context, address, &rule);
+}
+
 void pointer_chain_follow(struct walk *walk, const uint64_t *chain, size_t count,
                           const uint64_t *registers, const uint8_t *top, size_t top_size) {
     struct code_region region;
@@ -63,6 +69,7 @@ void pointer_chain_follow(struct walk *walk, const uint64_t *chain, size_t count
     }
     for (size_t index = 1; goes_on && index < count; index++) {
         goes_on = add(walk, chain[index], has_gap, &region);
-        has_gap = goes_on && registers && index + 1 < count && native_calls_frameless(&region);
+        has_gap = goes_on && registers && index + 1 < count &&
+                  !is_a_runtimes(walk, chain[index] - 1) && native_calls_frameless(&region);
     }
 }

@@ -17,11 +17,13 @@ struct code_region {
 
 struct walked_frame {
     uint64_t address;           // for all but the first frame, one past the address to name
-    const struct symbol *label; // in place of the address; one label always has one pointer
+    const struct symbol *label; // shown in place of the address; one label always has one pointer
 };
 
 struct walk {
     bool (*find_code)(void *context, uint64_t address, struct code_region *region);
+    // If set, it asks the runtimes how to leave code that has tables of their own.
+    bool (*find_rule)(void *context, uint64_t address, struct return_rule *rule);
     void *context;
     struct remote *memory;
     struct remote *instant; // what the BPF copier took with the sample; NULL without the copier

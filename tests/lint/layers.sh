@@ -9,7 +9,7 @@ lua_headers='^(lua5\.4/)?(lua|lualib|lauxlib)\.h$'
 library_headers='^(uv\.h|cJSON\.h|archive(_entry)?\.h|histedit\.h|dwarf\.h|zlib\.h|lzma\.h|zstd\.h|libelf\.h|gelf\.h|(elfutils|nettle|libiberty|bpf)/)'
 # What the compiler and the kernel declare, with no code behind it.
 bare_headers='^(std(arg|atomic|bool|def|int)\.h|(asm|linux)/.*)$'
-runtime_words='jvm|jdk|java([^s]|$)|\bclr|coreclr|\.net\b|nettrace|doublemapper|node\.js|python'
+runtime_words='jvm|jdk|java([^s]|$)|\bclr|coreclr|\.net\b|nettrace|doublemapper|node\.js|golang|gopclntab|\bgo_(runtime|table|site)|\.go\.|python'
 
 status=0
 complain() {
@@ -60,7 +60,8 @@ for path in core/*/; do
 done
 
 for path in core/runtime/*/; do
-  runtime_words+="|(^|[^[:alnum:]])$(basename "$path")"
+  # "go" is also a verb.
+  [[ $path == */go/ ]] || runtime_words+="|(^|[^[:alnum:]])$(basename "$path")"
 done
 while IFS=: read -r file line word; do
   complain "$file:$line" "only core/runtime may name a runtime, and this has \"$word\""

@@ -122,6 +122,16 @@ local function check_target(plan)
 end
 
 ---@type jitprof.Check
+local function check_runtime(plan)
+  local names = {}
+  for _, each in ipairs(plan.child and {} or runtime.of(plan.target)) do
+    local version = each.version and each.version(plan.target)
+    table.insert(names, each.name .. (version and " " .. version or ""))
+  end
+  return names[1] and table.concat(names, ", ")
+end
+
+---@type jitprof.Check
 local function check_locked_memory(_, known)
   if not known.granted then
     return nil
@@ -294,6 +304,7 @@ end
 local CHECKS = {
   { "perf_event", check_perf_event, of_target = true },
   { "target", check_target, of_target = true },
+  { "runtime", check_runtime },
   { "stack copies", check_copier },
   { "identity", check_expectations },
   { "locked memory", check_locked_memory },

@@ -1,0 +1,16 @@
+void CalledBack(void);
+void c_spin(void);
+void c_outer(void);
+
+static volatile unsigned sink;
+
+__attribute__((noinline)) void c_spin(void) {
+    for (int step = 0; step < 100000; step++)
+        sink = sink * 3 + 1;
+}
+
+void c_outer(void) {
+    c_spin();
+    CalledBack();
+    sink++;
+}
