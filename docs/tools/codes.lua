@@ -80,7 +80,7 @@ apply to [off-CPU captures](offcpu.md).]],
       code = "frames-unread",
       kind = "reason",
       cause = "over 1% is in a process whose runtime the recipe did not or could not read, or is Python, Ruby, "
-        .. "PHP or Perl code, of which only the interpreter is shown",
+        .. "PHP, Perl, Lua or Erlang code, whose own frames are missing",
       remedy = "the recipe `auto`; for .NET, [`--mode rundown`](dotnet.md#the-rundown); that language's own profiler",
     },
     {

@@ -122,6 +122,15 @@ t.test(".NET", function()
   }
 end, { timeout = 3600 })
 
+t.test("Go", function()
+  race {
+    work = "Time for a unit of Go's work",
+    recipe = "go",
+    target = pod.start { command = { workloads.folder .. "/go/scenes-new", "paced" } },
+    caller = "main.paced",
+  }
+end, { timeout = 3600 })
+
 -- The client is outside the container, so that each request switches into the sampled cgroup.
 t.test("a service that blocks between requests", function()
   local server = pod.start { command = { PACED, "serve", "/tmp/socket" } }

@@ -96,6 +96,18 @@ t.test("an interpreter whose frames are not read is never complete", function()
   t.contains(reason(bundle.manifest, "frames-unread").message, "Perl")
 end)
 
+for _, case in ipairs {
+  { "Ruby", "ruby", "-e", "puts 'ready'; $stdout.flush; loop { (1..1000).sum { |x| x } }" },
+  { "Lua", "lua5.4", "-e", "print 'ready' io.flush() while true do end" },
+  { "Lua", "luajit", "-e", "print 'ready' io.flush() while true do end" },
+} do
+  t.test(("the verdict says whose frames are missing in %s"):format(case[2]), function()
+    local running = workloads.start { workloads.program(case[2]), table.unpack(case, 3) }
+    local bundle = jitprof.sample(100, { "auto", "--pid", running.pid })
+    t.contains(reason(bundle.manifest, "frames-unread").message, case[1])
+  end)
+end
+
 t.test("virtual threads whose frozen frames are not copied are not complete", function()
   local folder = t.scratch()
   fs.write(

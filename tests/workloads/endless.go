@@ -1,4 +1,4 @@
-// A leaf that has no frame and never returns, so only .debug_frame tells its caller.
+// A leaf that has no frame and never returns, so only Go's function table tells its caller.
 package main
 
 import "fmt"

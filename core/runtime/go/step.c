@@ -243,6 +243,10 @@ enum step go_step(void *instance, struct walk *walk) {
         return STEP_NOT_MINE;
     address += walk->frames.count > 0;
     vector_push(&walk->frames, (struct walked_frame){.address = address});
+    // The native unwinder has come through a signal's frame, which the C library returns by.
+    uint64_t sp = frame_sp(&walk->frame);
+    if (walk->frame.interrupted && sp - walk->stack.start >= walk->stack.size)
+        enter_stack(go, walk, sp);
     return leave_by_role(go, walk, site) ? STEP_MOVED : STEP_ENDED;
 }
 

@@ -147,12 +147,22 @@ local function judge_stacks(unrooted, report)
   end
 end
 
----@param uninterpreted jitprof.Share[]
+---@param processes table[] of the manifest
+---@param gaps table<string, jitprof.Share[]>
 ---@param report jitprof.Report
-local function judge_interpreters(uninterpreted, report)
-  local largest = uninterpreted[1]
-  if largest and largest.fraction >= WORTH_A_NOTE then
-    local message = "%s of the profile is %s code, of which only the interpreter is shown"
+local function judge_interpreters(processes, gaps, report)
+  local largest = gaps.uninterpreted[1] or { fraction = 0 }
+  for _, process in ipairs(processes) do
+    local name, share = field(process, "string", "name"), field(process, "number", "share") or 0
+    for _, gap in ipairs(gaps.unnamed) do
+      local fraction = math.min(gap.fraction, share)
+      if gap.cause == remedies.GENERATED_BY[name] and fraction > largest.fraction then
+        largest = { cause = name, fraction = fraction }
+      end
+    end
+  end
+  if largest.fraction >= WORTH_A_NOTE then
+    local message = "%s of the profile is %s code, whose own frames are missing"
     local language = remedies.INTERPRETERS[largest.cause].language
     report(
       true,
@@ -195,9 +205,9 @@ function coverage.judge(manifest, stacks)
     local list = degrades and manifest.reasons or manifest.notes
     table.insert(list, { code = code, message = message, remedy = remedy })
   end
+  judge_interpreters(field(manifest, "table", "processes") or {}, gaps, report)
   judge_names(gaps.unnamed, gaps.uncharged, totals.all.count, report)
   judge_stacks(gaps.unrooted, report)
-  judge_interpreters(gaps.uninterpreted, report)
   if manifest.verdict == "complete" and manifest.reasons[1] then
     manifest.verdict = "degraded"
   end

@@ -10,8 +10,10 @@ local remedies = {}
 local PYTHON =
   { language = "Python", remedy = "jitprof run python, which reads Python 3.8 to 3.15" }
 local RUBY = { language = "Ruby", remedy = "use a profiler for Ruby, such as rbspy" }
+local LUA = { language = "Lua", remedy = "use a profiler for Lua, such as LuaJIT's -jp" }
+local ERLANG = { language = "Erlang", remedy = "start it with +JPperf true, to write a perf map" }
 
----The main loops of interpreters whose own frames jitprof does not read.
+---Interpreters whose own frames jitprof does not read, by a function that runs their code.
 ---@type table<string, {language: string, remedy: string}>
 remedies.INTERPRETERS = {
   _PyEval_EvalFrameDefault = PYTHON,
@@ -20,7 +22,17 @@ remedies.INTERPRETERS = {
   rb_vm_exec = RUBY,
   execute_ex = { language = "PHP", remedy = "use a profiler for PHP, such as phpspy" },
   Perl_runops_standard = { language = "Perl", remedy = "use a profiler for Perl, such as NYTProf" },
+  luaV_execute = LUA,
+  lua_pcall = LUA,
+  lua_pcallk = LUA,
+  lua_resume = LUA,
+  ["beam.smp"] = ERLANG,
+  luajit = LUA,
 }
+
+---Those that compile their code leave no such function on the stack. They go by the program's name,
+---and by what that code is called where no perf map names it.
+remedies.GENERATED_BY = { ["beam.smp"] = "memfd:vmem", luajit = "[unknown JIT code]" }
 
 local ONLY_SELF_TIME = "go by the self column, which is right, and not by the totals"
 

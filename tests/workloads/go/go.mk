@@ -22,3 +22,5 @@ $(GO_FOLDER)/libcgo-%.so: $(GO_WITH_C)
 
 $(GO_FOLDER)/host-%: tests/workloads/go/host.c $(GO_FOLDER)/libcgo-%.so
 	$(CC) $(WORKLOAD_FLAGS) -o $@ $< -L$(@D) -lcgo-$* -Wl,-rpath,'$$ORIGIN'
+
+$(BUILD)/tests/runtime/go/table_test: | workloads

@@ -1,11 +1,9 @@
 // A C program that calls the library of cgo/cgo.go.
-#include <stdio.h>
-
+void c_ready(void);
 void c_outer(void);
 
 int main(void) {
-    puts("ready");
-    (void)fflush(stdout);
+    c_ready();
     for (;;)
         c_outer();
 }

@@ -1,6 +1,7 @@
 // Go calls C, which calls Go, which calls C again. As a shared library, host.c calls it.
 package main
 
+// void c_ready(void);
 // void c_outer(void);
 // void c_spin(void);
 import "C"
@@ -21,7 +22,7 @@ func CalledBack() {
 }
 
 func main() {
-	println("ready")
+	C.c_ready()
 	for {
 		C.c_outer()
 	}
