@@ -72,6 +72,17 @@ static void add_region(void *context, const struct proc_mapping *mapping) {
     vector_push(&recording->regions, region);
 }
 
+static void forget_regions(struct recording *recording) {
+    vector_each (region, &recording->regions)
+        elf_image_close(region->image);
+    vector_free(&recording->regions);
+}
+
+static void find_regions(struct recording *recording, pid_t pid) {
+    forget_regions(recording);
+    proc_each_code_mapping((uint32_t)pid, add_region, recording);
+}
+
 static pid_t start(const char *const *argv, bool waits) {
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
@@ -97,33 +108,59 @@ static pid_t start(const char *const *argv, bool waits) {
 struct sampling {
     struct recording *recording;
     unsigned seen;
+    struct copier *copier;
+    uint64_t planned_at;
 };
+
+static bool attach(struct recording *recording, size_t index, struct runtime_instance *instance);
+
+// What is read for the plan is not recorded, since it may change while the program runs on.
+static void give_plan(struct sampling *sampling, uint64_t thread) {
+    struct plan_builder builder = {0};
+    struct runtime_instance instance;
+    for (size_t index = 0; RUNTIMES[index]; index++) {
+        if (!RUNTIMES[index]->plan_snapshot || !attach(sampling->recording, index, &instance))
+            continue;
+        instance.runtime->plan_snapshot(instance.state, &builder);
+        instance.runtime->detach(instance.state);
+    }
+    assert_in_range(builder.count, 1, SNAPSHOT_STEPS);
+    copier_set_plan(sampling->copier, thread, &builder.plan);
+    sampling->planned_at = clock_now();
+    remote_cache_free(&sampling->recording->pages);
+    sampling->recording->accesses.count = 0;
+}
 
 static void keep_sample(void *context, const struct record *record) {
     struct sampling *sampling = context;
-    if (record->type != PERF_RECORD_SAMPLE || !record->sample.registers ||
-        sampling->seen++ < SKIPPED_SAMPLES ||
+    if (record->type != PERF_RECORD_SAMPLE || !record->sample.registers)
+        return;
+    if (sampling->copier && !sampling->planned_at && record->sample.copied_thread)
+        give_plan(sampling, record->sample.copied_thread);
+    if (record->time <= sampling->planned_at || sampling->seen++ < SKIPPED_SAMPLES ||
         sampling->recording->samples.count == RECORDED_SAMPLES)
         return;
     struct recorded_sample sample = {.tid = record->tid,
                                      .frame = frame_from_sample(record->sample.registers)};
     buffer_append(&sample.stack, record->sample.stack, record->sample.stack_size);
+    buffer_append(&sample.extras, record->sample.extras, record->sample.extras_size);
     vector_push(&sampling->recording->samples, sample);
 }
 
 // Leaves the program stopped, so that its memory is still as the last samples saw it.
 static void take_samples(struct recording *recording, pid_t pid) {
     struct source source;
+    enum copier_choice copier = recording->uses_copier ? COPIER_BPF : COPIER_PERF;
     assert_ok(source_open(&source, &(struct source_settings){.event = "cpu-clock",
                                                              .frequency = 499,
                                                              .ring_memory = 8 << 20,
                                                              .registers = SAMPLED_REGISTERS,
                                                              .copies_stacks = true,
-                                                             .copier = COPIER_PERF}));
+                                                             .copier = copier}));
     uint32_t target = (uint32_t)pid;
     assert_ok(source_attach(&source, &(struct source_scope){.pids = &(id_list){&target, 1, 1}}));
     source_enable(&source, true);
-    struct sampling sampling = {.recording = recording};
+    struct sampling sampling = {.recording = recording, .copier = source.copier};
     for (int step = 0; step < MOST_SECONDS * 500 && recording->samples.count < RECORDED_SAMPLES;
          step++) {
         usleep(2000);
@@ -151,14 +188,23 @@ static void take_perf_map(struct recording *recording, pid_t pid) {
 }
 
 void recording_take(struct recording *recording, const char *const *argv, bool waits) {
+    struct error *problem = recording->uses_copier ? copier_check_kernel() : NULL;
+    error_free(problem);
+    if (problem || (recording->uses_copier && geteuid() != 0)) {
+        recording_free(recording);
+        skip();
+        return;
+    }
     pid_t pid = start(argv, waits);
-    take_samples(recording, pid);
-    proc_each_code_mapping((uint32_t)pid, add_region, recording);
     assert_ok(remote_process_open(&recording->process, pid));
     recording->front.remote.read = read_recorded;
     recording->pages = remote_cache_new(&recording->process.remote, 256 << 20);
     recording->names = symbol_table_new();
     recording->is_live = true;
+    if (recording->uses_copier)
+        find_regions(recording, pid);
+    take_samples(recording, pid);
+    find_regions(recording, pid);
     recording_replay(recording, NULL, NULL);
     kill(pid, SIGKILL);
     waitpid(pid, NULL, 0);
@@ -169,12 +215,12 @@ void recording_take(struct recording *recording, const char *const *argv, bool w
 }
 
 void recording_free(struct recording *recording) {
-    vector_each (sample, &recording->samples)
+    vector_each (sample, &recording->samples) {
         buffer_free(&sample->stack);
-    vector_each (region, &recording->regions)
-        elf_image_close(region->image);
+        buffer_free(&sample->extras);
+    }
     vector_free(&recording->samples);
-    vector_free(&recording->regions);
+    forget_regions(recording);
     vector_free(&recording->accesses);
     remote_cache_free(&recording->pages);
     interner_free(&recording->texts);
@@ -234,6 +280,9 @@ void recording_replay(struct recording *recording, walk_visitor *visit, void *co
         walk.frame = sample->frame;
         walk.stack = (struct stack_copy){(const uint8_t *)sample->stack.bytes,
                                          frame_sp(&sample->frame), sample->stack.size, false, 0};
+        struct snapshot instant =
+            snapshot_over((uint8_t *)sample->extras.bytes, sample->extras.size);
+        walk.instant = recording->uses_copier ? &instant.remote : NULL;
         runtime_unwind(instances, count, &walk);
         for (size_t index = 0; index < count; index++)
             name_code(recording, &instances[index], &walk);
@@ -318,9 +367,25 @@ struct wound {
     size_t size;
 };
 
+// The pieces' headers are the copier's own, so only what follows them can be anything.
+static uint8_t *copied_word(struct recorded_sample *sample, uint64_t *seed) {
+    size_t chosen = random_below(seed, sample->extras.size / 8) * 8;
+    struct snapshot instant = snapshot_over((uint8_t *)sample->extras.bytes, sample->extras.size);
+    size_t piece = 0;
+    for (size_t next = 0; next <= chosen; snapshot_next_piece(&instant.remote, &next))
+        piece = next;
+    size_t first = piece + sizeof(struct copier_piece);
+    return (uint8_t *)sample->extras.bytes + (chosen > first ? chosen : first);
+}
+
 static struct wound inflict(struct recording *recording, uint64_t *seed) {
     struct wound wound = {.size = sizeof wound.before};
-    if (random_below(seed, 3)) {
+    struct recorded_sample *copied =
+        recording->uses_copier ? &recording->samples.items[random_below(seed, RECORDED_SAMPLES)]
+                               : NULL;
+    if (copied && copied->extras.size && random_below(seed, 2)) {
+        wound.bytes = copied_word(copied, seed);
+    } else if (random_below(seed, 3)) {
         struct recorded_access access =
             recording->accesses.items[random_below(seed, recording->accesses.count)];
         uint64_t address = (access.address + random_below(seed, access.size)) & ~UINT64_C(7);

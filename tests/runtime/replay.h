@@ -17,6 +17,7 @@ struct recorded_sample {
     uint32_t tid;
     struct frame frame;
     struct buffer stack;
+    struct buffer extras; // what the BPF copier took by the plan
 };
 
 struct recorded_access {
@@ -30,6 +31,7 @@ struct recording {
     struct remote_process process;
     struct remote_cache pages;
     bool is_live;
+    bool uses_copier; // set before the recording; without BPF the test is then skipped
     const char *mode; // for each runtime; "" unless it is set before the recording
     VECTOR(struct recorded_access) accesses;
     VECTOR(struct recorded_sample) samples;
