@@ -17,6 +17,9 @@
 // exit. But at a low rate, waking up is most of the cost.
 #define RUNTIME_DRAIN_INTERVAL (20 * NS_PER_MILLISECOND)
 #define SLOW_RUNTIME_DRAIN_INTERVAL (50 * NS_PER_MILLISECOND)
+// An interpreter runs its first lines within milliseconds, and the copier needs its plan by then.
+#define LAUNCH_DRAIN_INTERVAL NS_PER_MILLISECOND
+#define LAUNCH_TIME (100 * NS_PER_MILLISECOND)
 #define SLOW_FREQUENCY 200
 #define USAGE_INTERVAL (250 * NS_PER_MILLISECOND)
 #define FLUSH_INTERVAL NS_PER_SECOND
@@ -164,6 +167,9 @@ static void add_record(void *context, const struct record *record, const struct 
         if (record->pid && record->pid == recorder->target)
             observe_target_pid(recorder, record);
         tracker_observe(&recorder->tracker, record);
+        if (record->type == PERF_RECORD_MMAP2)
+            walker_plan_early(&recorder->walker,
+                              tasks_process(&recorder->tracker.tasks, record->pid));
         break;
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES:
@@ -341,6 +347,9 @@ static void wait_for_work(struct recorder *recorder) {
         recorder->has_readable_runtime || (recorder->launched && recorder->walker.readable);
     uint64_t interval = is_hasty ? recorder->runtime_drain_interval : DRAIN_INTERVAL;
     uint64_t boundary = next_boundary(recorder), now = clock_now();
+    if (recorder->launched && is_hasty && !recorder->has_readable_runtime && recorder->part &&
+        now < recorder->part->start + LAUNCH_TIME)
+        interval = LAUNCH_DRAIN_INTERVAL;
     uint64_t left = boundary > now ? boundary - now : 0;
     source_wait(&recorder->source, recorder->wake_fd, left < interval ? left : interval);
 }

@@ -223,6 +223,24 @@ static void update_plan(struct walker *walker, struct process_state *state, uint
     }
 }
 
+static void plan_unsampled(struct walker *walker, struct process *process) {
+    struct process_state *state = walker_visit(walker, process);
+    uint64_t thread = copier_foretell_thread(walker->copier, process->pid, process->pid);
+    if (thread)
+        update_plan(walker, state, thread);
+}
+
+void walker_plan_early(struct walker *walker, struct process *process) {
+    for (size_t index = 0; process && RUNTIMES[index]; index++) {
+        if (!RUNTIMES[index]->plans_at_once ||
+            !((process->runtimes & walker->readable) >> index & 1) ||
+            process_state(process)->settled >> index & 1)
+            continue;
+        process_state(process)->plan_batch = 0; // a sample may have come just before the mapping
+        plan_unsampled(walker, process);
+    }
+}
+
 void walker_prepare(struct walker *walker, struct process *process) {
     if (!(process->runtimes & walker->readable))
         return;
@@ -233,10 +251,7 @@ void walker_prepare(struct walker *walker, struct process *process) {
                                 (runtime_file_of(mapping->image, mapping->path)->runtimes ||
                                  strstr(mapping->path, "/libc.so")))
         elf_image_find_function(mapping->image, 0, &ignored);
-    struct process_state *state = walker_visit(walker, process);
-    uint64_t thread = copier_foretell_thread(walker->copier, process->pid, process->pid);
-    if (thread)
-        update_plan(walker, state, thread);
+    plan_unsampled(walker, process);
 }
 
 // Returns whether the walk was over the copy.

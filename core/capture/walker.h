@@ -51,6 +51,10 @@ void walker_begin_batch(struct walker *walker, const struct tasks *tasks);
 // what the runtime unloads meanwhile could not be named.
 void walker_prepare(struct walker *walker, struct process *process);
 
+// After a new mapping: gives the copier the plans that need not wait for the first sample.
+// The process may be NULL.
+void walker_plan_early(struct walker *walker, struct process *process);
+
 // Brings the process's state up to this batch. The first walker must have done so before a helper
 // walks a sample of the process.
 struct process_state *walker_visit(struct walker *walker, struct process *process);

@@ -102,6 +102,8 @@ struct runtime {
     const char *name;
     // Its generated code uses the frame pointer as any other register.
     bool lacks_frame_pointers;
+    // `attach` and `plan_snapshot` need only the file, and are called as soon as that is mapped.
+    bool plans_at_once;
 
     // Where the writer of a file is not known, each runtime's dialect is tried. So without the hint
     // `is_own`, it must take no name that could be another's.

@@ -1,0 +1,350 @@
+// A code object can be freed, and its address used again, before the walk. So the copier takes each
+// frame's name along with it, and nothing is remembered by address.
+#include "runtime/python/frames.h"
+
+#include "base/text.h"
+#include "runtime/labels.h"
+#include "runtime/python/lines.h"
+#include "runtime/python/name.h"
+#include "runtime/python/objects.h"
+#include "symbols/jit_name.h"
+#include "unwind/reader.h"
+
+enum {
+    // How much is copied of each object, after its header.
+    NAME_COPY = 176,
+    PATH_COPY = 208,
+    LINES_COPY = 256,
+
+    LONGEST_LINES = 1 << 20,
+    MOST_FRAMES = SNAPSHOT_ROUNDS * SNAPSHOT_ROUNDS / 4, // more than the copier can take
+    FEWEST_WHEN_CUT = 100,
+    TAG_BITS = 3,
+    LAST_ORDINARY_OWNER = 2, // from 3.12, frames of later owners only mark the end of a run
+    THREAD_POINTER_REACH = FOR_THIS_MACHINE(0, 4096), // how far below it pthread_self() may be
+};
+
+// The plan's values.
+enum {
+    INTERPRETER,
+    THREAD,
+    FRAME,
+    CODE,
+    WORK,
+    // While the thread is looked for, and afterwards.
+    HIGHEST_ID,
+    LOWEST_ID,
+    LAST_CODE = HIGHEST_ID,
+    LAST_PATH = LOWEST_ID,
+    OWNER_LIMIT = THREAD,
+    ZERO = INTERPRETER,
+};
+
+static uint64_t runtime_address(const struct py_frames *frames) {
+    return frames->process.bias + frames->layout->runtime;
+}
+
+static uint16_t frame_in_call_record(const struct py_layout *layout) {
+    return layout->minor == 11 ? WORD : 0;
+}
+
+// A frame's fields are copied from `first` up to `end`.
+static uint16_t first_frame_field(const struct py_offsets *at) {
+    return at->caller < at->code ? at->caller : at->code;
+}
+
+static uint16_t frame_fields_end(const struct py_offsets *at) {
+    return (uint16_t)(at->owner ? at->owner + 1U : at->position + sizeof(int32_t));
+}
+
+static void load(struct plan_builder *plan, uint8_t value, uint8_t from, uint64_t offset) {
+    plan_add(plan, SNAPSHOT_LOAD, value, from, WORD, offset);
+}
+
+static void copy(struct plan_builder *plan, uint8_t from, uint64_t offset, uint64_t size) {
+    plan_add(plan, SNAPSHOT_COPY, from, 0, size, offset);
+}
+
+static unsigned jump(struct plan_builder *plan, enum snapshot_action action, uint8_t value,
+                     uint8_t other, unsigned target) {
+    return plan_add(plan, action, value, other, 0, target);
+}
+
+// Goes on to the next step only if `value` is not `last`, which it then becomes. Returns the jump
+// that is taken otherwise.
+static unsigned skip_repeat(struct plan_builder *plan, uint8_t value, uint8_t last) {
+    jump(plan, SNAPSHOT_JUMP_IF_OTHER, value, last, plan->count + 2);
+    unsigned skip = jump(plan, SNAPSHOT_JUMP, 0, 0, 0);
+    plan_add(plan, SNAPSHOT_SCALE, last, value, 0, 0);
+    return skip;
+}
+
+// Searches for the thread's state at each sample, so a new thread needs no introduction. Returns
+// the jump that is taken if it runs no Python.
+static unsigned plan_search(const struct py_frames *frames, struct plan_builder *plan) {
+    const struct py_offsets *at = &frames->layout->at;
+    plan_add(plan, SNAPSHOT_THREAD_POINTER, HIGHEST_ID, 0, 0, 0);
+    plan_add(plan, SNAPSHOT_SCALE, LOWEST_ID, HIGHEST_ID, 0, -(uint64_t)THREAD_POINTER_REACH);
+    plan_add(plan, SNAPSHOT_CONSTANT, INTERPRETER, 0, 0,
+             runtime_address(frames) + at->first_interpreter - at->next_interpreter);
+    unsigned next_interpreter = plan->count;
+    load(plan, INTERPRETER, INTERPRETER, at->next_interpreter);
+    unsigned not_found = jump(plan, SNAPSHOT_JUMP_IF_ZERO, INTERPRETER, 0, 0);
+    plan_add(plan, SNAPSHOT_SCALE, THREAD, INTERPRETER, 0,
+             (uint64_t)at->first_thread - at->next_thread);
+    unsigned next_thread = plan->count;
+    load(plan, THREAD, THREAD, at->next_thread);
+    jump(plan, SNAPSHOT_JUMP_IF_ZERO, THREAD, 0, next_interpreter);
+    load(plan, WORK, THREAD, at->thread_id);
+    jump(plan, SNAPSHOT_JUMP_IF_BELOW, WORK, LOWEST_ID, next_thread);
+    jump(plan, SNAPSHOT_JUMP_IF_BELOW, HIGHEST_ID, WORK, next_thread);
+    load(plan, FRAME, THREAD, at->newest_frame);
+    if (py_has_call_records(frames->layout))
+        load(plan, FRAME, FRAME, frame_in_call_record(frames->layout));
+    jump(plan, SNAPSHOT_JUMP_IF_ZERO, FRAME, 0, next_thread);
+    return not_found;
+}
+
+// The first four pieces are a byte of the runtime, by which they are told from another plan's, the
+// collector's flag, the thread's pointer to its frames, and the newest frame.
+void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
+    const struct py_layout *layout = frames->layout;
+    const struct py_offsets *at = &layout->at;
+    unsigned not_found = plan_search(frames, plan);
+    plan_add(plan, SNAPSHOT_CONSTANT, WORK, 0, 0, runtime_address(frames));
+    copy(plan, WORK, at->first_interpreter, 1);
+    copy(plan, layout->minor == 8 ? WORK : INTERPRETER, at->collector + at->is_collecting, 1);
+    copy(plan, THREAD, at->newest_frame, WORD);
+    plan_add(plan, SNAPSHOT_CONSTANT, OWNER_LIMIT, 0, 0, LAST_ORDINARY_OWNER);
+    plan_add(plan, SNAPSHOT_CONSTANT, ZERO, 0, 0, 0);
+
+    unsigned next_frame = plan->count, skips[3], skip_count = 0;
+    copy(plan, FRAME, first_frame_field(at), frame_fields_end(at) - first_frame_field(at));
+    if (layout->minor >= 12) {
+        plan_add(plan, SNAPSHOT_LOAD, WORK, FRAME, 1, at->owner);
+        skips[skip_count++] = jump(plan, SNAPSHOT_JUMP_IF_BELOW, OWNER_LIMIT, WORK, 0);
+    }
+    load(plan, CODE, FRAME, at->code);
+    if (layout->minor >= 14)
+        plan_add(plan, SNAPSHOT_AND, CODE, CODE, 0, ~(uint64_t)TAG_BITS);
+    skips[skip_count++] = skip_repeat(plan, CODE, LAST_CODE);
+    copy(plan, CODE, at->first_line, (uint64_t)at->lines + WORD - at->first_line);
+    load(plan, WORK, CODE, at->name);
+    copy(plan, WORK, layout->header, NAME_COPY);
+    if (frames->process.wants_lines) {
+        load(plan, WORK, CODE, at->lines);
+        copy(plan, WORK, layout->header, LINES_COPY);
+    }
+    load(plan, WORK, CODE, at->file);
+    skips[skip_count++] = skip_repeat(plan, WORK, LAST_PATH);
+    copy(plan, WORK, layout->header, PATH_COPY);
+    while (skip_count)
+        plan_land_jump(plan, skips[--skip_count]);
+    load(plan, FRAME, FRAME, at->caller);
+    jump(plan, SNAPSHOT_JUMP_IF_OTHER, FRAME, ZERO, next_frame);
+    plan_land_jump(plan, not_found);
+}
+
+// What the copier took. It cannot read a page that the process has never touched, but the objects
+// that lie in the interpreter's own file are there for good.
+struct held {
+    struct remote remote;
+    struct py_frames *frames;
+    struct remote *instant;
+};
+
+static bool read_held(struct remote *remote, uint64_t address, void *bytes, size_t size) {
+    const struct held *held = (struct held *)remote;
+    const struct runtime_process *process = &held->frames->process;
+    return remote_read(held->instant, address, bytes, size) ||
+           (address - process->bias < held->frames->layout->end &&
+            remote_read(&process->pages->remote, address, bytes, size));
+}
+
+// An object that is longer than its copy is read as it is now. That counts if, afterwards, it still
+// starts the same.
+static bool is_unchanged(struct held *held, uint64_t object, size_t size) {
+    uint8_t then[LINES_COPY], now[LINES_COPY];
+    uint64_t start = object + held->frames->layout->header;
+    return remote_read(&held->remote, start, then, size) &&
+           remote_read(held->frames->process.live, start, now, size) &&
+           memcmp(then, now, size) == 0;
+}
+
+static bool read_path(struct held *held, uint64_t string) {
+    struct py_frames *frames = held->frames;
+    frames->path.size = 0;
+    if (!py_string_append(frames->layout, &held->remote, string, &frames->path))
+        return false;
+    size_t copied = frames->path.size;
+    if (!text_ends_with(buffer_text(&frames->path), JIT_NAME_CUT_MARK))
+        return true;
+    if (py_string_append(frames->layout, frames->process.live, string, &frames->path) &&
+        is_unchanged(held, string, PATH_COPY))
+        buffer_consume(&frames->path, copied);
+    else
+        frames->path.size = copied;
+    return true;
+}
+
+static bool read_lines(struct held *held, uint64_t table) {
+    struct py_frames *frames = held->frames;
+    uint64_t size = 0, start = table + frames->layout->header;
+    if (!remote_read_pointer(&held->remote, start, &size) || size > LONGEST_LINES)
+        return false;
+    frames->lines.size = 0;
+    char *bytes = buffer_reserve(&frames->lines, size);
+    frames->lines.size = size;
+    if (2 * WORD + size <= LINES_COPY)
+        return remote_read(&held->remote, start + 2 * WORD, bytes, size);
+    return remote_read(frames->process.live, start + 2 * WORD, bytes, size) &&
+           is_unchanged(held, table, LINES_COPY);
+}
+
+// The frames of one recursion or one file follow each other, and share what was read for the first.
+struct code {
+    uint64_t address, path;
+    struct symbol label; // it has no name if that could not be read
+    uint32_t first_line;
+    bool is_hidden, has_lines;
+};
+
+static void read_code(struct held *held, uint64_t address, struct code *code) {
+    struct py_frames *frames = held->frames;
+    const struct py_offsets *at = &frames->layout->at;
+    struct reader reader = {&held->remote, false};
+    uint64_t name = read_word(&reader, address + at->name), last_path = code->path;
+    uint64_t path = read_word(&reader, address + at->file);
+    uint64_t lines = read_word(&reader, address + at->lines);
+    // The interpreter has a code object of its own below each `__init__`, with one string for both.
+    *code = (struct code){.address = address, .is_hidden = name && name == path};
+    code->first_line = (uint32_t)read_integer(&reader, address + at->first_line, sizeof(uint32_t));
+    frames->text.size = 0;
+    if (reader.failed || !py_string_append(frames->layout, &held->remote, name, &frames->text))
+        return;
+    code->has_lines = frames->process.wants_lines && read_lines(held, lines);
+    if (path != last_path && !read_path(held, path))
+        return;
+    code->path = path;
+    code->label = py_label(&frames->labels, buffer_text(&frames->text), buffer_text(&frames->path));
+}
+
+struct frame_fields {
+    uint64_t caller, code, position, owner, code_copy;
+};
+
+static bool read_frame(struct held *held, uint64_t address, struct frame_fields *frame) {
+    const struct py_layout *layout = held->frames->layout;
+    const struct py_offsets *at = &layout->at;
+    struct reader reader = {held->instant, false};
+    *frame = (struct frame_fields){
+        .caller = read_word(&reader, address + at->caller),
+        .code = read_word(&reader, address + at->code) & ~(uint64_t)TAG_BITS,
+        .position = read_integer(&reader, address + at->position, at->bytecode ? WORD : 4)};
+    if (at->owner)
+        frame->owner = read_integer(&reader, address + at->owner, 1);
+    if (at->code_copy)
+        frame->code_copy = read_integer(&reader, address + at->code_copy, sizeof(uint32_t));
+    return !reader.failed;
+}
+
+static uint32_t line_of(struct py_frames *frames, const struct code *code,
+                        const struct frame_fields *frame) {
+    const struct py_layout *layout = frames->layout;
+    int64_t offset = (int64_t)(frame->position - code->address - layout->at.bytecode);
+    if (!layout->at.bytecode)
+        offset = (int64_t)(int32_t)frame->position * (layout->minor == 10 ? 2 : 1);
+    if (frame->code_copy) { // without a GIL, each thread specialises a copy of its own
+        struct reader reader = {&frames->process.pages->remote, false};
+        uint64_t copies = read_word(&reader, code->address + layout->at.code_copies);
+        offset =
+            (int64_t)(frame->position - read_word(&reader, copies + WORD * (1 + frame->code_copy)));
+    }
+    if (offset < 0) // it has not begun
+        return offset >= -2 ? code->first_line : 0;
+    return py_line_at(layout->minor, cursor_over(frames->lines.bytes, frames->lines.size),
+                      code->first_line, (uint64_t)offset);
+}
+
+static void add_frame(struct held *held, struct code *code, const struct frame_fields *frame) {
+    struct py_frames *frames = held->frames;
+    if (frame->code != code->address)
+        read_code(held, frame->code, code);
+    if (code->has_lines)
+        code->label.line = line_of(frames, code, frame);
+    if (!code->is_hidden)
+        vector_push(&frames->stack, code->label.name
+                                        ? symbol_keep_label(&frames->labels, &code->label)
+                                        : &LABEL_AMBIGUOUS);
+}
+
+static void end_run(struct py_frames *frames, uint64_t place) {
+    size_t start = frames->runs.count ? frames->runs.items[frames->runs.count - 1].end : 0;
+    if (frames->stack.count > start)
+        vector_push(&frames->runs, (struct py_run){frames->stack.count, place});
+}
+
+// In 3.11 the records on the C stack form a chain of their own, which must agree with the frames'.
+static bool leave_call_record(struct walk *walk, uint64_t *record, uint64_t caller) {
+    uint64_t newest;
+    struct stack_copy stack = walk->stack; // a record beyond its end is no reason to copy more
+    if (!stack_read_slot(&stack, *record, 2, record))
+        *record = UINT64_MAX - 2 * WORD;
+    return !stack_read_slot(&stack, *record, 1, &newest) ? !caller || walk->stack_is_cut
+                                                         : newest == caller;
+}
+
+// Returns the newest frame, or 0.
+static uint64_t read_thread(struct py_frames *frames, struct remote *instant, uint64_t *record) {
+    const struct py_offsets *at = &frames->layout->at;
+    size_t place = 0;
+    uint64_t piece;
+    do
+        piece = snapshot_next_piece(instant, &place);
+    while (piece && piece != runtime_address(frames) + at->first_interpreter);
+    struct reader reader = {instant, false};
+    frames->is_collecting = read_integer(&reader, snapshot_next_piece(instant, &place), 1) == 1;
+    *record = read_word(&reader, snapshot_next_piece(instant, &place));
+    return reader.failed ? 0 : snapshot_next_piece(instant, &place) - first_frame_field(at);
+}
+
+bool py_frames_read(struct py_frames *frames, struct walk *walk) {
+    unsigned minor = frames->layout->minor;
+    struct held held = {{read_held}, frames, walk->instant};
+    struct code code = {0};
+    struct frame_fields frame;
+    uint64_t record = 0, address = walk->instant ? read_thread(frames, walk->instant, &record) : 0;
+    frames->stack.count = frames->runs.count = 0;
+    for (size_t count = 0; address && count < MOST_FRAMES && read_frame(&held, address, &frame);
+         count++, address = frame.caller) {
+        if (minor >= 12 && frame.owner > LAST_ORDINARY_OWNER) {
+            end_run(frames, address);
+            continue;
+        }
+        add_frame(&held, &code, &frame);
+        if (minor <= 10 || (minor == 11 && frame.owner)) // which there is the flag `is_entry`
+            end_run(frames, minor == 11 ? record : 0);
+        if (minor == 11 && frame.owner && !leave_call_record(walk, &record, frame.caller))
+            return false;
+    }
+    frames->is_cut = address != 0;
+    if (!frames->is_cut)
+        return frames->runs.count &&
+               frames->runs.items[frames->runs.count - 1].end == frames->stack.count;
+    if (frames->stack.count < FEWEST_WHEN_CUT)
+        return false;
+    // The copier may have stopped within the last frame.
+    frames->stack.count--;
+    if (frames->runs.count && frames->runs.items[frames->runs.count - 1].end > frames->stack.count)
+        frames->runs.count--;
+    return true;
+}
+
+void py_frames_free(struct py_frames *frames) {
+    interner_free(&frames->labels);
+    buffer_free(&frames->text);
+    buffer_free(&frames->path);
+    buffer_free(&frames->lines);
+    vector_free(&frames->stack);
+    vector_free(&frames->runs);
+}

@@ -1,0 +1,17 @@
+"""Stays on one line for good, below a builtin and a generator. The tests know its line numbers."""
+
+
+def leaf(item):
+    print("ready", flush=True)
+    while item: item = item % 1000 + 1
+
+
+def middle():
+    yield sorted([1], key=leaf)
+
+
+def outer():
+    return next(middle())
+
+
+outer()
