@@ -1,8 +1,9 @@
 """Stays on one line for good, below a builtin and a generator. The tests know its line numbers."""
+import os
 
 
 def leaf(item):
-    print("ready", flush=True)
+    os.write(1, b"ready\n")
     while item: item = item % 1000 + 1
 
 
