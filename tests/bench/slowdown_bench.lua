@@ -3,6 +3,7 @@ local bench = require "tests.support.bench"
 local dotnet = require "tests.support.dotnet"
 local openj9 = require "tests.support.openj9"
 local pod = require "tests.support.pod"
+local python = require "tests.support.python"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
@@ -128,6 +129,16 @@ t.test("Go", function()
     recipe = "go",
     target = pod.start { command = { workloads.folder .. "/go/scenes-new", "paced" } },
     caller = "main.paced",
+  }
+end, { timeout = 3600 })
+
+t.test("Python", function()
+  local command = { python.DEBIAN, python.folder .. "/tools.py" }
+  race {
+    work = "Time for a unit of Python's work",
+    recipe = "python",
+    target = pod.start { command = command, binds = { python.folder } },
+    caller = "tools.serve",
   }
 end, { timeout = 3600 })
 
