@@ -1,18 +1,26 @@
--- Follows frame pointers, and reads each process's perf map or jitdump as it grows.
+-- Reads JavaScript frames from the memory of Node.js, with no flag. Any process's perf map or
+-- jitdump is read too, as it grows, and names whatever code that leaves.
 local jp = require "jitprof"
 local perfmap = require "jitprof.perfmap"
 local runtime = require "jitprof.runtime"
 
 local node = assert(runtime.named "node")
 
+---@param options table
 ---@return jitprof.SampleSettings
-local function sampling()
-  return { unwind = "frame-pointer" }
+local function sampling(options)
+  if options.mode == "perfmap" then
+    return { unwind = "frame-pointer" }
+  end
+  local runtimes = { node = { follows_maps = true } }
+  return { unwind = "stack-copy", runtimes = runtimes, lines = options.lines }
 end
 
 return jp.recipe {
   summary = "On-CPU profile of Node.js, or any runtime that writes a perf map or a jitdump",
   runtime = "node",
+  version = node.version,
+  options = node.options,
   sampling = sampling,
 
   -- JVMs write perf maps too, but have recipes of their own.
@@ -23,7 +31,7 @@ return jp.recipe {
   end,
 
   check = function(target, options)
-    return { node.check(target, options) }
+    return { node.check(target, { mode = node.matches(target) and options.mode or "perfmap" }) }
   end,
 
   run = function(capture, target, options)
@@ -32,11 +40,15 @@ return jp.recipe {
         capture:set_runtime "other"
       end
     end)
+    if options.lines and options.mode == "perfmap" then
+      capture:note("no-lines", "only a walk from outside finds source lines", "--mode outside")
+    end
 
-    capture:sample(sampling())
+    capture:sample(sampling(options))
 
     -- The samples still show the runtime's own work: garbage collection, system calls, add-ons.
-    local missing = maps:close() == 0 and node.check(target, options)
+    local has_names = maps:close() > 0 or capture:has_met "node"
+    local missing = not has_names and node.check(target, { mode = "perfmap" })
     if missing then
       capture:degrade(missing)
     end

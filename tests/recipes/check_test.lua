@@ -124,7 +124,7 @@ end)
 t.test("ps lists runtimes with their CPU, limits and readiness, busiest first", function()
   local limited = pod.start { command = { workloads.burn }, cpu_quota = 20000 }
   local idle = pod.start { command = workloads.burn_java { idle = true } }
-  local mute = pod.start { command = workloads.burn_node() }
+  local node = pod.start { command = workloads.burn_node() }
   local rows, last = {}, math.huge
   for _, row in ipairs(assert(json.decode(jitprof.run({ "ps", "--json" }).stdout))) do
     t.at_most(row.cores, last)
@@ -144,7 +144,10 @@ t.test("ps lists runtimes with their CPU, limits and readiness, busiest first", 
     command.run({ workloads.java(), "-version" }).stderr,
     '"' .. row.runtime_version .. '"'
   )
-  t.equal(rows[mute.pid].notes[1].code, "perf-map-missing")
+  t.equal(
+    { rows[node.pid].runtime, rows[node.pid].ready, #rows[node.pid].notes },
+    { "node", true, 0 }
+  )
 
   local listed = jitprof.run({ "ps" }).stdout
   t.truthy(

@@ -25,7 +25,7 @@ end
 
 t.test("node --perf-prof as a command is named from its dump", function()
   local from = task.now()
-  local line = { "auto", "-F", 999, "--", table.unpack(with_dump(1.5)) }
+  local line = { "auto", "--mode=perfmap", "-F", 999, "--", table.unpack(with_dump(1.5)) }
   expect_named_in_time(jitprof.capture(line, { cwd = t.scratch() }), from)
 end)
 
@@ -33,7 +33,10 @@ t.test("a deleted dump in a pod is followed", function()
   local from = task.now()
   local started = pod.start { command = with_dump(3), cwd = "/tmp" }
   fs.remove(("/proc/%d/root/tmp/jit-1.dump"):format(started.pid))
-  expect_named_in_time(jitprof.capture { "auto", "--pod", started.name, "-F", 999, "-d", 20 }, from)
+  expect_named_in_time(
+    jitprof.capture { "node", "--mode=perfmap", "--pod", started.name, "-F", 999, "-d", 20 },
+    from
+  )
 end)
 
 t.test("the stamps of a process in a time namespace are put on the capture's clock", function()
@@ -41,6 +44,7 @@ t.test("the stamps of a process in a time namespace are put on the capture's clo
   local from = task.now()
   local line = {
     "node",
+    "--mode=perfmap",
     "-F",
     999,
     "--",

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "runtime/v8/name.h"
 #include "symbols/lines.h"
-#include "symbols/span.h"
 
 // So far along a line, the file is minified, and its functions share both lines and names.
 #define MINIFIED_COLUMN 200
@@ -68,27 +67,32 @@ static const char *short_file_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+void v8_name_append(struct buffer *name, struct span function, struct v8_place place) {
+    if (span_size(function))
+        buffer_append(name, function.start, span_size(function));
+    else
+        buffer_append_text(name, "<anonymous>");
+    if (!place.file)
+        return;
+    buffer_printf(name, " (%s:%" PRIu32, short_file_name(place.file), place.line);
+    if (place.column && (!span_size(function) || place.column >= MINIFIED_COLUMN))
+        buffer_printf(name, ":%" PRIu32, place.column);
+    buffer_append_char(name, ')');
+}
+
 static void parse_function(struct jit_name *parsed, struct span text) {
     take_tier(parsed, &text);
     struct span located = text;
     uint32_t last = take_last_number(&located), before_last = take_last_number(&located);
     const char *space = last ? find_separator(located) : NULL;
-    struct span function = {text.start, space ? space : text.end};
-    if (span_size(function))
-        buffer_append(&parsed->name, function.start, span_size(function));
-    else
-        buffer_append_text(&parsed->name, "<anonymous>");
-    if (!space)
-        return;
-
-    uint32_t column = before_last ? last : 0;
-    parsed->line = before_last ? before_last : last;
-    buffer_append(&parsed->file, space + 1, (size_t)(located.end - space - 1));
-    buffer_printf(&parsed->name, " (%s:%" PRIu32, short_file_name(buffer_text(&parsed->file)),
-                  parsed->line);
-    if (column && (!span_size(function) || column >= MINIFIED_COLUMN))
-        buffer_printf(&parsed->name, ":%" PRIu32, column);
-    buffer_append_char(&parsed->name, ')');
+    struct v8_place place = {0};
+    if (space) {
+        buffer_append(&parsed->file, space + 1, (size_t)(located.end - space - 1));
+        parsed->line = before_last ? before_last : last;
+        place = (struct v8_place){buffer_text(&parsed->file), parsed->line, before_last ? last : 0};
+        text.end = space;
+    }
+    v8_name_append(&parsed->name, text, place);
 }
 
 bool v8_name_parse(struct jit_name *parsed, const char *text, struct jit_name_hints hints) {

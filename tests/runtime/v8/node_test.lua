@@ -40,7 +40,8 @@ t.test("without a map the samples are kept, and files that are not its map are i
   local everything = "1000 7fffffffe000 impostor\n"
   local function expect_ignored(code, ...)
     t.equal(command.run({ ... }).code, 0)
-    local bundle = jitprof.capture { "node", "--pod", started.name, "-F", 999, "-d", 0.3 }
+    local bundle =
+      jitprof.capture { "node", "--mode", "perfmap", "--pod", started.name, "-F", 999, "-d", 0.3 }
     t.equal(bundle.manifest.verdict, "degraded")
     t.contains(
       findings.find(bundle.manifest.reasons, "perf-map-missing").remedy,
@@ -64,7 +65,18 @@ end)
 t.test("a command and its child are each named from their own map", function()
   local script = '"$@" && "$@"; true'
   local bundle = jitprof.capture(
-    { "node", "-F", 999, "--", "sh", "-c", script, "sh", table.unpack(with_map(1)) },
+    {
+      "node",
+      "--mode=perfmap",
+      "-F",
+      999,
+      "--",
+      "sh",
+      "-c",
+      script,
+      "sh",
+      table.unpack(with_map(1)),
+    },
     { cwd = t.scratch() }
   )
   remove_maps(bundle)

@@ -1,7 +1,14 @@
--- Node.js. V8 adds each function to its perf map or jitdump as it compiles it.
+-- Node.js. Its reader in C names JavaScript frames by itself. In the mode "perfmap", and in a
+-- process that it cannot read, the names come from the perf map or jitdump that V8 may write.
 local errors = require "jitprof.errors"
+local fs = require "jitprof.fs"
 local jitdump = require "jitprof.jitdump"
+local native = require "jitprof.native.v8"
+local perf_access = require "jitprof.capture.perf_access"
 local perfmap = require "jitprof.perfmap"
+
+local RESTART = "restart Node.js with --perf-basic-prof, for example in NODE_OPTIONS, and a "
+  .. "writable /tmp"
 
 ---@param process jitprof.Process
 ---@return jitprof.Error
@@ -9,29 +16,116 @@ local function missing_map(process)
   return errors.new(
     "perf-map-missing",
     ("pid %d writes no perf map or jitdump, so its JIT code has no names"):format(process.pid),
-    "restart Node.js with --perf-basic-prof, for example in NODE_OPTIONS, and a writable /tmp"
+    "leave out --mode and --unwind; or " .. RESTART
   )
+end
+
+---@param problem string
+---@return jitprof.Error
+local function explain(problem)
+  local message = "the JavaScript frames of Node.js cannot be read from outside: " .. problem
+  return errors.new("frames-unread", message, RESTART .. "; then use --mode perfmap")
+end
+
+---@param process jitprof.Process
+---@return boolean
+local function matches(process)
+  local program = (process:executable() or ""):match "([^/ ]*)[^/]*$"
+  return program == "node" or program == "nodejs" or process:has_library "libnode"
+end
+
+---@param process jitprof.Process
+---@return jitprof.File?
+local function open_engine(process)
+  local range, path = (process:read "maps" or ""):match "(%x+%-%x+) [^\n/]*(/[^\n]*/libnode%.so%S*)"
+  if not range then
+    return (fs.open_regular(process:directory() .. "/exe"))
+  end
+  local root <close> = errors.attempt(process.root, process)
+  return fs.open_regular(process:directory() .. "/map_files/" .. range) or root and root:open(path)
+end
+
+---@param process jitprof.Process
+---@return jitprof.Error? obstacle what keeps its frames from being named from outside
+---@return string? version
+local function survey(process)
+  local engine <close> = matches(process) and open_engine(process) or nil
+  if not engine then
+    return nil
+  end
+  local problem, version = native.probe(process.pid, engine)
+  if not problem or not process:running() then
+    return nil, version
+  elseif problem.code == "unsupported" then
+    -- Otherwise it only has that name, or has yet to map its library.
+    local is_node = version or process:has_library "libnode"
+    return is_node and explain(problem.message) or nil, version
+  end
+  local message = "the memory of Node.js (pid %d) cannot be read, nor its JavaScript frames: %s"
+  local remedy = perf_access.how_to_get "CAP_SYS_PTRACE"
+  return errors.new("frames-unread", message:format(process.pid, problem.message), remedy), version
+end
+
+---Frames are read from outside only in a copy of the stack.
+---@param options table
+---@return boolean
+local function needs_map(options)
+  return options.mode == "perfmap" or options.unwind == "frame-pointer"
 end
 
 ---@type jitprof.Runtime
 return {
   name = "node",
+  matches = matches,
+  explain = explain,
   causes = { "perf-map-missing" },
+  options = {
+    mode = {
+      default = "outside",
+      choices = { "outside", "perfmap" },
+      help = "outside needs no flag; perfmap reads the process's perf map or jitdump instead",
+    },
+    lines = { default = false, help = "add source lines to JavaScript frames" },
+  },
 
-  matches = function(process)
-    local program = (process:executable() or ""):match "([^/ ]*)[^/]*$"
-    return program == "node" or program == "nodejs" or process:has_library "libnode"
+  version = function(process)
+    return (select(2, survey(process)))
   end,
 
-  check = function(process)
-    if not perfmap.exists(process) and not jitdump.exists(process) then
+  check = function(process, options)
+    if not needs_map(options) then
+      return (survey(process))
+    elseif not perfmap.exists(process) and not jitdump.exists(process) then
       return missing_map(process)
     end
   end,
 
-  follow = function(capture, process, _, sampled)
-    if not perfmap.follow_one(capture, process, sampled) then
+  mode = function(settings, options)
+    if not options then
+      return nil
+    end
+    options.unwind = settings.unwind -- for `follow`
+    return needs_map(options) and "map" or options.compare and "compare" or "outside"
+  end,
+
+  follow = function(capture, process, options, sampled)
+    local obstacle = not needs_map(options) and survey(process)
+    if obstacle then
+      capture:degrade_for(process, obstacle)
+    end
+    if options.follows_maps or not obstacle and not needs_map(options) then
+      return
+    elseif not perfmap.follow_one(capture, process, sampled) and not obstacle then
       capture:degrade_for(process, missing_map(process))
     end
+  end,
+
+  advise = function(code, how, cause)
+    if code ~= "jit-code-unnamed" or how.manifest.recipe == "native" then
+      return nil
+    elseif cause == "[WebAssembly]" then
+      return "only V8 can name WebAssembly: " .. RESTART .. "; then use --mode perfmap"
+    end
+    return "capture again: code can lose its name while Node.js starts, ends or frees it"
   end,
 }

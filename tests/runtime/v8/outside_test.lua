@@ -1,0 +1,175 @@
+-- Node.js with no flag for profilers. The flags here only hold a function in one tier.
+local command = require "jitprof.command"
+local findings = require "tests.support.findings"
+local fs = require "jitprof.fs"
+local jitprof = require "tests.support.jitprof"
+local node = require "tests.support.node"
+local pod = require "tests.support.pod"
+local t = require "tests.support.check"
+local workloads = require "tests.support.workloads"
+
+local SAMPLES = 300
+local INTERPRETED = { "--max-lazy", "--no-opt", "--no-maglev", "--no-sparkplug" }
+
+local function line_of(words)
+  local source = assert(fs.read(workloads.folder .. "/scenes.js"))
+  local before = source:sub(1, (assert(source:find(words, 1, true), words)))
+  return select(2, before:gsub("\n", "")) + 1
+end
+
+-- A function's frame, with the line that has the comment `at` if there is one.
+local function frame(name, at)
+  local line = at and ":" .. line_of("// " .. at) or ""
+  return ("%s (scenes.js:%d)%s"):format(name, line_of("function " .. name), line)
+end
+
+local function version_of(version)
+  return command.run({ node.program(version), "--version" }).stdout:match "[%d.]+"
+end
+
+local function play(version, scene, flags)
+  local known = {}
+  for _, flag in ipairs(flags or {}) do
+    if flag ~= "--no-maglev" or tonumber(version_of(version):match "%d+") >= 20 then
+      table.insert(known, flag)
+    end
+  end
+  return workloads.start(node.command(version, known, "scenes.js", scene))
+end
+
+local function sample(target, ...)
+  return jitprof.sample(SAMPLES, { "node", "--pid", target.pid, ... })
+end
+
+-- How many samples have each of these texts in their stack, and how many there are in all.
+local function count(bundle, ...)
+  local parts = { ... }
+  return bundle:count(function(frames)
+    local stack = table.concat(frames, ";")
+    for _, part in ipairs(parts) do
+      if not stack:find(part, 1, true) then
+        return false
+      end
+    end
+    return true
+  end)
+end
+
+-- Each scene spends over 90% of its time in the frames that are looked for.
+local function expect_most(bundle, ...)
+  local counted, all = count(bundle, ...)
+  t.at_least(counted / all, 0.5, table.concat({ ... }, " and ") .. " in\n" .. bundle:folded())
+  t.at_least(bundle.manifest.coverage.rooted, 0.95)
+end
+
+local CALLS = table.concat({ frame "outer", frame "middle", frame "leaf" }, ";")
+
+for _, version in ipairs(node.VERSIONS) do
+  local function test(title, body)
+    t.test(("%s (%s)"):format(title, version), body)
+  end
+
+  for tier, flags in pairs {
+    interpreted = INTERPRETED,
+    baseline = { "--always-sparkplug", "--no-opt", "--no-maglev" },
+    optimised = {},
+  } do
+    test(tier .. " frames have their callers and lines", function()
+      local bundle = sample(play(version, "calls", flags), "--lines")
+      local callers = frame("outer", "calls middle") .. ";" .. frame("middle", "calls leaf")
+      expect_most(bundle, callers .. ";" .. frame "leaf")
+      if tier == "optimised" then
+        expect_most(bundle, frame("leaf", "works"))
+      end
+    end)
+  end
+
+  test("functions have the names that V8 writes to a perf map", function()
+    local flags = table.move(node.MAP_FLAGS, 1, #node.MAP_FLAGS, 2, { "--no-turbo-inlining" })
+    local target = play(version, "names", flags)
+    t.defer(function()
+      fs.remove(("/tmp/perf-%d.map"):format(target.pid))
+    end)
+    local bundle = jitprof.sample(SAMPLES, { node.comparing_recipe(), "--pid", target.pid })
+    expect_most(bundle, "holder.inferred (scenes.js:", "get 値 (scenes.js:", "(node:internal/")
+    local compared = node.compare(bundle)
+    t.equal(compared.different, {})
+    t.at_least(compared.alike, SAMPLES)
+  end)
+
+  test("regular expressions and WebAssembly are labelled under their callers", function()
+    expect_most(sample(play(version, "regexp")), "match (scenes.js:", "[RegExp]")
+    local bundle = sample(play(version, "wasm"))
+    expect_most(bundle, "enter (scenes.js:", "[WebAssembly]")
+    t.contains(findings.find(bundle.manifest.reasons, "jit-code-unnamed").remedy, "--mode perfmap")
+  end)
+
+  for _, copier in ipairs { "bpf", "perf" } do
+    test("code that is freed and moved gets no wrong name with the copier " .. copier, function()
+      local flags = { "--expose-gc", "--stress-compaction", "--no-compilation-cache" }
+      local target = play(version, "churn", flags)
+      local bundle =
+        jitprof.sample(4 * SAMPLES, { "node", "--pid", target.pid, "--copier", copier })
+      local named = bundle:count(function(frames)
+        local numbers = {}
+        for _, each in ipairs(frames) do
+          local number, file = each:match "^calle[re](%d+) %(generation(%d+)%.js:"
+          t.equal(number, file, each)
+          table.insert(numbers, number)
+        end
+        t.equal(numbers[1], numbers[#numbers], table.concat(frames, ";"))
+        return numbers[2]
+      end)
+      t.at_least(named, 1)
+    end)
+  end
+end
+
+t.test("a pod needs no flag, and ps and check give the version", function()
+  local started = pod.start { command = node.command("system", {}, "scenes.js", "calls") }
+  local before = findings.files(started.tmp)
+  local bundle = jitprof.sample(SAMPLES, { "auto", "--pod", started.name }, { pid = started.pid })
+  expect_most(bundle, CALLS)
+  t.equal({ bundle.manifest.target.runtime, bundle.manifest.verdict }, { "node", "complete" })
+  t.equal(findings.files(started.tmp), before)
+  local version = version_of "system"
+  t.contains(jitprof.run({ "ps", "--pod", started.name }).stdout, version)
+  local checked = jitprof.run { "check", "node", "--pod", started.name }
+  t.equal(checked.code, 0)
+  t.contains(checked.stdout, version)
+end)
+
+t.test("a worker thread has its own frames", function()
+  expect_most(sample(play("system", "worker")), "node::worker::Worker::Run", CALLS)
+end)
+
+t.test("offcpu shows the function that waits, and top the one that works", function()
+  local waiting = play("system", "wait")
+  t.contains(jitprof.capture({ "offcpu", "--pid", waiting.pid, "-d", 1 }):folded(), ";nap (scenes")
+  local top = jitprof.run { "run", "top", "--pid", play("system", "calls").pid, "-d", 1 }
+  t.contains(top.stdout, frame "leaf")
+end)
+
+-- A copy of the library with a few bytes changed stands in for another build.
+for problem, edit in pairs {
+  ["its version is 99."] = "s,node.js/v26,node.js/v99,",
+  ["pointer compression"] = "s,v8dbg_SmiShiftSize,v8dbg_SmiShiftGone,",
+} do
+  t.test(("with %s the verdict says so, and a perf map is used"):format(problem), function()
+    local libraries = node.program("26"):gsub("bin/node$", "lib")
+    local script = 'cd "$1" && for f in libnode.so.*; do sed "$2" $f >"$3/$f"; echo "$3/$f"; done'
+    local edited =
+      command.run { "env", "LC_ALL=C", "sh", "-c", script, "sh", libraries, edit, t.scratch() }
+    local env = { LD_PRELOAD = edited.stdout:match "[^\n]+", LD_LIBRARY_PATH = libraries }
+    local flags = table.move(node.MAP_FLAGS, 1, #node.MAP_FLAGS, 2, { "--no-turbo-inlining" })
+    local target = workloads.start(node.command("26", flags, "scenes.js", "calls"), { env = env })
+    t.defer(function()
+      fs.remove(("/tmp/perf-%d.map"):format(target.pid))
+    end)
+    local bundle = jitprof.sample(SAMPLES, { "auto", "--pid", target.pid })
+    local reason = t.truthy(findings.find(bundle.manifest.reasons, "frames-unread"))
+    t.contains(reason.message, "JavaScript")
+    t.contains(reason.message, problem)
+    expect_most(bundle, frame "leaf")
+  end)
+end
