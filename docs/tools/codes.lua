@@ -81,7 +81,7 @@ apply to [off-CPU captures](offcpu.md).]],
       kind = "reason",
       cause = "over 1% is in a process whose runtime the recipe did not or could not read, or is Python, Ruby, "
         .. "PHP, Perl, Lua or Erlang code, whose own frames are missing",
-      remedy = "the recipe `auto`; for .NET, [`--mode rundown`](dotnet.md#the-rundown); that language's own profiler",
+      remedy = "the recipe `auto`; for .NET, [`--mode rundown`](dotnet.md#the-rundown); for Node.js, [a perf map](node.md#perf-maps-and-jitdumps); that language's own profiler",
     },
     {
       code = "idle",
@@ -325,7 +325,7 @@ recipe's own.]],
     {
       code = "perf-map-missing",
       cause = "The runtime writes no perf map or jitdump.",
-      remedy = "For OpenJ9, leave out `--mode perfmap`, or restart with `-XX:+PerfTool`. Restart Node.js with `--perf-basic-prof`.",
+      remedy = "Leave out `--mode perfmap`. Or restart OpenJ9 with `-XX:+PerfTool`, and Node.js with `--perf-basic-prof`.",
     },
     {
       code = "headers-disagree",

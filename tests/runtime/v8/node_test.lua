@@ -64,21 +64,18 @@ end)
 
 t.test("a command and its child are each named from their own map", function()
   local script = '"$@" && "$@"; true'
-  local bundle = jitprof.capture(
-    {
-      "node",
-      "--mode=perfmap",
-      "-F",
-      999,
-      "--",
-      "sh",
-      "-c",
-      script,
-      "sh",
-      table.unpack(with_map(1)),
-    },
-    { cwd = t.scratch() }
-  )
+  local bundle = jitprof.capture({
+    "node",
+    "--mode=perfmap",
+    "-F",
+    999,
+    "--",
+    "sh",
+    "-c",
+    script,
+    "sh",
+    table.unpack(with_map(1)),
+  }, { cwd = t.scratch() })
   remove_maps(bundle)
   t.at_least(bundle:self_share "heavy" + bundle:self_share "light", 0.6)
   t.at_least(bundle.manifest.coverage.named, 0.85)

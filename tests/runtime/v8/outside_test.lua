@@ -133,7 +133,7 @@ t.test("a pod needs no flag, and ps and check give the version", function()
   t.equal({ bundle.manifest.target.runtime, bundle.manifest.verdict }, { "node", "complete" })
   t.equal(findings.files(started.tmp), before)
   local version = version_of "system"
-  t.contains(jitprof.run({ "ps", "--pod", started.name }).stdout, version)
+  t.contains(jitprof.run({ "ps" }).stdout:match("%f[%d]" .. started.pid .. " [^\n]*"), version)
   local checked = jitprof.run { "check", "node", "--pod", started.name }
   t.equal(checked.code, 0)
   t.contains(checked.stdout, version)
