@@ -36,7 +36,8 @@ end
 local function attaches(target, options)
   local is_asked = options.mode == "agent" or options.mode == "perfmap"
   if is_asked and target.program then -- A command has not started, so only its files can tell.
-    return not openj9.is_launcher(target.program)
+    local name = target.program:match "[^/]*$"
+    return name ~= "node" and name ~= "nodejs" and not openj9.is_launcher(target.program)
   end
   return is_asked and hotspot.matches(target)
 end
