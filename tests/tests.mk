@@ -101,10 +101,10 @@ $(BUILD)/workloads/%.js: tests/workloads/%.js
 
 include tests/fuzz/fuzz.mk
 include tests/runtime/openj9/recording.mk
+include tests/workloads/go/go.mk
 include tests/vm/arm64.mk
 include tests/workloads/dotnet/dotnet.mk
 include tests/runtime/dotnet/assemblies.mk
-include tests/workloads/go/go.mk
 include tests/workloads/jni/jni.mk
 include tests/workloads/openj9-standin/standin.mk
 

@@ -385,7 +385,7 @@ static struct wound inflict(struct recording *recording, uint64_t *seed) {
                                : NULL;
     if (copied && copied->extras.size && random_below(seed, 2)) {
         wound.bytes = copied_word(copied, seed);
-    } else if (random_below(seed, 3)) {
+    } else if (recording->accesses.count && random_below(seed, 3)) {
         struct recorded_access access =
             recording->accesses.items[random_below(seed, recording->accesses.count)];
         uint64_t address = (access.address + random_below(seed, access.size)) & ~UINT64_C(7);

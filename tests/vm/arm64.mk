@@ -3,7 +3,7 @@
 .PHONY: arm64-workloads
 arm64-workloads: $(addprefix $(BUILD)/workloads/,burn burn-no-fp shapes-no-fp shapes-no-tables \
 	shapes-signed calls calls-no-fp calls-no-tables calls-signed calls-go libscenes.so to-optimise \
-	through-jit)
+	through-jit $(foreach each,scenes cgo,$(GO_RELEASES:%=go/$(each)-%)))
 
 # The sysroot has no shared C library.
 ifdef SYSROOT

@@ -52,8 +52,8 @@ static struct return_rule rule_of(const struct go_site *site) {
     int32_t size = (int32_t)(site->frame_size % (1U << 30));
     struct return_rule rule = {.base = REGISTER_SP, .offset = size, .pc_register = REGISTER_RETURN};
     if (!HAS_LINK_REGISTER)
-        rule.offset += WORD;
-    rule.saved_pc = HAS_LINK_REGISTER ? -size : -WORD;
+        rule.offset += (int32_t)WORD;
+    rule.saved_pc = HAS_LINK_REGISTER ? -size : (int32_t)-WORD;
     return rule;
 }
 
@@ -67,7 +67,7 @@ static bool find_caller(struct walk *walk, const struct go_site *site, uint64_t 
     frame.sp_is_estimate = false;
     // Go's frames need no frame pointer, but their callers in C may.
     if (site->frame_size)
-        rule.saved_fp = rule.saved_pc - WORD;
+        rule.saved_fp = rule.saved_pc - (int32_t)WORD;
     return frame_return(&frame, rule, &walk->stack, caller) &&
            walk->find_code(walk->context, frame_pc(caller) - 1, &region);
 }

@@ -110,8 +110,9 @@ static bool take_module(struct go_table *table, const uint64_t *words) {
         return true;
     table->text = words[22];
     table->data = words[format->data_word];
-    // In a record with another layout, one of these would be a size.
-    return table->data > table->text && words[format->data_word - 1] > table->text;
+    // The bounds of the types come just before. In another layout they would hardly be in order.
+    const uint64_t *types = words + format->data_word - 3;
+    return types[0] < types[1] && go_table_read(table, table->data, &header, 1);
 }
 
 static bool scan_for_module(struct go_table *table, const uint64_t *words, size_t count) {

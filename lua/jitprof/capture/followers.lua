@@ -71,7 +71,7 @@ end
 ---@return jitprof.Event? ready for sampling to begin
 function Followers:follow(pid, found)
   local options, tasks = self.wanted[found.name], self:entry(pid).tasks
-  local subject = options and not tasks[found.name] and self:open(pid)
+  local subject = options and not found.is_native and not tasks[found.name] and self:open(pid)
   if not subject then
     return nil
   end
@@ -150,10 +150,13 @@ function Followers:look(runtimes_by_pid)
       end
     end
     entry.mapped = mapped
+    local is_native = true
     for name in pairs(mapped) do
-      self:follow(pid, assert(runtime.named(name)))
+      local found = assert(runtime.named(name))
+      self:follow(pid, found)
+      is_native = is_native and found.is_native == true
     end
-    if not next(mapped) and not next(entry.tasks) then
+    if is_native and not next(entry.tasks) then
       if allowance > 0 and (now >= entry.next_look or self.ended:get()) then
         allowance = allowance - 1
         self:look_for_fallback(pid)

@@ -21,7 +21,7 @@ local runtime = {}
 ---@field check (fun(process: jitprof.Process, options: table): jitprof.Error?)? only looks
 ---@field leftover (fun(process: jitprof.Process): jitprof.Error?)? of an earlier capture
 ---@field is_fallback boolean? it is asked only about processes that run no other
----@field is_native boolean? so common that `ps` lists it only where it would a native one
+---@field is_native boolean? its processes are listed and followed as native ones are
 ---@field settings table<string, string>? the types of its own fields of SampleSettings
 ---@field mode (fun(settings: jitprof.SampleSettings, options: table?): string?)? for C
 ---@field follow jitprof.FollowRuntime?

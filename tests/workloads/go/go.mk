@@ -4,7 +4,8 @@ GO_old := $(shell command -v go)
 GO_new := $(wildcard $(JITPROF_TOOLS)/go/bin/go)
 GO_RELEASES := $(if $(GO_old),old) $(if $(GO_new),new)
 GO_FOLDER := $(BUILD)/workloads/go
-GO_BUILD = GO111MODULE=off GOCACHE=$(abspath $(BUILD))/go-cache CC=gcc $(GO_$*) build -o $@
+GO_BUILD = GO111MODULE=off GOCACHE=$(abspath $(BUILD))/go-cache GOARCH=$(DEBIAN_ARCH_$(ARCH)) \
+	CC=$(TRIPLET_$(ARCH))-gcc $(GO_$*) build -o $@
 GO_WITH_C := $(wildcard tests/workloads/go/cgo/*)
 
 workloads: $(foreach each,scenes cgo host,$(GO_RELEASES:%=$(GO_FOLDER)/$(each)-%))

@@ -3,7 +3,7 @@ local errors = require "jitprof.errors"
 local field = require "jitprof.report.field"
 local fs = require "jitprof.fs"
 local native = require "jitprof.native.go"
-local perfmap = require "jitprof.perfmap"
+local remedies = require "jitprof.bundle.remedies"
 
 ---@param process jitprof.Process
 ---@return string? built_by such as "go1.22.3"; nil unless it is a Go program
@@ -20,12 +20,7 @@ local function how_to_get_goroutines(manifest)
     return "capture for longer, as BPF cannot copy goroutines in a process's first moments"
   end
   local need = "only BPF can copy the goroutine of a thread that is in the collector or in C"
-  local problem = field(manifest, "string", "sampling", "copier_problem")
-  if not problem then
-    return need .. "; leave out --copier perf"
-  end
-  local step = "run as root, or on Go 1.21 and later try --unwind frame-pointer"
-  return ("%s, and it was not used (%s); %s"):format(need, problem, step)
+  return remedies.how_to_get_copier(manifest, need)
 end
 
 ---@type jitprof.Runtime
@@ -41,11 +36,6 @@ return {
 
   mode = function()
     return "on"
-  end,
-
-  -- A program may generate code too, as a WebAssembly engine does.
-  follow = function(capture, process, _, sampled)
-    perfmap.follow_one(capture, process, sampled)
   end,
 
   explain = function(problem)
