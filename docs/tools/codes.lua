@@ -81,7 +81,7 @@ apply to [off-CPU captures](offcpu.md).]],
       kind = "reason",
       cause = "over 1% is in a process whose runtime the recipe did not or could not read, or is Python, Ruby, "
         .. "PHP, Perl, Lua or Erlang code, whose own frames are missing",
-      remedy = "the recipe `auto`; for .NET, [`--mode rundown`](dotnet.md#the-rundown); for Node.js, [a perf map](node.md#perf-maps-and-jitdumps); that language's own profiler",
+      remedy = "the recipe `auto`; for .NET, [`--mode rundown`](dotnet.md#the-rundown); for Node.js, [a perf map](node.md#perf-maps-and-jitdumps); for Python, [BPF](python.md#when-frames-are-missing); that language's own profiler",
     },
     {
       code = "idle",
