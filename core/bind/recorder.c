@@ -60,6 +60,7 @@ static int status(lua_State *L) {
         bind_set_integer(L, "finish", (lua_Integer)now.part.end);
     if (now.part.end > now.part.start)
         bind_set_number(L, "counted_share", now.part.counted_share);
+    bind_set_integer(L, "written_to", (lua_Integer)now.part.written_to);
     bind_set_integer(L, "samples", (lua_Integer)now.part.samples);
     bind_set_integer(L, "lost", (lua_Integer)now.part.lost);
     bind_set_integer(L, "unwritten", (lua_Integer)now.part.unwritten);

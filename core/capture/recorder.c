@@ -36,7 +36,7 @@ enum {
 struct part {
     struct part_status status;  // guarded by the lock
     struct segment_files files; // until it begins
-    uint64_t start, deadline;
+    uint64_t start, deadline, written_to;
     bool has_successor;
     uint64_t samples, lost;
     unsigned segment_count;
@@ -196,6 +196,7 @@ static void publish(struct recorder *recorder) {
     pthread_mutex_lock(&recorder->lock);
     struct part *part = recorder->part;
     if (part) {
+        part->status.written_to = part->written_to;
         part->status.samples = part->samples;
         part->status.lost = part->lost;
         part->status.segment_count = part->segment_count;
@@ -327,8 +328,10 @@ static void do_chores(struct recorder *recorder, uint64_t now) {
             tracker_rescan(&recorder->tracker);
         recorder->missed_records = false;
         flush_with_usage(recorder);
-        if (recorder->part)
+        if (recorder->part) {
+            recorder->part->written_to = now - SETTLING_TIME;
             cut_if_asked(recorder, now - SETTLING_TIME);
+        }
     }
     if (is_due(&recorder->next_eviction, now, EVICTION_INTERVAL))
         tracker_evict(&recorder->tracker, now);

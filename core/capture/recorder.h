@@ -39,6 +39,7 @@ struct recorder_settings {
 struct part_status {
     unsigned number;     // from 1
     uint64_t start, end; // `end` is 0 until all of the part is in its files
+    uint64_t written_to; // all samples up to this time are in its files
     uint64_t samples, lost;
     double counted_share;   // see source_counted_share; set with `end`
     uint64_t unwritten;     // bytes of the journal

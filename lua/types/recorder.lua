@@ -6,6 +6,7 @@ local recorder = {}
 ---@class jitprof.native.RecorderStatus
 ---@field start integer
 ---@field finish integer? set once all of the part is in its files
+---@field written_to integer all samples up to this time are in its files
 ---@field samples integer
 ---@field lost integer
 ---@field unwritten integer bytes of the journal

@@ -110,26 +110,37 @@ t.test("-d ends it, even before the first page", function()
   t.at_least(self_share(result.stdout, "heavy"), 0.5, result.stdout)
 end)
 
+local function times_of(profile)
+  return profile.origin.start, profile.origin.finish
+end
+
 t.test("snapshots hold exactly the samples that the sealed bundle has for those times", function()
   local burn = workloads.start { workloads.burn, "brief" }
-  for _, keep_last in ipairs { false, 3 } do
+  for _, keep_last in ipairs { false, 4 } do
     local snapshots = {}
     local opened <close> = jp.capture(burn.pid, {
       duration = 0,
       frequency = 999,
       keep_last = keep_last or nil,
       during = function(capture)
-        for index, last in ipairs { 1, 1, 0.5 } do
-          jp.sleep(index == 3 and 0 or 1.3)
-          snapshots[index] = capture:profile { last = last }
+        local newest = 0
+        for index = 1, 2 do
+          snapshots[index] = task.poll(30, 0.1, function()
+            local taken = capture:profile { last = 1 }
+            return taken.seconds > 0 and select(2, times_of(taken)) > newest and taken
+          end)
+          newest = select(2, times_of(snapshots[index]))
         end
+        snapshots[3] = capture:profile { last = 0.5 }
         snapshots[4] = capture:profile()
         capture:stop()
       end,
     })
     local sealed = opened:profile()
-    for index, range in ipairs { { 0, 1 }, { 1, 2 }, { 1.5, 2 }, { 0, 2 } } do
-      local expected = sealed:filter { from = range[1], to = range[2] }
+    local zero = times_of(sealed)
+    for index = 1, 4 do
+      local start, finish = times_of(snapshots[index])
+      local expected = sealed:filter { from = (start - zero) / 1e9, to = (finish + 1 - zero) / 1e9 }
       t.at_least(expected.samples, 20)
       t.equal(snapshots[index]:group "thread", expected:group "thread", index)
       t.equal(snapshots[index]:callers "heavy", expected:callers "heavy", index)

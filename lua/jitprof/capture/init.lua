@@ -226,7 +226,7 @@ function Capture:profile(options)
   elseif not self.sampling then
     error("nothing is being sampled: call capture:start() first", 2)
   end
-  return self.snapshots:take(last)
+  return self.snapshots:take(last, self.sampling:written_to())
 end
 
 ---The processes being sampled: the target first, then any children or others of its selection.

@@ -342,6 +342,14 @@ function Sampling:watch()
   end
 end
 
+---@return integer time up to which all samples are in the journal
+function Sampling:written_to()
+  if self.reason then
+    return task.now()
+  end
+  return self.recorder:status(self.part).written_to
+end
+
 ---@param reason string
 ---@return boolean stopped false if it had ended already
 function Sampling:stop(reason)

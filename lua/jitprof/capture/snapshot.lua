@@ -12,8 +12,6 @@ local units = require "jitprof.units"
 
 local snapshot = {}
 
--- The capture thread writes its files each second from the start, and takes a moment to do so.
-local FLUSH_INTERVAL, FLUSH_TIME = 1000000000, 100000000
 local NAMES_AT_ONCE = 8 << 20 -- more than the longest row
 -- Traces can only be read whole, so that may take one part in this many of the time.
 local TRACE_PATIENCE = 20
@@ -163,13 +161,13 @@ function LiveProfiles:catch_up(history, finish, reach)
 end
 
 ---@param last number? seconds
+---@param written_to integer the time up to which the journal is whole, while sampling goes on
 ---@return jitprof.Profile
 ---@return {reasons: table[], notes: table[]}
-function LiveProfiles:take(last)
+function LiveProfiles:take(last, written_to)
   local history = self.folder:history()
   local facts, clock = history.facts, history.facts.clock
-  local flushes = math.max(task.now() - FLUSH_TIME - clock.start, 0) // FLUSH_INTERVAL
-  local finish = clock.finish or clock.start + flushes * FLUSH_INTERVAL
+  local finish = clock.finish or math.max(written_to, clock.start)
   local reach = math.min(last or math.huge, facts.sampling.keep_last_seconds or math.huge) * 1e9
   self:catch_up(history, finish, reach)
 
