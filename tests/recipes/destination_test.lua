@@ -7,7 +7,7 @@ local system = require "jitprof.system"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
-local BRIEFLY = "-- $BURN --seconds 0.1"
+local BRIEFLY = "-- $BURN --cpu-seconds 0.15"
 local MIB = 1 << 20
 
 local function shell(folder, script, status)

@@ -54,11 +54,12 @@ for _, compiler in ipairs { "gcc", "musl-gcc" } do
   t.test("BPF copies past a large, untouched frame, built with " .. compiler, function()
     t.need(system.uid() == 0, "root")
     local program = build("-fomit-frame-pointer -fno-stack-clash-protection", compiler)
-    local in_main = sample(scene(program, "large"), "--copier", "bpf")
+    -- At 999 Hz, copies this large would fill a ring in a tenth of a second.
+    local in_main = sample(scene(program, "large"), "--copier", "bpf", "-F", 249)
     expect(in_main, ALL, ";main;run;repeat;large_frame;")
     -- musl's threads have 128 KiB of stack, unless the program's header asks for more.
     program = build("-fomit-frame-pointer -Wl,-z,stack-size=1048576", compiler)
-    local in_thread = sample(scene(program, "large", "thread"), "--copier", "bpf")
+    local in_thread = sample(scene(program, "large", "thread"), "--copier", "bpf", "-F", 249)
     expect(in_thread, ALL, ";run;repeat;large_frame;")
     t.equal(in_thread.manifest.verdict, "complete")
   end)

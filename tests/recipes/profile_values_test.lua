@@ -195,6 +195,7 @@ end)
 
 t.test("captures at two frequencies merge by weight, and by the time of day", function()
   local paths, parts, cpu, starts, pids = {}, {}, {}, {}, {}
+  local sampled = 0
   for index, frequency in ipairs { 199, 1999 } do
     local burn = workloads.start { workloads.burn }
     local taken = jitprof.capture { "native", "--pid", burn.pid, "-F", frequency, "-d", 1 }
@@ -203,10 +204,11 @@ t.test("captures at two frequencies merge by weight, and by the time of day", fu
     paths[index], parts[index] = taken.path, opened:profile()
     cpu[index] = taken.manifest.cpu.user_seconds + taken.manifest.cpu.system_seconds
     starts[index], pids[index] = taken.manifest.time.start, burn.pid
+    sampled = sampled + taken.manifest.samples.span_seconds
   end
   local merged <close> = profile.merge { parts[2], parts[1] }
   t.equal(merged.samples, parts[1].samples + parts[2].samples)
-  t.near(merged.seconds, 2, 0.2)
+  t.near(merged.seconds, sampled, 0.001)
   local first = weights(merged:group "process")[tostring(pids[1])]
   t.near(first / merged.weight, cpu[1] / (cpu[1] + cpu[2]), 0.1, "share")
   t.equal(merged:filter({ from = starts[2] }).samples, parts[2].samples)

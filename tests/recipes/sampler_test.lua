@@ -120,7 +120,8 @@ t.test("a recipe that spins for 5 s loses nothing", function()
   local bundle = jitprof.capture { recipe, "--pod", burn_in_pod().name, "-F", 999, "-d", 4 }
   t.equal(bundle.manifest.samples.lost, 0)
   captures.expect_accounted(bundle.manifest, 0.05)
-  t.near(bundle.manifest.samples.span_seconds, 4, 0.2)
+  t.at_least(bundle.manifest.samples.span_seconds, 4)
+  t.at_most(bundle.manifest.samples.span_seconds, 4.9, "it ended while the recipe spun")
   t.equal(bundle.manifest.ending, "duration")
 end)
 

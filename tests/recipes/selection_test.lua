@@ -81,7 +81,7 @@ t.test("what a process runs after it has left the cgroup stays out of the bundle
   workloads.start { "sh", "-c", leave, inside, outside, place .. "/elsewhere" }
   -- A program that is overwritten has the capture look at its processes again.
   local overwrite =
-    'echo $$ >"$0/cgroup.procs"; for _ in 1 2; do cp "$1" "$2"; "$2" --seconds 0.6; done'
+    'echo $$ >"$0/cgroup.procs"; for _ in 1 2; do cp "$1" "$2"; "$2" --cpu-seconds 0.6; done'
   t.equal(command.run({ "sh", "-c", overwrite, inside, workloads.burn, place .. "/twice" }).code, 0)
   run.signal "INT"
   t.equal(run.wait().code, 0)

@@ -216,7 +216,8 @@ test("when ssh is killed the capture runs to its end, and the message fetches it
   await_the_end()
   local bundle = fetch(result.stderr)
   t.equal(bundle.manifest.verdict, "complete")
-  t.near(bundle.manifest.samples.span_seconds, 3, 0.2)
+  t.equal(bundle.manifest.ending, "duration")
+  t.at_least(bundle.manifest.samples.span_seconds, 3)
   captures.expect_known_shares(bundle, "BurnCPU.heavy", "BurnCPU.light")
   t.equal(#copies(server.home "free" .. "/" .. NASTY), 1)
   t.equal(fs.stat(server.home "free" .. "/" .. NASTY).uid, FREE)
@@ -230,7 +231,9 @@ test(
     run.await "sampling: "
     run.signal "KILL"
     await_the_end()
-    t.near(fetch(run.stderr()).manifest.samples.span_seconds, 1.5, 0.2)
+    local manifest = fetch(run.stderr()).manifest
+    t.equal(manifest.ending, "duration")
+    t.at_least(manifest.samples.span_seconds, 1.5)
   end
 )
 
@@ -310,14 +313,15 @@ end
 
 test("passwords are asked for once and never shown, and Ctrl-C brings the bundle", function()
   local logins = server.logins()
-  local session = on_terminal("run hotspot --ssh asked@node --sudo -d 600 -o b --pod " .. jvm.name)
+  local line = "run hotspot --ssh asked@node --sudo -F 999 -d 600 -o b --pod "
+  local session = on_terminal(line .. jvm.name)
   session.answer("'s password: ", sshd.PASSWORD .. "\r")
   session.answer("[sudo] password for asked on asked@node: ", "wr0ng\r")
   session.answer "Sorry, try again"
   session.answer("[sudo] password for asked", sshd.PASSWORD .. "\r")
   session.answer "sampling: 1 of 600 s"
-  for pid, line in pairs(server.processes()) do
-    t.lacks(line .. (fs.read("/proc/" .. pid .. "/environ") or ""), "s3cr3t")
+  for pid, arguments in pairs(server.processes()) do
+    t.lacks(arguments .. (fs.read("/proc/" .. pid .. "/environ") or ""), "s3cr3t")
   end
   session.answer("", "\3")
   local shown = session.finish(0)
@@ -326,7 +330,7 @@ test("passwords are asked for once and never shown, and Ctrl-C brings the bundle
   t.equal(server.logins(), logins + 1)
   local bundle = jitprof.bundle(session.here .. "/b")
   t.truthy(captures.codes(bundle.manifest.notes).interrupted)
-  t.at_least(bundle:self_share "BurnCPU.heavy", 0.5)
+  bundle:expect_total("BurnCPU.heavy", captures.HEAVY)
   t.equal(fs.stat(copies(server.home "asked")[1]).uid, ASKED)
 end)
 

@@ -247,7 +247,8 @@ static class Program {
         }
         Emitted.Many(arguments.Length > 2 ? int.Parse(arguments[2]) : 0);
         Action work = mode switch {
-            "shares" => () => Ledger.Settle(20011),
+            // Rounds vary in length, so no sampling period can lock on.
+            "shares" => () => Ledger.Settle(10_000 + (int)((ulong)Ledger.Sink >> 40) % 20_000),
             "exotic" => Exotic.Run,
             "frameless" => Frameless.Run,
             "kinds" => Kinds.Run,
