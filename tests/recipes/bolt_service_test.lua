@@ -146,7 +146,8 @@ end)
 
 t.test("TUNER_CHECK_PERIOD sets how soon a due app is optimised", function()
   local site = service.site():configure { TUNER_CHECK_PERIOD = 4000 }
-  local running, started = site:serve(), task.now()
+  local started = task.now()
+  local running = site:serve()
   site:work(0.3)
   running.await "running BOLT"
   t.at_least((task.now() - started) / 1e9, 3.5)

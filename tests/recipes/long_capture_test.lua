@@ -65,7 +65,7 @@ t.test("a series follows a command to its end", function()
     "--",
     workloads.burn,
     "--seconds",
-    3.4,
+    3,
   }
   t.equal(result.code, 0, result.stderr)
   t.equal(fs.list(place), { "p-001", "p-002" })
@@ -82,6 +82,7 @@ local function start_window(recipe, path)
   return run
 end
 
+-- A window starts at a reading of the counters, one a second. The captures end between two.
 local function expect_window(path, ended_at, longest)
   local bundle = jitprof.bundle(path)
   t.at_least(bundle.manifest.samples.span_seconds, 1.9)
@@ -96,7 +97,7 @@ end
 t.test("--keep-last drops old samples as it goes, and a signal seals the rest", function()
   local path = t.scratch() .. "/out"
   local run = start_window("native", path)
-  task.sleep(7)
+  task.sleep(7.5)
   t.equal(fs.stat(path .. "/unsealed/piece-000000001.data"), nil)
   local now = task.now()
   run.signal "USR1"
@@ -107,7 +108,7 @@ end)
 t.test("a recipe seals the window when it says so", function()
   local path = t.scratch() .. "/out"
   local run = start_window(
-    captures.recipe 'capture:start()\njp.sleep(4)\ncapture:stop()\njp.say "burst"',
+    captures.recipe 'capture:start()\njp.sleep(3.5)\ncapture:stop()\njp.say "burst"',
     path
   )
   run.await "burst"

@@ -4,7 +4,6 @@ local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local t = require "tests.support.check"
-local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
 local javac = {}
@@ -37,7 +36,7 @@ end
 -- Starts it, and returns once the JVM is under way.
 function javac.start(version)
   local started = workloads.start(javac.command(version), { ready = false })
-  task.sleep(1)
+  jitprof.await_cpu(started.pid, 1)
   return started
 end
 

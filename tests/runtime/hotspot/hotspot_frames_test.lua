@@ -61,7 +61,9 @@ for _, version in ipairs { 17, 25 } do
     t.at_least(bundle.manifest.coverage.rooted, 0.97)
 
     local argv = java.command(version, "-Xcomp Scenes lines")
-    local compiling = java.capture(workloads.start(argv, { ready = false }).pid, 0.7)
+    local starting = workloads.start(argv, { ready = false })
+    jitprof.await_cpu(starting.pid, 0.1) -- Until it has loaded libjvm.so, it is no JVM.
+    local compiling = java.capture(starting.pid, 0.7)
     local loop = ";thread_native_entry;*;CompileBroker::compiler_thread_loop;"
     java.expect(of_threads(compiling, "^C%d CompilerThread%d"), loop, 0.99)
   end)
