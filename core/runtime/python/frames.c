@@ -31,6 +31,7 @@ enum {
     FRAME,
     CODE,
     WORK,
+    RECORD,
     // While the thread is looked for, and afterwards.
     HIGHEST_ID,
     LOWEST_ID,
@@ -42,6 +43,12 @@ enum {
 
 static uint64_t runtime_address(const struct py_frames *frames) {
     return frames->process.bias + frames->layout->runtime;
+}
+
+// In 3.11 and 3.12, each call of the loop has a record on the C stack. That points to its newest
+// frame, and then to the record of the call before.
+static bool has_call_records(const struct py_layout *layout) {
+    return layout->minor == 11 || layout->minor == 12;
 }
 
 static uint16_t frame_in_call_record(const struct py_layout *layout) {
@@ -99,14 +106,16 @@ static unsigned plan_search(const struct py_frames *frames, struct plan_builder 
     jump(plan, SNAPSHOT_JUMP_IF_BELOW, WORK, LOWEST_ID, next_thread);
     jump(plan, SNAPSHOT_JUMP_IF_BELOW, HIGHEST_ID, WORK, next_thread);
     load(plan, FRAME, THREAD, at->newest_frame);
-    if (py_has_call_records(frames->layout))
-        load(plan, FRAME, FRAME, frame_in_call_record(frames->layout));
+    if (has_call_records(frames->layout)) { // the last record is that of no call
+        plan_add(plan, SNAPSHOT_SCALE, RECORD, FRAME, 0, 0);
+        load(plan, FRAME, RECORD, frame_in_call_record(frames->layout) + WORD);
+    }
     jump(plan, SNAPSHOT_JUMP_IF_ZERO, FRAME, 0, next_thread);
     return not_found;
 }
 
-// The first four pieces are a byte of the runtime, by which they are told from another plan's, the
-// collector's flag, the thread's pointer to its frames, and the newest frame.
+// The first three pieces are a byte of the runtime, by which they are told from another plan's, the
+// collector's flag, and the thread's pointer to its frames.
 void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
     const struct py_layout *layout = frames->layout;
     const struct py_offsets *at = &layout->at;
@@ -118,16 +127,22 @@ void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
     plan_add(plan, SNAPSHOT_CONSTANT, OWNER_LIMIT, 0, 0, LAST_ORDINARY_OWNER);
     plan_add(plan, SNAPSHOT_CONSTANT, ZERO, 0, 0, 0);
 
-    unsigned next_frame = plan->count, skips[3], skip_count = 0;
+    unsigned next_record = plan->count;
+    uint16_t field = frame_in_call_record(layout);
+    if (has_call_records(layout)) {
+        copy(plan, RECORD, field, 2 * WORD);
+        load(plan, FRAME, RECORD, field);
+    }
+    unsigned next_frame = plan->count, ends_run = SNAPSHOT_STEPS;
     copy(plan, FRAME, first_frame_field(at), frame_fields_end(at) - first_frame_field(at));
     if (layout->minor >= 12) {
         plan_add(plan, SNAPSHOT_LOAD, WORK, FRAME, 1, at->owner);
-        skips[skip_count++] = jump(plan, SNAPSHOT_JUMP_IF_BELOW, OWNER_LIMIT, WORK, 0);
+        ends_run = jump(plan, SNAPSHOT_JUMP_IF_BELOW, OWNER_LIMIT, WORK, 0);
     }
     load(plan, CODE, FRAME, at->code);
     if (layout->minor >= 14)
         plan_add(plan, SNAPSHOT_AND, CODE, CODE, 0, ~(uint64_t)TAG_BITS);
-    skips[skip_count++] = skip_repeat(plan, CODE, LAST_CODE);
+    unsigned same_code = skip_repeat(plan, CODE, LAST_CODE);
     copy(plan, CODE, at->first_line, (uint64_t)at->lines + WORD - at->first_line);
     load(plan, WORK, CODE, at->name);
     copy(plan, WORK, layout->header, NAME_COPY);
@@ -136,14 +151,37 @@ void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
         copy(plan, WORK, layout->header, LINES_COPY);
     }
     load(plan, WORK, CODE, at->file);
-    skips[skip_count++] = skip_repeat(plan, WORK, LAST_PATH);
+    unsigned same_path = skip_repeat(plan, WORK, LAST_PATH);
     copy(plan, WORK, layout->header, PATH_COPY);
-    while (skip_count)
-        plan_land_jump(plan, skips[--skip_count]);
+    plan_land_jump(plan, same_code);
+    plan_land_jump(plan, same_path);
+    if (layout->minor == 11) {
+        plan_add(plan, SNAPSHOT_LOAD, WORK, FRAME, 1, at->owner);
+        ends_run = jump(plan, SNAPSHOT_JUMP_IF_OTHER, WORK, ZERO, 0);
+    }
+    if (!has_call_records(layout))
+        plan_land_jump(plan, ends_run);
     load(plan, FRAME, FRAME, at->caller);
     jump(plan, SNAPSHOT_JUMP_IF_OTHER, FRAME, ZERO, next_frame);
+    if (has_call_records(layout)) {
+        plan_land_jump(plan, ends_run);
+        load(plan, RECORD, RECORD, field + WORD);
+        jump(plan, SNAPSHOT_JUMP_IF_OTHER, RECORD, ZERO, next_record);
+    }
     plan_land_jump(plan, not_found);
 }
+
+// The frames of one recursion or one file follow each other, and share what was read for the first.
+struct code {
+    uint64_t address, path;
+    struct symbol label; // it has no name if that could not be read
+    uint32_t first_line;
+    bool is_hidden, has_lines;
+};
+
+struct frame_fields {
+    uint64_t address, caller, code, position, owner, code_copy;
+};
 
 // What the copier took. It cannot read a page that the process has never touched, but the objects
 // that lie in the interpreter's own file are there for good.
@@ -151,6 +189,10 @@ struct held {
     struct remote remote;
     struct py_frames *frames;
     struct remote *instant;
+    // How far the reading has come.
+    struct frame_fields last;
+    struct code code;
+    size_t unshown;
 };
 
 static bool read_held(struct remote *remote, uint64_t address, void *bytes, size_t size) {
@@ -201,14 +243,6 @@ static bool read_lines(struct held *held, uint64_t table) {
            is_unchanged(held, table, LINES_COPY);
 }
 
-// The frames of one recursion or one file follow each other, and share what was read for the first.
-struct code {
-    uint64_t address, path;
-    struct symbol label; // it has no name if that could not be read
-    uint32_t first_line;
-    bool is_hidden, has_lines;
-};
-
 static void read_code(struct held *held, uint64_t address, struct code *code) {
     struct py_frames *frames = held->frames;
     const struct py_offsets *at = &frames->layout->at;
@@ -229,15 +263,12 @@ static void read_code(struct held *held, uint64_t address, struct code *code) {
     code->label = py_label(&frames->labels, buffer_text(&frames->text), buffer_text(&frames->path));
 }
 
-struct frame_fields {
-    uint64_t caller, code, position, owner, code_copy;
-};
-
 static bool read_frame(struct held *held, uint64_t address, struct frame_fields *frame) {
     const struct py_layout *layout = held->frames->layout;
     const struct py_offsets *at = &layout->at;
     struct reader reader = {held->instant, false};
     *frame = (struct frame_fields){
+        .address = address,
         .caller = read_word(&reader, address + at->caller),
         .code = read_word(&reader, address + at->code) & ~(uint64_t)TAG_BITS,
         .position = read_integer(&reader, address + at->position, at->bytecode ? WORD : 4)};
@@ -266,77 +297,122 @@ static uint32_t line_of(struct py_frames *frames, const struct code *code,
                       code->first_line, (uint64_t)offset);
 }
 
-static void add_frame(struct held *held, struct code *code, const struct frame_fields *frame) {
+static void add_frame(struct held *held, const struct frame_fields *frame) {
     struct py_frames *frames = held->frames;
+    struct code *code = &held->code;
     if (frame->code != code->address)
         read_code(held, frame->code, code);
     if (code->has_lines)
         code->label.line = line_of(frames, code, frame);
+    held->unshown += code->is_hidden;
     if (!code->is_hidden)
         vector_push(&frames->stack, code->label.name
                                         ? symbol_keep_label(&frames->labels, &code->label)
                                         : &LABEL_AMBIGUOUS);
 }
 
-static void end_run(struct py_frames *frames, uint64_t place) {
-    size_t start = frames->runs.count ? frames->runs.items[frames->runs.count - 1].end : 0;
-    if (frames->stack.count > start)
-        vector_push(&frames->runs, (struct py_run){frames->stack.count, place});
+// Adds the frames of one call of the loop. False if they end too soon. Otherwise `held->last` is
+// the one that ends them.
+static bool read_run(struct held *held, uint64_t address) {
+    unsigned minor = held->frames->layout->minor;
+    struct frame_fields *frame = &held->last;
+    for (; held->frames->stack.count + held->unshown < MOST_FRAMES && address &&
+           read_frame(held, address, frame);
+         address = frame->caller) {
+        if (minor >= 12 && frame->owner > LAST_ORDINARY_OWNER)
+            return ++held->unshown;
+        add_frame(held, frame);
+        if (minor <= 10 || (minor == 11 && frame->owner))
+            return true;
+    }
+    return false;
 }
 
-// In 3.11 the records on the C stack form a chain of their own, which must agree with the frames'.
-static bool leave_call_record(struct walk *walk, uint64_t *record, uint64_t caller) {
-    uint64_t newest;
-    struct stack_copy stack = walk->stack; // a record beyond its end is no reason to copy more
-    if (!stack_read_slot(&stack, *record, 2, record))
-        *record = UINT64_MAX - 2 * WORD;
-    return !stack_read_slot(&stack, *record, 1, &newest) ? !caller || walk->stack_is_cut
-                                                         : newest == caller;
+static size_t end_of_runs(const struct py_frames *frames) {
+    return frames->runs.count ? frames->runs.items[frames->runs.count - 1].end : 0;
 }
 
-// Returns the newest frame, or 0.
-static uint64_t read_thread(struct py_frames *frames, struct remote *instant, uint64_t *record) {
-    const struct py_offsets *at = &frames->layout->at;
+// False if it does not lie further up the stack than the run before.
+static bool end_run(struct py_frames *frames, uint64_t place) {
+    if (frames->stack.count == end_of_runs(frames))
+        return true;
+    if (frames->runs.count && place && place <= frames->runs.items[frames->runs.count - 1].place)
+        return false;
+    vector_push(&frames->runs, (struct py_run){frames->stack.count, place});
+    return true;
+}
+
+enum ending {
+    AT_ROOT,
+    AT_END_OF_COPY,
+    HALF_LINKED,
+};
+
+static enum ending follow_frames(struct held *held, uint64_t address) {
+    for (; address; address = held->last.caller) {
+        if (!read_run(held, address))
+            return AT_END_OF_COPY;
+        if (!end_run(held->frames, held->frames->layout->minor > 12 ? held->last.address : 0))
+            return HALF_LINKED;
+    }
+    return AT_ROOT;
+}
+
+static uint64_t distance(uint64_t one, uint64_t other) {
+    return one > other ? one - other : other - one;
+}
+
+// While a call starts or ends, its record may point to anything. It then runs no frame, and the
+// records beyond it are still right.
+static enum ending follow_records(struct held *held, uint64_t record) {
+    struct py_frames *frames = held->frames;
+    uint16_t field = frame_in_call_record(frames->layout);
+    struct reader reader = {held->instant, false};
+    for (uint64_t count = 0; record; count++) {
+        uint64_t newest = read_word(&reader, record + field);
+        uint64_t outer = read_word(&reader, record + field + WORD), outer_frame = 0;
+        if (reader.failed || count == MOST_FRAMES)
+            return AT_END_OF_COPY;
+        bool is_whole = read_run(held, newest);
+        if (outer && !remote_read_pointer(held->instant, outer + field, &outer_frame))
+            return AT_END_OF_COPY;
+        if (frames->layout->minor == 11)
+            is_whole &= held->last.caller == outer_frame;
+        else
+            is_whole &= distance(held->last.address, record) < distance(held->last.address, outer);
+        if (!is_whole && !count)
+            frames->stack.count = 0;
+        else if ((!is_whole && newest) || !end_run(frames, record))
+            return HALF_LINKED;
+        record = outer;
+    }
+    return AT_ROOT;
+}
+
+// Returns the thread's newest frame or record, or 0.
+static uint64_t read_thread(struct py_frames *frames, struct remote *instant) {
+    uint64_t mark = runtime_address(frames) + frames->layout->at.first_interpreter, piece;
     size_t place = 0;
-    uint64_t piece;
     do
         piece = snapshot_next_piece(instant, &place);
-    while (piece && piece != runtime_address(frames) + at->first_interpreter);
+    while (piece && piece != mark);
     struct reader reader = {instant, false};
     frames->is_collecting = read_integer(&reader, snapshot_next_piece(instant, &place), 1) == 1;
-    *record = read_word(&reader, snapshot_next_piece(instant, &place));
-    return reader.failed ? 0 : snapshot_next_piece(instant, &place) - first_frame_field(at);
+    return read_word(&reader, snapshot_next_piece(instant, &place));
 }
 
 bool py_frames_read(struct py_frames *frames, struct walk *walk) {
-    unsigned minor = frames->layout->minor;
-    struct held held = {{read_held}, frames, walk->instant};
-    struct code code = {0};
-    struct frame_fields frame;
-    uint64_t record = 0, address = walk->instant ? read_thread(frames, walk->instant, &record) : 0;
+    struct held held = {.remote = {read_held}, .frames = frames, .instant = walk->instant};
+    uint64_t newest = walk->instant ? read_thread(frames, walk->instant) : 0;
     frames->stack.count = frames->runs.count = 0;
-    for (size_t count = 0; address && count < MOST_FRAMES && read_frame(&held, address, &frame);
-         count++, address = frame.caller) {
-        if (minor >= 12 && frame.owner > LAST_ORDINARY_OWNER) {
-            end_run(frames, address);
-            continue;
-        }
-        add_frame(&held, &code, &frame);
-        if (minor <= 10 || (minor == 11 && frame.owner)) // which there is the flag `is_entry`
-            end_run(frames, minor == 11 ? record : 0);
-        if (minor == 11 && frame.owner && !leave_call_record(walk, &record, frame.caller))
-            return false;
-    }
-    frames->is_cut = address != 0;
-    if (!frames->is_cut)
-        return frames->runs.count &&
-               frames->runs.items[frames->runs.count - 1].end == frames->stack.count;
-    if (frames->stack.count < FEWEST_WHEN_CUT)
-        return false;
+    enum ending ending = has_call_records(frames->layout) ? follow_records(&held, newest)
+                                                          : follow_frames(&held, newest);
+    frames->is_cut = ending == AT_END_OF_COPY;
+    if (!frames->is_cut || frames->stack.count < FEWEST_WHEN_CUT)
+        return ending == AT_ROOT && frames->runs.count;
     // The copier may have stopped within the last frame.
     frames->stack.count--;
-    if (frames->runs.count && frames->runs.items[frames->runs.count - 1].end > frames->stack.count)
-        frames->runs.count--;
+    frames->runs.count -= end_of_runs(frames) > frames->stack.count;
     return true;
 }
 

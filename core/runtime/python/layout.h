@@ -3,7 +3,7 @@
 
 #include "elf/elf_image.h"
 
-// A field that a version does not have is 0.
+// A field that a version does not have is 0. For 3.11, `owner` is the flag `is_entry`.
 struct py_offsets {
     uint16_t first_interpreter;                        // in the runtime
     uint16_t next_interpreter, first_thread, modules;  // in an interpreter
@@ -27,8 +27,3 @@ bool py_is_interpreter(const struct elf_image *image);
 
 // For a file that is one. The version is set even if it is not understood.
 MUST_CHECK struct error *py_layout_read(const struct elf_image *image, struct py_layout *layout);
-
-// In 3.11 and 3.12, a thread's state points to a record on the C stack that points to the frame.
-static inline bool py_has_call_records(const struct py_layout *layout) {
-    return layout->minor == 11 || layout->minor == 12;
-}

@@ -8,6 +8,7 @@
 #include "runtime/python/name.h"
 #include "runtime/python/objects.h"
 #include "runtime/python/weave.h"
+#include "unwind/trace.h"
 
 struct instance {
     struct py_layout layout;
@@ -55,10 +56,33 @@ static bool plan_snapshot(void *untyped, struct plan_builder *builder) {
     return true;
 }
 
+// With -X perf, each call of the loop goes through a few generated instructions that keep no frame
+// pointer.
+static bool leave_trampoline(const struct runtime_process *process, struct walk *walk) {
+    struct code_region region;
+    struct frame caller;
+    if (walk->frame.interrupted ||
+        !walk->find_code(walk->context, frame_pc(&walk->frame), &region) || region.image)
+        return false;
+    struct trace_request request = {.set = NATIVE_INSTRUCTIONS,
+                                    .code = walk->memory,
+                                    .pc = frame_pc(&walk->frame),
+                                    .start = region.start,
+                                    .end = region.end};
+    struct return_rule rule = trace_to_return(&request);
+    if (rule.base != REGISTER_SP || rule.offset > 2 * WORD ||
+        !frame_return(&walk->frame, rule, &walk->stack, &caller) ||
+        !walk->find_code(walk->context, frame_pc(&caller) - 1, &region) ||
+        region.image != process->image)
+        return false;
+    walk->frame = caller;
+    return true;
+}
+
 static enum step step(void *untyped, struct walk *walk) {
     struct instance *instance = untyped;
     py_weaver_note_frame(&instance->weaver, walk);
-    return STEP_NOT_MINE;
+    return leave_trampoline(&instance->frames.process, walk) ? STEP_MOVED : STEP_NOT_MINE;
 }
 
 // A stack without Python frames keeps the interpreter's own, by which the verdict knows it.

@@ -1,5 +1,6 @@
 #include "runtime/python/weave.h"
 
+#include "base/text.h"
 #include "runtime/labels.h"
 
 static const struct symbol COLLECTING = {
@@ -21,6 +22,7 @@ static void take_natives(struct py_weaver *weaver, const struct runtime_process 
         struct code_region region;
         if (!native.frame.label && walk->find_code(walk->context, native.frame.address, &region)) {
             native.is_generated = !region.image;
+            native.is_greenlet = text_starts_with(text_base_name(region.path), "_greenlet.");
             if (region.image == process->image)
                 native.role = py_role_at(weaver->roles, process,
                                          native.frame.address - process->bias, &native.frame.label);
@@ -74,6 +76,17 @@ static size_t place_by_count(struct py_weaver *weaver, const struct py_frames *f
     return placed;
 }
 
+// A greenlet starts above what is left of its creator's stack, which is no longer its caller.
+static bool cut_at_greenlet(struct py_weaver *weaver) {
+    size_t start = 0;
+    for (size_t index = weaver->natives.count; index-- > 0 && !weaver->natives.items[index].run;)
+        if (weaver->natives.items[index].is_greenlet)
+            start = index;
+    if (start)
+        weaver->natives.count = start;
+    return start;
+}
+
 static void add_labels(struct walk *walk, const struct py_frames *frames, size_t from, size_t to) {
     for (size_t index = from; index < to; index++)
         walk_add_label(walk, frames->stack.items[index]);
@@ -92,7 +105,7 @@ static void hide_plumbing(struct py_weaver *weaver, bool starts_in_python) {
         } else if (native->role == PY_COLLECTOR && !is_collecting) {
             is_at_work = is_collecting = true;
             native->frame.label = &COLLECTING;
-        } else if (native->is_generated && index && native[-1].run) { // a trampoline of -X perf
+        } else if (native->is_generated && !is_at_work) { // by Python's own JIT
             native->role = PY_PLUMBING;
         } else if (native->role == PY_FOREIGN || native->role == PY_BUILTIN) {
             is_at_work = true;
@@ -117,6 +130,8 @@ void py_weave(struct py_weaver *weaver, const struct py_frames *frames, struct w
                                                 : place_by_count(weaver, frames, walk->rooted);
     bool is_whole = placed == frames->runs.count && !frames->is_cut;
     bool is_collecting = weaver->natives.count && is_in_unnamed_collector(weaver, frames);
+    if (is_whole && cut_at_greenlet(weaver))
+        walk->rooted = true;
     hide_plumbing(weaver, !is_whole);
 
     walk->frames.count = 0;
@@ -137,11 +152,13 @@ void py_weave(struct py_weaver *weaver, const struct py_frames *frames, struct w
     }
     if (is_whole)
         return;
-    if (placed < frames->runs.count)
+    walk->ending = frames->is_cut ? "[truncated]" : NULL;
+    if (placed < frames->runs.count && walk->frames.count)
         walk_add_label(walk, &LABEL_NATIVE_MISSING);
+    else if (!frames->is_cut) // the marker is not what the time was spent on
+        walk->ending = LABEL_NATIVE_MISSING.name;
     add_labels(walk, frames, added, frames->stack.count);
     walk->has_gap = true;
-    walk->ending = frames->is_cut ? "[truncated]" : NULL;
 }
 
 void py_weaver_free(struct py_weaver *weaver) {

@@ -9,7 +9,7 @@
 struct py_native {
     struct walked_frame frame; // its address is the one to name
     enum py_role role;
-    bool is_generated;
+    bool is_generated, is_greenlet;
     const struct py_run *run; // the one that it runs, if any
 };
 

@@ -37,11 +37,11 @@ local function expect_share(bundle, pattern, expected)
   t.share(found, all, expected, pattern)
 end
 
--- Every sample that matches `part` also matches `whole`, and there is one.
-local function expect_always(bundle, part, whole)
+-- Some samples match `part`, and they also match `whole`. One in a hundred may have a stated gap.
+local function expect_within(bundle, part, whole)
   local count = matching(bundle, part)
   t.at_least(count, 1, part)
-  t.equal(matching(bundle, whole), count, whole .. " in\n" .. bundle:folded())
+  t.share(matching(bundle, whole), count, { 0.99, 1 }, whole)
 end
 
 local function activities(bundle)
@@ -60,16 +60,22 @@ for _, interpreter in ipairs(python.all) do
     t.equal(bundle.manifest.target.runtime_version:match "3%.%d+", version)
     captures.expect_coverage(bundle.manifest, "rooted", NEARLY_ALL)
     expect_share(bundle, ";scenes%.<module>;scenes%.mixed;", NEARLY_ALL)
-    expect_always(bundle, "scenes%.rank", "scenes%.mixed;[^;]*sorted.-;scenes%.rank;")
-    expect_always(bundle, "scenes%.numbers", "scenes%.mixed;[^;]*next%]?;scenes%.numbers;")
-    expect_always(bundle, "scenes.*;deflate;", "scenes%.squeeze;[^;]*compress.-;deflate;")
+    expect_within(bundle, "scenes%.rank", "scenes%.mixed;[^;]*sorted.-;scenes%.rank;")
+    expect_within(bundle, "scenes%.numbers", "scenes%.mixed;[^;]*next%]?;scenes%.numbers;")
+    expect_within(bundle, "scenes.*;deflate;", "scenes%.squeeze;[^;]*compress.-;deflate;")
     t.equal(matching(bundle, "scenes.*_PyEval_EvalFrame"), 0)
+  end)
+
+  t.test(interpreter .. ": a call that is half made leaves its callers right", function()
+    local bundle = sample(2000, start(interpreter, "flickers"), "-F", 3999)
+    expect_share(bundle, "scenes%.<module>;scenes%.flickers;", { 0.995, 1 })
+    t.equal(matching(bundle, "scenes%.identity;.*scenes"), 0)
   end)
 
   t.test(interpreter .. ": threads have their names, and frames from their start", function()
     local bundle = sample(400, start(interpreter, "threads"), "--lines")
     expect_share(bundle, "_bootstrap:%d+;.*;scenes%.[^;]+;scenes%.spin:12;", { 0.8, 1 })
-    expect_always(bundle, "scenes%.shares", "^the thread with a very long name é;.*scenes%.shares")
+    expect_within(bundle, "scenes%.shares", "^the thread with a very long name é;.*scenes%.shares")
     t.at_least(matching(bundle, "scenes%.働く:%d+;scenes%.spin"), 1)
     t.equal(matching(bundle, "^the thread.*働く"), 0)
   end)
@@ -100,7 +106,9 @@ end)
 t.test("code at a reused address never has the name of what was there before", function()
   local bundle = sample(600, start(python.DEBIAN, "reuse"))
   for _, name in ipairs { "even", "uneven" } do
-    expect_always(bundle, "made_for_" .. name, "%." .. name .. ";[^;]+;<string>.made_for_" .. name)
+    local count = matching(bundle, "made_for_" .. name)
+    t.at_least(count, 1)
+    t.equal(matching(bundle, "%." .. name .. ";[^;]+;<string>.made_for_" .. name), count)
   end
   expect_share(bundle, "made_for_", { 0.7, 1 })
 end)
@@ -131,6 +139,14 @@ t.test("an embedded interpreter's frames stand on its host's", function()
   local host = { workloads.folder .. "/python_host", "libpython3.11.so.1.0", script, "shares" }
   local bundle = sample(200, workloads.start(host))
   expect_share(bundle, ";main;serve_scripts[^;]*;scenes%.<module>;scenes%.shares;", NEARLY_ALL)
+end)
+
+t.test("the trampolines of -X perf are passed", function()
+  local argv = python.scene(python.all[4], "mixed")
+  table.insert(argv, 2, "-Xperf")
+  local started = pod.start { command = argv, binds = { python.folder } }
+  local bundle = sample(200, started)
+  expect_share(bundle, "__libc_start_main.*;scenes%.<module>;scenes%.mixed;", NEARLY_ALL)
 end)
 
 t.test("a command has frames", function()

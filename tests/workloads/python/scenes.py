@@ -50,6 +50,17 @@ def mixed():
         squeeze(data)
 
 
+def identity(item):
+    return item
+
+
+def flickers():
+    """Enters and leaves the interpreter's loop as often as can be."""
+    while True:
+        sum(number for number in range(3000))
+        sorted(range(1000), key=identity)
+
+
 def 働く():
     spin(100000)
 
