@@ -1,6 +1,7 @@
 -- How much longer a target in a container takes for its work while jitprof samples it at 99 Hz.
 local bench = require "tests.support.bench"
 local dotnet = require "tests.support.dotnet"
+local node = require "tests.support.node"
 local openj9 = require "tests.support.openj9"
 local pod = require "tests.support.pod"
 local python = require "tests.support.python"
@@ -141,6 +142,19 @@ t.test("Python", function()
     caller = "tools.serve",
   }
 end, { timeout = 3600 })
+
+-- The stack is deeper than the 48 frames that the copier follows, so a sample costs its most.
+for _, frequency in ipairs { FREQUENCY, 10 * FREQUENCY } do
+  t.test(("Node.js at %d Hz"):format(frequency), function()
+    race {
+      work = "Time for a unit of Node.js's work",
+      recipe = "node",
+      target = pod.start { command = node.command("system", {}, "service.js", "pace") },
+      caller = "descend",
+      frequency = frequency,
+    }
+  end, { timeout = 3600 })
+end
 
 -- The client is outside the container, so that each request switches into the sampled cgroup.
 t.test("a service that blocks between requests", function()

@@ -57,9 +57,9 @@ static unsigned count_leaves(struct recording *recording) {
 }
 
 // Over a third of the time is in `leaf`, so one sample of all is sure to be.
-static void expect_chain(const char *node, const char *flag, const char *other_flag,
-                         const char *frames) {
-    SCOPED(recording_free) struct recording recording = {0};
+static void expect_chain(const char *node, bool uses_copier, const char *flag,
+                         const char *other_flag, const char *frames) {
+    SCOPED(recording_free) struct recording recording = {.uses_copier = uses_copier};
     record(&recording, node, flag, other_flag);
     assert_in_range(count_leaves(&recording), 1, RECORDED_SAMPLES);
     assert_int_equal(count_stacks_with(&recording, frames), count_leaves(&recording));
@@ -67,19 +67,19 @@ static void expect_chain(const char *node, const char *flag, const char *other_f
 }
 
 TEST(interpreted_frames_are_exact_and_survive_damage) {
-    expect_chain("node", "--no-opt", "--no-sparkplug",
+    expect_chain("node", false, "--no-opt", "--no-sparkplug",
                  "\nouter (chain.js:13) interpreted\nmiddle (chain.js:9) interpreted\nleaf");
 }
 
 TEST(baseline_frames_are_exact_and_survive_damage) {
-    expect_chain("node", "--no-opt", "--always-sparkplug",
+    expect_chain("node", false, "--no-opt", "--always-sparkplug",
                  "\nouter (chain.js:13) jit\nmiddle (chain.js:9) jit\nleaf");
 }
 
 TEST(inlined_frames_of_the_newest_version_are_exact_and_survive_damage) {
     SCOPED(recording_free) struct recording paths = {0};
     expect_chain(
-        recording_tool(&paths, "node26/bin/node"), "--opt", "--no-maglev",
+        recording_tool(&paths, "node26/bin/node"), true, "--opt", "--no-maglev",
         "\nouter (chain.js:13) jit\nmiddle (chain.js:9) inlined\nleaf (chain.js:5) inlined");
 }
 
