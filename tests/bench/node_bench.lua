@@ -9,6 +9,7 @@ local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
 local SAMPLES, FREQUENCY, TOP = bench.setting("SAMPLES", 10000), 499, 20
+local SLOW_FREQUENCY = 199 -- up to here samples are read as late as at the usual rate
 
 local PROGRAMS = {
   ["the TypeScript compiler"] = function(version, flags)
@@ -137,15 +138,14 @@ for _, version in ipairs(node.VERSIONS) do
 
     test("coverage", function()
       local target = start(version, {})
-      t.at_least(judge_coverage(sample("node", target, 99)), 0.99)
-      judge_coverage(sample("node", target, 99, "--copier", "perf"))
+      t.at_least(judge_coverage(sample("node", target, SLOW_FREQUENCY)), 0.99)
+      judge_coverage(sample("node", target, SLOW_FREQUENCY, "--copier", "perf"))
     end)
 
     test("names", function()
-      local target = start(version, node.MAP_FLAGS)
-      t.defer(function()
-        fs.remove(("/tmp/perf-%d.map"):format(target.pid))
-      end)
+      local target = node.start_with_map(function(flags)
+        return start(version, flags)
+      end, "--interpreted-frames-native-stack")
       local compared = node.compare(sample(node.comparing_recipe(), target, FREQUENCY))
       bench.say("%d frames alike, %d unchecked", compared.alike, compared.unchecked)
       t.at_least(compared.alike, SAMPLES)

@@ -33,13 +33,14 @@ function node.command(version, flags, script, ...)
   )
 end
 
--- With these, V8's perf map has every function.
-node.MAP_FLAGS = {
-  "--perf-basic-prof",
-  "--interpreted-frames-native-stack",
-  "--no-logfile-per-isolate",
-  "--logfile=+",
-}
+-- Starts a script with a perf map, which is removed after the test. The log "+" is a temporary file.
+function node.start_with_map(start, flag)
+  local target = start { "--perf-basic-prof", "--no-logfile-per-isolate", "--logfile=+", flag }
+  t.defer(function()
+    fs.remove(("/tmp/perf-%d.map"):format(target.pid))
+  end)
+  return target
+end
 
 -- A recipe that gives each frame of generated code its name from the perf map too.
 function node.comparing_recipe()
@@ -56,9 +57,12 @@ function node.compare(bundle)
     for index, frame in ipairs(stack.frames) do
       local theirs, ours = stack.frames[index + 1], stack.frames[index + 2]
       if frame == "[perf map]" then
+        -- Code in its prologue may be found together with its caller, which then comes first.
+        local has_caller = stack.frames[index + 3] == theirs
+          or stack.frames[index + 3] == "[ambiguous]"
         if theirs == ours or ours == "[RegExp]" and theirs:find "^RegExp" then
           compared.alike = compared.alike + stack.count
-        elseif theirs:find "^%[" or ours == "[ambiguous]" then
+        elseif has_caller or theirs:find "^%[" or ours == "[ambiguous]" or ours == "[V8 stub]" then
           compared.unchecked = compared.unchecked + stack.count
         else
           local pair = ("%s, but the map has %s"):format(ours, theirs)

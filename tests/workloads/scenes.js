@@ -57,7 +57,7 @@ const scenes = {
   calls: () => outer(1),
   names: () => [1].map(holder.inferred),
   regexp: function match() {
-    return /(a|b)*c$/.test("ab".repeat(300));
+    return /(a|b)*c$/.test("ab".repeat(100));
   },
   wasm: function enter() {
     countDown ??= new WebAssembly.Instance(new WebAssembly.Module(COUNTDOWN)).exports.f;

@@ -175,11 +175,12 @@ static enum step step_compiled(struct v8 *v8, struct walk *walk, const struct co
     }
 
     // Either the frame is not this code's yet or any more, or other code has taken its place.
-    if (!function && frame_fp(&walk->frame) == v8->sampled_fp)
+    bool is_newest = frame_fp(&walk->frame) == v8->sampled_fp;
+    if (!function && is_newest)
         function = confirm(v8, walk, code, walk->frame.registers[CLOSURE_REGISTER]);
     if (function)
         add_site(v8, walk, site, function);
-    else if (is_frameless || !slots.closure)
+    else if (is_newest || is_frameless || !slots.closure)
         walk_add_label(walk, &LABEL_AMBIGUOUS);
     if (!is_frameless && slots.closure)
         add_function(v8, walk, function_of_frame(v8, walk, slots));
@@ -240,8 +241,8 @@ enum step v8_step(struct v8 *v8, struct walk *walk, const struct code_region *re
     // This is code that has gone, or a function's own copy of the interpreter's entry.
     const struct v8_function *function = function_of_frame(v8, walk, slots);
     struct frame caller;
-    if (leave_frameless(walk, region, FRAME_UNKNOWN, &caller)) {
-        walk_add_label(walk, &LABEL_AMBIGUOUS);
+    if (leave_frameless(walk, region, site ? FRAME_FOREIGN : FRAME_UNKNOWN, &caller)) {
+        walk_add_label(walk, site ? &STUB : &LABEL_AMBIGUOUS);
         return move(walk, &caller);
     }
     if (function && site)

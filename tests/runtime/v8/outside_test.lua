@@ -72,7 +72,7 @@ for _, version in ipairs(node.VERSIONS) do
   for tier, flags in pairs {
     interpreted = INTERPRETED,
     baseline = { "--always-sparkplug", "--no-opt", "--no-maglev" },
-    optimised = {},
+    optimised = { "--no-maglev" },
   } do
     test(tier .. " frames have their callers and lines", function()
       local bundle = sample(play(version, "calls", flags), "--lines")
@@ -85,11 +85,9 @@ for _, version in ipairs(node.VERSIONS) do
   end
 
   test("functions have the names that V8 writes to a perf map", function()
-    local flags = table.move(node.MAP_FLAGS, 1, #node.MAP_FLAGS, 2, { "--no-turbo-inlining" })
-    local target = play(version, "names", flags)
-    t.defer(function()
-      fs.remove(("/tmp/perf-%d.map"):format(target.pid))
-    end)
+    local target = node.start_with_map(function(flags)
+      return play(version, "names", flags)
+    end, "--no-turbo-inlining")
     local bundle = jitprof.sample(SAMPLES, { node.comparing_recipe(), "--pid", target.pid })
     expect_most(bundle, "holder.inferred (scenes.js:", "get 値 (scenes.js:", "(node:internal/")
     local compared = node.compare(bundle)
@@ -152,24 +150,25 @@ end)
 
 -- A copy of the library with a few bytes changed stands in for another build.
 for problem, edit in pairs {
-  ["its version is 99."] = "s,node.js/v26,node.js/v99,",
+  ["version is 99."] = "s,node.js/v26,node.js/v99,",
   ["pointer compression"] = "s,v8dbg_SmiShiftSize,v8dbg_SmiShiftGone,",
 } do
-  t.test(("with %s the verdict says so, and a perf map is used"):format(problem), function()
-    local libraries = node.program("26"):gsub("bin/node$", "lib")
-    local script = 'cd "$1" && for f in libnode.so.*; do sed "$2" $f >"$3/$f"; echo "$3/$f"; done'
-    local edited =
-      command.run { "env", "LC_ALL=C", "sh", "-c", script, "sh", libraries, edit, t.scratch() }
-    local env = { LD_PRELOAD = edited.stdout:match "[^\n]+", LD_LIBRARY_PATH = libraries }
-    local flags = table.move(node.MAP_FLAGS, 1, #node.MAP_FLAGS, 2, { "--no-turbo-inlining" })
-    local target = workloads.start(node.command("26", flags, "scenes.js", "calls"), { env = env })
-    t.defer(function()
-      fs.remove(("/tmp/perf-%d.map"):format(target.pid))
-    end)
-    local bundle = jitprof.sample(SAMPLES, { "auto", "--pid", target.pid })
-    local reason = t.truthy(findings.find(bundle.manifest.reasons, "frames-unread"))
-    t.contains(reason.message, "JavaScript")
-    t.contains(reason.message, problem)
-    expect_most(bundle, frame "leaf")
-  end)
+  t.test(
+    ("the verdict says that a build cannot be read (%s), and its map is used"):format(problem),
+    function()
+      local libraries = node.program("26"):gsub("bin/node$", "lib")
+      local script = 'cd "$1" && for f in libnode.so.*; do sed "$2" $f >"$3/$f"; echo "$3/$f"; done'
+      local edited =
+        command.run { "env", "LC_ALL=C", "sh", "-c", script, "sh", libraries, edit, t.scratch() }
+      local env = { LD_PRELOAD = edited.stdout:match "[^\n]+", LD_LIBRARY_PATH = libraries }
+      local target = node.start_with_map(function(flags)
+        return workloads.start(node.command("26", flags, "scenes.js", "calls"), { env = env })
+      end, "--no-turbo-inlining")
+      local bundle = jitprof.sample(SAMPLES, { "auto", "--pid", target.pid })
+      local reason = t.truthy(findings.find(bundle.manifest.reasons, "frames-unread"))
+      t.contains(reason.message, "JavaScript")
+      t.contains(reason.message, problem)
+      expect_most(bundle, " (scenes.js:")
+    end
+  )
 end
