@@ -33,7 +33,7 @@ function node.command(version, flags, script, ...)
   )
 end
 
--- Starts a script with a perf map, which is removed after the test. The log "+" is a temporary file.
+-- Starts a script with a perf map, which is removed after the test. The log "+" is temporary.
 function node.start_with_map(start, flag)
   local target = start { "--perf-basic-prof", "--no-logfile-per-isolate", "--logfile=+", flag }
   t.defer(function()
