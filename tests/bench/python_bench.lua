@@ -1,7 +1,10 @@
 -- Python's shares beside py-spy's, over the same BENCH_WINDOW (60) seconds of one process.
+-- py-spy goes by the wall clock, so the two agree only while the target has a CPU to itself.
 local bench = require "tests.support.bench"
 local fs = require "jitprof.fs"
+local jitprof = require "tests.support.jitprof"
 local python = require "tests.support.python"
+local statistics = require "tests.support.bench_statistics"
 local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
@@ -81,3 +84,22 @@ for _, interpreter in ipairs { python.DEBIAN, workloads.tools .. "/python312/bin
     t.at_most((ours.none or 0) / our_count, 0.001)
   end, { timeout = 3600 })
 end
+
+-- At this rate most of the target's interruptions are samples.
+t.test("the interruption for one sample", function()
+  for _, shape in ipairs { { "30", "0" }, { "100", "0" }, { "30", "200" } } do
+    local running =
+      workloads.start { python.DEBIAN, python.folder .. "/gaps.py", table.unpack(shape) }
+    local bundle = jitprof.sample(6000, { "python", "--pid", running.pid, "-F", 2999 })
+    running.stop()
+    bundle:expect_total("level0.<lambda>", { 0.99, 1 })
+    local medians = {}
+    for median in running.log():gmatch "(%d+)\n" do
+      table.insert(medians, tonumber(median))
+    end
+    local pause = statistics.median(medians) / 1000
+    local words =
+      "Python with %s frames and %s more threads: %.1f µs a sample, or %.2f%% at 99 Hz."
+    bench.remark(words, shape[1], shape[2], pause, pause * 99 / 1e4)
+  end
+end, { timeout = 3600 })

@@ -380,11 +380,11 @@ static uint8_t *copied_word(struct recorded_sample *sample, uint64_t *seed) {
 
 static struct wound inflict(struct recording *recording, uint64_t *seed) {
     struct wound wound = {.size = sizeof wound.before};
-    struct recorded_sample *copied =
-        recording->uses_copier ? &recording->samples.items[random_below(seed, RECORDED_SAMPLES)]
-                               : NULL;
-    if (copied && copied->extras.size && random_below(seed, 2)) {
-        wound.bytes = copied_word(copied, seed);
+    if (recording->samples.items[0].extras.size && random_below(seed, 2)) {
+        size_t index = random_below(seed, RECORDED_SAMPLES);
+        wound.bytes = copied_word(
+            &recording->samples.items[recording->samples.items[index].extras.size ? index : 0],
+            seed);
     } else if (recording->accesses.count && random_below(seed, 3)) {
         struct recorded_access access =
             recording->accesses.items[random_below(seed, recording->accesses.count)];

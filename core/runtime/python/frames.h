@@ -23,7 +23,7 @@ struct py_frames {
     bool is_cut, is_collecting;
 };
 
-void py_frames_plan(const struct py_frames *frames, struct plan_builder *builder);
+void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan);
 
 // False if the copier took no frames, or caught them half linked.
 bool py_frames_read(struct py_frames *frames, struct walk *walk);

@@ -93,8 +93,8 @@ static void add_labels(struct walk *walk, const struct py_frames *frames, size_t
 }
 
 // Decides from the root up which native frames are worth showing, and gives the others the role of
-// plumbing. What a bytecode does by itself counts as its Python function's own time, up to where a
-// builtin, the collector or another file takes over.
+// plumbing. What a bytecode does by itself, also in Python's own JIT, counts as its Python
+// function's own time, up to where a builtin, the collector or another file takes over.
 static void hide_plumbing(struct py_weaver *weaver, bool starts_in_python) {
     bool is_at_work = !starts_in_python, is_collecting = false;
     for (size_t index = weaver->natives.count; index-- > 0;) {
@@ -105,9 +105,8 @@ static void hide_plumbing(struct py_weaver *weaver, bool starts_in_python) {
         } else if (native->role == PY_COLLECTOR && !is_collecting) {
             is_at_work = is_collecting = true;
             native->frame.label = &COLLECTING;
-        } else if (native->is_generated && !is_at_work) { // by Python's own JIT
-            native->role = PY_PLUMBING;
-        } else if (native->role == PY_FOREIGN || native->role == PY_BUILTIN) {
+        } else if (native->role == PY_BUILTIN ||
+                   (native->role == PY_FOREIGN && !native->is_generated)) {
             is_at_work = true;
         } else if (!is_at_work) {
             native->role = PY_PLUMBING;

@@ -47,9 +47,11 @@ static struct cursor next_item(struct cursor *all) {
 // Its own allocation lets the sanitizer see a read past its end.
 static uint8_t *damaged_copy(struct cursor *item, uint64_t *seed) {
     item->left = random_below(seed, 4) ? item->left : random_below(seed, item->left + 1);
-    uint8_t *copy = memcpy(xcalloc(item->left + !item->left, 1), item->at, item->left);
-    if (item->left)
+    uint8_t *copy = xcalloc(item->left + !item->left, 1);
+    if (item->left) {
+        memcpy(copy, item->at, item->left);
         random_damage(seed, copy, item->left, 1 + (unsigned)random_below(seed, 8));
+    }
     item->at = copy;
     return copy;
 }
