@@ -57,10 +57,11 @@ struct scratch {
     __u64 registers, thread_pointer, thread_word;
     __u16 next_step, has_begun_stack;
     __u16 is_stack, goes_by_pages;
-    __u64 planned; // the process whose plan is followed
-    __s64 failure; // of an output
+    __u64 last_from, last_size, last_place; // of the newest piece
+    __s64 failure;                          // of an output
     struct copier_output output;
     __u8 pieces[COPIER_OUTPUT_SIZE + sizeof(struct copier_piece) + COPIER_PAGE];
+    struct snapshot_plan plan;
 };
 
 struct {
@@ -114,9 +115,13 @@ static __always_inline int add_piece(struct scratch *scratch, __u64 filled, __u6
     scratch->from += size;
     barrier_var(size);
     struct copier_piece *piece = (struct copier_piece *)&scratch->pieces[filled];
+    scratch->last_size = 0;
     if (size > most || bpf_probe_read_user(piece + 1, size, (void *)from) != 0)
         return 0;
     *piece = (struct copier_piece){from, size, scratch->is_stack};
+    scratch->last_from = from;
+    scratch->last_size = size;
+    scratch->last_place = filled + sizeof *piece;
     scratch->output.size = filled + sizeof *piece + ((size + 7) & ~7ULL);
     return 1;
 }
@@ -147,15 +152,24 @@ static __always_inline int begin_stack(struct scratch *scratch) {
     return scratch->has_begun_stack = scratch->is_stack = 1;
 }
 
+// Each read of the process costs, so what has just been copied is not read again.
+static __always_inline __u64 load(const struct scratch *scratch, __u64 address, __u64 size) {
+    __u64 offset = address - scratch->last_from, place = scratch->last_place + offset, word = 0;
+    barrier_var(place);
+    if (offset < scratch->last_size && offset + size <= scratch->last_size &&
+        place <= sizeof scratch->pieces - sizeof word)
+        return *(const __u64 *)&scratch->pieces[place] & ~0ULL >> (64 - 8 * size);
+    bpf_probe_read_user(&word, size, (void *)address);
+    return word;
+}
+
 // Returns 0 at the end of the plan.
 static __always_inline int follow_step(struct scratch *scratch) {
-    __u32 process = scratch->planned;
-    const struct snapshot_plan *plan = bpf_map_lookup_elem(&plans, &process);
     __u64 index = scratch->next_step;
     barrier_var(index);
-    if (!plan || index >= SNAPSHOT_STEPS)
+    if (index >= SNAPSHOT_STEPS)
         return begin_stack(scratch);
-    const struct snapshot_step *step = &plan->steps[index];
+    const struct snapshot_step *step = &scratch->plan.steps[index];
     if ((step->action == SNAPSHOT_COPY || step->action == SNAPSHOT_COPY_RANGE) &&
         begin_stack(scratch))
         return 1;
@@ -178,9 +192,7 @@ static __always_inline int follow_step(struct scratch *scratch) {
         *value = scratch->thread_word;
         return 1;
     case SNAPSHOT_LOAD:
-        if (other)
-            bpf_probe_read_user(&word, ((step->size - 1) & 7) + 1, (void *)(other + number));
-        *value = word;
+        *value = other ? load(scratch, other + number, ((step->size - 1) & 7) + 1) : 0;
         return 1;
     case SNAPSHOT_SCALE:
         *value = other ? (other << (step->size & 63)) + number : 0;
@@ -270,15 +282,18 @@ static __always_inline void plan_stack(struct scratch *scratch, struct task_stru
     scratch->output.stack_end = scratch->output.is_cut ? start + limit : top;
 }
 
-static __always_inline __u32 find_planned(struct task_struct *task) {
-    __u32 process = task->tgid;
-    for (int forks = 0; forks < MOST_FORKS && !bpf_map_lookup_elem(&plans, &process) &&
-                        BPF_CORE_READ(task, group_leader, flags) & FORKED_WITHOUT_EXEC;
-         forks++) {
+// The plan is taken once, since a look-up would be most of the cost of each step.
+static __always_inline void take_plan(struct scratch *scratch, struct task_struct *task) {
+    scratch->next_step = SNAPSHOT_STEPS;
+    for (int forks = 0; forks <= MOST_FORKS; forks++) {
+        __u32 process = BPF_CORE_READ(task, tgid);
+        const struct snapshot_plan *plan = bpf_map_lookup_elem(&plans, &process);
+        if (plan && bpf_probe_read_kernel(&scratch->plan, sizeof *plan, plan) == 0)
+            scratch->next_step = 0;
+        if (plan || !(BPF_CORE_READ(task, group_leader, flags) & FORKED_WITHOUT_EXEC))
+            return;
         task = BPF_CORE_READ(task, real_parent);
-        process = BPF_CORE_READ(task, tgid);
     }
-    return process;
 }
 
 // Returning 1 lets the kernel write its own record, with the registers and the kernel's frames.
@@ -297,7 +312,7 @@ int copy(struct bpf_perf_event_data *context) {
     __builtin_memset(scratch, 0, __builtin_offsetof(struct scratch, pieces));
     scratch->output.thread = thread;
     scratch->output.is_first = 1;
-    scratch->planned = find_planned(task);
+    take_plan(scratch, task);
     scratch->registers = (__u64)registers;
     scratch->thread_pointer = thread_pointer_of(task);
     scratch->thread_word = told ? told->word : 0;

@@ -39,6 +39,7 @@ enum {
     LAST_PATH = LOWEST_ID,
     OWNER_LIMIT = THREAD,
     ZERO = INTERPRETER,
+    PATH = CODE,
 };
 
 static uint64_t runtime_address(const struct py_frames *frames) {
@@ -114,6 +115,52 @@ static unsigned plan_search(const struct py_frames *frames, struct plan_builder 
     return not_found;
 }
 
+// Copies the code object with its name and path, unless they are those of the frame before.
+static void plan_code(const struct py_frames *frames, struct plan_builder *plan) {
+    const struct py_layout *layout = frames->layout;
+    const struct py_offsets *at = &layout->at;
+    if (layout->minor >= 14)
+        plan_add(plan, SNAPSHOT_AND, CODE, CODE, 0, ~(uint64_t)TAG_BITS);
+    unsigned same_code = skip_repeat(plan, CODE, LAST_CODE);
+    copy(plan, CODE, at->first_line, (uint64_t)at->lines + WORD - at->first_line);
+    load(plan, WORK, CODE, at->name);
+    load(plan, PATH, CODE, at->file);
+    copy(plan, WORK, layout->header, NAME_COPY);
+    if (frames->process.wants_lines) {
+        load(plan, WORK, LAST_CODE, at->lines);
+        copy(plan, WORK, layout->header, LINES_COPY);
+    }
+    unsigned same_path = skip_repeat(plan, PATH, LAST_PATH);
+    copy(plan, PATH, layout->header, PATH_COPY);
+    plan_land_jump(plan, same_code);
+    plan_land_jump(plan, same_path);
+}
+
+// Follows the frames to the root, or with call records to the last of their call. A load is cheap
+// straight after the copy that holds it.
+static void plan_chain(const struct py_frames *frames, struct plan_builder *plan) {
+    const struct py_layout *layout = frames->layout;
+    const struct py_offsets *at = &layout->at;
+    unsigned next_frame = plan->count, has_no_code = SNAPSHOT_STEPS;
+    copy(plan, FRAME, first_frame_field(at), frame_fields_end(at) - first_frame_field(at));
+    if (at->owner)
+        plan_add(plan, SNAPSHOT_LOAD, WORK, FRAME, 1, at->owner);
+    load(plan, CODE, FRAME, at->code);
+    load(plan, FRAME, FRAME, at->caller);
+    if (layout->minor == 11) {
+        jump(plan, SNAPSHOT_JUMP_IF_ZERO, WORK, 0, plan->count + 2);
+        plan_add(plan, SNAPSHOT_CONSTANT, FRAME, 0, 0, 0);
+    } else if (layout->minor >= 12) {
+        has_no_code = jump(plan, SNAPSHOT_JUMP_IF_BELOW, OWNER_LIMIT, WORK, 0);
+    }
+    plan_code(frames, plan);
+    if (layout->minor != 12)
+        plan_land_jump(plan, has_no_code);
+    jump(plan, SNAPSHOT_JUMP_IF_OTHER, FRAME, ZERO, next_frame);
+    if (layout->minor == 12)
+        plan_land_jump(plan, has_no_code);
+}
+
 // The first three pieces are a byte of the runtime, by which they are told from another plan's, the
 // collector's flag, and the thread's pointer to its frames.
 void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
@@ -126,47 +173,16 @@ void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
     copy(plan, THREAD, at->newest_frame, WORD);
     plan_add(plan, SNAPSHOT_CONSTANT, OWNER_LIMIT, 0, 0, LAST_ORDINARY_OWNER);
     plan_add(plan, SNAPSHOT_CONSTANT, ZERO, 0, 0, 0);
-
-    unsigned next_record = plan->count;
-    uint16_t field = frame_in_call_record(layout);
     if (has_call_records(layout)) {
+        unsigned next_record = plan->count;
+        uint16_t field = frame_in_call_record(layout);
         copy(plan, RECORD, field, 2 * WORD);
         load(plan, FRAME, RECORD, field);
-    }
-    unsigned next_frame = plan->count, ends_run = SNAPSHOT_STEPS;
-    copy(plan, FRAME, first_frame_field(at), frame_fields_end(at) - first_frame_field(at));
-    if (layout->minor >= 12) {
-        plan_add(plan, SNAPSHOT_LOAD, WORK, FRAME, 1, at->owner);
-        ends_run = jump(plan, SNAPSHOT_JUMP_IF_BELOW, OWNER_LIMIT, WORK, 0);
-    }
-    load(plan, CODE, FRAME, at->code);
-    if (layout->minor >= 14)
-        plan_add(plan, SNAPSHOT_AND, CODE, CODE, 0, ~(uint64_t)TAG_BITS);
-    unsigned same_code = skip_repeat(plan, CODE, LAST_CODE);
-    copy(plan, CODE, at->first_line, (uint64_t)at->lines + WORD - at->first_line);
-    load(plan, WORK, CODE, at->name);
-    copy(plan, WORK, layout->header, NAME_COPY);
-    if (frames->process.wants_lines) {
-        load(plan, WORK, CODE, at->lines);
-        copy(plan, WORK, layout->header, LINES_COPY);
-    }
-    load(plan, WORK, CODE, at->file);
-    unsigned same_path = skip_repeat(plan, WORK, LAST_PATH);
-    copy(plan, WORK, layout->header, PATH_COPY);
-    plan_land_jump(plan, same_code);
-    plan_land_jump(plan, same_path);
-    if (layout->minor == 11) {
-        plan_add(plan, SNAPSHOT_LOAD, WORK, FRAME, 1, at->owner);
-        ends_run = jump(plan, SNAPSHOT_JUMP_IF_OTHER, WORK, ZERO, 0);
-    }
-    if (!has_call_records(layout))
-        plan_land_jump(plan, ends_run);
-    load(plan, FRAME, FRAME, at->caller);
-    jump(plan, SNAPSHOT_JUMP_IF_OTHER, FRAME, ZERO, next_frame);
-    if (has_call_records(layout)) {
-        plan_land_jump(plan, ends_run);
         load(plan, RECORD, RECORD, field + WORD);
+        plan_chain(frames, plan);
         jump(plan, SNAPSHOT_JUMP_IF_OTHER, RECORD, ZERO, next_record);
+    } else {
+        plan_chain(frames, plan);
     }
     plan_land_jump(plan, not_found);
 }

@@ -48,7 +48,7 @@ static struct cursor next_item(struct cursor *all) {
 static uint8_t *damaged_copy(struct cursor *item, uint64_t *seed) {
     item->left = random_below(seed, 4) ? item->left : random_below(seed, item->left + 1);
     uint8_t *copy = xcalloc(item->left + !item->left, 1);
-    if (item->left) {
+    if (item->at && item->left) {
         memcpy(copy, item->at, item->left);
         random_damage(seed, copy, item->left, 1 + (unsigned)random_below(seed, 8));
     }
