@@ -1,6 +1,7 @@
 -- Node.js from outside, on the TypeScript compiler and an HTTP server under load: how much is named
 -- and rooted, whether the names are those of V8's perf map, and the shares those of --cpu-prof.
 local bench = require "tests.support.bench"
+local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
@@ -154,6 +155,9 @@ for _, version in ipairs(node.VERSIONS) do
 
     test("shares", function()
       local target = start(version, { "--cpu-prof", "--cpu-prof-name=profile" })
+      -- V8 samples by the wall clock, so it would count the waits for a CPU after system calls.
+      local threads = assert(fs.list(("/proc/%d/task"):format(target.pid)))
+      t.equal(command.run({ "renice", "-n", "-20", "-p", table.unpack(threads) }).code, 0)
       local bundle = sample("node", target, FREQUENCY)
       target.child:signal "TERM"
       target.child:wait()

@@ -56,7 +56,7 @@ static unsigned count_leaves(struct recording *recording) {
     return count_stacks_with(recording, "\nleaf (chain.js:5) ");
 }
 
-// Over a third of the time is in `leaf`, so one sample of all is sure to be.
+// Over a fifth of the time is in `leaf`, so one sample of all is sure to be.
 static void expect_chain(const char *node, bool uses_copier, const char *flag,
                          const char *other_flag, const char *frames) {
     SCOPED(recording_free) struct recording recording = {.uses_copier = uses_copier};
