@@ -188,7 +188,9 @@ static const struct traced *trace_once(struct unwind_file *file, const struct wa
     traced->rule = trace_to_return(&request);
     traced->before = pc - request.start;
     traced->after = request.end - pc;
-    traced->is_signal_return = HAS_LINK_REGISTER && arm64_is_signal_return(walk->memory, pc);
+    // A sample in the trampoline's system call is just past its last instruction.
+    traced->is_signal_return = HAS_LINK_REGISTER && (arm64_is_signal_return(walk->memory, pc) ||
+                                                     arm64_is_signal_return(walk->memory, pc - 4));
     return traced;
 }
 

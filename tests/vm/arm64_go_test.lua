@@ -5,7 +5,7 @@ local t = require "tests.support.check"
 
 local MAIN = "^;runtime.goexit;runtime.main;main.main;"
 
-local machine = arm64.boot {}
+local machine = arm64.boot { packages = { "libc6" } }
 
 for _, release in ipairs { "old", "new" } do
   for _, case in ipairs {

@@ -19,6 +19,7 @@ static const struct {
     {"runtime.systemstack", GO_SWITCHES},
     {"runtime.morestack", GO_GROWS},
     {"runtime.asmcgocall", GO_CALLS_C},
+    {"crosscall2", GO_ENTERED_BY_C},
     {"runtime.cgocallback", GO_CALLED_BY_C},
     {"runtime.cgocallback_gofunc", GO_CALLED_BY_C},
     {"runtime.systemstack_switch", GO_AWAY},

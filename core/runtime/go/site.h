@@ -7,11 +7,13 @@
 // The runtime's functions that are not simply called and left.
 enum go_role {
     GO_ORDINARY,
-    GO_FIRST,     // of a goroutine or a thread
-    GO_DEPARTS,   // leaves its stack for good, halfway through
     GO_SCHEDULES, // the thread no longer works for the goroutine that it came from
-    GO_SWITCHES,  // runs a function on the system stack
-    GO_GROWS,     // does so to grow the goroutine's stack, or to pre-empt it
+    GO_ENTERED_BY_C,
+    // From here on, the stack pointer alone may not lead to the caller.
+    GO_FIRST,    // of a goroutine or a thread
+    GO_DEPARTS,  // leaves its stack for good, halfway through
+    GO_SWITCHES, // runs a function on the system stack
+    GO_GROWS,    // does so to grow the goroutine's stack, or to pre-empt it
     GO_CALLS_C,
     GO_CALLED_BY_C,
     GO_AWAY,     // stands on a goroutine's stack for a function that has switched

@@ -166,7 +166,7 @@ static bool leave_callback(struct go_walker *go, struct walk *walk, const struct
     if (!leave(walk, site))
         return false;
     const struct go_site *caller = go_site_at(&go->sites, walk, frame_pc(&walk->frame));
-    if (!caller || caller->role == GO_ORDINARY)
+    if (!caller || caller->role == GO_ORDINARY || caller->role == GO_ENTERED_BY_C)
         return true;
     go->thread.goroutine =
         (struct go_resumption){frame_pc(&walk->frame), frame_sp(&walk->frame), 0};
@@ -180,6 +180,19 @@ static bool leave_callback(struct go_walker *go, struct walk *walk, const struct
     walk->has_gap = true;
     walk_add_label(walk, &LABEL_NATIVE_MISSING);
     return resume_goroutine(go, walk);
+}
+
+// On arm64 this function has a frame as C has, whose record counts once it has made a call.
+static bool leave_to_c(struct go_walker *go, struct walk *walk, const struct go_site *site) {
+    if (!HAS_LINK_REGISTER)
+        return leave(walk, site);
+    struct frame frame = walk->frame;
+    struct return_rule rule = frame_record_rule(REGISTER_SP, rule_of(site).offset);
+    rule.pc_register = REGISTER_RETURN;
+    if (frame.interrupted && !go_site_at(&go->sites, walk, frame.registers[REGISTER_RETURN]))
+        rule.saved_fp = rule.saved_pc = 0;
+    return frame_return(&frame, rule, &walk->stack, &walk->frame) ||
+           walk_break(walk, "[broken: unwind table]");
 }
 
 // On arm64 the handler has pushed the link register too.
@@ -217,6 +230,8 @@ static bool leave_by_role(struct go_walker *go, struct walk *walk, const struct 
     case GO_GROWS:
     case GO_CALLS_C:
         return leave_system_stack(go, walk, site);
+    case GO_ENTERED_BY_C:
+        return leave_to_c(go, walk, site);
     case GO_CALLED_BY_C:
         return leave_callback(go, walk, site);
     case GO_REALIGNS:
@@ -273,8 +288,7 @@ bool go_find_rule(void *instance, const struct walk *walk, uint64_t address,
     struct go_walker *go = instance;
     const struct go_site *site = go_site_at(&go->sites, walk, address);
     if (site)
-        *rule = site->role == GO_ORDINARY || site->role == GO_SCHEDULES ? rule_of(site)
-                                                                        : NO_RETURN_RULE;
+        *rule = site->role <= GO_ENTERED_BY_C ? rule_of(site) : NO_RETURN_RULE;
     return site != NULL;
 }
 

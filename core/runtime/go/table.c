@@ -115,14 +115,8 @@ static bool take_module(struct go_table *table, const uint64_t *words) {
     return types[0] < types[1] && go_table_read(table, table->data, &header, 1);
 }
 
-static bool scan_for_module(struct go_table *table, const uint64_t *words, size_t count) {
-    for (size_t at = 0; at < count; at++)
-        if (take_module(table, words + at))
-            return true;
-    return false;
-}
-
-// Some linkers leave a pointer of a position-independent file to the loader alone.
+// In a position-independent file, some linkers leave zeros or wrong values in the place of
+// pointers.
 static void relocate(const struct elf_file *file, uint64_t start, uint64_t *words, size_t count) {
     GElf_Shdr section;
     if (!elf_file_find_section(file, ".rela.dyn", &section) &&
@@ -144,12 +138,10 @@ static bool find_module(struct go_table *table) {
         return false;
     size_t count = section.sh_size / 8;
     uint64_t *words = xcalloc(count + MODULE_WORDS, 8);
-    bool is_found = elf_file_read(file, section.sh_offset, words, count * 8) &&
-                    scan_for_module(table, words, count);
-    if (!is_found) {
-        relocate(file, section.sh_addr, words, count);
-        is_found = scan_for_module(table, words, count);
-    }
+    bool is_read = elf_file_read(file, section.sh_offset, words, count * 8), is_found = false;
+    relocate(file, section.sh_addr, words, count);
+    for (size_t at = 0; is_read && !is_found && at < count; at++)
+        is_found = take_module(table, words + at);
     free(words);
     return is_found;
 }

@@ -157,7 +157,7 @@ local function judge_interpreters(processes, gaps, report)
     for _, gap in ipairs(gaps.unnamed) do
       local fraction = math.min(gap.fraction, share)
       if gap.cause == remedies.GENERATED_BY[name] and fraction > largest.fraction then
-        largest = { cause = name, fraction = fraction }
+        largest = { cause = name, fraction = fraction, samples = gap.samples }
       end
     end
   end
