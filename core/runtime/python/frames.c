@@ -208,7 +208,9 @@ struct held {
     // How far the reading has come.
     struct frame_fields last;
     struct code code;
-    size_t unshown;
+    size_t visited;
+    uint64_t milestone;
+    bool has_circle;
 };
 
 static bool read_held(struct remote *remote, uint64_t address, void *bytes, size_t size) {
@@ -320,11 +322,19 @@ static void add_frame(struct held *held, const struct frame_fields *frame) {
         read_code(held, frame->code, code);
     if (code->has_lines)
         code->label.line = line_of(frames, code, frame);
-    held->unshown += code->is_hidden;
     if (!code->is_hidden)
         vector_push(&frames->stack, code->label.name
                                         ? symbol_keep_label(&frames->labels, &code->label)
                                         : &LABEL_AMBIGUOUS);
+}
+
+// A frame that is being pushed may still have an old caller. The circle that this can make must not
+// pass for a deep recursion.
+static bool goes_in_circles(struct held *held, uint64_t address) {
+    held->has_circle |= address == held->milestone || ++held->visited > MOST_FRAMES;
+    if (!(held->visited & (held->visited - 1)))
+        held->milestone = address;
+    return held->has_circle;
 }
 
 // Adds the frames of one call of the loop. False if they end too soon. Otherwise `held->last` is
@@ -332,11 +342,10 @@ static void add_frame(struct held *held, const struct frame_fields *frame) {
 static bool read_run(struct held *held, uint64_t address) {
     unsigned minor = held->frames->layout->minor;
     struct frame_fields *frame = &held->last;
-    for (; held->frames->stack.count + held->unshown < MOST_FRAMES && address &&
-           read_frame(held, address, frame);
+    for (; address && !goes_in_circles(held, address) && read_frame(held, address, frame);
          address = frame->caller) {
         if (minor >= 12 && frame->owner > LAST_ORDINARY_OWNER)
-            return ++held->unshown;
+            return true;
         add_frame(held, frame);
         if (minor <= 10 || (minor == 11 && frame->owner))
             return true;
@@ -389,6 +398,7 @@ static enum ending follow_records(struct held *held, uint64_t record) {
         uint64_t outer = read_word(&reader, record + field + WORD), outer_frame = 0;
         if (reader.failed || count == MOST_FRAMES)
             return AT_END_OF_COPY;
+        held->milestone = 0; // a stale record may have led through the frames of this one
         bool is_whole = read_run(held, newest);
         if (outer && !remote_read_pointer(held->instant, outer + field, &outer_frame))
             return AT_END_OF_COPY;
@@ -423,6 +433,8 @@ bool py_frames_read(struct py_frames *frames, struct walk *walk) {
     frames->stack.count = frames->runs.count = 0;
     enum ending ending = has_call_records(frames->layout) ? follow_records(&held, newest)
                                                           : follow_frames(&held, newest);
+    if (held.has_circle)
+        return false;
     frames->is_cut = ending == AT_END_OF_COPY;
     if (!frames->is_cut || frames->stack.count < FEWEST_WHEN_CUT)
         return ending == AT_ROOT && frames->runs.count;
