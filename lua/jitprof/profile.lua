@@ -1,5 +1,6 @@
 -- Counted stacks, as values: no operation changes a profile.
 local destination = require "jitprof.report.destination"
+local kinds = require "jitprof.kinds"
 local members = require "jitprof.report.members"
 local native = require "jitprof.native.profile"
 local origin = require "jitprof.report.origin"
@@ -81,8 +82,8 @@ local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "funct
 ---@field kernel_share number the share of it that was spent in the kernel
 ---@field named_share number the share of it whose innermost frame is a named function
 ---@field weight integer the sum of its samples' weights, by which all shares go
----@field unit string of weights: "nanoseconds", "cycles" or "events"
----@field kind string "on-cpu", "off-cpu" or "event"
+---@field unit string of weights: "nanoseconds", "bytes", "cycles" or "events"
+---@field kind string "on-cpu", "off-cpu", "wall", "locks", "alloc" or "event"
 ---@field event string?
 ---@field seconds number the time that it covers
 ---@field package stacks jitprof.native.Profile
@@ -206,7 +207,7 @@ function Profile:group(by)
   if by == "pod" then
     return with_shares(self, members.by_pod(self.origin.manifest, self.stacks:group "process"))
   end
-  return with_shares(self, self.stacks:group(by, self.kind == "off-cpu"))
+  return with_shares(self, self.stacks:group(by, kinds.of(self).is_interval))
 end
 
 ---The functions that call this one directly, heaviest first. Names match as in a filter.
@@ -310,7 +311,7 @@ end
 ---@nodoc
 ---@return string
 function Profile:pack()
-  return self.stacks:pack(self.origin.start, self.kind == "off-cpu")
+  return self.stacks:pack(self.origin.start, kinds.of(self).is_interval)
 end
 
 ---Writes what `jitprof report` would print. Without a format, a path that ends in .json gets

@@ -2,10 +2,10 @@
 local console = require "jitprof.base.console"
 local handle = require "jitprof.base.handle"
 local native_text = require "jitprof.native.text"
-local summary = require "jitprof.report.summary"
 local system = require "jitprof.system"
 local text = require "jitprof.text"
 local units = require "jitprof.units"
+local views = require "jitprof.report.views"
 
 local screen = {}
 
@@ -87,7 +87,7 @@ function screen.hottest(title, profile, findings, height)
   table.insert(lines, "")
   table.insert(lines, COLUMNS:format("self", "total", "function"))
   for _, row in ipairs(profile:top(math.max(height - #lines, 1))) do
-    local name = summary.label(row)
+    local name = views.label(row)
     table.insert(lines, COLUMNS:format(units.percent(row.self), units.percent(row.total), name))
   end
   return lines

@@ -2,6 +2,7 @@
 -- remedy must never be the command that was just run.
 local field = require "jitprof.report.field"
 local findings = require "jitprof.bundle.findings"
+local kinds = require "jitprof.kinds"
 local perf_access = require "jitprof.capture.perf_access"
 local runtime = require "jitprof.runtime"
 
@@ -51,7 +52,7 @@ function remedies.how_to_get_copier(manifest, need)
     return need .. "; leave out --copier perf"
   end
   local step = "it takes root, or CAP_BPF and CAP_PERFMON, and a kernel that suits it"
-  if manifest.kind ~= "off-cpu" and manifest.event ~= "cpu-clock" then
+  if not kinds.of(manifest).is_interval and manifest.event ~= "cpu-clock" then
     step = "leave out --event"
   end
   return ("%s, and it was not used (%s); %s"):format(need, problem, step)

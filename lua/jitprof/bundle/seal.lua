@@ -6,6 +6,7 @@ local evidence = require "jitprof.capture.evidence"
 local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local manifest = require "jitprof.bundle.manifest"
 local native_profile = require "jitprof.native.profile"
 local native_symbols = require "jitprof.native.symbols"
@@ -172,7 +173,7 @@ local function write_page(path, described, stacks)
   return add_report(path, "report.html", "html", function(file)
     local source = origin.of(described, stacks and stacks:totals() or NO_SAMPLES)
     source.counters = fs.read(path .. "/counters.csv", COUNTERS_LIMIT)
-    local packed = stacks and stacks:pack(source.start, source.kind == "off-cpu")
+    local packed = stacks and stacks:pack(source.start, kinds.of(source).is_interval)
     fs.write(file, report_page.format(source, packed))
   end)
 end

@@ -1,5 +1,6 @@
 -- Judges a capture by its own figures. docs/troubleshooting.md lists these thresholds.
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local perf_access = require "jitprof.capture.perf_access"
 local units = require "jitprof.units"
 
@@ -43,7 +44,8 @@ end
 ---@param case jitprof.Judgement
 local function judge_losses(case)
   local samples = case.manifest.samples
-  local slower = case.manifest.kind == "off-cpu" and "capture while the target switches less often"
+  local slower = kinds.of(case.manifest).is_interval
+      and "capture while the target switches less often"
     or "-F " .. math.max(1, case.manifest.frequency // 4)
   if samples.lost > 0 then
     local share = samples.lost / (samples.count + samples.lost)
@@ -134,7 +136,7 @@ end
 local function judge_amount(case)
   local cpu, count = case.manifest.cpu, case.manifest.samples.count
   -- Off the CPU, idleness is the subject. With busy bystanders, what the user named is not idle.
-  if case.manifest.kind == "off-cpu" or has_busy_bystanders(case) then
+  if kinds.of(case.manifest).is_interval or has_busy_bystanders(case) then
     return note_throttling(case)
   elseif cpu.cores ~= json.null and cpu.cores < IDLE_CORES then
     local message = ("the target was idle: it used %.2f s of CPU in %.1f s"):format(

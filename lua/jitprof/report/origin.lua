@@ -2,6 +2,7 @@
 local errors = require "jitprof.errors"
 local field = require "jitprof.report.field"
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local units = require "jitprof.units"
 
 local origin = {}
@@ -101,11 +102,7 @@ end
 ---@param self jitprof.Origin
 ---@return integer?
 function origin.folded_unit(self)
-  if self.unit ~= "nanoseconds" then
-    return 1
-  elseif self.kind ~= "on-cpu" or self.is_uneven then
-    return 1000
-  end
+  return kinds.of(self).folded_unit or self.is_uneven and 1000 or nil
 end
 
 ---@param self jitprof.Origin
@@ -197,7 +194,7 @@ local function merge_manifests(merged, origins)
     end
   end
   manifest.verdict = VERDICTS[worst]
-  if merged.is_uneven and merged.kind ~= "off-cpu" then
+  if merged.is_uneven and kinds.of(merged).heading == "samples" then
     table.insert(manifest.notes, {
       code = "frequencies-differ",
       message = "frequencies may differ, so shares go by weight, and folded stacks count "

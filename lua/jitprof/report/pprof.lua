@@ -1,5 +1,6 @@
 -- What a pprof file says besides its stacks.
 local field = require "jitprof.report.field"
+local kinds = require "jitprof.kinds"
 local origin = require "jitprof.report.origin"
 
 local pprof = {}
@@ -100,12 +101,11 @@ function pprof.describe(source)
     start = math.min(start, span[1])
   end
   return {
-    type = is_cpu_time and "cpu"
-      or source.kind == "off-cpu" and "off-cpu"
-      or source.unit == "cycles" and "cycles"
-      or text_at(source, "event")
-      or "events",
-    unit = is_time and "nanoseconds" or "count",
+    type = kinds.of(source).pprof_type or source.unit == "cycles" and "cycles" or text_at(
+      source,
+      "event"
+    ) or "events",
+    unit = (is_time or source.unit == "bytes") and source.unit or "count",
     period = frequency and frequency >= 1 and math.floor(1e9 / frequency) or nil,
     start = source.realtime_offset and math.max(start + source.realtime_offset, 0),
     duration = math.tointeger(origin.seconds(source) * 1e9 // 1),

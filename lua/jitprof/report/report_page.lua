@@ -1,5 +1,6 @@
 -- The `html` format: what lua/jitprof/report/web/report.js is told about a profile.
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local origin = require "jitprof.report.origin"
 local page = require "jitprof.report.page"
 local summary = require "jitprof.report.summary"
@@ -69,7 +70,7 @@ function report_page.format(source, packed)
     scripts = SCRIPTS,
     data = {
       manifest = shown,
-      kind = source.kind,
+      kind = kinds.of(source),
       unit = source.unit,
       event = source.event,
       filter = source.filter,

@@ -57,7 +57,7 @@ end
 ---@param view jitprof.View
 function writers.top(output, profile, source, view)
   local rows = view.limit ~= 0 and (view.limit or TOP_ROWS) or nil
-  output:write(summary.format(origin.describe(source), profile, rows, view.by))
+  output:write(summary.format(origin.describe(source), profile, { limit = rows, by = view.by }))
 end
 
 ---@param output jitprof.File

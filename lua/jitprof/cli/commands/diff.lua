@@ -6,6 +6,7 @@ local diff_page = require "jitprof.report.diff_page"
 local errors = require "jitprof.errors"
 local inputs = require "jitprof.bundle.inputs"
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local query = require "jitprof.report.query"
 local text = require "jitprof.text"
 local units = require "jitprof.units"
@@ -57,20 +58,13 @@ local function load(path, filter, times)
   return loaded, described
 end
 
----@param loaded jitprof.Profile
----@return string
-local function rate_unit(loaded)
-  return loaded.kind == "off-cpu" and "threads"
-    or loaded.unit == "nanoseconds" and "cores"
-    or "a second"
-end
-
 ---@param compared jitprof.Diff
 ---@param about table
 ---@param options table
 ---@return string
 local function as_table(compared, about, options)
-  local lines, rate_format = {}, about.rate_unit == "a second" and ".0f" or ".3f"
+  local lines, rate_format =
+    {}, (about.rate_unit == "cores" or about.rate_unit == "threads") and ".3f" or ".0f"
   for _, name in ipairs { "before", "after" } do
     local side = about[name]
     local line = "%-7s %d samples in %.1f s, %" .. rate_format .. " %s: %s"
@@ -135,8 +129,12 @@ return function(arguments)
   local compared = diff.compare(before, after)
   compared:sort(options.by)
   of_before.rate, of_after.rate = compared.sides[1].rate, compared.sides[2].rate
-  local about =
-    { kind = after.kind, rate_unit = rate_unit(after), before = of_before, after = of_after }
+  local about = {
+    kind = after.kind,
+    rate_unit = kinds.of(after).rate_unit,
+    before = of_before,
+    after = of_after,
+  }
 
   local result
   if options.format == "json" then

@@ -1,6 +1,7 @@
 -- A captured fleet, as text for a terminal.
 local columns = require "jitprof.report.columns"
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local shell_words = require "jitprof.base.shell_words"
 local text = require "jitprof.text"
 local units = require "jitprof.units"
@@ -16,12 +17,10 @@ local SMALLEST_SHOWN = 0.01
 ---@return string heading
 ---@return string format
 local function rate_column(merged)
-  if merged.kind == "off-cpu" then
-    return "BLOCKED", "%.2f"
-  elseif merged ~= null and merged.unit ~= "nanoseconds" then
-    return "A SECOND", "%.0f"
-  end
-  return "CORES", "%.2f"
+  local kind = kinds.of(merged)
+  local is_time = merged == null or merged.unit == "nanoseconds"
+  local heading = kind.noun == "waits" and "blocked" or kind.rate_unit
+  return heading:upper(), is_time and "%.2f" or "%.0f"
 end
 
 ---@param pod table

@@ -8,9 +8,7 @@ function showHeader({ manifest, kind, event, seconds }) {
   const { pod, container } = target ?? {};
   byId("name").textContent =
     manifest.source ?? pod?.name ?? container?.name ?? target?.name ?? "Profile";
-  /** @type {Record<string, string>} */
-  const kinds = { "on-cpu": "CPU profile", "off-cpu": "Off-CPU profile" };
-  byId("kind").textContent = kinds[kind] ?? `Profile of ${event}`;
+  byId("kind").textContent = kind.measure ? kind.title : `Profile of ${event}`;
   const inside = target?.ns_pid && target.ns_pid !== target.pid ? ` (${target.ns_pid} inside)` : "";
   const facts = [
     ["process", target?.pid && `${target.name}, pid ${target.pid}${inside}`],

@@ -4,7 +4,6 @@
 (async () => {
   const data = pageData();
   showHeader(data);
-  const isOffCpu = data.kind === "off-cpu";
   const profile = data.packed ? await Profile.unpack(data.packed) : undefined;
   byId("status").textContent = "There are no samples.";
   if (profile?.cells.stack.length) showProfile(profile);
@@ -24,13 +23,11 @@
       marker: "Marker",
     };
     const search = /** @type {HTMLInputElement} */ (byId("search"));
-    const amount = (/** @type {number} */ weight) =>
-      data.unit === "nanoseconds" ? duration(weight / 1e9) : integer(weight);
-    const measure = isOffCpu
-      ? "blocked"
-      : data.kind === "on-cpu" && data.unit === "nanoseconds"
-        ? "of CPU"
-        : (data.event ?? data.unit);
+    const amount = (/** @type {number} */ weight) => {
+      if (data.unit === "nanoseconds") return duration(weight / 1e9);
+      return data.unit === "bytes" ? bytes(weight) : integer(weight);
+    };
+    const measure = data.kind.measure ?? data.event ?? data.unit;
     /** @type {View} */
     let view;
     /** @type {boolean[] | undefined} */
@@ -123,7 +120,7 @@
         measure === "of CPU" && seconds
           ? ` · ${(view.weight / 1e9 / seconds).toFixed(2)} cores`
           : "";
-      const counted = `${integer(view.count)} ${isOffCpu ? "waits" : "samples"}`;
+      const counted = `${integer(view.count)} ${data.kind.noun}`;
       byId("selected").textContent = `${counted} · ${amount(view.weight)} ${measure}${cores}`;
       const chip = (/** @type {string} */ label, /** @type {string} */ name) =>
         element(

@@ -140,7 +140,7 @@ class Timeline {
     byId("track-names").replaceChildren();
     byId("tracks").replaceChildren();
     const { kind, unit, event } = this.data;
-    const isCpuTime = kind === "on-cpu" && unit === "nanoseconds";
+    const isCpuTime = kind.rate_unit === "cores";
     const cores = (/** @type {number} */ peak) => `peak ${peak.toFixed(2)} cores`;
 
     const sampled = view.buckets.flatMap((weights, bucket) => {
@@ -155,7 +155,9 @@ class Timeline {
       });
     });
     if (isCpuTime) this.track("CPU", sampled, cores);
-    else if (kind === "off-cpu") this.track("Blocked time", sampled, () => "by end of wait");
+    else if (kind.is_interval)
+      this.track(kind.noun === "waits" ? "Blocked time" : "Threads", sampled, () => "by end of wait");
+    else if (unit === "bytes") this.track("Allocated", sampled, (peak) => `peak ${bytes(peak)}/s`);
     else this.track(event ?? "Events", sampled, (peak) => `peak ${rounded.format(peak)}/s`);
 
     const cpu = this.counterBars("--counter", (a, b) => (a.cpu - b.cpu) / (a.time - b.time));
