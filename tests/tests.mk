@@ -106,6 +106,7 @@ include tests/vm/arm64.mk
 include tests/workloads/dotnet/dotnet.mk
 include tests/runtime/dotnet/assemblies.mk
 include tests/workloads/jni/jni.mk
+include tests/workloads/tomcat/tomcat.mk
 include tests/workloads/openj9-standin/standin.mk
 
 # Whatever a Lua test runs is a prerequisite of this.

@@ -17,8 +17,9 @@ $(DOTNET_BUILD)/%.dll: tests/workloads/dotnet/%.cs $(DOTNET_CONFIG)
 		-unsafe -debug:portable -pathmap:$(abspath $(@D))=/home/builder/secret-project \
 		-out:$@ $(addprefix -reference:,$(DOTNET_REFERENCES) $(DOTNET_LIBRARY)) $<
 
-$(DOTNET_BUILD)/Service.dll: DOTNET_FRAMEWORK := AspNetCore
-$(DOTNET_BUILD)/Service.dll: DOTNET_REFERENCES += \
+ASPNET_WORKLOADS := $(DOTNET_BUILD)/Service.dll $(DOTNET_BUILD)/Store.dll
+$(ASPNET_WORKLOADS): DOTNET_FRAMEWORK := AspNetCore
+$(ASPNET_WORKLOADS): DOTNET_REFERENCES += \
 	$(wildcard $(DOTNET_HOME)/packs/Microsoft.AspNetCore.App.Ref/*/ref/*/*.dll)
 $(DOTNET_BUILD)/Pack.dll: DOTNET_LIBRARY = \
 	$(wildcard $(DOTNET_HOME)/sdk/*/Microsoft.NET.HostModel.dll)
