@@ -5,6 +5,7 @@
 #include "elf/debug_search.h"
 #include "perf/journal.h"
 #include "profile/load.h"
+#include "profile/pattern.h"
 
 // Debug files are found by their build id.
 static bool search_debug_file(void *context, const struct debug_query *query) {
@@ -96,8 +97,14 @@ static int append_journal(lua_State *L) {
     return 0;
 }
 
+static int matches(lua_State *L) {
+    lua_pushboolean(L, pattern_matches_function(luaL_checkstring(L, 1), luaL_checkstring(L, 2)));
+    return 1;
+}
+
 const luaL_Reg bind_profile_module[] = {{"load", load},
                                         {"new", new_profile},
+                                        {"matches", matches},
                                         {"new_follower", new_follower},
                                         {"append_journal", append_journal},
                                         {"trim_journal", trim_journal},

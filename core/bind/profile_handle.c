@@ -1,5 +1,6 @@
 #include "bind/profile_handle.h"
 
+#include "profile/call_tree.h"
 #include "profile/comparison.h"
 #include "profile/folded.h"
 #include "profile/gaps.h"
@@ -14,6 +15,7 @@ struct profile_handle {
     function_totals functions;
     gap_list gaps;
     struct groups groups;
+    struct call_tree calls;
 };
 
 static void release(void *state) {
@@ -23,6 +25,7 @@ static void release(void *state) {
     vector_free(&handle->functions);
     vector_free(&handle->gaps);
     groups_free(&handle->groups);
+    call_tree_free(&handle->calls);
 }
 
 static const struct bind_class profile_class;
@@ -246,6 +249,37 @@ static int neighbours(lua_State *L) {
     return push_groups(L, &handle->groups);
 }
 
+static int tree(lua_State *L) {
+    struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
+    bool wants_callers = lua_toboolean(L, 3);
+    double least_share = luaL_checknumber(L, 4);
+    struct patterns start = check_patterns(L, 2);
+    struct call_tree *calls = &handle->calls;
+    call_tree_free(calls);
+    call_tree_fill(calls, handle->profile, start, wants_callers);
+    double least = least_share * (double)calls->paths.items[0].total.weight;
+    lua_newtable(L);
+    lua_Integer count = 0;
+    for (uint32_t id = 0; id < calls->paths.count; id++) {
+        const struct call_path *path = &calls->paths.items[id];
+        if (id && (double)path->total.weight < least)
+            continue;
+        lua_createtable(L, 0, 6);
+        bind_set_integer(L, "id", id);
+        set_amount(L, "total", path->total);
+        bind_set_integer(L, "own_weight", (lua_Integer)path->own_weight);
+        if (id) {
+            struct profile_stack step = calls->tree.stacks.items[id];
+            const struct profile_function *function = profile_function(handle->profile, step.frame);
+            bind_set_integer(L, "parent", step.caller);
+            bind_set_text(L, "name", function->name);
+            bind_set_text(L, "module", *function->module ? function->module : NULL);
+        }
+        lua_rawseti(L, -2, ++count);
+    }
+    return 1;
+}
+
 static void release_comparison(void *state) {
     comparison_free(state);
 }
@@ -377,6 +411,7 @@ static const luaL_Reg methods[] = {
     {"add", add},
     {"group", group},
     {"neighbours", neighbours},
+    {"tree", tree},
     {"compare", compare},
     {"sample", sample},
     {0},

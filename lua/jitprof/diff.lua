@@ -1,6 +1,7 @@
 --- Compares two profiles.
 local errors = require "jitprof.errors"
 local profile = require "jitprof.profile"
+local tables = require "jitprof.base.tables"
 local text = require "jitprof.text"
 
 local diff = {}
@@ -9,6 +10,9 @@ local diff = {}
 local NARROWEST_SHARE = 0.0002
 -- Of hundreds of functions, several would pass the usual two standard errors by chance.
 local STANDARD_ERRORS = 3
+local CALLERS_LISTED, SMALLEST_CALLER_CHANGE = 5, 0.01
+-- Each costs a walk of the tree.
+local CHANGES_EXAMINED = 20
 
 -- What runtimes and libraries number afresh at each start.
 local GENERATED = {
@@ -35,7 +39,7 @@ function diff.stable_name(name)
   return name
 end
 
---- A rate is in cores for an on-CPU profile, blocked threads for an off-CPU one, else a second.
+--- A rate is in cores for CPU time, in threads for waits, and else in bytes or events a second.
 ---@class jitprof.Difference
 ---@field before number share
 ---@field after number
@@ -138,24 +142,116 @@ function Diff:sort(by)
   end)
 end
 
+---@param change jitprof.Difference
+---@return number
+local function gain(change)
+  return change.after - change.before
+end
+
+--- For each function, the gain in share of the stacks that have both it and `name`.
+---@param self jitprof.Diff
+---@param name string
+---@return table<string, number>
+local function gains_shared_with(self, name)
+  local gains, on_path = {}, {}
+  ---@param node jitprof.DiffNode
+  ---@param is_below boolean
+  ---@return number
+  local function visit(node, is_below)
+    local is_outermost, sum = not on_path[node.name], 0
+    on_path[node.name], is_below = true, is_below or node.name == name
+    for _, child in pairs(node.children) do
+      sum = sum + visit(child, is_below)
+    end
+    if is_below then
+      sum = node.weights[2] / self.sides[2].weight - node.weights[1] / self.sides[1].weight
+    end
+    if is_outermost then
+      on_path[node.name], gains[node.name] = nil, (gains[node.name] or 0) + sum
+    end
+    return sum
+  end
+  for _, child in pairs(self.root.children) do
+    visit(child, false)
+  end
+  return gains
+end
+
+---@param root jitprof.DiffNode
+---@return table<string, integer> places lower for a function that is nearer to the root
+local function places_of(root)
+  local places, queue = {}, { root }
+  for place, node in ipairs(queue) do
+    places[node.name] = places[node.name] or place
+    for _, name in ipairs(tables.sorted_keys(node.children)) do
+      table.insert(queue, node.children[name])
+    end
+  end
+  return places
+end
+
+--- The few functions whose total changed through what they call, such as a new caller of old code.
+--- One stands for each change: where it is sharpest, and of several such the outermost.
+---@return jitprof.DiffRow[]
+function Diff:callers()
+  local changed, sharpness, places = {}, {}, places_of(self.root)
+  for _, row in ipairs(self.rows) do
+    local total = row.total
+    if not total.share_is_noise and math.abs(gain(total)) >= SMALLEST_CALLER_CHANGE then
+      sharpness[row] = gain(total) ^ 2 / (total.before + total.after)
+      places[row.name] = places[row.name] or math.maxinteger
+      table.insert(changed, row)
+    end
+  end
+  table.sort(changed, function(a, b)
+    return sharpness[a] > sharpness[b]
+      or sharpness[a] == sharpness[b] and places[a.name] < places[b.name]
+  end)
+  local callers, explained, examined = {}, {}, 0
+  for _, row in ipairs(changed) do
+    local is_news = (explained[row.name] or 0) / gain(row.total) < 0.5
+    if is_news and #callers < CALLERS_LISTED and examined < CHANGES_EXAMINED then
+      examined = examined + 1
+      for name, shared in pairs(gains_shared_with(self, row.name)) do
+        explained[name] = (explained[name] or 0) + shared
+      end
+      -- A change in the function's own code shows in the table of self.
+      if gain(row.self) / gain(row.total) < 0.9 then
+        table.insert(callers, row)
+      end
+    end
+  end
+  return callers
+end
+
+---@param loaded jitprof.Profile
+---@return string
+local function describe_kind(loaded)
+  local event = loaded.kind == "event" and " of " .. (loaded.event or "an unknown event") or ""
+  return ("%s%s, in %s"):format(loaded.kind, event, loaded.unit)
+end
+
+--- Raises unless the profiles are of one kind, unit and event.
+---@param before jitprof.Profile
+---@param after jitprof.Profile
+function diff.check_alike(before, after)
+  local old, new = describe_kind(before), describe_kind(after)
+  if old ~= new then
+    local message = ("the first profile (%s) cannot be compared with the second (%s)"):format(
+      old,
+      new
+    )
+    errors.usage("profiles-differ", message, "capture both with the same recipe and --event")
+  end
+end
+
 --- What got hotter or colder. The profiles must be of one kind and event, and have samples.
 ---@param before jitprof.Profile
 ---@param after jitprof.Profile
 ---@return jitprof.Diff
 function diff.compare(before, after)
-  if
-    before.kind ~= after.kind
-    or before.unit ~= after.unit
-    or before.kind == "event" and before.event ~= after.event
-  then
-    local message = ("an %s profile of %s cannot be compared with an %s one of %s"):format(
-      before.kind,
-      before.event,
-      after.kind,
-      after.event
-    )
-    errors.usage("profiles-differ", message, "capture both with the same recipe and --event")
-  elseif before.weight == 0 or after.weight == 0 then
+  diff.check_alike(before, after)
+  if before.weight == 0 or after.weight == 0 then
     local which = before.weight == 0 and "first" or "second"
     errors.refuse(
       "no-samples",

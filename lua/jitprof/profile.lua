@@ -1,4 +1,5 @@
 -- Counted stacks, as values: no operation changes a profile.
+local calls = require "jitprof.report.calls"
 local destination = require "jitprof.report.destination"
 local kinds = require "jitprof.kinds"
 local members = require "jitprof.report.members"
@@ -76,6 +77,23 @@ local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "funct
 ---@class jitprof.View
 ---@field limit integer? how many rows to list; 0 lists all
 ---@field by ("self"|"total"|"thread"|"process"|"pod")? what the rows of "top" are, and their order
+---@field callers string? show who calls the functions of this name, in "top", "tree" or "json"
+---@field callees string? or what they call
+---@field tree boolean? show the tree of all calls, as the format "tree" does
+
+---@class jitprof.TreeOptions
+---@field callers (string|string[])? start at the functions of this name, and go to their callers
+---@field callees (string|string[])? or to what they call
+---@field least number? leave out the nodes that have less than this share of the first
+
+---@class jitprof.CallNode
+---@field name string
+---@field module string?
+---@field share number of the whole profile, with all that goes on from here
+---@field samples integer
+---@field weight integer in the profile's unit
+---@field own_weight integer of the samples that go no further
+---@field children jitprof.CallNode[] heaviest first
 
 ---@class jitprof.Profile
 ---@field samples integer how many it holds
@@ -128,6 +146,13 @@ end
 ---@return table
 function profile.manifest_of(self)
   return self.origin.manifest
+end
+
+---@private
+---@param self jitprof.Profile
+---@return string?
+function profile.filter_of(self)
+  return self.origin.filter
 end
 
 ---@private
@@ -224,6 +249,30 @@ function Profile:callees(name)
   return with_shares(self, self.stacks:neighbours(selection.names("callees", name), false))
 end
 
+---The functions that a name matches, such as a method's overloads, with the largest total first.
+---@param name string|string[]
+---@return jitprof.FunctionRow[]
+function Profile:find(name)
+  return calls.matching(self:top(), selection.names("find", name))
+end
+
+---The tree of all calls below a node named "all", or of those above or below a function. A sample
+---counts once, from its innermost call of that function. Direct recursion is one node.
+---@param options jitprof.TreeOptions?
+---@return jitprof.CallNode
+function Profile:tree(options)
+  options = options or {}
+  local fields = { callers = "string|table", callees = "string|table", least = "number" }
+  local problem = tables.check_fields(options, fields)
+  if problem or options.callers and options.callees then
+    error(problem or "a tree has either callers or callees", 2)
+  end
+  local name = options.callers or options.callees
+  local start = name and selection.names("tree", name) or {}
+  local paths = self.stacks:tree(start, options.callers ~= nil, options.least or 0)
+  return calls.link(paths, name and table.concat(start, " or ") or "all", self.weight)
+end
+
 ---Iterates over the samples in order of time: `for sample in profile:each_sample() do … end`.
 ---@return fun(): jitprof.Sample?
 function Profile:each_sample()
@@ -318,13 +367,13 @@ end
 ---"json", .txt "top", .html or .htm "html", .gz or .pprof "pprof", and one with no extension
 ---"folded". A path gets the whole report or stays as it was, and never replaces a capture.
 ---@param output string|jitprof.File a path, or an open file
----@param format ("top"|"folded"|"json"|"html"|"pprof")?
+---@param format ("top"|"tree"|"folded"|"json"|"html"|"pprof")?
 ---@param options jitprof.View?
 function Profile:write(output, format, options)
   local path = type(output) == "string" and output or nil
   format = format or writers.choose(path, "folded")
   check_choice("format", format, writers.FORMATS)
-  local problem = tables.check_fields(options or {}, { limit = "number", by = "string" })
+  local problem = tables.check_fields(options or {}, writers.VIEW_FIELDS)
   check_choice("view", options and options.by or "self", writers.VIEWS)
   if problem or not path and type(output) ~= "userdata" then
     error(problem or "write takes a path or an open file", 2)

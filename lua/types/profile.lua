@@ -119,6 +119,20 @@ function Profile:group(by, is_off_cpu) end
 ---@return table[]
 function Profile:neighbours(patterns, wants_callers) end
 
+---@class jitprof.native.Path
+---@field id integer
+---@field parent integer? the start has none, and no name
+---@field name string?
+---@field module string?
+---@field total jitprof.Amount
+---@field own_weight integer
+
+---@param start string[] patterns; none for the whole tree
+---@param wants_callers boolean
+---@param least number a share of the start's weight
+---@return jitprof.native.Path[] paths each after its parent
+function Profile:tree(start, wants_callers, least) end
+
 ---@alias jitprof.native.ComparedFunction {name: string, self: integer[], total: integer[]}
 
 ---@class jitprof.native.ComparedStack
@@ -157,6 +171,11 @@ function JournalFollower:close() end
 
 ---@return jitprof.native.JournalFollower
 function profile.new_follower() end
+
+---@param pattern string
+---@param name string of a function
+---@return boolean
+function profile.matches(pattern, name) end
 
 ---@param keeps_times boolean
 ---@return jitprof.native.Profile

@@ -167,6 +167,43 @@ local function measure(self)
   return ("%s in %s"):format(what, self.unit)
 end
 
+---Findings that say the same thing become one: notes with one code, and reasons that differ only in
+---their figures. It is worded as the first input that has it worded it.
+---@param origins jitprof.Origin[]
+---@param list "reasons"|"notes"
+---@return table[]
+local function merge_findings(origins, list)
+  local merged, groups, group_of = json.array(), {}, {}
+  for index, each in ipairs(origins) do
+    for _, finding in ipairs(findings(origin.describe(each), list)) do
+      local message = field(finding, "string", "message") or ""
+      local key = (field(finding, "string", "code") or message)
+        .. (list == "reasons" and message:gsub("[%d.]+", "") or "")
+      local group = groups[key] or { first = index, last = 0, count = 0, messages = {} }
+      groups[key] = group
+      if group.last ~= index then
+        group.last, group.count = index, group.count + 1
+      end
+      if group.first ~= index then
+        group.varies = group.varies or not group.messages[message]
+      elseif message ~= "" and not group.messages[message] then
+        table.insert(merged, copy(finding))
+        group.messages[message], group_of[#merged] = true, group
+      end
+    end
+  end
+  for index, finding in ipairs(merged) do
+    local group = group_of[index]
+    if group.varies then
+      local form = "%s (in input %d, and the like in %d more)"
+      finding.message = form:format(finding.message, group.first, group.count - 1)
+    elseif group.count < #origins then
+      finding.message = ("%s (in %d of %d inputs)"):format(finding.message, group.count, #origins)
+    end
+  end
+  return merged
+end
+
 ---@param merged jitprof.Origin
 ---@param origins jitprof.Origin[]
 ---@return table
@@ -178,20 +215,13 @@ local function merge_manifests(merged, origins)
     event = merged.event,
     samples = { span_seconds = origin.seconds(merged) },
     inputs = json.array(),
-    reasons = json.array(),
-    notes = json.array(),
+    reasons = merge_findings(origins, "reasons"),
+    notes = merge_findings(origins, "notes"),
   }
-  local worst, seen = 1, {}
+  local worst = 1
   for index, each in ipairs(origins) do
     manifest.inputs[index] = each.manifest
     worst = math.max(worst, SEVERITY[each.manifest.verdict or "complete"] or SEVERITY.degraded)
-    for _, list in ipairs { "reasons", "notes" } do
-      for _, finding in ipairs(findings(origin.describe(each), list)) do
-        local message = field(finding, "string", "message") or ""
-        table.insert(manifest[list] --[[@as table]], not seen[message] and finding or nil)
-        seen[message] = true
-      end
-    end
   end
   manifest.verdict = VERDICTS[worst]
   if merged.is_uneven and kinds.of(merged).heading == "samples" then

@@ -2,11 +2,15 @@
 local destination = require "jitprof.report.destination"
 local errors = require "jitprof.errors"
 local inputs = require "jitprof.bundle.inputs"
+local near_names = require "jitprof.report.near_names"
 local writers = require "jitprof.report.writers"
 
 local query = {}
 
 local PROCESSES_LISTED = 10
+
+---The formats that have rows, which a view chooses.
+query.HAS_ROWS = { top = true, tree = true, json = true }
 
 ---@type jitprof.Flag[]
 query.FLAGS = {
@@ -14,7 +18,7 @@ query.FLAGS = {
   {
     name = "limit",
     type = "integer",
-    help = "functions to list; 0 lists all (default: 30 in top, all in json)",
+    help = "rows to list; 0 lists all (default: 30 in top, all in json)",
   },
   { name = "pid", type = "list", value = "N", help = "only these processes" },
   { name = "pod", type = "list", value = "[NAMESPACE/]NAME", help = "only these pods" },
@@ -65,8 +69,8 @@ function query.settle(options, paths)
   if options.output == "" then
     errors.usage("bad-value", "-o needs a name", "leave it out for stdout")
   elseif options.limit and options.limit < 0 then
-    errors.usage("bad-value", "--limit cannot be negative", "--limit 0 lists every function")
-  elseif options.limit and options.format ~= "top" and options.format ~= "json" then
+    errors.usage("bad-value", "--limit cannot be negative", "--limit 0 lists every row")
+  elseif options.limit and not query.HAS_ROWS[options.format] then
     local message = ("--limit does not apply to the format %s"):format(options.format)
     errors.usage("bad-usage", message, "leave it out; --focus and --ignore narrow any format")
   end
@@ -82,21 +86,27 @@ function query.settle(options, paths)
   return filter
 end
 
----What to say when a filter leaves nothing.
+---What to say about the flags: that they leave nothing, and which names may have been meant.
 ---@param whole jitprof.Profile
+---@param shown jitprof.Profile what passed the filter
 ---@param filter jitprof.Filter
----@return string
-function query.describe_miss(whole, filter)
-  local hint = "To match part of a name, write '*part*'."
-  if filter.pid or filter.pod then
-    local busiest = {}
-    for index, row in ipairs(whole:group(filter.pod and "pod" or "process")) do
-      busiest[index] = index <= PROCESSES_LISTED and (row.pid or row.name) or nil
+---@param options table
+---@return string?
+function query.advise(whole, shown, filter, options)
+  local lines = near_names.advice(whole, options)
+  if shown.samples == 0 and whole.samples > 0 then
+    local miss = "None of the %d samples in %.1f s passes the filter."
+    miss = miss:format(whole.samples, whole.seconds)
+    if filter.pid or filter.pod then
+      local busiest = {}
+      for index, row in ipairs(whole:group(filter.pod and "pod" or "process")) do
+        busiest[index] = index <= PROCESSES_LISTED and (row.pid or row.name) or nil
+      end
+      miss = ("%s The busiest are %s."):format(miss, table.concat(busiest, ", "))
     end
-    hint = ("The busiest are %s."):format(table.concat(busiest, ", "))
+    table.insert(lines, 1, miss)
   end
-  local miss = "None of the %d samples in %.1f s passes the filter. %s"
-  return miss:format(whole.samples, whole.seconds, hint)
+  return lines[1] and table.concat(lines, "\n")
 end
 
 return query

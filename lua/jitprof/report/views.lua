@@ -1,7 +1,9 @@
 -- The tables of the `top` format.
+local calls = require "jitprof.report.calls"
 local field = require "jitprof.report.field"
 local kinds = require "jitprof.kinds"
 local members = require "jitprof.report.members"
+local tree = require "jitprof.report.tree"
 local units = require "jitprof.units"
 
 local views = {}
@@ -13,7 +15,7 @@ local SMALLEST_CALLER = 0.01
 local INLINED_MARK, INLINED_SHOWN = "[+inlined]", 6
 
 ---A function's name with its module, which a name in brackets already has, and its mark.
----@param row jitprof.FunctionRow
+---@param row jitprof.FunctionRow|jitprof.CallNode
 ---@return string
 function views.label(row)
   local label = row.name
@@ -46,7 +48,7 @@ local function add_groups(lines, manifest, profile, limit, by)
   local rows, kind = profile:group(by), kinds.of(profile)
   local known = members.of(manifest, by == "process" and rows or {})
   table.insert(lines, "")
-  table.insert(lines, ("%7s %8s  %s"):format("share", kind.heading, by))
+  table.insert(lines, ("%7s %9s  %s"):format("share", kind.heading, by))
   for index = 1, math.min(#rows, limit or #rows) do
     local row = rows[index]
     local label = row.tid and ("%s (tid %d)"):format(row.name, row.tid) or row.name
@@ -57,24 +59,23 @@ local function add_groups(lines, manifest, profile, limit, by)
       label = ("%s (pid %d%s)%s"):format(member.name or row.name, row.pid or 0, runtime, pod)
     end
     local amount = kinds.amount(kind, row.weight, row.samples)
-    table.insert(lines, ("%7s %8s  %s"):format(percent(row.share), amount, label))
+    table.insert(lines, ("%7s %9s  %s"):format(percent(row.share), amount, label))
   end
   if limit and #rows > limit then
-    table.insert(lines, ("%18sand %d more"):format("", #rows - limit))
+    table.insert(lines, ("%19sand %d more"):format("", #rows - limit))
   end
 end
 
+---The functions that a view lists, in its order.
 ---@param profile jitprof.Profile
----@param limit integer?
+---@param view jitprof.View
 ---@return jitprof.FunctionRow[]
-local function by_total(profile, limit)
-  local rows, place = profile:top(), {}
-  for index, row in ipairs(rows) do
-    place[row] = index
+function views.functions(profile, view)
+  local limit = view.limit ~= 0 and view.limit or nil
+  if view.by ~= "total" then
+    return profile:top(limit)
   end
-  table.sort(rows, function(a, b)
-    return a.total > b.total or a.total == b.total and place[a] < place[b]
-  end)
+  local rows = calls.by_total(profile:top())
   return table.move(rows, 1, math.min(#rows, limit or #rows), 1, {})
 end
 
@@ -85,13 +86,13 @@ end
 local function add_table(lines, profile, limit, by)
   table.insert(lines, "")
   local kind = kinds.of(profile)
-  table.insert(lines, ("%7s %7s %8s  %s"):format("self", "total", kind.heading, "function"))
+  table.insert(lines, ("%7s %7s %9s  %s"):format("self", "total", kind.heading, "function"))
   local has_mark = false
-  for _, row in ipairs(by == "total" and by_total(profile, limit) or profile:top(limit)) do
-    local figures = ("%7s %7s %8s  "):format(
+  for _, row in ipairs(views.functions(profile, { limit = limit, by = by })) do
+    local figures = ("%7s %7s %9s  "):format(
       percent(row.self),
       percent(row.total),
-      kinds.amount(kind, row.total_weight, row.self_samples)
+      kinds.amount(kind, row.total_weight, by == "total" and row.total_samples or row.self_samples)
     )
     if not limit or row.self_samples > 0 or row.total >= SMALLEST_CALLER then
       table.insert(lines, figures .. views.label(row))
@@ -116,8 +117,10 @@ end
 ---@param profile jitprof.Profile
 ---@param view jitprof.View without a limit, all rows are listed
 function views.add(lines, manifest, profile, view)
-  local limit, by = view.limit, view.by
-  if by == "thread" or by == "process" or by == "pod" then
+  local limit, by = view.limit ~= 0 and view.limit or nil, view.by
+  if tree.is_wanted(view) then
+    tree.add(lines, profile, view, views.label)
+  elseif by == "thread" or by == "process" or by == "pod" then
     add_groups(lines, manifest, profile, limit, by)
   else
     if not by and #(field(manifest, "table", "processes") or {}) > 1 then

@@ -4,6 +4,8 @@ local json = require "jitprof.json"
 local origin = require "jitprof.report.origin"
 local report_page = require "jitprof.report.report_page"
 local summary = require "jitprof.report.summary"
+local tree = require "jitprof.report.tree"
+local views = require "jitprof.report.views"
 
 local writers = {}
 
@@ -19,8 +21,10 @@ local BY_EXTENSION = {
   pprof = "pprof",
 }
 
-writers.FORMATS = { "top", "folded", "json", "html", "pprof" }
+writers.FORMATS = { "top", "tree", "folded", "json", "html", "pprof" }
 writers.VIEWS = { "self", "total", "thread", "process", "pod" }
+writers.VIEW_FIELDS =
+  { limit = "number", by = "string", callers = "string", callees = "string", tree = "boolean" }
 
 ---The format that a file's name calls for, if any.
 ---@param path string?
@@ -51,13 +55,32 @@ function writers.choose(path, default)
   return format or default
 end
 
+---@param view jitprof.View
+---@param defaults jitprof.View
+---@return jitprof.View
+local function with_defaults(view, defaults)
+  for key, value in pairs(view) do
+    defaults[key] = value
+  end
+  return defaults
+end
+
 ---@param output jitprof.File
 ---@param profile jitprof.Profile
 ---@param source jitprof.Origin
 ---@param view jitprof.View
 function writers.top(output, profile, source, view)
-  local rows = view.limit ~= 0 and (view.limit or TOP_ROWS) or nil
-  output:write(summary.format(origin.describe(source), profile, { limit = rows, by = view.by }))
+  view = with_defaults(view, { limit = TOP_ROWS })
+  output:write(summary.format(origin.describe(source), profile, view))
+end
+
+---@param output jitprof.File
+---@param profile jitprof.Profile
+---@param source jitprof.Origin
+---@param view jitprof.View
+function writers.tree(output, profile, source, view)
+  view = with_defaults(view, { tree = true })
+  output:write(summary.format(origin.describe(source), profile, view))
 end
 
 ---@param output jitprof.File
@@ -77,14 +100,20 @@ end
 ---@param source jitprof.Origin
 ---@param view jitprof.View
 function writers.json(output, profile, source, view)
-  local functions, manifest = profile:top(view.limit ~= 0 and view.limit or nil), source.manifest
+  local functions, manifest = views.functions(profile, view), source.manifest
   for _, row in ipairs(functions) do
     row.module = row.module or json.null
   end
   local report = {
     manifest = manifest,
     filter = source.filter,
-    samples = { count = profile.samples, kernel_share = profile.kernel_share },
+    kind = profile.kind,
+    unit = profile.unit,
+    samples = {
+      count = profile.samples,
+      weight = profile.weight,
+      kernel_share = profile.kernel_share,
+    },
     events = manifest.events or { { name = manifest.event, count = profile.samples } },
     activities = json.array(profile:group "activity"),
     functions = json.array(functions),
@@ -92,6 +121,9 @@ function writers.json(output, profile, source, view)
     processes = json.array(profile:group "process"),
     pods = json.array(profile:group "pod"),
   }
+  if tree.is_wanted(view) then
+    report.calls = json.array(tree.list(profile, view))
+  end
   output:write(json.encode(report, { pretty = true }) .. "\n")
 end
 

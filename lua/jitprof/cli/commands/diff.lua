@@ -1,18 +1,17 @@
 -- jitprof diff
-local columns = require "jitprof.report.columns"
+local console = require "jitprof.base.console"
 local destination = require "jitprof.report.destination"
 local diff = require "jitprof.diff"
 local diff_page = require "jitprof.report.diff_page"
+local diff_table = require "jitprof.report.diff_table"
 local errors = require "jitprof.errors"
+local field = require "jitprof.report.field"
 local inputs = require "jitprof.bundle.inputs"
 local json = require "jitprof.json"
 local kinds = require "jitprof.kinds"
+local profile = require "jitprof.profile"
 local query = require "jitprof.report.query"
-local text = require "jitprof.text"
-local units = require "jitprof.units"
 local usage = require "jitprof.cli.usage"
-
-local TOP_ROWS = 30
 
 local USAGE = {
   synopsis = "diff BEFORE AFTER [options]",
@@ -26,89 +25,55 @@ local USAGE = {
     },
     {
       name = "by",
-      default = "self",
       choices = { "self", "total" },
-      help = "which time the table shows",
+      help = "which share the table shows (default: changed callers, then self)",
     },
     table.unpack(query.FLAGS),
   },
 }
 
 ---@param path string
----@param filter jitprof.Filter
----@param times boolean
----@return jitprof.Profile
----@return table described
-local function load(path, filter, times)
-  local loaded, manifest =
-    inputs.load(path, { lines = false, times = times, map = {}, jitdump = {}, nettrace = {} })
-  if next(filter) then
-    local whole <close> = loaded
-    loaded = whole:filter(filter)
-    if loaded.samples == 0 and whole.samples > 0 then
-      errors.refuse("no-samples", path .. ": " .. query.describe_miss(whole, filter))
-    end
+---@param manifest table
+---@param shown jitprof.Profile
+---@param side jitprof.DiffSide
+---@return table
+local function describe(path, manifest, shown, side)
+  local reasons, labels = json.array(), {}
+  for _, reason in ipairs(field(manifest, "table", "reasons") or {}) do
+    table.insert(reasons, tostring(field(reason, "string", "message")))
   end
-  local reasons = json.array()
-  for _, reason in ipairs(type(manifest.reasons) == "table" and manifest.reasons or {}) do
-    table.insert(reasons, tostring(type(reason) == "table" and reason.message))
+  for key, value in pairs(field(manifest, "table", "labels") or {}) do
+    labels[tostring(key)] = tostring(value)
   end
-  local described = { path = path, samples = loaded.samples, seconds = loaded.seconds }
-  described.reasons = reasons
-  return loaded, described
+  return {
+    path = path,
+    samples = shown.samples,
+    seconds = shown.seconds,
+    rate = side.rate,
+    reasons = reasons,
+    labels = labels,
+  }
 end
 
----@param compared jitprof.Diff
----@param about table
+---@param path string
+---@param whole jitprof.Profile
+---@param filter jitprof.Filter
 ---@param options table
----@return string
-local function as_table(compared, about, options)
-  local lines, rate_format =
-    {}, (about.rate_unit == "cores" or about.rate_unit == "threads") and ".3f" or ".0f"
-  for _, name in ipairs { "before", "after" } do
-    local side = about[name]
-    local line = "%-7s %d samples in %.1f s, %" .. rate_format .. " %s: %s"
-    table.insert(
-      lines,
-      line:format(
-        name .. ":",
-        side.samples,
-        side.seconds,
-        side.rate,
-        about.rate_unit,
-        text.printable(side.path)
-      )
-    )
-    for _, reason in ipairs(side.reasons) do
-      table.insert(lines, "        degraded: " .. text.printable(reason))
-    end
+---@return jitprof.Profile
+local function narrow(path, whole, filter, options)
+  if not next(filter) then
+    return whole
   end
-  local rows = {
-    { "before", "after", "points ", about.rate_unit .. " ", ("function (%s)"):format(options.by) },
-  }
-  local limit = options.limit or TOP_ROWS
-  for _, row in ipairs(compared.rows) do
-    local change = row[options.by]
-    if change.before + change.after > 0 and (limit == 0 or #rows <= limit) then
-      table.insert(rows, {
-        units.percent(change.before),
-        units.percent(change.after),
-        ("%+.1f%s"):format(
-          (change.after - change.before) * 100,
-          change.share_is_noise and "~" or " "
-        ),
-        ("%+" .. rate_format .. "%s"):format(
-          change.after_rate - change.before_rate,
-          change.rate_is_noise and "~" or " "
-        ),
-        row.name,
-      })
-    end
+  local shown = whole:filter(filter)
+  local advice = query.advise(whole, shown, filter, options)
+  if advice then
+    console.say(path .. ": " .. advice)
   end
-  return ("%s\n\n%s\n~ is within sampling noise.\n"):format(
-    table.concat(lines, "\n"),
-    columns.format(rows, { true, true, true, true })
-  )
+  if shown.samples == 0 and whole.samples > 0 then
+    local remedy = "filter by what both inputs have, such as a caller of new code"
+    errors.refuse("no-samples", path .. " has nothing left to compare", remedy)
+  end
+  return shown
 end
 
 ---@param arguments string[]
@@ -124,16 +89,20 @@ return function(arguments)
     local message = ("-o names a %s file, which cannot hold a comparison"):format(options.format)
     errors.usage("bad-value", message, "end the name in .txt, .html or .json, or give --format")
   end
-  local before <close>, of_before = load(words[1], filter, options.times)
-  local after <close>, of_after = load(words[2], filter, options.times)
+  local reading = { lines = false, times = options.times, map = {}, jitdump = {}, nettrace = {} }
+  local all_before <close>, of_before = inputs.load(words[1], reading)
+  local all_after <close>, of_after = inputs.load(words[2], reading)
+  diff.check_alike(all_before, all_after)
+  local before <close> = narrow(words[1], all_before, filter, options)
+  local after <close> = narrow(words[2], all_after, filter, options)
   local compared = diff.compare(before, after)
-  compared:sort(options.by)
-  of_before.rate, of_after.rate = compared.sides[1].rate, compared.sides[2].rate
+  compared:sort(options.by or "self")
   local about = {
     kind = after.kind,
     rate_unit = kinds.of(after).rate_unit,
-    before = of_before,
-    after = of_after,
+    filter = profile.filter_of(after),
+    before = describe(words[1], of_before, before, compared.sides[1]),
+    after = describe(words[2], of_after, after, compared.sides[2]),
   }
 
   local result
@@ -141,11 +110,12 @@ return function(arguments)
     local count = (options.limit or 0) > 0 and math.min(options.limit, #compared.rows)
       or #compared.rows
     about.functions = json.array(table.move(compared.rows, 1, count, 1, {}))
+    about.callers = json.array(compared:callers())
     result = json.encode(about, { pretty = true }) .. "\n"
   elseif options.format == "html" then
-    result = diff_page.render(compared, about, options.by)
+    result = diff_page.render(compared, about, options.by or "self")
   else
-    result = as_table(compared, about, options)
+    result = diff_table.format(compared, about, options)
   end
   destination.write(options.output, function(file)
     file:write(result)

@@ -25,6 +25,8 @@ local USAGE = {
       help = "the form of the report (default: by the name after -o, else top)",
     },
     { name = "by", choices = writers.VIEWS, help = "what the table's rows are (default: self)" },
+    { name = "callers", value = "FUNCTION", help = "show who calls it, and who calls those" },
+    { name = "callees", value = "FUNCTION", help = "show what it calls, and what those call" },
     table.unpack(query.FLAGS),
   },
 }
@@ -54,6 +56,22 @@ local function load_all(paths, options)
   return merged, has_foreign
 end
 
+---@param options table
+local function check_view(options)
+  local given = options.format == "tree" and options.by and "--format tree" or nil
+  for _, flag in ipairs { "by", "callers", "callees" } do
+    if options[flag] and not query.HAS_ROWS[options.format] then
+      local message = ("--%s does not apply to the format %s"):format(flag, options.format)
+      errors.usage("bad-usage", message, "leave it out; --focus and --ignore narrow any format")
+    elseif options[flag] and given then
+      local message = ("%s and --%s are different views"):format(given, flag)
+      errors.usage("bad-usage", message, "give one; --focus and --thread narrow any view")
+    elseif options[flag] then
+      given = "--" .. flag
+    end
+  end
+end
+
 ---@param arguments string[]
 return function(arguments)
   local options, words = usage.parse(USAGE, arguments)
@@ -72,22 +90,25 @@ return function(arguments)
       "add -o profile.pb.gz"
     )
   end
-  if options.by and options.format ~= "top" and options.format ~= "json" then
-    local message = "--by does not apply to the format " .. options.format
-    errors.usage("bad-usage", message, "leave it out")
-  end
+  check_view(options)
   options.times = options.times or options.format == "html"
   local whole <close>, has_foreign = load_all(words, options)
   local part <close> = next(filter) and whole:filter(filter) or nil
   local shown = part or whole
-  if shown.samples == 0 and whole.samples > 0 then
-    console.say(query.describe_miss(whole, filter))
-  end
+  local advice = query.advise(whole, shown, filter, options)
   -- This format has no room for findings.
   if options.format == "folded" and (has_foreign or #words > 1) then
     console.say(summary.findings(profile.manifest_of(whole)))
   end
   destination.write(options.output, function(file)
-    shown:write(file, options.format, { limit = options.limit, by = options.by })
+    shown:write(file, options.format, {
+      limit = options.limit,
+      by = options.by,
+      callers = options.callers,
+      callees = options.callees,
+    })
   end)
+  if advice then
+    console.say(advice)
+  end
 end

@@ -11,7 +11,7 @@
   const data = pageData();
   const HOTTER = "#e5484d";
   const COLDER = "#3e7bfa";
-  const rateDigits = data.rate_unit === "a second" ? 0 : 3;
+  const rateDigits = ["cores", "threads"].includes(data.rate_unit) ? 3 : 0;
 
   /**
    * @param {number} value
@@ -68,13 +68,14 @@
 
   byId("kind").textContent = data.kind;
   for (const name of /** @type {const} */ (["before", "after"])) {
-    const { path, samples, seconds, reasons } = data[name];
+    const { path, samples, seconds, reasons, labels } = data[name];
     const used = `${data[name].rate.toFixed(rateDigits)} ${data.rate_unit}`;
     byId("sides").append(
       element(
         `section.card.verdict.${reasons.length ? "warn" : "good"}`,
         element("p", element("b", name === "before" ? "Before " : "After "), path),
         element("p.quiet", `${integer(samples)} samples in ${duration(seconds)}, ${used}`),
+        ...Object.entries(labels).map(([key, value]) => element("p.quiet", `${key}=${value}`)),
         ...reasons.map((/** @type {string} */ reason) => element("p", `Degraded: ${reason}`)),
       ),
     );
