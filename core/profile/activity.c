@@ -36,6 +36,10 @@ static struct activity_rule rule_of_frame(const struct profile *profile,
                                           const struct profile_frame *frame) {
     if (frame->kind == SYMBOL_KERNEL)
         return (struct activity_rule){.activity = ACTIVITY_KERNEL};
+    enum owner owner = profile_owner(profile, frame->function);
+    if (owner != OWNER_UNKNOWN)
+        return (struct activity_rule){.activity = owner == OWNER_APPLICATION ? ACTIVITY_APPLICATION
+                                                                             : ACTIVITY_LIBRARY};
     const struct profile_function *function = profile_function(profile, frame->function);
     const struct activity_rule *rule = find_rule(BY_FUNCTION, function->name);
     if (!rule && *function->module)
@@ -65,6 +69,8 @@ static uint8_t follow_call(const struct activities *activities, struct profile_s
     uint8_t outer = activities->of_stack[stack.caller], own = activities->of_frame[stack.frame];
     if (frame->kind == SYMBOL_KERNEL || frame->kind == SYMBOL_MARKER ||
         (frame->kind == SYMBOL_INLINED && outer == ACTIVITY_GC))
+        return outer;
+    if (frame->kind == SYMBOL_STUB && own == ACTIVITY_APPLICATION && outer == ACTIVITY_LIBRARY)
         return outer;
     if (own == ACTIVITY_GC || own == ACTIVITY_JIT || is_generated(activities->profile, frame))
         return own;

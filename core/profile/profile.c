@@ -39,6 +39,7 @@ void profile_free(struct profile *profile) {
     item_interner_free(&profile->functions);
     item_interner_free(&profile->frames);
     item_interner_free(&profile->threads);
+    vector_free(&profile->owners);
     stack_tree_free(&profile->tree);
     vector_free(&profile->entries);
     id_index_free(&profile->entry_index);
@@ -76,6 +77,7 @@ uint32_t profile_add_frame(struct profile *profile, const struct symbol *symbol)
         .kind = symbol->kind,
         .is_named = is_named(symbol, function.name),
         .file = profile_keep_text(profile, symbol->file),
+        .loaded_from = profile_keep_text(profile, symbol->loaded_from),
         .includes = profile_keep_text(profile, symbol->includes),
         .line = symbol->line,
     };
@@ -85,6 +87,16 @@ uint32_t profile_add_frame(struct profile *profile, const struct symbol *symbol)
 uint32_t profile_add_thread(struct profile *profile, uint32_t pid, uint32_t tid, const char *name) {
     struct profile_thread thread = {profile_keep_text(profile, name), pid, tid};
     return item_interner_add(&profile->threads, &thread, sizeof thread);
+}
+
+void profile_set_owner(struct profile *profile, uint32_t function, enum owner owner) {
+    while (profile->owners.count <= function)
+        vector_push(&profile->owners, OWNER_UNKNOWN);
+    profile->owners.items[function] = (uint8_t)owner;
+}
+
+enum owner profile_owner(const struct profile *profile, uint32_t function) {
+    return function < profile->owners.count ? profile->owners.items[function] : OWNER_UNKNOWN;
 }
 
 static uint64_t key_of_entry(const void *entries, uint32_t number) {

@@ -13,8 +13,15 @@ struct profile_function {
     const char *name, *module;
 };
 
+// Whose code a function is, where more than its name has told.
+enum owner {
+    OWNER_UNKNOWN,
+    OWNER_APPLICATION,
+    OWNER_LIBRARY
+};
+
 struct profile_frame {
-    const char *file;
+    const char *file, *loaded_from;
     const char *includes; // as a symbol has it
     uint32_t function, line;
     enum symbol_kind kind;
@@ -56,6 +63,7 @@ struct profile {
     bool keeps_times;              // in `samples`, which alone grows with the length of a capture
     struct shared_interner *texts; // NULL until the first is added
     struct item_interner functions, frames, threads;
+    VECTOR(uint8_t) owners; // an `enum owner` for each of the first functions
     struct stack_tree tree;
     VECTOR(struct profile_entry) entries;
     struct id_index entry_index;
@@ -78,6 +86,8 @@ void profile_free(struct profile *profile);
 const char *profile_keep_text(struct profile *profile, const char *text);
 uint32_t profile_add_frame(struct profile *profile, const struct symbol *symbol);
 uint32_t profile_add_thread(struct profile *profile, uint32_t pid, uint32_t tid, const char *name);
+void profile_set_owner(struct profile *profile, uint32_t function, enum owner owner);
+enum owner profile_owner(const struct profile *profile, uint32_t function);
 // Returns the number of the entry that it was added to.
 uint32_t profile_add_entry(struct profile *profile, struct profile_entry entry);
 

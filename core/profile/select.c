@@ -75,12 +75,17 @@ struct copying {
 
 static uint32_t copy_frame(struct copying *copying, const struct profile_frame *frame) {
     const struct profile_function *function = profile_function(copying->from, frame->function);
-    return profile_add_frame(copying->to, &(struct symbol){.name = function->name,
-                                                           .module = function->module,
-                                                           .file = frame->file,
-                                                           .includes = frame->includes,
-                                                           .line = frame->line,
-                                                           .kind = frame->kind});
+    uint32_t copy =
+        profile_add_frame(copying->to, &(struct symbol){.name = function->name,
+                                                        .loaded_from = frame->loaded_from,
+                                                        .module = function->module,
+                                                        .file = frame->file,
+                                                        .includes = frame->includes,
+                                                        .line = frame->line,
+                                                        .kind = frame->kind});
+    profile_set_owner(copying->to, profile_frame(copying->to, copy)->function,
+                      profile_owner(copying->from, frame->function));
+    return copy;
 }
 
 static uint32_t copy_stack(struct copying *copying, uint32_t stack) {

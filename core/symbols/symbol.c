@@ -19,6 +19,7 @@ const struct symbol *symbol_keep_label(struct interner *labels, const struct sym
     copy.module = label->module;
     copy.tier = label->tier;
     copy.file = label->file;
+    copy.loaded_from = label->loaded_from;
     copy.includes = label->includes;
     copy.line = label->line;
     return (const void *)interner_get(labels, interner_add(labels, &copy, sizeof copy));

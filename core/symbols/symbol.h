@@ -45,6 +45,7 @@ struct symbol {
     uint32_t line; // 0 when unknown
     uint32_t pid;
     enum symbol_kind kind;
+    const char *loaded_from; // the URL or path of the archive that held generated code, if known
 };
 
 // Native code that a runtime names has a made-up address instead, where no process can map.

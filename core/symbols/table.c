@@ -20,7 +20,7 @@ struct bounds {
 
 // What many symbols have in common, and is stored once.
 struct origin {
-    const char *module, *tier, *file, *includes, *callers;
+    const char *module, *tier, *file, *includes, *callers, *loaded_from;
     const struct inlining *inlining;
     uint32_t pid;
     enum symbol_kind kind;
@@ -171,6 +171,7 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol) {
         .file = keep(table, symbol->file),
         .includes = keep(table, symbol->includes),
         .callers = keep(table, symbol->callers),
+        .loaded_from = keep(table, symbol->loaded_from),
         .inlining = keep_inlining(table, symbol->inlining),
         .pid = symbol->pid,
         .kind = symbol->kind,
@@ -412,6 +413,7 @@ static struct symbol symbol_of(const struct symbol_table *table, const struct ro
                            .inlining = origin->inlining,
                            .includes = origin->includes,
                            .callers = origin->callers,
+                           .loaded_from = origin->loaded_from,
                            .line = row->line,
                            .pid = origin->pid,
                            .kind = origin->kind};

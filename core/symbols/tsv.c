@@ -29,6 +29,7 @@ enum column {
     INLINED_RANGES,
     INCLUDES,
     CALLERS,
+    LOADED_FROM,
     COLUMN_COUNT
 };
 
@@ -52,6 +53,7 @@ static const struct {
     [INLINED_RANGES] = {"inlined_ranges", false},
     [INCLUDES] = {"includes_inlined", false},
     [CALLERS] = {"callers", false},
+    [LOADED_FROM] = {"loaded_from", false},
 };
 
 // The meaning of each of a file's columns: COLUMN_COUNT for one that is not known.
@@ -94,6 +96,9 @@ static void add_row(void *context, const struct symbol *symbol) {
     buffer_append_char(rows, '\t');
     if (symbol->callers)
         text_append_escaped(rows, symbol->callers, strlen(symbol->callers));
+    buffer_append_char(rows, '\t');
+    if (symbol->loaded_from)
+        text_append_escaped(rows, symbol->loaded_from, strlen(symbol->loaded_from));
     buffer_append_char(rows, '\n');
     if (rows->size >= FLUSH_SIZE)
         write_rows(writer);
@@ -180,6 +185,7 @@ static struct error *read_fields(char **fields, struct symbol *symbol) {
         .file = fields[SOURCE],
         .includes = fields[INCLUDES],
         .callers = fields[CALLERS],
+        .loaded_from = fields[LOADED_FROM],
         .line = (uint32_t)numbers[LINE],
     };
     if (!fields[KIND] || !symbol_kind_parse(trim(fields[KIND]), &symbol->kind))

@@ -7,12 +7,12 @@
 
 #define HEADER                                                                                     \
     "pid\tstart\tend\tsince_ns\tsettled_ns\tuntil_ns\tkind\tname\tmodule\ttier\tfile\tline\t"      \
-    "inlined_calls\tinlined_ranges\tincludes_inlined\tcallers\n"
+    "inlined_calls\tinlined_ranges\tincludes_inlined\tcallers\tloaded_from\n"
 #define SHORT_HEADER "pid\tstart\tend\tkind\tname\n"
 #define ROWS                                                                                       \
     "7\t0x10\t0xffffffffffffffff\t1\t2\t3\tjit\ta\\tb\\n\\\\\\xff\tm\thot\tA.java\t12\t0:g;1:"     \
-    "h\t4:0;9:2\ti;j\ta1 b2\n"                                                                     \
-    "0\t0x1\t0x2\t0\t0\t\tkernel\tf\t\t\t\t\t\t\t\t\n"
+    "h\t4:0;9:2\ti;j\ta1 b2\t/a.jar\n"                                                             \
+    "0\t0x1\t0x2\t0\t0\t\tkernel\tf\t\t\t\t\t\t\t\t\t\n"
 
 // Reads a file and writes its symbols again, into `rows`.
 static struct error *rewrite(const char *bytes, size_t size, struct buffer *rows) {
@@ -45,7 +45,7 @@ TEST(every_field_survives_writing_and_reading) {
     tsv_writer_add_header(&writer);
     sink.add(sink.context,
              &(struct symbol){0x10, UINT64_MAX, 1, 2, 3, "a\tb\n\\\xff", "m", "hot", "A.java",
-                              &inlining, "i;j", "a1 b2", 12, 7, SYMBOL_JIT});
+                              &inlining, "i;j", "a1 b2", 12, 7, SYMBOL_JIT, "/a.jar"});
     sink.add(
         sink.context,
         &(struct symbol){
@@ -61,7 +61,7 @@ TEST(every_field_survives_writing_and_reading) {
 TEST(columns_are_read_by_name_in_any_ordinary_spelling) {
     assert_reads_as("\xef\xbb\xbfName\tlater\tkind\tend\tstart\tpid\tsince_ns\r\n\r\n"
                     "f\t?\tJIT\t0X2F\t1a\t5\t9\r\n\t\t\n",
-                    "5\t0x1a\t0x2f\t9\t9\t\tjit\tf\t\t\t\t\t\t\t\t\n");
+                    "5\t0x1a\t0x2f\t9\t9\t\tjit\tf\t\t\t\t\t\t\t\t\t\n");
 }
 
 TEST(a_row_cut_off_by_a_crash_is_left_out) {

@@ -36,6 +36,8 @@ static const struct symbol *keep_label(struct clr_collectible *all, struct symbo
     label.name = interner_keep(&all->labels, label.name);
     if (label.module)
         label.module = interner_keep(&all->labels, label.module);
+    if (label.loaded_from)
+        label.loaded_from = interner_keep(&all->labels, label.loaded_from);
     if (label.file)
         label.file = interner_keep(&all->labels, label.file);
     return symbol_keep_label(&all->labels, &label);

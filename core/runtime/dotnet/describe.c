@@ -30,7 +30,8 @@ static bool describe_stub(struct clr_code *code, uint64_t pc, const char *name) 
     return true;
 }
 
-static bool describe_method(struct clr_code *code, uint64_t start, uint64_t end, const char *tier) {
+static bool describe_method(const struct clr *clr, struct clr_code *code, uint64_t start,
+                            uint64_t end, const char *tier) {
     struct clr_method *method = &code->method;
     csharp_name_append(&code->name, span_of(buffer_text(&method->type)),
                        span_of(buffer_text(&method->name)),
@@ -41,6 +42,7 @@ static bool describe_method(struct clr_code *code, uint64_t start, uint64_t end,
         .end = end,
         .name = buffer_text(&code->name),
         .module = method->assembly ? assembly_name(method->assembly) : NULL,
+        .loaded_from = clr_assembly_path(clr, method->assembly),
         .tier = tier,
     };
     return true;
@@ -55,7 +57,7 @@ static bool describe_compiled(struct clr *clr, const struct clr_section *heap, u
         return describe_stub(code, pc,
                              body->stub_kind < COUNT_OF(STUBS) ? STUBS[body->stub_kind] : NULL);
     return clr_read_method(clr, body->method, &code->method) &&
-           describe_method(code, body->start, body->end, NULL);
+           describe_method(clr, code, body->start, body->end, NULL);
 }
 
 static bool describe_precompiled(struct clr *clr, uint64_t pc, struct clr_code *code) {
@@ -69,7 +71,7 @@ static bool describe_precompiled(struct clr *clr, uint64_t pc, struct clr_code *
     method->assembly = found->assembly;
     method->row = found->row;
     return assembly_append_method(found->assembly, found->row, &method->name, &method->signature) &&
-           describe_method(code, code->base + found->start, code->base + found->end,
+           describe_method(clr, code, code->base + found->start, code->base + found->end,
                            "ready-to-run");
 }
 

@@ -184,6 +184,18 @@ static struct assembly *find_open(const struct clr *clr, const char *name) {
     return NULL;
 }
 
+const char *clr_assembly_path(const struct clr *clr, const struct assembly *assembly) {
+    const struct id_map *maps[] = {&clr->lasting_modules, &clr->passing_modules};
+    for (size_t index = 0; assembly && index < COUNT_OF(maps); index++) {
+        id_map_each (slot, maps[index]) {
+            struct clr_module *module = slot->pointer;
+            if (module->assembly == assembly)
+                return buffer_text(&module->path);
+        }
+    }
+    return NULL;
+}
+
 struct seeking {
     struct clr *clr;
     const char *file_name;

@@ -14,6 +14,9 @@ struct assembly *clr_image_assembly(struct clr *clr, const struct clr_section *s
 struct assembly *clr_file_assembly(struct clr *clr, uint64_t mapping, const char *path,
                                    uint64_t offset);
 
+// As the process sees it, or NULL. It lasts as long as the assembly.
+const char *clr_assembly_path(const struct clr *clr, const struct assembly *assembly);
+
 struct assembly_finder clr_assembly_finder(struct clr *clr);
 
 // Opens the PDB of one of those assemblies, unless that has been tried.

@@ -16,6 +16,7 @@ static struct error *load(struct jvm *jvm, struct vm_exports exports) {
     if (!error) {
         jvm->threads = jvm_threads_open(vm, &jvm->layout, jvm->live);
         jvm_virtual_load(jvm, vm);
+        jvm_origins_load(vm, &jvm->layout, &jvm->origins);
     }
     struct vm_flag flag = {0};
     error_free(vmstructs_flag(vm, "DebugNonSafepoints", &flag));

@@ -183,7 +183,7 @@ void jvm_heap_plan_reference(const struct jvm_heap *heap, struct remote *memory,
     }
 }
 
-static uint64_t class_of(const struct jvm_heap *heap, struct reader *reader, uint64_t object) {
+uint64_t jvm_heap_class_of(const struct jvm_heap *heap, struct reader *reader, uint64_t object) {
     if (heap->compact_class_shift)
         return expand(reader, &heap->classes,
                       read_word(reader, object) >> heap->compact_class_shift);
@@ -202,7 +202,7 @@ bool jvm_heap_string(struct jvm_heap *heap, struct remote *memory, uint64_t obje
                      struct jvm_string *string) {
     struct reader reader = {.memory = memory};
     uint64_t class = read_member(&reader, 0, heap->string_class);
-    if (!class || class_of(heap, &reader, object) != class)
+    if (!class || jvm_heap_class_of(heap, &reader, object) != class)
         return false;
     if (!heap->string_value) {
         heap->string_value = jvm_heap_field(heap, memory, class, "value");
@@ -211,7 +211,8 @@ bool jvm_heap_string(struct jvm_heap *heap, struct remote *memory, uint64_t obje
 
     // A layout helper's bytes: the kind of array, where its elements start, their type, log2 size.
     uint64_t array = jvm_heap_reference(heap, &reader, object + heap->string_value);
-    uint64_t helper = read_member(&reader, class_of(heap, &reader, array), heap->layout_helper);
+    uint64_t helper =
+        read_member(&reader, jvm_heap_class_of(heap, &reader, array), heap->layout_helper);
     uint64_t elements = array + (helper >> 16 & 0xff);
     bool has_bytes = heap->string_coder != 0; // JDK 8 has chars
     if (!heap->string_value || (helper >> 24 & 0xff) != PRIMITIVE_ARRAY ||

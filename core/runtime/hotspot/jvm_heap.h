@@ -44,6 +44,8 @@ uint64_t jvm_heap_field(const struct jvm_heap *heap, struct remote *memory, uint
 uint64_t jvm_heap_reference(const struct jvm_heap *heap, struct reader *reader, uint64_t field);
 uint64_t jvm_heap_root(const struct jvm_heap *heap, struct reader *reader, uint64_t variable);
 
+uint64_t jvm_heap_class_of(const struct jvm_heap *heap, struct reader *reader, uint64_t object);
+
 // As jvm_heap_reference, for a field in a copy that lacks the JVM's own variables.
 uint64_t jvm_heap_copied_reference(const struct jvm_heap *heap, struct reader *copy,
                                    struct reader *process, uint64_t field);

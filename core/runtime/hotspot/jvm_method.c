@@ -1,6 +1,7 @@
 #include "runtime/hotspot/jvm_method.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "runtime/java_name.h"
 
 enum {
@@ -102,6 +103,17 @@ static bool read_method(struct jvm *jvm, uint64_t address, uint64_t time,
     return true;
 }
 
+// Only the JDK may have classes in the packages java.*, which saves reading theirs.
+static const char *read_origin(struct jvm *jvm, const struct jvm_method *method) {
+    if (text_starts_with(method->name, "java."))
+        return NULL;
+    struct reader reader = jvm_reader(jvm);
+    uint64_t class = read_member(&reader, method->pool, jvm->layout.method.holder);
+    jvm->scratch.size = 0;
+    bool is_read = jvm_origin_append(&jvm->origins, reader.memory, class, &jvm->scratch);
+    return is_read ? keep_scratch(jvm) : NULL;
+}
+
 struct jvm_method *jvm_method_at(struct jvm *jvm, uint64_t address, uint64_t time) {
     struct jvm_method *known = id_map_get_pointer(&jvm->methods, address), now;
     if (known && known->sighting.epoch == jvm->epoch.number)
@@ -114,6 +126,8 @@ struct jvm_method *jvm_method_at(struct jvm *jvm, uint64_t address, uint64_t tim
         id_map_set_pointer(&jvm->methods, address, known);
     }
     now.sighting.first_read = known->name == now.name ? known->sighting.first_read : clock_now();
+    bool is_same = known->name == now.name && known->pool == now.pool;
+    now.loaded_from = is_same ? known->loaded_from : read_origin(jvm, &now);
     *known = now;
     return known;
 }
@@ -144,7 +158,11 @@ static uint32_t find_line(struct jvm *jvm, const struct jvm_method *method, int6
 
 const struct symbol *jvm_method_label(struct jvm *jvm, const struct jvm_method *method,
                                       enum symbol_kind kind, const char *tier, int64_t bci) {
-    struct symbol label = {.kind = kind, .name = method->name, .tier = tier, .file = method->file};
+    struct symbol label = {.kind = kind,
+                           .name = method->name,
+                           .tier = tier,
+                           .file = method->file,
+                           .loaded_from = method->loaded_from};
     if (jvm->wants_lines && method->has_lines && bci < method->bytecode_size)
         label.line = find_line(jvm, method, bci < 0 ? 0 : bci);
     return jvm_label(jvm, &label);

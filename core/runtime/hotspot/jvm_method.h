@@ -11,7 +11,7 @@ struct jvm_call {
 
 struct jvm_method {
     struct sighting sighting;
-    const char *name, *file;
+    const char *name, *file, *loaded_from;
     uint64_t bytecodes, pool;
     uint32_t bytecode_size;
     bool has_lines;

@@ -6,6 +6,7 @@
 #include "base/interner.h"
 #include "runtime/hotspot/jvm.h"
 #include "runtime/hotspot/jvm_epoch.h"
+#include "runtime/hotspot/jvm_origin.h"
 #include "runtime/hotspot/jvm_virtual.h"
 
 enum {
@@ -46,6 +47,7 @@ struct jvm {
     struct remote_cache *pages;
     struct jvm_threads *threads;
     struct jvm_virtual virtual;
+    struct jvm_origins origins;
     bool wants_lines;
     bool describes_all_code; // and not only its safepoints
     struct jvm_epoch epoch;

@@ -1,0 +1,61 @@
+#include "profile/blame.h"
+
+#include "base/memory.h"
+
+struct charge {
+    struct blame_key key;
+    bool is_focused;
+};
+
+// Code with no name is one too where its file is known.
+static bool is_function(const struct profile *profile, const struct profile_frame *frame) {
+    if (frame->kind == SYMBOL_UNKNOWN)
+        return *profile_function(profile, frame->function)->module;
+    return frame->kind != SYMBOL_KERNEL && frame->kind != SYMBOL_STUB &&
+           frame->kind != SYMBOL_MARKER;
+}
+
+static struct charge *charge_stacks(const struct activities *activities, struct patterns focus) {
+    const struct profile *profile = activities->profile;
+    SCOPED_FREE bool *matches = profile_match_functions(profile, focus);
+    struct charge *charges = xcalloc(profile->tree.stacks.count + 1, sizeof *charges);
+    charges[EMPTY_STACK].key = (struct blame_key){NO_FRAME, NO_FRAME, NO_FRAME, 0};
+    for (uint32_t id = 1; id < profile->tree.stacks.count; id++) {
+        struct profile_stack stack = profile->tree.stacks.items[id];
+        const struct profile_frame *frame = profile_frame(profile, stack.frame);
+        struct charge *charge = &charges[id];
+        *charge = charges[stack.caller];
+        if (is_function(profile, frame)) {
+            charge->key.leaf = stack.frame;
+            if (!charge->is_focused && activities->of_frame[stack.frame] == ACTIVITY_APPLICATION) {
+                charge->key.method = stack.frame;
+                charge->key.callee = NO_FRAME;
+            } else if (charge->key.callee == NO_FRAME && charge->key.method != NO_FRAME) {
+                charge->key.callee = stack.frame;
+            }
+        }
+        charge->is_focused |= matches[frame->function];
+    }
+    return charges;
+}
+
+void profile_blame(const struct profile *profile, struct patterns focus, blame_list *list) {
+    SCOPED(activities_free) struct activities activities = activities_of(profile);
+    SCOPED_FREE struct charge *charges = charge_stacks(&activities, focus);
+    SCOPED(item_interner_free) struct item_interner keys = {0};
+    list->count = 0;
+    vector_each (entry, &profile->entries) {
+        if (focus.count && !charges[entry->stack].is_focused)
+            continue;
+        struct blame_key key = charges[entry->stack].key;
+        // What a collector or a compiler does in the kernel is still its work.
+        key.activity = activity_of_stack(&activities, entry->thread, entry->stack);
+        if (key.activity != ACTIVITY_GC && key.activity != ACTIVITY_JIT &&
+            profile_leaf(profile, entry->stack)->kind == SYMBOL_KERNEL)
+            key.activity = ACTIVITY_KERNEL;
+        uint32_t id = item_interner_add(&keys, &key, sizeof key);
+        if (id == list->count)
+            vector_push(list, (struct blame){.key = key});
+        amount_add(&list->items[id].amount, entry);
+    }
+}

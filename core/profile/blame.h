@@ -1,0 +1,26 @@
+// Charges each sample to the innermost function of the application on its stack.
+#pragma once
+
+#include "profile/select.h"
+#include "profile/totals.h"
+
+#define NO_FRAME UINT32_MAX
+
+// The frames are numbers in the profile, or NO_FRAME.
+struct blame_key {
+    uint32_t method; // the innermost of the application
+    uint32_t callee; // the function that it calls
+    uint32_t leaf;   // the innermost function outside the kernel
+    uint32_t activity;
+};
+
+struct blame {
+    struct blame_key key;
+    struct amount amount;
+};
+
+typedef VECTOR(struct blame) blame_list;
+
+// With a focus, only the samples count that have one of those functions on their stack, and the
+// method is sought among the callers of the outermost one.
+void profile_blame(const struct profile *profile, struct patterns focus, blame_list *list);
