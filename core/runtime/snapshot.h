@@ -18,6 +18,11 @@ static inline unsigned plan_add(struct plan_builder *builder, enum snapshot_acti
     return builder->count++;
 }
 
+static inline void plan_load(struct plan_builder *builder, uint8_t value, uint8_t from,
+                             uint64_t offset) {
+    plan_add(builder, SNAPSHOT_LOAD, value, from, sizeof(uint64_t), offset);
+}
+
 // Has an earlier jump go to the step that is added next.
 static inline void plan_land_jump(struct plan_builder *builder, unsigned jump) {
     if (jump < SNAPSHOT_STEPS)

@@ -56,10 +56,6 @@ static bool find_local_offset(const struct runtime_process *process, uint64_t *o
            remote_read_pointer(process->live, process->bias + entry + 7 + *offset, offset);
 }
 
-static void load(struct plan_builder *plan, uint8_t value, uint8_t from, uint64_t offset) {
-    plan_add(plan, SNAPSHOT_LOAD, value, from, 8, offset);
-}
-
 static unsigned jump(struct plan_builder *plan, enum snapshot_action action, uint8_t value,
                      uint8_t other) {
     return plan_add(plan, action, value, other, 0, 0);
@@ -75,9 +71,9 @@ static unsigned jump_if_same(struct plan_builder *plan, uint8_t value, uint8_t o
 static void plan_stack_end(struct plan_builder *plan, bool has_c) {
     unsigned made_by_c = has_c ? jump_if_same(plan, RUNNING, OTHER) : SNAPSHOT_STEPS;
     plan_add(plan, SNAPSHOT_REGISTER, FROM, 0, 0, SP_REGISTER);
-    load(plan, OTHER, RUNNING, G_STACK_START);
+    plan_load(plan, OTHER, RUNNING, G_STACK_START);
     unsigned elsewhere = jump(plan, SNAPSHOT_JUMP_IF_BELOW, FROM, OTHER);
-    load(plan, OTHER, RUNNING, G_STACK_END);
+    plan_load(plan, OTHER, RUNNING, G_STACK_END);
     plan_add(plan, SNAPSHOT_STACK_END, OTHER, 0, 0, 0);
     plan_land_jump(plan, made_by_c);
     plan_land_jump(plan, elsewhere);
@@ -85,43 +81,43 @@ static void plan_stack_end(struct plan_builder *plan, bool has_c) {
 
 // It holds the C frames that have called back into Go.
 static void plan_system_stack(struct plan_builder *plan, bool has_c) {
-    load(plan, OTHER, THREAD, M_SYSTEM);
+    plan_load(plan, OTHER, THREAD, M_SYSTEM);
     plan_add(plan, SNAPSHOT_COPY, OTHER, 0, G_SIZE, 0);
     if (!has_c)
         return;
-    load(plan, FROM, OTHER, G_SAVED_SP);
-    load(plan, OTHER, OTHER, G_STACK_END);
+    plan_load(plan, FROM, OTHER, G_SAVED_SP);
+    plan_load(plan, OTHER, OTHER, G_STACK_END);
     plan_add(plan, SNAPSHOT_SCALE, OTHER, OTHER, 0, ABOVE_SYSTEM_END);
     plan_add(plan, SNAPSHOT_COPY_RANGE, FROM, OTHER, 0, MOST_COPIED);
 }
 
 static void plan_goroutine(struct plan_builder *plan) {
-    load(plan, OTHER, THREAD, M_GOROUTINE);
-    load(plan, FROM, OTHER, G_THREAD);
+    plan_load(plan, OTHER, THREAD, M_GOROUTINE);
+    plan_load(plan, FROM, OTHER, G_THREAD);
     unsigned is_newer = jump_if_same(plan, FROM, THREAD);
-    load(plan, OTHER, THREAD, M_GOROUTINE + OLDER);
+    plan_load(plan, OTHER, THREAD, M_GOROUTINE + OLDER);
     plan_land_jump(plan, is_newer);
     plan_add(plan, SNAPSHOT_COPY, OTHER, 0, G_SIZE, 0);
 
     // Its stack is wanted from FROM on. A switch to the system stack has saved that place.
-    load(plan, THREAD, THREAD, M_SYSTEM);
-    load(plan, FROM, OTHER, G_SAVED_SP);
+    plan_load(plan, THREAD, THREAD, M_SYSTEM);
+    plan_load(plan, FROM, OTHER, G_SAVED_SP);
     unsigned has_switched = jump_if_same(plan, RUNNING, THREAD);
     plan_add(plan, SNAPSHOT_REGISTER, FROM, 0, 0, SP_REGISTER);
-    load(plan, THREAD, OTHER, G_STACK_START);
+    plan_load(plan, THREAD, OTHER, G_STACK_START);
     unsigned is_below = jump(plan, SNAPSHOT_JUMP_IF_BELOW, FROM, THREAD);
-    load(plan, THREAD, OTHER, G_STACK_END);
+    plan_load(plan, THREAD, OTHER, G_STACK_END);
     unsigned is_sampled = jump(plan, SNAPSHOT_JUMP_IF_BELOW, FROM, THREAD);
     plan_land_jump(plan, is_below);
-    load(plan, FROM, OTHER, G_STACK_END);
+    plan_load(plan, FROM, OTHER, G_STACK_END);
     plan_add(plan, SNAPSHOT_SCALE, FROM, FROM, 0, (uint64_t)-COPIED_BLINDLY);
 
     plan_land_jump(plan, has_switched);
-    load(plan, THREAD, OTHER, G_STACK_START);
+    plan_load(plan, THREAD, OTHER, G_STACK_START);
     unsigned is_within = jump(plan, SNAPSHOT_JUMP_IF_BELOW, THREAD, FROM);
-    load(plan, FROM, OTHER, G_STACK_START);
+    plan_load(plan, FROM, OTHER, G_STACK_START);
     plan_land_jump(plan, is_within);
-    load(plan, THREAD, OTHER, G_STACK_END);
+    plan_load(plan, THREAD, OTHER, G_STACK_END);
     plan_add(plan, SNAPSHOT_COPY_RANGE, FROM, THREAD, 0, MOST_COPIED);
     plan_land_jump(plan, is_sampled);
 }
@@ -134,14 +130,14 @@ bool go_thread_plan(const struct runtime_process *process, struct plan_builder *
         if (!offset) // The loader has yet to fill it in.
             return false;
         plan_add(builder, SNAPSHOT_THREAD_POINTER, RUNNING, 0, 0, 0);
-        load(builder, RUNNING, RUNNING, offset);
+        plan_load(builder, RUNNING, RUNNING, offset);
     } else {
         return true;
     }
-    load(builder, THREAD, RUNNING, G_THREAD);
+    plan_load(builder, THREAD, RUNNING, G_THREAD);
     unsigned has_none = jump(builder, SNAPSHOT_JUMP_IF_ZERO, THREAD, 0);
-    load(builder, OTHER, THREAD, M_SYSTEM);
-    load(builder, FROM, OTHER, G_THREAD);
+    plan_load(builder, OTHER, THREAD, M_SYSTEM);
+    plan_load(builder, FROM, OTHER, G_THREAD);
     unsigned is_no_thread = jump(builder, SNAPSHOT_JUMP_IF_OTHER, FROM, THREAD);
 
     // A file that is linked with C leaves its thread-local variable to the C library.

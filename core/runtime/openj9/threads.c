@@ -89,10 +89,6 @@ static uint64_t measure_interpreter_depth(struct j9_vm *vm) {
     return 0;
 }
 
-static void load(struct plan_builder *builder, uint8_t value, uint8_t from, uint64_t offset) {
-    plan_add(builder, SNAPSHOT_LOAD, value, from, WORD, offset);
-}
-
 // A thread's first samples come before the copier has been told of it. On x86-64 it can look for
 // itself, since the thread pointer is the pthread_t. The newest threads are just before the first.
 static void plan_search(const struct j9_vm *vm, struct plan_builder *builder) {
@@ -100,18 +96,18 @@ static void plan_search(const struct j9_vm *vm, struct plan_builder *builder) {
     plan_add(builder, SNAPSHOT_CONSTANT, FIRST, 0, 0, 0);
     unsigned is_told = plan_add(builder, SNAPSHOT_JUMP_IF_OTHER, THREAD, FIRST, 0, 0);
     plan_add(builder, SNAPSHOT_CONSTANT, THREAD, 0, 0, vm->address);
-    load(builder, THREAD, THREAD, layout->vm.main_thread);
+    plan_load(builder, THREAD, THREAD, layout->vm.main_thread);
     plan_land_jump(builder, is_told);
     plan_add(builder, SNAPSHOT_THREAD_POINTER, FIRST, 0, 0, 0);
     plan_add(builder, SNAPSHOT_CONSTANT, THIRD, 0, 0, MOST_THREADS_SEARCHED);
 
     unsigned again = builder->count;
-    load(builder, SECOND, THREAD, layout->thread.os_thread);
-    load(builder, SECOND, SECOND, layout->pthread);
+    plan_load(builder, SECOND, THREAD, layout->thread.os_thread);
+    plan_load(builder, SECOND, SECOND, layout->pthread);
     unsigned is_other = plan_add(builder, SNAPSHOT_JUMP_IF_OTHER, SECOND, FIRST, 0, 0);
     unsigned is_found = plan_add(builder, SNAPSHOT_JUMP, 0, 0, 0, 0);
     plan_land_jump(builder, is_other);
-    load(builder, THREAD, THREAD, layout->thread.previous);
+    plan_load(builder, THREAD, THREAD, layout->thread.previous);
     plan_add(builder, SNAPSHOT_SCALE, THIRD, THIRD, 0, UINT64_MAX);
     unsigned gives_up = plan_add(builder, SNAPSHOT_JUMP_IF_ZERO, THIRD, 0, 0, 0);
     plan_add(builder, SNAPSHOT_JUMP, 0, 0, 0, again);
@@ -129,8 +125,8 @@ static void plan_java_stack(const struct j9_vm *vm, struct plan_builder *builder
         END = SECOND,
         SP = THIRD
     };
-    load(builder, LOW, THREAD, vm->layout.thread.stack);
-    load(builder, END, LOW, J9_STACK_END);
+    plan_load(builder, LOW, THREAD, vm->layout.thread.stack);
+    plan_load(builder, END, LOW, J9_STACK_END);
     plan_add(builder, SNAPSHOT_REGISTER, SP, 0, 0, JAVA_SP_IN_REGISTERS);
     unsigned is_below = plan_add(builder, SNAPSHOT_JUMP_IF_BELOW, SP, LOW, 0, 0);
     unsigned is_above = plan_add(builder, SNAPSHOT_JUMP_IF_BELOW, END, SP, 0, 0);
@@ -140,14 +136,14 @@ static void plan_java_stack(const struct j9_vm *vm, struct plan_builder *builder
 
     plan_land_jump(builder, is_below);
     plan_land_jump(builder, is_above);
-    load(builder, SP, THREAD, vm->layout.thread.entry);
-    load(builder, SP, SP, vm->layout.machine_sp);
-    load(builder, SP, SP, offsetof(struct j9_interpreter, arguments) - depth);
+    plan_load(builder, SP, THREAD, vm->layout.thread.entry);
+    plan_load(builder, SP, SP, vm->layout.machine_sp);
+    plan_load(builder, SP, SP, offsetof(struct j9_interpreter, arguments) - depth);
     unsigned is_stale = plan_add(builder, SNAPSHOT_JUMP_IF_BELOW, SP, LOW, 0, 0);
-    load(builder, LOW, THREAD, J9_THREAD_SP);
+    plan_load(builder, LOW, THREAD, J9_THREAD_SP);
     unsigned is_lower = plan_add(builder, SNAPSHOT_JUMP_IF_BELOW, SP, LOW, 0, 0);
     plan_land_jump(builder, is_stale);
-    load(builder, SP, THREAD, J9_THREAD_SP);
+    plan_load(builder, SP, THREAD, J9_THREAD_SP);
     plan_land_jump(builder, is_lower);
     if (HAS_LINK_REGISTER)
         plan_land_jump(builder, is_inside);
@@ -172,12 +168,12 @@ bool j9_threads_plan(struct j9_vm *vm, struct plan_builder *builder) {
 
     uint32_t last_field = larger(layout->thread.entry, layout->thread.j2i_frame);
     plan_add(builder, SNAPSHOT_COPY, THREAD, 0, last_field + WORD, 0);
-    load(builder, FIRST, THREAD, layout->thread.stack);
+    plan_load(builder, FIRST, THREAD, layout->thread.stack);
     plan_add(builder, SNAPSHOT_COPY, FIRST, 0, WORD, J9_STACK_END);
-    load(builder, FIRST, THREAD, layout->thread.entry);
+    plan_load(builder, FIRST, THREAD, layout->thread.entry);
     unsigned again = plan_add(builder, SNAPSHOT_JUMP_IF_ZERO, FIRST, 0, 0, 0);
     plan_add(builder, SNAPSHOT_COPY, FIRST, 0, layout->machine_sp + WORD, 0);
-    load(builder, FIRST, FIRST, J9_ENTRY_OLDER);
+    plan_load(builder, FIRST, FIRST, J9_ENTRY_OLDER);
     plan_add(builder, SNAPSHOT_JUMP, 0, 0, 0, again);
     plan_land_jump(builder, again);
     plan_land_jump(builder, is_foreign);

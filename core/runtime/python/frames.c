@@ -65,10 +65,6 @@ static uint16_t frame_fields_end(const struct py_offsets *at) {
     return (uint16_t)(at->owner ? at->owner + 1U : at->position + sizeof(int32_t));
 }
 
-static void load(struct plan_builder *plan, uint8_t value, uint8_t from, uint64_t offset) {
-    plan_add(plan, SNAPSHOT_LOAD, value, from, WORD, offset);
-}
-
 static void copy(struct plan_builder *plan, uint8_t from, uint64_t offset, uint64_t size) {
     plan_add(plan, SNAPSHOT_COPY, from, 0, size, offset);
 }
@@ -96,20 +92,20 @@ static unsigned plan_search(const struct py_frames *frames, struct plan_builder 
     plan_add(plan, SNAPSHOT_CONSTANT, INTERPRETER, 0, 0,
              runtime_address(frames) + at->first_interpreter - at->next_interpreter);
     unsigned next_interpreter = plan->count;
-    load(plan, INTERPRETER, INTERPRETER, at->next_interpreter);
+    plan_load(plan, INTERPRETER, INTERPRETER, at->next_interpreter);
     unsigned not_found = jump(plan, SNAPSHOT_JUMP_IF_ZERO, INTERPRETER, 0, 0);
     plan_add(plan, SNAPSHOT_SCALE, THREAD, INTERPRETER, 0,
              (uint64_t)at->first_thread - at->next_thread);
     unsigned next_thread = plan->count;
-    load(plan, THREAD, THREAD, at->next_thread);
+    plan_load(plan, THREAD, THREAD, at->next_thread);
     jump(plan, SNAPSHOT_JUMP_IF_ZERO, THREAD, 0, next_interpreter);
-    load(plan, WORK, THREAD, at->thread_id);
+    plan_load(plan, WORK, THREAD, at->thread_id);
     jump(plan, SNAPSHOT_JUMP_IF_BELOW, WORK, LOWEST_ID, next_thread);
     jump(plan, SNAPSHOT_JUMP_IF_BELOW, HIGHEST_ID, WORK, next_thread);
-    load(plan, FRAME, THREAD, at->newest_frame);
+    plan_load(plan, FRAME, THREAD, at->newest_frame);
     if (has_call_records(frames->layout)) { // the last record is that of no call
         plan_add(plan, SNAPSHOT_SCALE, RECORD, FRAME, 0, 0);
-        load(plan, FRAME, RECORD, frame_in_call_record(frames->layout) + WORD);
+        plan_load(plan, FRAME, RECORD, frame_in_call_record(frames->layout) + WORD);
     }
     jump(plan, SNAPSHOT_JUMP_IF_ZERO, FRAME, 0, next_thread);
     return not_found;
@@ -123,11 +119,11 @@ static void plan_code(const struct py_frames *frames, struct plan_builder *plan)
         plan_add(plan, SNAPSHOT_AND, CODE, CODE, 0, ~(uint64_t)TAG_BITS);
     unsigned same_code = skip_repeat(plan, CODE, LAST_CODE);
     copy(plan, CODE, at->first_line, (uint64_t)at->lines + WORD - at->first_line);
-    load(plan, WORK, CODE, at->name);
-    load(plan, PATH, CODE, at->file);
+    plan_load(plan, WORK, CODE, at->name);
+    plan_load(plan, PATH, CODE, at->file);
     copy(plan, WORK, layout->header, NAME_COPY);
     if (frames->process.wants_lines) {
-        load(plan, WORK, LAST_CODE, at->lines);
+        plan_load(plan, WORK, LAST_CODE, at->lines);
         copy(plan, WORK, layout->header, LINES_COPY);
     }
     unsigned same_path = skip_repeat(plan, PATH, LAST_PATH);
@@ -145,8 +141,8 @@ static void plan_chain(const struct py_frames *frames, struct plan_builder *plan
     copy(plan, FRAME, first_frame_field(at), frame_fields_end(at) - first_frame_field(at));
     if (at->owner)
         plan_add(plan, SNAPSHOT_LOAD, WORK, FRAME, 1, at->owner);
-    load(plan, CODE, FRAME, at->code);
-    load(plan, FRAME, FRAME, at->caller);
+    plan_load(plan, CODE, FRAME, at->code);
+    plan_load(plan, FRAME, FRAME, at->caller);
     if (layout->minor == 11) {
         jump(plan, SNAPSHOT_JUMP_IF_ZERO, WORK, 0, plan->count + 2);
         plan_add(plan, SNAPSHOT_CONSTANT, FRAME, 0, 0, 0);
@@ -177,8 +173,8 @@ void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
         unsigned next_record = plan->count;
         uint16_t field = frame_in_call_record(layout);
         copy(plan, RECORD, field, 2 * WORD);
-        load(plan, FRAME, RECORD, field);
-        load(plan, RECORD, RECORD, field + WORD);
+        plan_load(plan, FRAME, RECORD, field);
+        plan_load(plan, RECORD, RECORD, field + WORD);
         plan_chain(frames, plan);
         jump(plan, SNAPSHOT_JUMP_IF_OTHER, RECORD, ZERO, next_record);
     } else {
