@@ -28,13 +28,23 @@ static bool step(const struct runtime_instance *instances, size_t count, struct 
     return false;
 }
 
+static bool step_and_place(const struct runtime_instance *instances, size_t count,
+                           struct walk *walk) {
+    uint64_t sp = frame_sp(&walk->frame);
+    size_t first = walk->frames.count;
+    bool goes_on = step(instances, count, walk);
+    for (size_t index = first; index < walk->frames.count; index++)
+        walk->frames.items[index].sp = sp;
+    return goes_on;
+}
+
 // Returns whether a runtime wants another walk.
 static bool walk_once(const struct runtime_instance *instances, size_t count, struct walk *walk) {
     walk->frames.count = 0;
     walk->rooted = walk->has_gap = false;
     walk->ending = NULL;
     each_instance(each) if (each->runtime->begin_walk) each->runtime->begin_walk(each->state);
-    for (unsigned steps = 0; step(instances, count, walk); steps++) {
+    for (unsigned steps = 0; step_and_place(instances, count, walk); steps++) {
         if (walk->frames.count >= MOST_FRAMES || steps >= MOST_FRAMES) {
             walk->ending = "[truncated]";
             break;

@@ -29,7 +29,7 @@ enum snapshot_action {
 
 enum {
     SNAPSHOT_VALUES = 8,
-    SNAPSHOT_STEPS = 64,
+    SNAPSHOT_STEPS = 192,  // a runtime takes at most 64, and one process may hold several
     SNAPSHOT_ROUNDS = 112, // one sample takes at most the square of this many steps and pages
 };
 

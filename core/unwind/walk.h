@@ -18,6 +18,7 @@ struct code_region {
 struct walked_frame {
     uint64_t address;           // for all but the first frame, one past the address to name
     const struct symbol *label; // shown in place of the address; one label always has one pointer
+    uint64_t sp;                // set by `runtime_unwind`
 };
 
 struct walk {

@@ -124,7 +124,7 @@ static void give_plan(struct sampling *sampling, uint64_t thread) {
         instance.runtime->plan_snapshot(instance.state, &builder);
         instance.runtime->detach(instance.state);
     }
-    assert_in_range(builder.count, 1, SNAPSHOT_STEPS);
+    assert_in_range(builder.count, 1, SNAPSHOT_STEPS / 3); // it leaves room for two more runtimes
     copier_set_plan(sampling->copier, thread, &builder.plan);
     sampling->planned_at = clock_now();
     remote_cache_free(&sampling->recording->pages);

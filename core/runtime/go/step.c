@@ -331,7 +331,7 @@ bool go_end_walk(void *instance, struct walk *walk) {
         for (uint32_t call = 0; site && call < site->count; call++)
             if (!walk->frames.count || !go_label_is_wrapper(site->labels[call]))
                 vector_push(&walk->frames,
-                            (struct walked_frame){frame->address, site->labels[call]});
+                            (struct walked_frame){frame->address, site->labels[call], frame->sp});
         uint64_t next = index + 1 < go->unnamed.count ? frame[1].address : 0;
         if (site && !go->is_stepping && !check_link(go, walk, site, next))
             break;

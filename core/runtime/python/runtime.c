@@ -81,7 +81,6 @@ static bool leave_trampoline(const struct runtime_process *process, struct walk 
 
 static enum step step(void *untyped, struct walk *walk) {
     struct instance *instance = untyped;
-    py_weaver_note_frame(&instance->weaver, walk);
     return leave_trampoline(&instance->frames.process, walk) ? STEP_MOVED : STEP_NOT_MINE;
 }
 

@@ -6,13 +6,6 @@
 static const struct symbol COLLECTING = {
     .kind = SYMBOL_STUB, .name = PY_COLLECTING, .module = SYMBOL_VM_STUBS};
 
-void py_weaver_note_frame(struct py_weaver *weaver, const struct walk *walk) {
-    if (weaver->stack_pointers.count > walk->frames.count)
-        weaver->stack_pointers.count = walk->frames.count;
-    while (weaver->stack_pointers.count <= walk->frames.count)
-        vector_push(&weaver->stack_pointers, frame_sp(&walk->frame));
-}
-
 static void take_natives(struct py_weaver *weaver, const struct runtime_process *process,
                          const struct walk *walk) {
     weaver->natives.count = 0;
@@ -34,14 +27,13 @@ static void take_natives(struct py_weaver *weaver, const struct runtime_process 
 // Returns how many runs have found their native frame, which are the first ones.
 static size_t place_by_address(struct py_weaver *weaver, const struct py_frames *frames) {
     size_t placed = 0;
-    const uint64_t *bounds = weaver->stack_pointers.items;
-    for (size_t index = 0; index < weaver->natives.count && placed < frames->runs.count &&
-                           index + 1 < weaver->stack_pointers.count;
+    for (size_t index = 0; index + 1 < weaver->natives.count && placed < frames->runs.count;
          index++) {
+        struct py_native *native = &weaver->natives.items[index];
         const struct py_run *run = &frames->runs.items[placed];
-        if (run->place >= bounds[index] && run->place < bounds[index + 1] &&
-            weaver->natives.items[index].role != PY_FOREIGN) {
-            weaver->natives.items[index].run = run;
+        if (run->place >= native->frame.sp && run->place < native[1].frame.sp &&
+            native->role != PY_FOREIGN) {
+            native->run = run;
             placed++;
         }
     }
@@ -161,7 +153,6 @@ void py_weave(struct py_weaver *weaver, const struct py_frames *frames, struct w
 }
 
 void py_weaver_free(struct py_weaver *weaver) {
-    vector_free(&weaver->stack_pointers);
     vector_free(&weaver->natives);
     id_map_free(&weaver->loop_callers);
 }

@@ -17,13 +17,9 @@ struct py_native {
 struct py_weaver {
     struct py_roles *roles;
     bool is_stripped;
-    VECTOR(uint64_t) stack_pointers; // of the walk's frames
     VECTOR(struct py_native) natives;
     struct id_map loop_callers; // the places that were seen to call the interpreter's loop
 };
-
-// Before each step of the walk.
-void py_weaver_note_frame(struct py_weaver *weaver, const struct walk *walk);
 
 void py_weave(struct py_weaver *weaver, const struct py_frames *frames, struct walk *walk);
 void py_weaver_free(struct py_weaver *weaver);
