@@ -47,12 +47,24 @@ static struct elf_image *own_image(const struct walker *walker, struct elf_image
     return image && walker->number ? elf_image_twin(image, walker->number - 1) : image;
 }
 
+// A process may map a part of a file's code a second time, to have it near generated code. So only
+// the largest mapping tells where the file was loaded.
+static const struct mapping *find_largest(const struct process *process,
+                                          const struct elf_image *image) {
+    const struct mapping *found = NULL;
+    mappings_each(mapping, &process->mappings) {
+        if (mapping->image == image &&
+            (!found || mapping->end - mapping->start > found->end - found->start))
+            found = mapping;
+    }
+    return found;
+}
+
 static const struct mapping *find_runtime(const struct process *process, size_t index) {
-    mappings_each(
-        mapping,
-        &process->mappings) if (mapping->image &&
-                                runtime_file_of(mapping->image, mapping->path)->runtimes >> index &
-                                    1) return mapping;
+    mappings_each(mapping, &process->mappings) {
+        if (mapping->image && runtime_file_of(mapping->image, mapping->path)->runtimes >> index & 1)
+            return find_largest(process, mapping->image);
+    }
     return NULL;
 }
 
@@ -96,14 +108,9 @@ static void attach_like_first(struct walker *walker, struct process_state *twin)
     while (RUNTIMES[index] != model->runtime)
         index++;
     twin->tried = 1U << index;
-    const struct mapping *found = NULL;
-    mappings_each(mapping, &twin->process->mappings) {
-        if (!found && mapping->image == model->image)
-            found = mapping;
-    }
     if (twin->settled >> index & 1)
         return;
-    attach(walker, twin, index, found);
+    attach(walker, twin, index, find_largest(twin->process, model->image));
     twin->attached_at = clock_now();
 }
 
