@@ -74,7 +74,7 @@ static void read_inlined(struct v8 *v8, struct v8_code *code) {
     struct reader reader = {.memory = v8->live};
     uint64_t literals = v8_item(&reader, code->header.data, v8->layout->deoptimisation.literals);
     struct v8_bytes table = v8_read_bytes(
-        v8, v8_item(&reader, code->header.data, v8->layout->deoptimisation.inlinings));
+        v8, v8_item(&reader, code->header.data, v8->layout->deoptimisation.inlinings), &v8->arena);
     const struct stored_inlining *stored = (const void *)table.bytes;
     size_t count = table.size / sizeof *stored;
     code->inlined_count = count < MOST_INLINED ? count : MOST_INLINED;
@@ -108,7 +108,7 @@ static struct v8_code *code_at(struct v8 *v8, uint64_t address,
         read_inlined(v8, code);
     }
     if (code->kind >= V8_MAGLEV || (code->kind == V8_BASELINE && v8->wants_lines))
-        code->positions = v8_read_bytes(v8, header->positions);
+        code->positions = v8_read_bytes(v8, header->positions, &v8->arena);
     if (!has_same_header(v8, v8->live, code))
         return NULL;
     id_map_set_pointer(&v8->codes, address, code);

@@ -12,6 +12,8 @@ enum {
 
     LONGEST_SOURCE = 256 << 20,
     SOURCE_PIECE = 16 << 10,
+    MOST_SOURCE_READS = 2 * (LONGEST_SOURCE / SOURCE_PIECE), // in one batch
+    MOST_LINES = 4 << 20,                                    // their table takes half of the cache
 
     SCOPE_LOCAL_COUNT = 3, // in words, as is the next
     SCOPE_START = 4,
@@ -28,6 +30,7 @@ struct v8_script {
     const char *name;
     const struct line *lines;
     size_t line_count;
+    uint32_t counted;                 // the lines are known up to this position
     int32_t first_line, first_column; // counted from 0
 };
 
@@ -95,11 +98,14 @@ static void count_lines(struct v8 *v8, struct reader *reader, uint64_t source,
     VECTOR(struct line) lines = {0};
     vector_push(&lines, (struct line){0});
     uint32_t length = v8_string_length(reader->memory, source);
-    reader->failed |= !length || length > LONGEST_SOURCE;
+    reader->failed |= !length || length > LONGEST_SOURCE || v8->arena.total / 2 > V8_LARGEST_CACHE;
     uint16_t units[SOURCE_PIECE], previous = 0;
-    for (uint32_t from = 0; from < length && !reader->failed; from += SOURCE_PIECE) {
+    for (uint32_t from = 0; from < length && !reader->failed && lines.count < MOST_LINES;
+         from += SOURCE_PIECE) {
         uint32_t count = length - from < SOURCE_PIECE ? length - from : SOURCE_PIECE;
-        v8_string_read(reader, source, from, count, units);
+        reader->failed |= v8->source_reads > MOST_SOURCE_READS;
+        v8->source_reads += v8_string_read(reader, source, from, count, units);
+        script->counted = from + count;
         for (uint32_t at = 0; at < count && !reader->failed; previous = units[at++]) {
             uint16_t unit = units[at];
             if (unit == '\n' && previous == '\r')
@@ -108,7 +114,9 @@ static void count_lines(struct v8 *v8, struct reader *reader, uint64_t source,
                 vector_push(&lines, (struct line){from + at + 1});
         }
     }
-    script->lines = (void *)arena_copy(&v8->arena, lines.items, lines.count * sizeof *lines.items);
+    if (!reader->failed)
+        script->lines =
+            (void *)arena_copy(&v8->arena, lines.items, lines.count * sizeof *lines.items);
     script->line_count = lines.count;
     vector_free(&lines);
 }
@@ -144,6 +152,8 @@ static const struct v8_script *script_at(struct v8 *v8, uint64_t address) {
 }
 
 static struct v8_place locate(const struct v8_script *script, uint32_t position) {
+    if (position > script->counted)
+        return (struct v8_place){script->name, 0, 0};
     size_t line = COUNT_UP_TO(script->lines, script->line_count, start, position);
     uint32_t column = position - script->lines[line - 1].start + 1;
     if (line == 1)
@@ -185,8 +195,8 @@ static struct v8_function *describe(struct v8 *v8, uint64_t shared,
         return NULL;
     v8_name_append(&name, span_of(buffer_text(&own_name)), place);
     struct v8_function *function = arena_allocate(&v8->arena, sizeof *function);
-    *function =
-        (struct v8_function){interner_keep(&v8->labels, buffer_text(&name)), script, place.line};
+    *function = (struct v8_function){interner_keep(&v8->labels, buffer_text(&name)), script,
+                                     place.line, identity->script_id, identity->number};
     return function;
 }
 
@@ -215,6 +225,14 @@ static uint64_t shared_of(const struct v8 *v8, struct remote *memory, uint64_t c
 const struct v8_function *v8_function_sampled(struct v8 *v8, struct remote *instant,
                                               uint64_t closure) {
     return instant ? find(v8, instant, shared_of(v8, instant, closure)) : NULL;
+}
+
+bool v8_function_may_be(const struct v8 *v8, struct remote *instant, uint64_t closure,
+                        const struct v8_function *function) {
+    struct identity seen;
+    if (!instant || !identify(v8, instant, shared_of(v8, instant, closure), &seen))
+        return true;
+    return seen.script_id == function->script_id && seen.number == function->number;
 }
 
 // Moving an object overwrites only its first word, so the closure's own type is not asked.

@@ -13,6 +13,7 @@ struct v8_function {
     const char *name;
     const struct v8_script *script;
     uint32_t line;
+    uint64_t script_id, number; // these stay the same when it moves
 };
 
 #define V8_NO_POSITION UINT32_MAX
@@ -42,3 +43,7 @@ const struct symbol *v8_function_label(struct v8 *v8, const struct v8_function *
 
 // The bytecode that a function's or a baseline code's data is or holds, or 0.
 uint64_t v8_bytecode_in(const struct v8 *v8, uint64_t data);
+
+// False if the copier saw the closure, and it was of another function. `instant` may be NULL.
+bool v8_function_may_be(const struct v8 *v8, struct remote *instant, uint64_t closure,
+                        const struct v8_function *function);

@@ -37,12 +37,13 @@ uint32_t v8_type(struct remote *memory, uint64_t word) {
     return reader.failed ? UINT32_MAX : type;
 }
 
-struct v8_bytes v8_read_bytes(struct v8 *v8, uint64_t array) {
+struct v8_bytes v8_read_bytes(const struct v8 *v8, uint64_t array, struct arena *arena) {
     struct reader reader = {.memory = v8->live};
     uint32_t size = (uint32_t)v8_integer(v8_field(&reader, array, V8_ARRAY_LENGTH));
-    if (v8_type(v8->live, array) == UINT32_MAX || !size || size > LARGEST_TABLE)
+    if (v8_type(v8->live, array) == UINT32_MAX || !size || size > LARGEST_TABLE ||
+        arena->total / 2 > V8_LARGEST_CACHE)
         return (struct v8_bytes){0};
-    uint8_t *bytes = arena_allocate(&v8->arena, size);
+    uint8_t *bytes = arena_allocate(arena, size);
     bool is_read = remote_read(v8->live, array - 1 + V8_ARRAY_ITEMS, bytes, size);
     return (struct v8_bytes){bytes, is_read ? size : 0};
 }
@@ -93,13 +94,15 @@ static uint32_t read_piece(struct reader *reader, uint64_t string, uint32_t from
     return 0;
 }
 
-void v8_string_read(struct reader *reader, uint64_t string, uint32_t from, uint32_t count,
-                    uint16_t *units) {
-    for (uint32_t done = 0; done < count && !reader->failed;) {
+uint32_t v8_string_read(struct reader *reader, uint64_t string, uint32_t from, uint32_t count,
+                        uint16_t *units) {
+    uint32_t pieces = 0;
+    for (uint32_t done = 0; done < count && !reader->failed; pieces++) {
         uint32_t more = read_piece(reader, string, from + done, count - done, units + done);
         reader->failed |= !more;
         done += more;
     }
+    return pieces;
 }
 
 void v8_string_append(struct reader *reader, uint64_t string, struct buffer *text) {

@@ -10,12 +10,19 @@
 #include "unwind/machine.h"
 #include "unwind/reader.h"
 
+// The caches are dropped between walks once they pass this. Within one, they may take twice as
+// much.
+enum {
+    V8_LARGEST_CACHE = 32 << 20
+};
+
 struct v8 {
     const struct v8_layout *layout;
     struct remote *live, *pages;
     bool wants_lines;
     uint64_t batch;
-    uint64_t sampled_fp; // of the walk in progress
+    uint64_t source_reads; // in this batch
+    uint64_t sampled_fp;   // of the walk in progress
 
     // Caches, which are dropped together when they have grown too large.
     struct arena arena;
@@ -55,19 +62,19 @@ static inline uint64_t v8_item(struct reader *reader, uint64_t array, uint64_t i
 // UINT32_MAX for a word that leads to no object.
 uint32_t v8_type(struct remote *memory, uint64_t word);
 
-// The contents of an array of bytes, in the arena. Any other word gives none.
+// The contents of an array of bytes, in `arena`. Any other word gives none.
 struct v8_bytes {
     const uint8_t *bytes;
     size_t size;
 };
-struct v8_bytes v8_read_bytes(struct v8 *v8, uint64_t array);
+struct v8_bytes v8_read_bytes(const struct v8 *v8, uint64_t array, struct arena *arena);
 
 // 0 for a word that is no string.
 uint32_t v8_string_length(struct remote *memory, uint64_t string);
 
-// Reads `count` UTF-16 units, from the one at index `from`.
-void v8_string_read(struct reader *reader, uint64_t string, uint32_t from, uint32_t count,
-                    uint16_t *units);
+// Reads `count` UTF-16 units, from the one at index `from`. Returns in how many pieces they were.
+uint32_t v8_string_read(struct reader *reader, uint64_t string, uint32_t from, uint32_t count,
+                        uint16_t *units);
 
 // Appends the start of a string as UTF-8, and nothing for another word.
 void v8_string_append(struct reader *reader, uint64_t string, struct buffer *text);

@@ -74,7 +74,9 @@ void v8_name_append(struct buffer *name, struct span function, struct v8_place p
         buffer_append_text(name, "<anonymous>");
     if (!place.file)
         return;
-    buffer_printf(name, " (%s:%" PRIu32, short_file_name(place.file), place.line);
+    buffer_printf(name, " (%s", short_file_name(place.file));
+    if (place.line)
+        buffer_printf(name, ":%" PRIu32, place.line);
     if (place.column && (!span_size(function) || place.column >= MINIFIED_COLUMN))
         buffer_printf(name, ":%" PRIu32, place.column);
     buffer_append_char(name, ')');

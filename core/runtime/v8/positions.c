@@ -2,6 +2,8 @@
 // src/baseline/bytecode-offset-iterator.h.
 #include "runtime/v8/positions.h"
 
+#include "base/memory.h"
+
 enum {
     OFFSET_BITS = 30,
     INLINING_BITS = 16,
@@ -49,7 +51,8 @@ uint32_t v8_position_in_bytecode(struct v8 *v8, uint64_t bytecode, uint64_t offs
         offset >= (uint32_t)v8_integer(v8_field(&reader, bytecode, V8_ARRAY_LENGTH)))
         return V8_NO_POSITION;
     uint64_t table = v8_field(&reader, bytecode, v8->layout->bytecode.positions);
-    return v8_position_find(v8->layout, v8_read_bytes(v8, table), offset).offset;
+    SCOPED(arena_free) struct arena passing = {0};
+    return v8_position_find(v8->layout, v8_read_bytes(v8, table, &passing), offset).offset;
 }
 
 // `sizes` has the size of the code for the prologue, and then that for each bytecode.

@@ -11,10 +11,6 @@
 #include "runtime/v8/step.h"
 #include "unwind/native.h"
 
-enum {
-    LARGEST_CACHE = 32 << 20
-};
-
 static const struct symbol COMPARISON = {.kind = SYMBOL_MARKER, .name = "[perf map]"};
 
 struct file {
@@ -75,7 +71,9 @@ static void detach(void *untyped) {
 }
 
 static void begin_batch(void *untyped) {
-    ((struct instance *)untyped)->v8.batch++;
+    struct v8 *v8 = &((struct instance *)untyped)->v8;
+    v8->batch++;
+    v8->source_reads = 0;
 }
 
 static bool plan_snapshot(void *untyped, struct plan_builder *builder) {
@@ -87,7 +85,7 @@ static bool plan_snapshot(void *untyped, struct plan_builder *builder) {
 
 static void begin_walk(void *untyped) {
     struct v8 *v8 = &((struct instance *)untyped)->v8;
-    if (v8->arena.total + v8->identities.arena.total > LARGEST_CACHE)
+    if (v8->arena.total + v8->identities.arena.total > V8_LARGEST_CACHE)
         drop_caches(v8);
 }
 

@@ -109,7 +109,10 @@ static bool looks_interpreted(struct slots slots) {
 static const struct v8_function *function_of_frame(struct v8 *v8, struct walk *walk,
                                                    struct slots slots) {
     const struct v8_function *sampled = v8_function_sampled(v8, walk->instant, slots.closure);
-    return sampled ? sampled : v8_function_owning(v8, slots.closure, slots.bytecode);
+    if (sampled)
+        return sampled;
+    const struct v8_function *owner = v8_function_owning(v8, slots.closure, slots.bytecode);
+    return owner && v8_function_may_be(v8, walk->instant, slots.closure, owner) ? owner : NULL;
 }
 
 // The interpreter saves its offset only when it calls something.
@@ -139,7 +142,8 @@ static const struct v8_function *confirm(struct v8 *v8, struct walk *walk, struc
     const struct v8_function *function = code->function;
     if (code->kind == V8_BASELINE)
         function = v8_function_owning(v8, closure, v8_bytecode_in(v8, code->header.data));
-    if (!function || (sampled && sampled != function))
+    if (!function || (sampled && sampled != function) ||
+        !v8_function_may_be(v8, walk->instant, closure, function))
         return NULL;
     if (sampled || v8_function_presumed(v8, closure) == function)
         code->was_on_stack = true;
