@@ -229,6 +229,43 @@ function jitprof.await_cpu(pid, seconds)
   end
 end
 
+-- Like `capture`, but goes on until `workload` has printed `count` more lines. Give no -d.
+function jitprof.capture_lines(count, workload, arguments)
+  local function lines()
+    return select(2, workload.log():gsub("\n", ""))
+  end
+  return capture(jitprof.with_defaults(arguments, { ["-d"] = 100 }), nil, function(run)
+    run.await "sampling: "
+    local goal = lines() + count
+    t.truthy(task.poll(RUN_SECONDS, 0.02, function()
+      return lines() >= goal
+    end))
+    run.signal "INT"
+  end)
+end
+
+-- Runs `top` on the target that the other arguments select, until it shows `words`.
+function jitprof.expect_in_top(words, ...)
+  local top = jitprof.start { "run", "top", ... }
+  task.poll(RUN_SECONDS / 2, 0.05, function()
+    return top.stdout():find(words, 1, true)
+  end)
+  top.signal "INT"
+  local result = top.wait()
+  t.equal(result.code, 0, result.stderr)
+  t.contains(result.stdout, words)
+end
+
+-- The process's row in `ps --json`.
+function jitprof.listed(pid)
+  for _, row in ipairs(json.decode(succeed({ "ps", "--json" }).stdout)) do
+    if row.pid == pid then
+      return row
+    end
+  end
+  error(("ps does not list process %d"):format(pid), 2)
+end
+
 local function value_of(arguments, flag)
   for index, argument in ipairs(arguments) do
     if argument == flag then

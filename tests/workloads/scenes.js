@@ -50,8 +50,13 @@ function generate(number) {
   return vm.runInThisContext(source, { filename: `generation${number}.js` });
 }
 
+function compileLong() {
+  const source = `(function early() { late(); ${"\n".repeat(5e6)} function late() { work(1); } })`;
+  return vm.runInNewContext(source, { work: outer }, "long.js");
+}
+
 let generations = 0;
-let countDown;
+let countDown, early;
 
 const scenes = {
   calls: () => outer(1),
@@ -63,6 +68,7 @@ const scenes = {
     countDown ??= new WebAssembly.Instance(new WebAssembly.Module(COUNTDOWN)).exports.f;
     countDown(1000000);
   },
+  long: () => (early ??= compileLong())(),
   // Takes --expose-gc.
   churn: function churn() {
     generate(generations++)(1);
@@ -83,6 +89,7 @@ if (name === "worker") {
   fs.writeSync(1, "ready\n");
   play(function nap() {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+    fs.writeSync(1, "napped\n");
   });
 } else {
   play(scenes[name]);

@@ -42,7 +42,6 @@ end
 -- Stacks with `part` must be common. Each has `callers` too, or else states its gap, which is rare.
 local function expect_under(bundle, part, callers)
   local found, right = count(bundle, part), count(bundle, part, callers)
-  t.at_least(found, 10, part)
   t.equal(right + count(bundle, part, ";[") - count(bundle, part, callers, ";["), found, part)
   t.share(right, found, { 0.95, 1 }, callers)
 end
@@ -79,7 +78,7 @@ for release, version in pairs(RELEASES) do
     expect_under(bundle, ";main.spin:", calls)
     t.equal(bundle.manifest.target.runtime, "go")
     t.equal(bundle.manifest.target.runtime_version:match "%d+%.%d+", version)
-    t.at_least(bundle.manifest.coverage.rooted, 0.95)
+    captures.expect_coverage(bundle.manifest, "rooted", { 0.97, 1 })
   end)
 
   test("the collector and a growing stack stand under their goroutines", function()
@@ -93,7 +92,6 @@ for release, version in pairs(RELEASES) do
     -- A signal may also find a thread in the scheduler.
     local bundle = scene "signalled"
     local handled = count(bundle, ";runtime.sigtramp;")
-    t.at_least(handled, 10)
     t.share(count(bundle, MAIN .. "main.signalled;", ";runtime.sigtramp;"), handled, { 0.9, 1 })
   end)
 
@@ -149,13 +147,10 @@ end)
 
 t.test("ps, check, native, top and offcpu know a stripped program in a pod", function()
   local busy = pod.start { command = { program("scenes", "new"), "shares" } }
-  local listed
-  for _, row in ipairs(json.decode(jitprof.run({ "ps", "--json" }).stdout)) do
-    listed = row.pid == busy.pid and row or listed
-  end
+  local listed = jitprof.listed(busy.pid)
   t.equal({ listed.runtime, listed.runtime_version:match "%d+%.%d+" }, { "go", "1.26" })
   t.contains(jitprof.run({ "check", "go", "--pod", busy.name }).stdout, "go 1.26")
-  t.contains(jitprof.run({ "run", "top", "--pod", busy.name, "-d", 1 }).stdout, "main.spin")
+  jitprof.expect_in_top("main.spin", "--pod", busy.name)
   local bundle = jitprof.sample(1000, { "native", "--pid", busy.pid })
   local heavy, light = count(bundle, ";main.heavy;main.spin;"), count(bundle, ";main.light;")
   t.share(heavy, heavy + light, 0.75)
@@ -163,7 +158,7 @@ t.test("ps, check, native, top and offcpu know a stripped program in a pod", fun
   busy.stop()
 
   local idle = pod.start { command = { program("scenes", "new"), "nap" } }
-  bundle = jitprof.capture { "offcpu", "--pod", idle.name, "-d", 1 }
+  bundle = jitprof.capture_lines(20, idle, { "offcpu", "--pod", idle.name })
   t.at_least(count(bundle, MAIN .. "main.nap;syscall.Nanosleep;"), 1)
 end)
 

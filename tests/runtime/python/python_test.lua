@@ -9,6 +9,7 @@ local pod = require "tests.support.pod"
 local python = require "tests.support.python"
 local system = require "jitprof.system"
 local t = require "tests.support.check"
+local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
 local NEARLY_ALL = { 0.97, 1 }
@@ -19,7 +20,9 @@ local function start(interpreter, ...)
 end
 
 local function sample(count, running, ...)
-  return jitprof.sample(count, { "python", "--pid", running.pid, ... })
+  local bundle = jitprof.sample(count, { "python", "--pid", running.pid, ... })
+  running.stop()
+  return bundle
 end
 
 -- The samples whose "thread;root;...;leaf;" matches, and all samples.
@@ -91,7 +94,7 @@ t.test("a pod shows its known shares, with qualified names", function()
   bundle:expect_self("scenes.spin", { 0.9, 1 })
   t.contains(fs.read(bundle.path .. "/symbols.tsv"), python.folder .. "/scenes.py")
   local version = command.run({ python.DEBIAN, "-V" }).stdout:match "3[%d.]+"
-  t.contains(jitprof.run({ "ps" }).stdout:match("[^\n]*" .. started.pid .. " [^\n]*"), version)
+  t.equal(jitprof.listed(started.pid).runtime_version, version)
 end)
 
 t.test("workers that a pod forks have frames, though they live for milliseconds", function()
@@ -106,21 +109,21 @@ end)
 t.test("code at a reused address never has the name of what was there before", function()
   local bundle = sample(600, start(python.DEBIAN, "reuse"))
   for _, name in ipairs { "even", "uneven" } do
-    local count = matching(bundle, "made_for_" .. name)
-    t.at_least(count, 1)
-    t.equal(matching(bundle, "%." .. name .. ";[^;]+;<string>.made_for_" .. name), count)
+    expect_within(bundle, "made_for_" .. name, "%." .. name .. ";[^;]+;<string>.made_for_" .. name)
   end
+  t.equal(matching(bundle, "%.even;.*made_for_uneven"), 0)
+  t.equal(matching(bundle, "%.uneven;.*made_for_even"), 0)
   expect_share(bundle, "made_for_", { 0.7, 1 })
 end)
 
 t.test("a deep recursion is whole, and a deeper one says that it is cut", function()
-  local whole = sample(50, start(python.DEBIAN, "deep", "900"), "-F", 199)
+  local whole = sample(100, start(python.DEBIAN, "deep", "900"), "-F", 199)
   local count, all = whole:count(function(frames)
     return select(2, table.concat(frames, ";"):gsub("scenes%.descend", "")) == 901
   end)
   t.share(count, all, { 0.9, 1 })
   captures.expect_coverage(whole.manifest, "rooted", NEARLY_ALL)
-  local cut = sample(30, start(python.DEBIAN, "deep", "5000"), "-F", 99)
+  local cut = sample(100, start(python.DEBIAN, "deep", "5000"), "-F", 199)
   expect_share(cut, "^[^;]*;%[truncated%];scenes%.descend;.*;scenes%.spin;", { 0.9, 1 })
   t.truthy(findings.find(cut.manifest.reasons, "stacks-incomplete"))
 end)
@@ -141,6 +144,20 @@ t.test("an embedded interpreter's frames stand on its host's", function()
   expect_share(bundle, ";main;serve_scripts[^;]*;scenes%.<module>;scenes%.shares;", NEARLY_ALL)
 end)
 
+t.test("a library in Go stands under its Python caller, and both have all their frames", function()
+  local library = workloads.folder .. "/go/libcgo-new.so"
+  t.need(fs.stat(library), "Go")
+  local bundle = sample(300, start(python.DEBIAN, "calls_go", library))
+  local whole = ";__libc_start_main.*;scenes%.calls_go;.*;c_outer;CalledBack;.*;main%.spin;"
+  expect_within(bundle, ";main%.spin;", whole)
+  captures.expect_coverage(bundle.manifest, "rooted", NEARLY_ALL)
+end)
+
+t.test("a second mapping of the interpreter's code does not hide its frames", function()
+  local bundle = sample(100, start(python.DEBIAN, "remaps"))
+  expect_share(bundle, ";scenes%.remaps;scenes%.shares;", NEARLY_ALL)
+end)
+
 t.test("the trampolines of -X perf are passed", function()
   local argv = python.scene(python.all[4], "mixed")
   table.insert(argv, 2, "-Xperf")
@@ -151,15 +168,24 @@ end)
 
 t.test("a command has frames", function()
   t.need(system.uid() == 0, "root, for BPF")
-  local script = "import time\ndef work():\n while time.process_time() < 0.8: pass\nwork()"
-  local bundle = jitprof.capture { "auto", "-F", 499, "--", python.DEBIAN, "-c", script }
+  local path, stop = t.scratch() .. "/bundle", t.scratch() .. "/stop"
+  local line =
+    { "run", "auto", "-o", path, "--", table.unpack(python.scene(python.DEBIAN, "until", stop)) }
+  local run = jitprof.start(line)
+  -- The first frames come once jitprof has seen the interpreter, however late that is.
+  task.poll(60, 0.05, function()
+    return command.run({ "grep", "-rqF", "scenes.spin", path }).code == 0
+  end)
+  fs.write(stop, "")
+  t.equal(run.wait().code, 0)
+  local bundle = jitprof.bundle(path)
   t.equal(bundle.manifest.target.runtime, "python")
-  bundle:expect_total("<string>.work", { 0.5, 1 }) -- on a busy machine the plan may come late
+  t.contains(bundle:folded(), ";scenes.<module>;scenes.until;scenes.spin")
 end)
 
 t.test("offcpu shows who waits", function()
-  local run = { "offcpu", "--pid", start(python.DEBIAN, "waits").pid, "-d", 1 }
-  local folded = jitprof.capture(run):folded()
+  local waiting = start(python.DEBIAN, "waits")
+  local folded = jitprof.capture_lines(20, waiting, { "offcpu", "--pid", waiting.pid }):folded()
   t.contains(folded, "scenes.waits;scenes.nap;[built-in sleep];")
 end)
 

@@ -1,4 +1,5 @@
 -- Node.js with no flag for profilers. The flags here only hold a function in one tier.
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local findings = require "tests.support.findings"
 local fs = require "jitprof.fs"
@@ -38,7 +39,9 @@ local function play(version, scene, flags)
 end
 
 local function sample(target, ...)
-  return jitprof.sample(SAMPLES, { "node", "--pid", target.pid, ... })
+  local bundle = jitprof.sample(SAMPLES, { "node", "--pid", target.pid, ... })
+  target.stop()
+  return bundle
 end
 
 -- How many samples have each of these texts in their stack, and how many there are in all.
@@ -59,7 +62,7 @@ end
 local function expect_most(bundle, ...)
   local counted, all = count(bundle, ...)
   t.at_least(counted / all, 0.5, table.concat({ ... }, " and ") .. " in\n" .. bundle:folded())
-  t.at_least(bundle.manifest.coverage.rooted, 0.95)
+  captures.expect_coverage(bundle.manifest, "rooted", { 0.97, 1 })
 end
 
 local CALLS = table.concat({ frame "outer", frame "middle", frame "leaf" }, ";")
@@ -103,22 +106,30 @@ for _, version in ipairs(node.VERSIONS) do
   end)
 
   for _, copier in ipairs { "bpf", "perf" } do
-    test("code that is freed and moved gets no wrong name with the copier " .. copier, function()
+    test("code that is freed and moved keeps its name with the copier " .. copier, function()
       local flags = { "--expose-gc", "--stress-compaction", "--no-compilation-cache" }
       local target = play(version, "churn", flags)
       local bundle =
         jitprof.sample(4 * SAMPLES, { "node", "--pid", target.pid, "--copier", copier })
-      local named = bundle:count(function(frames)
+      local has_pair = false
+      local mixed, all = bundle:count(function(frames)
         local numbers = {}
         for _, each in ipairs(frames) do
           local number, file = each:match "^calle[re](%d+) %(generation(%d+)%.js:"
           t.equal(number, file, each)
           table.insert(numbers, number)
         end
-        t.equal(numbers[1], numbers[#numbers], table.concat(frames, ";"))
-        return numbers[2]
+        has_pair = has_pair or #numbers > 1
+        return numbers[1] ~= numbers[#numbers]
       end)
-      t.at_least(named, 1)
+      t.truthy(has_pair)
+      -- Only BPF can tell a function from a later one at the very same addresses.
+      t.share(
+        mixed,
+        all,
+        bundle.manifest.sampling.copier == "bpf" and 0 or { 0, 0.002 },
+        "stacks of two generations"
+      )
     end)
   end
 end
@@ -131,7 +142,7 @@ t.test("a pod needs no flag, and ps and check give the version", function()
   t.equal({ bundle.manifest.target.runtime, bundle.manifest.verdict }, { "node", "complete" })
   t.equal(findings.files(started.tmp), before)
   local version = version_of "system"
-  t.contains(jitprof.run({ "ps" }).stdout:match("%f[%d]" .. started.pid .. " [^\n]*"), version)
+  t.equal(jitprof.listed(started.pid).runtime_version, version)
   local checked = jitprof.run { "check", "node", "--pod", started.name }
   t.equal(checked.code, 0)
   t.contains(checked.stdout, version)
@@ -143,9 +154,13 @@ end)
 
 t.test("offcpu shows the function that waits, and top the one that works", function()
   local waiting = play("system", "wait")
-  t.contains(jitprof.capture({ "offcpu", "--pid", waiting.pid, "-d", 1 }):folded(), ";nap (scenes")
-  local top = jitprof.run { "run", "top", "--pid", play("system", "calls").pid, "-d", 1 }
-  t.contains(top.stdout, frame "leaf")
+  local bundle = jitprof.capture_lines(20, waiting, { "offcpu", "--pid", waiting.pid })
+  t.contains(bundle:folded(), ";nap (scenes")
+  jitprof.expect_in_top(frame "leaf", "--pid", play("system", "calls").pid)
+end)
+
+t.test("the lines of a script are counted only up to a limit", function()
+  expect_most(sample(play("system", "long")), "early (long.js:1);late (long.js);" .. CALLS)
 end)
 
 -- A copy of the library with a few bytes changed stands in for another build.

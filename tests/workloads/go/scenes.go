@@ -87,7 +87,10 @@ func collect() {
 func signalled() { syscall.Tgkill(syscall.Getpid(), syscall.Gettid(), syscall.SIGWINCH) }
 
 //go:noinline
-func nap() { syscall.Nanosleep(&syscall.Timespec{Nsec: 5000000}, nil) }
+func nap() {
+	syscall.Nanosleep(&syscall.Timespec{Nsec: 5000000}, nil)
+	fmt.Println("napped")
+}
 
 //go:noinline
 func paced() {

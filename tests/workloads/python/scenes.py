@@ -133,9 +133,35 @@ def nap():
 def waits():
     while True:
         nap()
+        print("napped", flush=True)
+
+
+def until():
+    while not os.path.exists(sys.argv[2]) and time.process_time() < 100:
+        spin(100000)
+
+
+def calls_go():
+    import ctypes
+
+    library = ctypes.CDLL(sys.argv[2])
+    print("ready", flush=True)
+    while True:
+        library.c_outer()
+
+
+def remaps():
+    """Maps a page of the interpreter's code a second time, below the first."""
+    import ctypes
+
+    code = next(line.split() for line in open("/proc/self/maps") if " r-xp " in line)
+    arguments = 1 << 20, 4096, 5, 2, os.open(code[5], os.O_RDONLY), int(code[2], 16)
+    assert ctypes.CDLL(None).mmap(*map(ctypes.c_long, arguments)) == 1 << 20
+    print("ready", flush=True)
+    shares()
 
 
 if __name__ == "__main__":
-    if sys.argv[1] not in ("deep", "collects", "threads"):
+    if sys.argv[1] not in ("deep", "collects", "threads", "calls_go", "remaps"):
         print("ready", flush=True)
     globals()[sys.argv[1]]()
