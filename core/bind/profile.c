@@ -6,6 +6,7 @@
 #include "perf/journal.h"
 #include "profile/load.h"
 #include "profile/pattern.h"
+#include "profile/select.h"
 
 // Debug files are found by their build id.
 static bool search_debug_file(void *context, const struct debug_query *query) {
@@ -14,6 +15,16 @@ static bool search_debug_file(void *context, const struct debug_query *query) {
     buffer_printf(&folder, "%s" SYSTEM_DEBUG_FOLDER, files->root ? files->root : "");
     return debug_search_tree(query, buffer_text(&folder), "/") ||
            (files->root && debug_search_tree(query, SYSTEM_DEBUG_FOLDER, "/"));
+}
+
+static enum profile_measure field_measure(lua_State *L, int index) {
+    static const char *const kinds[] = {
+        [MEASURE_WAITS] = "off-cpu", [MEASURE_WALL] = "wall", [MEASURE_LOCKS] = "locks"};
+    const char *kind = bind_field_text(L, index, "kind", "");
+    for (enum profile_measure measure = MEASURE_WAITS; measure <= MEASURE_LOCKS; measure++)
+        if (strcmp(kind, kinds[measure]) == 0)
+            return measure;
+    return MEASURE_MOMENTS;
 }
 
 static int load(lua_State *L) {
@@ -33,8 +44,10 @@ static int load(lua_State *L) {
     bool splits_lines = bind_field_boolean(L, 3, "lines", false);
     bool keeps_times = bind_field_boolean(L, 3, "times", false);
     lua_Integer timeline_start = bind_field_integer(L, 3, "timeline_start", 0, INT64_MAX, -1);
+    enum profile_measure measure = field_measure(L, 3);
 
     struct profile *profile = bind_new_profile(L);
+    profile->measure = measure;
     profile->knows_all_methods = knows_all_methods;
     profile->splits_lines = splits_lines;
     profile->keeps_times = keeps_times;
@@ -43,6 +56,8 @@ static int load(lua_State *L) {
     struct error *error = profile_load(profile, &request);
     local_files_free(&files);
     bind_try(L, error_context(error, "perf.data"));
+    if (measure == MEASURE_LOCKS)
+        profile_keep_lock_waits(profile);
     return 1;
 }
 
@@ -64,11 +79,15 @@ static int follower_read(lua_State *L) {
     uint64_t offset = (uint64_t)bind_field_integer(L, 4, "offset", 0, INT64_MAX, 0);
     uint64_t size = (uint64_t)bind_field_integer(L, 4, "size", 0, INT64_MAX, INT64_MAX);
     bool splits_lines = bind_field_boolean(L, 4, "lines", false);
+    enum profile_measure measure = field_measure(L, 4);
 
     struct profile *profile = bind_new_profile(L);
+    profile->measure = measure;
     profile->splits_lines = splits_lines;
     profile->keeps_times = true;
     bind_try(L, profile_load_more(profile, &request, tasks, &offset, size));
+    if (measure == MEASURE_LOCKS)
+        profile_keep_lock_waits(profile);
     lua_pushinteger(L, (lua_Integer)offset);
     return 2;
 }

@@ -8,6 +8,7 @@
 #include "profile/packed.h"
 #include "profile/pprof.h"
 #include "profile/totals.h"
+#include "runtime/waits.h"
 
 struct profile_handle {
     struct profile *profile;
@@ -47,6 +48,7 @@ static int totals(lua_State *L) {
     set_amount(L, "rooted", sums.rooted);
     set_amount(L, "kernel", sums.kernel);
     bind_set_number(L, "weight_squares", sums.weight_squares);
+    bind_set_integer(L, "unread_weight", (lua_Integer)profile->unread_weight);
     bind_set_integer(L, "lost", (lua_Integer)profile->lost);
     bind_set_integer(L, "throttles", (lua_Integer)profile->throttles);
     bind_set_integer(L, "first_time", (lua_Integer)profile->first_time);
@@ -203,6 +205,7 @@ static int add(lua_State *L) {
     selection.threads = field_patterns(L, 3, "threads");
     selection.tids = field_patterns(L, 3, "tids");
     selection.pids = field_patterns(L, 3, "pids");
+    selection.waits = field_patterns(L, 3, "waits");
     selection.focus = field_patterns(L, 3, "focus");
     selection.ignore = field_patterns(L, 3, "ignore");
     luaL_argcheck(L, to != from, 2, "a profile cannot be added to itself");
@@ -212,6 +215,14 @@ static int add(lua_State *L) {
     return 0;
 }
 
+// Sets the text between a marker's `mark` and its closing bracket.
+static void set_marked(lua_State *L, const char *key, const char *marker, const char *mark) {
+    if (!marker || strlen(marker) == strlen(mark))
+        return;
+    lua_pushlstring(L, marker + strlen(mark), strlen(marker) - strlen(mark) - 1);
+    lua_setfield(L, -2, key);
+}
+
 static int push_groups(lua_State *L, const struct groups *groups) {
     lua_newtable(L);
     for (size_t index = 0; index < groups->rows.count; index++) {
@@ -219,6 +230,9 @@ static int push_groups(lua_State *L, const struct groups *groups) {
         lua_createtable(L, 0, 6);
         bind_set_text(L, "name", group->key.name);
         bind_set_text(L, "module", group->key.module);
+        bind_set_text(L, "wait", group->key.wait);
+        set_marked(L, "lock", group->key.lock, LOCK_MARK);
+        set_marked(L, "holder", group->key.holder, HOLDER_MARK);
         if (group->key.pid)
             bind_set_integer(L, "pid", group->key.pid);
         if (group->key.tid)
@@ -231,8 +245,9 @@ static int push_groups(lua_State *L, const struct groups *groups) {
 }
 
 static int group(lua_State *L) {
-    static const char *const groupings[] = {"thread", "pool",     "process",  "module",
-                                            "kind",   "function", "activity", NULL};
+    static const char *const groupings[] = {"thread",    "pool",        "process",  "module",
+                                            "kind",      "function",    "activity", "wait",
+                                            "wait-site", "lock-holder", NULL};
     struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
     enum grouping grouping = (enum grouping)luaL_checkoption(L, 2, NULL, groupings);
     groups_free(&handle->groups);

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
+#include "profile/waits.h"
 
 void groups_free(struct groups *groups) {
     interner_free(&groups->texts);
@@ -72,17 +73,35 @@ static struct group_key key_of(const struct profile *profile, const struct profi
     }
 }
 
+static struct group_key wait_key(const struct wait_reader *reader,
+                                 const struct profile_entry *entry, enum grouping grouping) {
+    struct wait_reading reading = wait_read(reader, entry);
+    if (grouping == GROUP_BY_WAIT)
+        return (struct group_key){.name = WAIT_CLASS_NAMES[reading.class]};
+    struct group_key key = function_key(reader->profile, reading.caller);
+    key.wait = WAIT_CLASS_NAMES[reading.class];
+    key.lock = wait_find_mark(reader->profile, entry->stack, LOCK_MARK);
+    if (grouping == GROUP_BY_LOCK_HOLDER)
+        key.holder = wait_find_mark(reader->profile, entry->stack, HOLDER_MARK);
+    return key;
+}
+
 void profile_group(const struct profile *profile, enum grouping grouping, bool is_off_cpu,
                    struct groups *groups) {
     SCOPED(buffer_free) struct buffer name = {0};
     SCOPED(activities_free) struct activities activities = {0};
     if (grouping == GROUP_BY_ACTIVITY)
         activities = activities_of(profile);
+    SCOPED(wait_reader_free) struct wait_reader waits = {0};
+    if (grouping >= GROUP_BY_WAIT)
+        waits = wait_reader_of(profile);
     for (size_t id = 0; id < profile->entries.count; id++) {
         const struct profile_entry *entry = &profile->entries.items[id];
         struct group_key key = {0};
         if (grouping == GROUP_BY_ACTIVITY)
             key.name = activity_name(activity_of_entry(&activities, entry, is_off_cpu));
+        else if (grouping >= GROUP_BY_WAIT)
+            key = wait_key(&waits, entry, grouping);
         else
             key = key_of(profile, entry, grouping, &name);
         count(groups, key, profile, id);

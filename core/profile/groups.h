@@ -12,11 +12,16 @@ enum grouping {
     GROUP_BY_KIND,
     GROUP_BY_FUNCTION,
     GROUP_BY_ACTIVITY,
+    GROUP_BY_WAIT,
+    GROUP_BY_WAIT_SITE,   // the calling function, the class of wait and the lock
+    GROUP_BY_LOCK_HOLDER, // those, and the thread that held the lock
 };
 
 struct group_key {
     const char *name, *module; // the second may be NULL
     uint32_t pid, tid;         // 0 where they do not apply
+    // NULL where they do not apply. The last two are the profile's markers.
+    const char *wait, *lock, *holder;
 };
 
 struct group {

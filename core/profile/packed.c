@@ -86,7 +86,8 @@ static void add_row(row_list *rows, const struct profile *profile, struct timeli
 static uint64_t list_rows(row_list *rows, const struct profile *profile, uint64_t start) {
     SCOPED(timeline_free) struct timeline of_samples = timeline_new(start);
     vector_each (sample, &profile->samples)
-        timeline_add(&of_samples, sample->time, sample->entry, sample->weight);
+        timeline_add(&of_samples, sample->time, sample->entry, sample->weight,
+                     profile->measure != MEASURE_MOMENTS);
     const struct timeline *timeline = profile->keeps_times ? &of_samples : &profile->timeline;
     vector_each (cell, &timeline->cells)
         add_row(rows, profile, *cell);

@@ -48,6 +48,10 @@ static const char *before_parameters(const char *name, const char *end) {
     return end;
 }
 
+size_t pattern_bare_size(const char *name) {
+    return (size_t)(before_parameters(name, before_line(name, name + strlen(name))) - name);
+}
+
 bool pattern_matches_function(const char *pattern, const char *name) {
     const char *end = name + strlen(name), *line = before_line(name, end);
     const char *parameters = before_parameters(name, line);

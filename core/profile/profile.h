@@ -57,7 +57,16 @@ struct stack_tree {
     struct id_index index; // of the stacks that do not come straight after their caller's
 };
 
+// In all but the first, a sample is an interval that ends at its time and lasts for its weight.
+enum profile_measure {
+    MEASURE_MOMENTS,
+    MEASURE_WAITS,
+    MEASURE_WALL, // a thread is running unless its stack ends in a marker that says otherwise
+    MEASURE_LOCKS,
+};
+
 struct profile {
+    enum profile_measure measure;
     bool knows_all_methods;        // so that the rest of a runtime's `code_heap` is stubs
     bool splits_lines;             // each source line counts as a function of its own, "name:line"
     bool keeps_times;              // in `samples`, which alone grows with the length of a capture
@@ -72,6 +81,7 @@ struct profile {
 
     uint64_t first_time, last_time; // of the samples
     uint64_t bracket_weight;        // of those between two readings of the CPU counters
+    uint64_t unread_weight;         // of waits with no stack, which a lock profile has left out
     uint64_t lost;
     uint64_t throttles; // how often the kernel paused sampling to protect itself
 };
@@ -106,7 +116,8 @@ static inline void profile_keep_sample(struct profile *profile, struct profile_s
     if (profile->keeps_times)
         vector_push(&profile->samples, sample);
     if (profile->timeline.step)
-        timeline_add(&profile->timeline, sample.time, sample.entry, sample.weight);
+        timeline_add(&profile->timeline, sample.time, sample.entry, sample.weight,
+                     profile->measure != MEASURE_MOMENTS);
 }
 
 static inline const struct profile_function *profile_function(const struct profile *profile,

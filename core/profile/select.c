@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "profile/pattern.h"
+#include "profile/waits.h"
 
 bool *profile_match_functions(const struct profile *profile, struct patterns patterns) {
     bool *matches = xcalloc(profile->functions.entries.count, sizeof(bool));
@@ -52,6 +53,14 @@ static bool *match_threads(const struct profile *profile, const struct selection
     return matches;
 }
 
+static void keep_waits(const struct profile *profile, struct patterns classes, bool *matches) {
+    SCOPED(wait_reader_free) struct wait_reader reader = wait_reader_of(profile);
+    for (size_t id = 0; id < profile->entries.count; id++) {
+        enum wait_class class = wait_read(&reader, &profile->entries.items[id]).class;
+        matches[id] &= any_matches(classes, WAIT_CLASS_NAMES[class]);
+    }
+}
+
 static bool *match_entries(const struct profile *profile, const struct selection *selection) {
     SCOPED_FREE bool *threads = match_threads(profile, selection);
     SCOPED_FREE bool *focused = match_stacks(profile, selection->focus);
@@ -62,6 +71,8 @@ static bool *match_entries(const struct profile *profile, const struct selection
         matches[id] = threads[entry->thread] && !ignored[entry->stack] &&
                       (focused[entry->stack] || !selection->focus.count);
     }
+    if (selection->waits.count)
+        keep_waits(profile, selection->waits, matches);
     return matches;
 }
 
@@ -115,17 +126,33 @@ static uint32_t copy_entry(struct copying *copying, size_t id) {
     return copying->entries[id] - 1;
 }
 
+// Returns false if no part of the sample lies within the selection's times.
+static bool clip(struct profile_sample *sample, const struct selection *selection,
+                 bool is_interval) {
+    if (!is_interval || !sample->weight)
+        return sample->time >= selection->from && sample->time < selection->to;
+    uint64_t start = sample->time > sample->weight ? sample->time - sample->weight : 0;
+    if (start < selection->from)
+        start = selection->from;
+    if (sample->time > selection->to)
+        sample->time = selection->to;
+    sample->weight = sample->time - start;
+    return sample->time > start;
+}
+
 static void copy_samples(struct copying *copying, const bool *wanted,
                          const struct selection *selection) {
     struct profile *to = copying->to;
-    vector_each (sample, &copying->from->samples) {
-        if (!wanted[sample->entry] || (selection->by_time && (sample->time < selection->from ||
-                                                              sample->time >= selection->to)))
+    bool is_interval = copying->from->measure != MEASURE_MOMENTS;
+    vector_each (whole, &copying->from->samples) {
+        struct profile_sample sample = *whole;
+        if (!wanted[sample.entry] || (selection->by_time && !clip(&sample, selection, is_interval)))
             continue;
-        uint32_t copy = copy_entry(copying, sample->entry);
-        profile_entry_absorb(&to->entries.items[copy], profile_entry_of_sample(sample->weight));
-        profile_keep_sample(to, (struct profile_sample){sample->time + selection->time_shift,
-                                                        sample->weight, copy});
+        sample.entry = copy_entry(copying, sample.entry);
+        sample.time += selection->time_shift;
+        profile_entry_absorb(&to->entries.items[sample.entry],
+                             profile_entry_of_sample(sample.weight));
+        profile_keep_sample(to, sample);
     }
 }
 
@@ -136,6 +163,13 @@ static void copy_sums(struct copying *copying, const bool *wanted) {
         uint32_t copy = copy_entry(copying, id);
         profile_entry_absorb(&copying->to->entries.items[copy], copying->from->entries.items[id]);
     }
+    vector_each (cell, &copying->from->timeline.cells) {
+        if (!copying->to->timeline.step || !wanted[cell->entry])
+            continue;
+        struct timeline_cell copy = *cell;
+        copy.entry = copy_entry(copying, cell->entry);
+        timeline_add_cell(&copying->to->timeline, copy);
+    }
 }
 
 void profile_add_selection(struct profile *to, const struct profile *from,
@@ -144,11 +178,41 @@ void profile_add_selection(struct profile *to, const struct profile *from,
     SCOPED_FREE uint32_t *stacks = xcalloc(from->tree.stacks.count, sizeof(uint32_t));
     SCOPED_FREE uint32_t *entries = xcalloc(from->entries.count, sizeof(uint32_t));
     struct copying copying = {.to = to, .from = from, .stacks = stacks, .entries = entries};
+    to->measure = from->measure;
     if (from->keeps_times)
         copy_samples(&copying, wanted, selection);
     else
         copy_sums(&copying, wanted);
     vector_free(&copying.path);
+}
+
+// That of the waits which may be for a lock, for all that is known.
+static uint64_t weigh_unread(const struct profile *profile) {
+    SCOPED(wait_reader_free) struct wait_reader reader = wait_reader_of(profile);
+    uint64_t weight = 0;
+    vector_each (entry, &profile->entries) {
+        struct wait_reading reading = wait_read(&reader, entry);
+        if (reading.class == WAIT_OTHER &&
+            profile_leaf(profile, reading.caller)->kind == SYMBOL_MARKER)
+            weight += entry->weight;
+    }
+    return weight;
+}
+
+void profile_keep_lock_waits(struct profile *profile) {
+    struct profile *all = profile_new();
+    *all = *profile;
+    *profile =
+        (struct profile){.keeps_times = all->keeps_times,
+                         .timeline = {.start = all->timeline.start, .step = all->timeline.step},
+                         .first_time = all->first_time,
+                         .last_time = all->last_time,
+                         .unread_weight = weigh_unread(all),
+                         .lost = all->lost,
+                         .throttles = all->throttles};
+    const char *lock = WAIT_CLASS_NAMES[WAIT_LOCK];
+    profile_add_selection(profile, all, &(struct selection){.waits = {&lock, 1}});
+    profile_free(all);
 }
 
 static int earliest_first(const void *untyped_left, const void *untyped_right) {

@@ -14,13 +14,17 @@ struct selection {
     struct patterns tids;          // or one is its thread's id, in decimal
     struct patterns pids;          // one is its process's id, likewise
     struct patterns focus, ignore; // one, and none, matches a function on its stack
-    bool by_time;                  // needs a profile that keeps times
+    struct patterns waits;         // one is the name of its class of wait
+    bool by_time;                  // needs a profile that keeps times; intervals are clipped
     uint64_t from, to;             // `to` is the first moment left out
     uint64_t time_shift;           // added to the times of the copies
 };
 
 void profile_add_selection(struct profile *to, const struct profile *from,
                            const struct selection *selection);
+
+// A capture for a lock profile holds every wait. This leaves those for locks.
+void profile_keep_lock_waits(struct profile *profile);
 
 // For each function, whether one of `patterns` matches it. The caller frees the result.
 bool *profile_match_functions(const struct profile *profile, struct patterns patterns);

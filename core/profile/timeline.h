@@ -2,6 +2,8 @@
 // not depend on the length of a capture.
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/id_map.h"
 #include "base/vector.h"
 
@@ -19,6 +21,10 @@ struct timeline {
 };
 
 struct timeline timeline_new(uint64_t start);
-// A time before the start counts in the first bucket.
-void timeline_add(struct timeline *timeline, uint64_t time, uint32_t entry, uint64_t weight);
+// A time before the start counts in the first bucket. An interval is counted where it ends, and its
+// weight is spread over the buckets that it covers.
+void timeline_add(struct timeline *timeline, uint64_t time, uint32_t entry, uint64_t weight,
+                  bool is_interval);
+// The bucket must be of a timeline with the same start and step.
+void timeline_add_cell(struct timeline *timeline, struct timeline_cell cell);
 void timeline_free(struct timeline *timeline);

@@ -13,7 +13,19 @@ local writers = require "jitprof.report.writers"
 
 local profile = {}
 
-local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "function", "activity" }
+local GROUPINGS = {
+  "thread",
+  "pool",
+  "process",
+  "pod",
+  "module",
+  "kind",
+  "function",
+  "activity",
+  "wait",
+  "wait-site",
+  "lock-holder",
+}
 
 ---@class jitprof.FunctionRow
 ---@field name string
@@ -46,6 +58,9 @@ local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "funct
 ---@field module string? of a function
 ---@field pid integer? of a thread or a process
 ---@field tid integer? of a thread
+---@field wait string? of a site: the class of its waits
+---@field lock string? of a site: the class of the lock, where the runtime tells it
+---@field holder string? the name of the thread that held the lock
 
 ---@class jitprof.Frame
 ---@field name string
@@ -73,8 +88,10 @@ local GROUPINGS = { "thread", "pool", "process", "pod", "module", "kind", "funct
 ---@field to (number|string)? likewise; the first moment that is left out
 ---@field focus (string|string[])? keep the samples with one of these functions on their stack
 ---@field ignore (string|string[])? drop those
+---@field wait (string|string[])? keep these classes of wait, as `group "wait"` names them
 
 ---@class jitprof.View
+---@field idle boolean? "top" then does not set idle threads aside
 ---@field limit integer? how many rows to list; 0 lists all
 ---@field by ("self"|"total"|"thread"|"process"|"pod")? what the rows of "top" are, and their order
 ---@field callers string? show who calls the functions of this name, in "top", "tree" or "json"
@@ -225,11 +242,17 @@ end
 ---Sums the samples, heaviest group first. A pool is the threads whose names differ only in a last
 ---number. Module, kind and function are those of the innermost frame. An activity is what the
 ---whole stack and its thread work on: the application, a library, GC and so on.
----@param by "thread"|"pool"|"process"|"pod"|"module"|"kind"|"function"|"activity"
+---
+---In a profile of waits, a wait is "lock", "sleep", "socket", "disk", "idle" or "other"; wall-clock
+---time may also be "running", "waiting for a CPU" or "throttled". A site is one of those in one
+---function of the application, and "lock-holder" splits each site by the thread that held its lock.
+---@param by "thread"|"pool"|"process"|"pod"|"module"|"kind"|"function"|"activity"|"wait"|"wait-site"|"lock-holder"
 ---@return jitprof.GroupRow[]
 function Profile:group(by)
   check_choice("grouping", by, GROUPINGS)
-  if by == "pod" then
+  if by == "wait" or by == "wait-site" or by == "lock-holder" then
+    selection.need_waits(self.origin)
+  elseif by == "pod" then
     return with_shares(self, members.by_pod(self.origin.manifest, self.stacks:group "process"))
   end
   return with_shares(self, self.stacks:group(by, kinds.of(self).is_interval))

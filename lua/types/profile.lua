@@ -12,6 +12,7 @@ local profile = {}
 ---@field rooted jitprof.Amount
 ---@field kernel jitprof.Amount
 ---@field weight_squares number the sum of each sample's
+---@field unread_weight integer of waits with no stack, which a lock profile has left out
 ---@field lost integer
 ---@field throttles integer
 ---@field first_time integer
@@ -39,6 +40,7 @@ local profile = {}
 ---@alias jitprof.native.Gap {cause: string, amount: jitprof.Amount}
 
 ---@class jitprof.native.LoadOptions
+---@field kind string? of the profile
 ---@field bracket_from integer?
 ---@field bracket_to integer?
 ---@field lines boolean?
@@ -100,6 +102,7 @@ function Profile:write_pprof(output, description) end
 ---@field pids string[]?
 ---@field focus string[]?
 ---@field ignore string[]?
+---@field waits string[]?
 ---@field by_time boolean?
 ---@field from integer?
 ---@field to integer?
@@ -162,7 +165,7 @@ local JournalFollower = {}
 
 ---@param journal jitprof.File
 ---@param symbols jitprof.native.SymbolTable
----@param options {offset: integer?, size: integer?, since: integer?, lines: boolean?}
+---@param options {offset: integer?, size: integer?, since: integer?, lines: boolean?, kind: string?}
 ---@return jitprof.native.Profile
 ---@return integer offset where to go on
 function JournalFollower:read(journal, symbols, options) end

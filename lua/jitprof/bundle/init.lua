@@ -168,6 +168,7 @@ local function load(self, wants_lines, wants_times)
     lines = sampling.lines == true and wants_lines,
     stubs = sampling.all_methods_known == true,
     times = wants_times,
+    kind = type(self.manifest.kind) == "string" and self.manifest.kind or nil,
   })
 end
 

@@ -81,6 +81,7 @@ local function resolve(capture_folder, history)
     bracket_from = first and first.time,
     bracket_to = last and last.time,
     timeline_start = clock.start,
+    kind = history.facts.kind,
     lines = sampling.lines,
     stubs = sampling.all_methods_known,
   })

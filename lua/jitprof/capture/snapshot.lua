@@ -151,6 +151,7 @@ function LiveProfiles:catch_up(history, finish, reach)
         offset = self.offset,
         size = journal.size,
         since = since,
+        kind = history.facts.kind,
         lines = sampling.lines,
       })
       table.insert(self.chunks, chunk)

@@ -112,7 +112,7 @@ end
 ---@return jitprof.Origin
 function origin.narrow(self, filter, wanted, samples)
   local narrowed, parts = copy(self), { self.filter }
-  for _, key in ipairs { "pod", "pid", "thread", "from", "to", "focus", "ignore" } do
+  for _, key in ipairs { "pod", "pid", "thread", "from", "to", "focus", "ignore", "wait" } do
     local value = filter[key]
     if value then
       table.insert(

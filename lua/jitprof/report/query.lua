@@ -32,6 +32,12 @@ query.FLAGS = {
   { name = "to", value = "TIME", help = "only until then" },
   { name = "focus", type = "list", value = "FUNCTION", help = "only stacks with this function" },
   { name = "ignore", type = "list", value = "FUNCTION", help = "no stacks with this function" },
+  {
+    name = "wait",
+    type = "list",
+    value = "CLASS",
+    help = "only these waits: lock, sleep, socket, disk, idle or other",
+  },
 }
 
 ---@param word string
@@ -44,7 +50,7 @@ end
 ---@return jitprof.Filter
 local function filter_of(options)
   local filter = { from = options.from, to = options.to }
-  for _, name in ipairs { "pod", "pid", "thread", "focus", "ignore" } do
+  for _, name in ipairs { "pod", "pid", "thread", "focus", "ignore", "wait" } do
     filter[name] = options[name][1] and options[name]
   end
   for index, word in ipairs(options.thread) do

@@ -1,9 +1,11 @@
 -- Checks a profile's filter, and puts it as C takes it.
 local errors = require "jitprof.errors"
+local kinds = require "jitprof.kinds"
 local members = require "jitprof.report.members"
 local origin = require "jitprof.report.origin"
 local tables = require "jitprof.base.tables"
 local units = require "jitprof.units"
+local waits = require "jitprof.report.waits"
 
 local selection = {}
 
@@ -15,6 +17,7 @@ local FIELDS = {
   to = "number|string",
   focus = "string|table",
   ignore = "string|table",
+  wait = "string|table",
 }
 local LONGEST_OFFSET = 1e9 -- seconds
 
@@ -57,6 +60,33 @@ local function pids(value)
     decimals[index] = tostring(list[index])
   end
   return decimals
+end
+
+---@param source jitprof.Origin
+function selection.need_waits(source)
+  if not kinds.of(source).is_interval then
+    errors.usage("bad-usage", "this profile holds no waits", "take one with `jitprof run wall`")
+  end
+end
+
+---@param value any
+---@param source jitprof.Origin
+---@return string[]
+local function wait_classes(value, source)
+  selection.need_waits(source)
+  local classes, known = {}, {}
+  for _, class in ipairs(waits.CLASSES) do
+    known[class:lower()] = class
+  end
+  for index, word in ipairs(selection.names("wait", value)) do
+    classes[index] = known[word:lower()]
+      or errors.usage(
+        "bad-value",
+        ('there is no class of wait "%s"'):format(word),
+        "there are " .. table.concat(waits.CLASSES, ", ")
+      )
+  end
+  return classes
 end
 
 ---@param text string
@@ -108,6 +138,7 @@ function selection.of(filter, source, stacks)
     pids = filter.pid and pids(filter.pid),
     focus = filter.focus and selection.names("focus", filter.focus),
     ignore = filter.ignore and selection.names("ignore", filter.ignore),
+    waits = filter.wait and wait_classes(filter.wait, source),
     from = filter.from and moment("from", filter.from, source),
     to = filter.to and moment("to", filter.to, source),
     by_time = (filter.from or filter.to) ~= nil,

@@ -5,6 +5,7 @@ local kinds = require "jitprof.kinds"
 local members = require "jitprof.report.members"
 local tree = require "jitprof.report.tree"
 local units = require "jitprof.units"
+local waits = require "jitprof.report.waits"
 
 local views = {}
 
@@ -118,6 +119,8 @@ end
 ---@param view jitprof.View without a limit, all rows are listed
 function views.add(lines, manifest, profile, view)
   local limit, by = view.limit ~= 0 and view.limit or nil, view.by
+  local busy <close>, set_aside = waits.without_idle(profile, view)
+  profile = busy or profile
   if tree.is_wanted(view) then
     tree.add(lines, profile, view, views.label)
   elseif by == "thread" or by == "process" or by == "pod" then
@@ -126,8 +129,13 @@ function views.add(lines, manifest, profile, view)
     if not by and #(field(manifest, "table", "processes") or {}) > 1 then
       add_groups(lines, manifest, profile, PROCESSES_SHOWN, "process")
     end
-    add_table(lines, profile, limit, by)
+    if not by and kinds.of(profile).is_interval then
+      waits.add_table(lines, profile, limit)
+    else
+      add_table(lines, profile, limit, by)
+    end
   end
+  table.insert(lines, set_aside)
 end
 
 return views

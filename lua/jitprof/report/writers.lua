@@ -23,8 +23,14 @@ local BY_EXTENSION = {
 
 writers.FORMATS = { "top", "tree", "folded", "json", "html", "pprof" }
 writers.VIEWS = { "self", "total", "thread", "process", "pod" }
-writers.VIEW_FIELDS =
-  { limit = "number", by = "string", callers = "string", callees = "string", tree = "boolean" }
+writers.VIEW_FIELDS = {
+  idle = "boolean",
+  limit = "number",
+  by = "string",
+  callers = "string",
+  callees = "string",
+  tree = "boolean",
+}
 
 ---The format that a file's name calls for, if any.
 ---@param path string?

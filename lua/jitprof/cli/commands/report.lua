@@ -27,6 +27,7 @@ local USAGE = {
     { name = "by", choices = writers.VIEWS, help = "what the table's rows are (default: self)" },
     { name = "callers", value = "FUNCTION", help = "show who calls it, and who calls those" },
     { name = "callees", value = "FUNCTION", help = "show what it calls, and what those call" },
+    { name = "idle", default = false, help = "among waits, also list threads with nothing to do" },
     table.unpack(query.FLAGS),
   },
 }
@@ -104,6 +105,7 @@ return function(arguments)
     shown:write(file, options.format, {
       limit = options.limit,
       by = options.by,
+      idle = options.idle or options.wait[1] ~= nil,
       callers = options.callers,
       callees = options.callees,
     })

@@ -142,6 +142,7 @@ class Timeline {
     const { kind, unit, event } = this.data;
     const isCpuTime = kind.rate_unit === "cores";
     const cores = (/** @type {number} */ peak) => `peak ${peak.toFixed(2)} cores`;
+    const threads = (/** @type {number} */ peak) => `peak ${peak.toFixed(2)} threads`;
 
     const sampled = view.buckets.flatMap((weights, bucket) => {
       // A sliver of a bucket holds too few samples to give a rate.
@@ -156,7 +157,7 @@ class Timeline {
     });
     if (isCpuTime) this.track("CPU", sampled, cores);
     else if (kind.is_interval)
-      this.track(kind.noun === "waits" ? "Blocked time" : "Threads", sampled, () => "by end of wait");
+      this.track(kind.noun === "waits" ? "Blocked time" : "Threads", sampled, threads);
     else if (unit === "bytes") this.track("Allocated", sampled, (peak) => `peak ${bytes(peak)}/s`);
     else this.track(event ?? "Events", sampled, (peak) => `peak ${rounded.format(peak)}/s`);
 

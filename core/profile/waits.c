@@ -1,0 +1,136 @@
+#include "profile/waits.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+const char *const WAIT_CLASS_NAMES[] = {
+    "other",     "lock",    "sleep", "socket", "disk", "idle", "waiting for a CPU",
+    "throttled", "running", NULL};
+
+struct wait_reader wait_reader_of(const struct profile *profile) {
+    size_t functions = profile->functions.entries.count, threads = profile->threads.entries.count;
+    struct wait_reader reader = {
+        .profile = profile,
+        .of_function = (const struct wait_rule **)xcalloc(functions, sizeof(void *)),
+        .of_thread = (const struct wait_rule **)xcalloc(threads, sizeof(void *)),
+        .activities = activities_of(profile)};
+    for (uint32_t id = 0; id < functions; id++)
+        reader.of_function[id] = wait_rule_of_function(profile_function(profile, id)->name);
+    for (uint32_t id = 0; id < threads; id++)
+        reader.of_thread[id] = wait_rule_of_thread(profile_thread(profile, id)->name);
+    return reader;
+}
+
+void wait_reader_free(struct wait_reader *reader) {
+    free((void *)reader->of_function);
+    free((void *)reader->of_thread);
+    activities_free(&reader->activities);
+}
+
+static const char *leaf_name(const struct profile *profile, uint32_t stack) {
+    return profile_function(profile, profile_leaf(profile, stack)->function)->name;
+}
+
+const char *wait_find_mark(const struct profile *profile, uint32_t stack, const char *mark) {
+    for (; stack; stack = profile_caller(profile, stack)) {
+        enum symbol_kind kind = profile_leaf(profile, stack)->kind;
+        if (kind == SYMBOL_MARKER && text_starts_with(leaf_name(profile, stack), mark))
+            return leaf_name(profile, stack);
+        if (kind != SYMBOL_MARKER && kind != SYMBOL_KERNEL)
+            break;
+    }
+    return NULL;
+}
+
+// A marker such as "[blocked in read: socket]" names the system call, and what its file is.
+static enum wait_class class_of_call(const char *blocked) {
+    static const char mark[] = "[blocked in ";
+    if (!blocked || !text_starts_with(blocked, mark))
+        return WAIT_OTHER;
+    SCOPED(buffer_free) struct buffer call = {0};
+    buffer_append(&call, blocked + strlen(mark), strcspn(blocked + strlen(mark), ":]"));
+    const struct wait_rule *rule = wait_rule_of_function(buffer_text(&call));
+    return rule && rule->place == BELOW_FUNCTION ? rule->class : WAIT_OTHER;
+}
+
+static enum wait_class correct_by_file(enum wait_class class, const char *blocked) {
+    if (text_ends_with(blocked, ": disk]"))
+        return WAIT_DISK;
+    if (text_ends_with(blocked, ": socket]") && class != WAIT_IDLE)
+        return WAIT_SOCKET;
+    bool is_of_file = class == WAIT_SOCKET || class == WAIT_DISK;
+    return is_of_file && text_ends_with(blocked, ": pipe]") ? WAIT_OTHER : class;
+}
+
+// The caller is the stack above the frame that has decided.
+static struct wait_reading follow_rules(const struct wait_reader *reader,
+                                        struct wait_reading reading) {
+    const struct profile *profile = reader->profile;
+    bool is_marked = wait_find_mark(profile, reading.caller, LOCK_MARK), callee_has_rule = false;
+    for (uint32_t stack = reading.caller; stack; stack = profile_caller(profile, stack)) {
+        const struct profile_frame *frame = profile_leaf(profile, stack);
+        const struct wait_rule *rule = reader->of_function[frame->function];
+        if (frame->kind == SYMBOL_KERNEL || (!rule && frame->kind == SYMBOL_STUB))
+            continue;
+        if (rule && rule->place == DIRECTLY_IN_FUNCTION &&
+            (!callee_has_rule || reading.class == WAIT_LOCK || reading.class == WAIT_DISK))
+            rule = NULL;
+        callee_has_rule = rule != NULL;
+        if (rule)
+            reading = (struct wait_reading){rule->class, profile_caller(profile, stack)};
+        // The runtime's word goes before that of the native code from which it builds its locks.
+        if (is_marked && rule && frame->kind == SYMBOL_NATIVE)
+            reading.class = WAIT_LOCK;
+    }
+    return reading;
+}
+
+static bool is_idle_thread(const struct wait_reader *reader, uint32_t thread,
+                           enum wait_class class) {
+    enum activity activity = reader->activities.of_thread[thread];
+    if (class == WAIT_DISK)
+        return false;
+    if (activity == ACTIVITY_GC || activity == ACTIVITY_JIT)
+        return true;
+    return reader->of_thread[thread] && class != WAIT_LOCK && class != WAIT_SOCKET;
+}
+
+// The application's nearest function; without one, the nearest that has a name, or else the leaf.
+static uint32_t find_caller(const struct wait_reader *reader, uint32_t from, uint32_t leaf) {
+    const struct profile *profile = reader->profile;
+    uint32_t named = EMPTY_STACK;
+    for (uint32_t stack = from; stack; stack = profile_caller(profile, stack)) {
+        const struct profile_frame *frame = profile_leaf(profile, stack);
+        if (!frame->is_named || frame->kind == SYMBOL_STUB || frame->kind == SYMBOL_KERNEL)
+            continue;
+        if (reader->activities.of_frame[profile->tree.stacks.items[stack].frame] ==
+            ACTIVITY_APPLICATION)
+            return stack;
+        if (!named)
+            named = stack;
+    }
+    while (!named && profile_caller(profile, leaf) &&
+           profile_leaf(profile, leaf)->kind == SYMBOL_MARKER)
+        leaf = profile_caller(profile, leaf);
+    return named ? named : leaf;
+}
+
+struct wait_reading wait_read(const struct wait_reader *reader, const struct profile_entry *entry) {
+    const struct profile *profile = reader->profile;
+    const char *blocked = wait_find_mark(profile, entry->stack, "[blocked");
+    struct wait_reading reading = {WAIT_NONE, entry->stack};
+    if (wait_find_mark(profile, entry->stack, "[waiting for a CPU]")) {
+        reading.class = WAIT_FOR_CPU;
+    } else if (wait_find_mark(profile, entry->stack, "[throttled]")) {
+        reading.class = WAIT_THROTTLED;
+    } else if (blocked || profile->measure != MEASURE_WALL) {
+        reading.class = class_of_call(blocked);
+        reading = follow_rules(reader, reading);
+        if (blocked)
+            reading.class = correct_by_file(reading.class, blocked);
+        if (is_idle_thread(reader, entry->thread, reading.class))
+            reading.class = WAIT_IDLE;
+    }
+    reading.caller = find_caller(reader, reading.caller, entry->stack);
+    return reading;
+}
