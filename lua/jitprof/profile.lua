@@ -50,6 +50,8 @@ local GROUPINGS = {
 ---@field named_samples integer
 ---@field rooted_samples integer
 
+---@alias jitprof.ByWait "wait"|"wait-site"|"lock-holder"
+
 ---@class jitprof.GroupRow
 ---@field name string
 ---@field share number of the whole profile
@@ -246,7 +248,7 @@ end
 ---In a profile of waits, a wait is "lock", "sleep", "socket", "disk", "idle" or "other"; wall-clock
 ---time may also be "running", "waiting for a CPU" or "throttled". A site is one of those in one
 ---function of the application, and "lock-holder" splits each site by the thread that held its lock.
----@param by "thread"|"pool"|"process"|"pod"|"module"|"kind"|"function"|"activity"|"wait"|"wait-site"|"lock-holder"
+---@param by "thread"|"pool"|"process"|"pod"|"module"|"kind"|"function"|"activity"|jitprof.ByWait
 ---@return jitprof.GroupRow[]
 function Profile:group(by)
   check_choice("grouping", by, GROUPINGS)

@@ -165,7 +165,7 @@ local JournalFollower = {}
 
 ---@param journal jitprof.File
 ---@param symbols jitprof.native.SymbolTable
----@param options {offset: integer?, size: integer?, since: integer?, lines: boolean?, kind: string?}
+---@param options jitprof.native.LoadOptions|{offset: integer?, size: integer?, since: integer?}
 ---@return jitprof.native.Profile
 ---@return integer offset where to go on
 function JournalFollower:read(journal, symbols, options) end
