@@ -50,6 +50,7 @@ end
 
 ---@class jitprof.DiffRow
 ---@field name string
+---@field is_application boolean
 ---@field self jitprof.Difference
 ---@field total jitprof.Difference
 
@@ -108,11 +109,13 @@ end
 ---@param after jitprof.Profile
 ---@return jitprof.native.ComparedFunction[]
 ---@return jitprof.DiffNode root
+---@return table<string, boolean> is_application by name
 local function match_up(before, after)
-  local new_names = {}
+  local new_names, is_application = {}, {}
   for _, loaded in ipairs { before, after } do
     for _, row in ipairs(loaded:top()) do
       new_names[row.name] = new_names[row.name] or text.printable(diff.stable_name(row.name))
+      is_application[new_names[row.name]] = row.activity == "application"
     end
   end
   local functions, stacks = profile.stacks_of(before):compare(
@@ -126,7 +129,7 @@ local function match_up(before, after)
     nodes[stack.id] = { name = stack.name, weights = stack.weights, children = {} }
     nodes[stack.caller].children[stack.name] = nodes[stack.id]
   end
-  return functions, nodes[0]
+  return functions, nodes[0], is_application
 end
 
 --- Puts the largest changes of "self" or of "total" first, and those within the noise last.
@@ -190,22 +193,39 @@ local function places_of(root)
   return places
 end
 
+---@param row jitprof.DiffRow
+---@return boolean
+local function changed_itself(row)
+  return gain(row.self) / gain(row.total) >= 0.9
+end
+
+--- Of functions with the same change, the application's outermost says most. The outermost of
+--- other code would be a thread's start, so there it is the innermost caller.
+---@param row jitprof.DiffRow
+---@param place integer
+---@return integer lowest for the best
+local function preference(row, place)
+  if row.is_application then
+    return place
+  end
+  return math.maxinteger - (changed_itself(row) and 0 or place)
+end
+
 --- The few functions whose total changed through what they call, such as a new caller of old code.
---- One stands for each change: where it is sharpest, and of several such the outermost.
+--- One stands for each change, where it is sharpest.
 ---@return jitprof.DiffRow[]
 function Diff:callers()
-  local changed, sharpness, places = {}, {}, places_of(self.root)
-  for _, row in ipairs(self.rows) do
+  local changed, sharpness, rank, places = {}, {}, {}, places_of(self.root)
+  for index, row in ipairs(self.rows) do
     local total = row.total
     if not total.share_is_noise and math.abs(gain(total)) >= SMALLEST_CALLER_CHANGE then
       sharpness[row] = gain(total) ^ 2 / (total.before + total.after)
-      places[row.name] = places[row.name] or math.maxinteger
+      rank[row] = preference(row, places[row.name] or index)
       table.insert(changed, row)
     end
   end
   table.sort(changed, function(a, b)
-    return sharpness[a] > sharpness[b]
-      or sharpness[a] == sharpness[b] and places[a.name] < places[b.name]
+    return sharpness[a] > sharpness[b] or sharpness[a] == sharpness[b] and rank[a] < rank[b]
   end)
   local callers, explained, examined = {}, {}, 0
   for _, row in ipairs(changed) do
@@ -216,7 +236,7 @@ function Diff:callers()
         explained[name] = (explained[name] or 0) + shared
       end
       -- A change in the function's own code shows in the table of self.
-      if gain(row.self) / gain(row.total) < 0.9 then
+      if not changed_itself(row) then
         table.insert(callers, row)
       end
     end
@@ -260,11 +280,15 @@ function diff.compare(before, after)
     )
   end
   local sides = { describe_side(before), describe_side(after) }
-  local functions, root = match_up(before, after)
+  local functions, root, is_application = match_up(before, after)
   local self = setmetatable({ sides = sides, root = root, rows = {} }, Diff)
   for index, each in ipairs(functions) do
-    self.rows[index] =
-      { name = each.name, self = self:change(each.self), total = self:change(each.total) }
+    self.rows[index] = {
+      name = each.name,
+      is_application = is_application[each.name],
+      self = self:change(each.self),
+      total = self:change(each.total),
+    }
   end
   self:sort "self"
   return self

@@ -6,7 +6,7 @@ local tree = {}
 
 local percent = units.percent
 
-local SMALLEST_BRANCH = 0.005
+local SMALLEST_BRANCH = 0.01
 -- Under a limit, each level counts for less. Else one long chain would take every row.
 local LEVEL_DISCOUNT = 0.9
 local MATCHES_SHOWN = 5
