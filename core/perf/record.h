@@ -30,6 +30,8 @@
 #define MADE_UP_LENGTH (UINT64_C(1) << 40)
 #define CALLER_RUNS_START (MADE_UP_START + MADE_UP_LENGTH / 2)
 #define RUN_LENGTH 256
+// The module of the made-up frame that says why a thread was not running.
+#define THREAD_STATE_MODULE "thread state"
 
 struct sample_record {
     uint64_t ip, period;

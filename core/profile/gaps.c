@@ -1,6 +1,7 @@
 #include "profile/gaps.h"
 
 #include "base/memory.h"
+#include "profile/thread_state.h"
 
 static const char *name_of(const struct profile *profile, const struct profile_frame *frame) {
     return profile_function(profile, frame->function)->name;
@@ -63,14 +64,13 @@ static const char *unread_interpreter(const struct profile *profile, uint32_t st
 
 static const char *cause_of(const struct profile *profile, const struct profile_entry *entry,
                             enum gap_kind kind, const bool *interpreters, bool seeks_markers) {
+    uint32_t stack = profile_without_state(profile, entry->stack);
     if (kind == GAP_UNROOTED)
-        return entry->rooted ? NULL
-                             : why_unrooted(profile, seeks_markers ? entry->stack : EMPTY_STACK);
+        return entry->rooted ? NULL : why_unrooted(profile, seeks_markers ? stack : EMPTY_STACK);
     if (kind == GAP_UNINTERPRETED)
-        return unread_interpreter(profile, entry->stack, interpreters);
-    const char *cause = why_unnamed(profile, entry->stack);
-    return cause && kind == GAP_UNCHARGED && has_managed_caller(profile, entry->stack) ? NULL
-                                                                                       : cause;
+        return unread_interpreter(profile, stack, interpreters);
+    const char *cause = why_unnamed(profile, stack);
+    return cause && kind == GAP_UNCHARGED && has_managed_caller(profile, stack) ? NULL : cause;
 }
 
 static int heaviest_first(const void *untyped_left, const void *untyped_right) {

@@ -1,11 +1,13 @@
 #include "profile/totals.h"
 
 #include "base/memory.h"
+#include "profile/thread_state.h"
 #include "symbols/inlining.h"
 
 void profile_totals_add(struct profile_totals *totals, const struct profile *profile,
                         const struct profile_entry *entry) {
-    const struct profile_frame *leaf = profile_leaf(profile, entry->stack);
+    const struct profile_frame *leaf =
+        profile_leaf(profile, profile_without_state(profile, entry->stack));
     amount_add(&totals->all, entry);
     totals->weight_squares += entry->weight_squares;
     if (leaf->is_named)

@@ -14,17 +14,38 @@ local manifest = {}
 local rounded = units.rounded
 
 local CPU_KEYS = "user_seconds system_seconds seconds cores accounted "
-  .. "limit_cores throttled_share throttled_seconds"
+  .. "limit_cores throttled_share throttled_seconds queued_seconds queued_share"
 -- Copied from the facts as they are.
 local PLAIN_KEYS = "recipe target selection command kind event frequency unit sampling "
   .. "ending host labels identity extra"
+
+---@param threads table[]
+---@param stacks jitprof.native.Profile
+---@return table[]
+local function with_names(threads, stacks)
+  local names, named = {}, json.array()
+  for _, thread in ipairs(threads[1] and stacks:threads() or {}) do
+    names[thread.tid] = names[thread.tid] or thread.name
+  end
+  for index, thread in ipairs(threads) do
+    thread.name = names[thread.tid] or json.null
+    named[index] = thread
+  end
+  return named
+end
 
 ---@param facts table
 ---@param measured jitprof.Measured
 ---@return table
 local function describe_cpu(facts, measured)
   local first, last = measured.readings[1], measured.readings[#measured.readings]
-  local cpu = { limit_cores = facts.cpu_limit }
+  local queue = facts.run_queue or {}
+  local cpu = {
+    limit_cores = facts.cpu_limit,
+    queued_seconds = queue.seconds,
+    queued_share = queue.share,
+    queued_threads = with_names(queue.threads or {}, measured.stacks),
+  }
   if first and last.time > first.time then
     local user, system =
       math.max(last.user - first.user, 0), math.max(last.system - first.system, 0)

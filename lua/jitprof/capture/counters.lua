@@ -4,6 +4,7 @@ local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local procfs = require "jitprof.process.procfs"
+local run_queue = require "jitprof.capture.run_queue"
 local segments = require "jitprof.capture.segments"
 local task = require "jitprof.task"
 local units = require "jitprof.units"
@@ -36,7 +37,7 @@ local COLUMNS = "time,elapsed_seconds,cores,user_seconds,system_seconds,threads,
 ---@field private seen_tids table<string, boolean>
 ---@field private tids_noted integer
 ---@field private failed boolean?
----@field private turns table<string, integer[]>? at the start
+---@field private run_queue jitprof.RunQueue?
 local Counters = {}
 Counters.__index = Counters
 
@@ -54,19 +55,6 @@ function counters.new(capture_folder, target)
     readers = {},
     tasks = {},
   }, Counters)
-end
-
----Each thread's nanoseconds on a CPU, and in how many turns.
----@param target jitprof.Process
----@return table<string, integer[]>
-local function read_turns(target)
-  local turns, threads = {}, ("/proc/%d/task/"):format(target.pid)
-  for index, tid in ipairs(fs.list(threads) or {}) do
-    local statistics = index <= THREADS_WATCHED and fs.read(threads .. tid .. "/schedstat") or ""
-    local time, count = statistics:match "(%d+) %d+ (%d+)"
-    turns[tid] = time and { tonumber(time), tonumber(count) }
-  end
-  return turns
 end
 
 ---Notes the ids that new threads have in their container, a limited number at a time.
@@ -169,26 +157,26 @@ function Counters:add(name, read)
 end
 
 ---@param time integer when the samples begin
-function Counters:start(time)
+---@param list_pids fun(): integer[] the processes being sampled, the target first
+---@param keep_last number? seconds
+function Counters:start(time, list_pids, keep_last)
   self.started = time
   self:record()
+  self.run_queue = run_queue.start(list_pids, keep_last)
   self:each_second(time, function()
     self:record()
+    self.run_queue:tick()
   end)
   for name in pairs(self.readers) do
     self:follow(name, time)
   end
-  self.turns = read_turns(self.target)
 end
 
 function Counters:stop()
   self:record()
-  local time, count = 0, 0
-  for tid, now in pairs(self.turns and read_turns(self.target) or {}) do
-    local before = self.turns[tid] or { 0, 0 }
-    time, count = time + now[1] - before[1], count + now[2] - before[2]
+  if self.run_queue then
+    self.folder:set(self.run_queue:finish())
   end
-  self.folder:set { turns = count > 0 and { count = count, seconds = time / SECOND } or nil }
   for _, each in ipairs(self.tasks) do
     each:cancel()
   end

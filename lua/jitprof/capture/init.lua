@@ -118,7 +118,15 @@ function Capture:start(settings)
   self.sampling = sampling.start(self.folder, self.plan, self.settings, function()
     self.counters:stop()
   end, self.waits)
-  self.counters:start(self.sampling.start)
+  self.counters:start(self.sampling.start, function()
+    local pids = { self.plan.target.pid }
+    for pid in pairs(self.sampling:runtimes_by_pid()) do
+      if pid ~= pids[1] then
+        table.insert(pids, pid)
+      end
+    end
+    return pids
+  end, self.plan.keep_last)
   self.followers:watch(self.sampling)
   if self.plan.command then
     self.plan.command:release()
