@@ -277,12 +277,28 @@ t.test("diff shows labels and the filter, and suggests names", function()
   t.contains(missed.stderr, "%  heavy\n")
 end)
 
+t.test("diff sets idle threads aside, unless it is asked for them", function()
+  local bundle = jitprof.capture { "offcpu", "--", workloads.folder .. "/waits", 1 }
+  local function lists(name, ...)
+    local line = { "diff", bundle.path, bundle.path, "--by", "total", "--limit", 0, ... }
+    return jitprof.run(line).stdout:find("  " .. name .. "\n") ~= nil
+  end
+  -- On a busy machine, the idle thread may not get as far as `pause`.
+  local has_paused = bundle:folded():find ";pause[; ]" ~= nil
+  t.equal(
+    { lists "wait_long", lists "pause", lists("pause", "--idle") },
+    { true, false, has_paused }
+  )
+end)
+
 t.test("merged inputs get one set of notes, and keep each distinct reason", function()
   local parts = {}
   for index, runtime in ipairs { "Java", "Java", "Python" } do
     parts[index] = loaded({ main = 1 }, {
       frequency = 99,
+      samples = { count = 300 },
       notes = {
+        { code = "few-samples", message = "untrue of the three together" },
         { code = "same", message = "as ever" },
         { code = "varied", message = "in pod " .. runtime .. index },
         index == 2 and { code = "rare", message = "once" } or nil,
@@ -304,5 +320,5 @@ t.test("merged inputs get one set of notes, and keep each distinct reason", func
     "1.5% is Java (in input 1, and the like in 1 more)",
     "3.5% is Python (in 1 of 3 inputs)",
   })
-  t.equal(manifest.inputs[1].notes[2].message, "in pod Java1")
+  t.equal(manifest.inputs[1].notes[3].message, "in pod Java1")
 end)

@@ -8,8 +8,10 @@ local verdict = {}
 
 local percent = units.percent
 
+verdict.COARSE_SAMPLES = 400
+
 local FEW_SAMPLES = 100
-local COARSE_SAMPLES, ENOUGH_SAMPLES = 400, 1000
+local ENOUGH_SAMPLES = 1000
 local SHORT_TURN = 0.001 -- seconds on a CPU between waits
 local LEAST_WITH_WAKEUPS = 0.25
 local IDLE_CORES = 0.01
@@ -144,7 +146,7 @@ local function judge_amount(case)
       cpu.seconds
     )
     case.note("idle", message, "capture while it is under load")
-  elseif count < COARSE_SAMPLES then
+  elseif count < verdict.COARSE_SAMPLES then
     note_few_samples(case)
   end
   note_throttling(case)

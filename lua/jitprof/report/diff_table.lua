@@ -78,6 +78,9 @@ function diff_table.format(compared, about, view)
   if about.filter then
     table.insert(lines, "Shares are of the samples with " .. about.filter)
   end
+  if about.lacks_idle then
+    table.insert(lines, "Threads with nothing to do are set aside; --idle compares them too")
+  end
   for index, line in ipairs(lines) do
     lines[index] = text.printable(line) .. "\n"
   end

@@ -4,6 +4,7 @@ local field = require "jitprof.report.field"
 local json = require "jitprof.json"
 local kinds = require "jitprof.kinds"
 local units = require "jitprof.units"
+local verdict = require "jitprof.bundle.verdict"
 
 local origin = {}
 
@@ -218,12 +219,18 @@ local function merge_manifests(merged, origins)
     reasons = merge_findings(origins, "reasons"),
     notes = merge_findings(origins, "notes"),
   }
-  local worst = 1
+  local worst, samples = 1, 0
   for index, each in ipairs(origins) do
     manifest.inputs[index] = each.manifest
+    samples = samples + (field(each.manifest, "number", "samples", "count") or 0)
     worst = math.max(worst, SEVERITY[each.manifest.verdict or "complete"] or SEVERITY.degraded)
   end
   manifest.verdict = VERDICTS[worst]
+  for index = #manifest.notes, 1, -1 do
+    if manifest.notes[index].code == "few-samples" and samples >= verdict.COARSE_SAMPLES then
+      table.remove(manifest.notes, index)
+    end
+  end
   if merged.is_uneven and kinds.of(merged).heading == "samples" then
     table.insert(manifest.notes, {
       code = "frequencies-differ",

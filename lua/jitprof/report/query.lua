@@ -38,6 +38,7 @@ query.FLAGS = {
     value = "CLASS",
     help = "only these waits: lock, sleep, socket, disk, idle or other",
   },
+  { name = "idle", default = false, help = "among waits, also list threads with nothing to do" },
 }
 
 ---@param word string
@@ -81,6 +82,7 @@ function query.settle(options, paths)
     errors.usage("bad-usage", message, "leave it out; --focus and --ignore narrow any format")
   end
   local filter = filter_of(options)
+  options.idle = options.idle or filter.wait ~= nil
   options.times, options.pid = (filter.from or filter.to) ~= nil, nil
   -- With files of names, --pid says whose they are.
   if name_files[1] and filter.pid then

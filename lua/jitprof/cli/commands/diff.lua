@@ -12,6 +12,7 @@ local kinds = require "jitprof.kinds"
 local profile = require "jitprof.profile"
 local query = require "jitprof.report.query"
 local usage = require "jitprof.cli.usage"
+local waits = require "jitprof.report.waits"
 
 local USAGE = {
   synopsis = "diff BEFORE AFTER [options]",
@@ -95,14 +96,18 @@ return function(arguments)
   diff.check_alike(all_before, all_after)
   local before <close> = narrow(words[1], all_before, filter, options)
   local after <close> = narrow(words[2], all_after, filter, options)
-  local compared = diff.compare(before, after)
+  local view = { idle = options.idle or options.format ~= "top" }
+  local busy_before <close> = waits.without_idle(before, view)
+  local busy_after <close> = waits.without_idle(after, view)
+  local compared = diff.compare(busy_before or before, busy_after or after)
   compared:sort(options.by or "self")
   local about = {
     kind = after.kind,
     rate_unit = kinds.of(after).rate_unit,
+    lacks_idle = (busy_before or busy_after) and true,
     filter = profile.filter_of(after),
-    before = describe(words[1], of_before, before, compared.sides[1]),
-    after = describe(words[2], of_after, after, compared.sides[2]),
+    before = describe(words[1], of_before, busy_before or before, compared.sides[1]),
+    after = describe(words[2], of_after, busy_after or after, compared.sides[2]),
   }
 
   local result

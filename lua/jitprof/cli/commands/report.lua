@@ -27,7 +27,6 @@ local USAGE = {
     { name = "by", choices = writers.VIEWS, help = "what the table's rows are (default: self)" },
     { name = "callers", value = "FUNCTION", help = "show who calls it, and who calls those" },
     { name = "callees", value = "FUNCTION", help = "show what it calls, and what those call" },
-    { name = "idle", default = false, help = "among waits, also list threads with nothing to do" },
     table.unpack(query.FLAGS),
   },
 }
@@ -105,7 +104,7 @@ return function(arguments)
     shown:write(file, options.format, {
       limit = options.limit,
       by = options.by,
-      idle = options.idle or options.wait[1] ~= nil,
+      idle = options.idle,
       callers = options.callers,
       callees = options.callees,
     })
