@@ -77,9 +77,10 @@ EMBEDDED := $(sort $(shell find lua recipes -type f ! -path '*/web/*config.*' 2>
 # have the same bytecode.
 LUAC ?= luac5.4
 COMPILED := $(patsubst lua/%.lua,compiled/%,$(filter lua/jitprof/%.lua,$(EMBEDDED)))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/plain/%.o) $(BUILD)/plain/cJSON.o $(BUILD)/embedded.o $(BUILD)/copier.o
+BPF_OBJECTS := $(BUILD)/copier.o $(BUILD)/probe.o $(BUILD)/probe_copier.o
+OBJECTS := $(SOURCES:%.c=$(BUILD)/plain/%.o) $(BUILD)/plain/cJSON.o $(BUILD)/embedded.o $(BPF_OBJECTS)
 SANITIZED_OBJECTS := $(SOURCES:%.c=$(BUILD)/sanitized/%.o) $(BUILD)/sanitized/cJSON.o \
-	$(BUILD)/embedded.o $(BUILD)/copier.o
+	$(BUILD)/embedded.o $(BPF_OBJECTS)
 
 .PHONY: all dynamic demo docs clean build-packages always
 all: $(BUILD)/jitprof static
@@ -147,14 +148,16 @@ $(BUILD)/agent.so: $(wildcard core/runtime/hotspot/agent/*.[ch]) | build-package
 		-Wl,-z,defs,-z,nodelete,-z,noexecstack,--hash-style=both -o $@ $(filter %.c,$^)
 
 # One object serves both architectures. Its debug information gives libbpf the types to relocate.
-$(BUILD)/copier.bpf.o: core/source/copier.bpf.c core/source/snapshot.h | build-packages
+$(BUILD)/probe_copier.bpf.o: BPF_FLAGS := -DWITH_COPIER
+$(BPF_OBJECTS:.o=.bpf.o): $(BUILD)/%.bpf.o: $(wildcard core/source/*.bpf.c) core/source/snapshot.h \
+		core/source/probe_site.h | build-packages
 	@mkdir -p $(@D)
-	clang -target bpf -O2 -g -fdebug-compilation-dir=. -Wall -Werror -Icore \
-		-idirafter /usr/include/$(TRIPLET_$(NATIVE_ARCH)) -c -o $@ $<
+	clang -target bpf -O2 -g -fdebug-compilation-dir=. -Wall -Werror -Icore $(BPF_FLAGS) \
+		-idirafter /usr/include/$(TRIPLET_$(NATIVE_ARCH)) -c -o $@ core/source/$(*:_copier=).bpf.c
 
-$(BUILD)/copier.o: $(BUILD)/copier.bpf.o
-	printf '%s\n' '.section .rodata' '.globl copier_object, copier_object_end' \
-		'copier_object: .incbin "$<"' 'copier_object_end:' '.section .note.GNU-stack, "", %progbits' | \
+$(BPF_OBJECTS): $(BUILD)/%.o: $(BUILD)/%.bpf.o
+	printf '%s\n' '.section .rodata' '.globl $*_object, $*_object_end' \
+		'$*_object: .incbin "$<"' '$*_object_end:' '.section .note.GNU-stack, "", %progbits' | \
 		$(CC) -c -x assembler -o $@ -
 
 # Rewritten only when the list of files changes, so that a removed file leaves the binary too.

@@ -52,6 +52,23 @@ static void set_problems(lua_State *L, const struct runtime_problem *problems) {
     lua_setfield(L, -2, "problems");
 }
 
+static void set_allocations(lua_State *L, struct allocation_totals totals,
+                            struct runtime_problem problem) {
+    lua_newtable(L);
+    bind_set_integer(L, "counted", (lua_Integer)totals.counted);
+    bind_set_integer(L, "sampled", (lua_Integer)totals.sampled);
+    bind_set_integer(L, "hits", (lua_Integer)totals.hits);
+    bind_set_integer(L, "pauses", (lua_Integer)totals.pauses);
+    bind_set_integer(L, "highest_rate", (lua_Integer)totals.highest_rate);
+    bind_set_integer(L, "processes", totals.processes);
+    if (problem.error) {
+        bind_set_integer(L, "problem_pid", problem.pid);
+        bind_push_error(L, error_new(problem.error->code, "%s", problem.error->message));
+        lua_setfield(L, -2, "problem");
+    }
+    lua_setfield(L, -2, "allocations");
+}
+
 static int status(lua_State *L) {
     struct recorder_status now = recorder_status(check_recorder(L), check_part(L, 2));
     lua_newtable(L);
@@ -76,6 +93,7 @@ static int status(lua_State *L) {
     bind_set_boolean(L, "has_copier", now.has_copier);
     bind_set_text(L, "copier_problem", now.copier_problem ? now.copier_problem->message : NULL);
     set_problems(L, now.problems);
+    set_allocations(L, now.part.allocations, now.probe_problem);
     if (now.failure) {
         bind_push_error(L, error_new(now.failure->code, "%s", now.failure->message));
         lua_setfield(L, -2, "failure");
@@ -234,6 +252,7 @@ static struct source_settings field_source(lua_State *L) {
         .copier = copier,
         .copies_stacks = bind_field_boolean(L, 1, "copies_stacks", false),
         .omits_kernel_frames = bind_field_boolean(L, 1, "omits_kernel_frames", false),
+        .at_probes = bind_field_boolean(L, 1, "at_probes", false),
         .event = bind_field_text(L, 1, "event", "cpu-clock"),
         .frequency = (uint64_t)bind_field_integer(L, 1, "frequency", 1, FREQUENCY_LIMIT, 1),
         .ring_memory = (size_t)bind_field_integer(L, 1, "ring_memory", 0, INT64_MAX, 0),
@@ -266,6 +285,7 @@ static int start(lua_State *L) {
         .walking = field_walk_rules(L),
         .unwinders = (unsigned)bind_field_integer(L, 1, "unwinders", 1, MOST_WALKERS, 0),
         .keeps_binaries = bind_field_boolean(L, 1, "with_binaries", false),
+        .most_hits = (uint64_t)bind_field_integer(L, 1, "most_hits", 0, INT32_MAX, 0),
         .first_part = check_part_request(L),
     };
     struct recorder_handle *handle = bind_new_handle(L, &recorder_class);
@@ -305,4 +325,9 @@ static int probe(lua_State *L) {
     return 1;
 }
 
-const luaL_Reg bind_recorder_module[] = {{"start", start}, {"probe", probe}, {0}};
+static int check_probes(lua_State *L) {
+    return bind_outcome(L, probes_check());
+}
+
+const luaL_Reg bind_recorder_module[] = {
+    {"start", start}, {"probe", probe}, {"check_probes", check_probes}, {0}};

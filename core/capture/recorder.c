@@ -51,6 +51,7 @@ struct recorder {
     struct crew crew;
     struct chain chain;
     struct waits waits;
+    struct allocations allocations;
     struct segment segment;
     struct usage usage;
     struct part *part; // the one in progress, or NULL between two
@@ -102,6 +103,7 @@ static void store_sample(void *context, struct record *sample, const struct samp
     segment_list_process(&recorder->segment, process, first && first->name ? first->name : "");
     chain_build(&recorder->chain, process, stack, sample);
     journal_add(&recorder->segment.journal, sample);
+    allocations_add_sample(&recorder->allocations, sample);
     recorder->part->samples++;
     if (recorder->segment.journal.unwritten.size >= FLUSH_SIZE)
         flush(recorder);
@@ -199,6 +201,7 @@ static void publish(struct recorder *recorder) {
         part->status.written_to = part->written_to;
         part->status.samples = part->samples;
         part->status.lost = part->lost;
+        part->status.allocations = recorder->allocations.totals;
         part->status.segment_count = part->segment_count;
         part->status.unwritten = recorder->segment.journal.unwritten.size;
     }
@@ -206,6 +209,7 @@ static void publish(struct recorder *recorder) {
     status->disk_is_full = recorder->segment.disk_is_full;
     status->unwinders = recorder->crew.walkers_used;
     status->failure = recorder->failure;
+    status->probe_problem = recorder->allocations.problem;
     memcpy(status->problems, recorder->walker.problems, sizeof status->problems);
     recorder->processes.count = 0;
     runtime_set present = 0;
@@ -253,12 +257,14 @@ static void begin_part(struct recorder *recorder, struct part *part) {
     recorder->next_flush = part->start + FLUSH_INTERVAL;
     begin_segment(recorder, part->files, part->start);
     part->files = NO_SEGMENT_FILES;
+    allocations_begin_part(&recorder->allocations);
     read_usage(recorder);
     flush_with_usage(recorder);
 }
 
 static void end_part(struct recorder *recorder, bool is_last) {
     struct part *part = recorder->part;
+    allocations_read_counts(&recorder->allocations);
     read_usage(recorder);
     // The last samples count up to that reading of the CPU counters, so that the two can be
     // compared.
@@ -321,6 +327,7 @@ static bool is_due(uint64_t *next, uint64_t now, uint64_t interval) {
 static void do_chores(struct recorder *recorder, uint64_t now) {
     if (modules_take_news(&recorder->tracker.modules))
         tracker_rescan(&recorder->tracker);
+    allocations_tend(&recorder->allocations);
     if (is_due(&recorder->next_usage, now, USAGE_INTERVAL))
         read_usage(recorder);
     if (is_due(&recorder->next_flush, now, FLUSH_INTERVAL)) {
@@ -381,6 +388,7 @@ static void *run(void *context) {
     }
     if (recorder->part)
         end_part(recorder, true);
+    allocations_stop(&recorder->allocations);
     source_stop(&recorder->source);
     crew_close(&recorder->crew);
     return NULL;
@@ -470,6 +478,13 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
     source_enable(source, true);
     // Whatever changed between the first scan and the first record.
     tracker_rescan(tracker);
+    recorder->allocations = (struct allocations){
+        .probes = wanted.at_probes ? &source->probes : NULL,
+        .walker = &recorder->walker,
+        .tasks = &tracker->tasks,
+        .most_hits = settings->most_hits,
+    };
+    allocations_tend(&recorder->allocations);
     if (recorder->off_cpu)
         waits_find_blocked(&recorder->waits);
     take_queued_part(recorder, add_part(recorder, &settings->first_part));
@@ -558,6 +573,8 @@ void recorder_free(struct recorder *recorder) {
     recorder_stop(recorder);
     crew_close(&recorder->crew);
     waits_free(&recorder->waits);
+    allocations_stop(&recorder->allocations);
+    error_free(recorder->allocations.problem.error);
     tracker_free(&recorder->tracker);
     source_close(&recorder->source);
     walker_close(&recorder->walker);

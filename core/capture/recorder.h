@@ -5,6 +5,7 @@
 // be cut into several segments. Each segment states anew the processes and the names that it needs.
 #pragma once
 
+#include "capture/allocations.h"
 #include "capture/segment.h"
 #include "capture/usage.h"
 #include "capture/walker.h"
@@ -32,6 +33,7 @@ struct recorder_settings {
     text_list debug_folders; // copied
     struct walk_rules walking;
     unsigned unwinders; // threads, up to MOST_WALKERS; 0 for as many as are needed
+    uint64_t most_hits; // of probes; see allocations.h
     bool keeps_binaries;
     struct part_request first_part;
 };
@@ -44,6 +46,7 @@ struct part_status {
     double counted_share;   // see source_counted_share; set with `end`
     uint64_t unwritten;     // bytes of the journal
     unsigned segment_count; // that have begun
+    struct allocation_totals allocations;
 };
 
 struct recorder_status {
@@ -58,6 +61,7 @@ struct recorder_status {
     const struct error *failure;        // why it finished early
     const struct error *copier_problem; // why perf copies the stacks
     struct runtime_problem problems[MOST_RUNTIMES];
+    struct runtime_problem probe_problem;
 };
 
 struct sampled_process {

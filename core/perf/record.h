@@ -35,6 +35,7 @@
 
 struct sample_record {
     uint64_t ip, period;
+    uint64_t raw_word;     // the start of its raw data
     const uint64_t *chain; // leaf first, with PERF_CONTEXT_* marks
     size_t chain_length;
     const uint64_t *registers; // of a 64-bit user process, in the order of the mask's bits; or NULL

@@ -66,8 +66,12 @@ static void read_sample(struct cursor *cursor, const struct perf_event_attr *att
         skip_counters(cursor, attr->read_format);
     sample->chain_length = optional_u64(cursor, fields & PERF_SAMPLE_CALLCHAIN);
     sample->chain = cursor_take_array(cursor, sample->chain_length, sizeof(uint64_t));
-    // Only live samples are unwound, and those have neither of these.
-    if (!(fields & (PERF_SAMPLE_RAW | PERF_SAMPLE_BRANCH_STACK)))
+    if (fields & PERF_SAMPLE_RAW) {
+        struct cursor raw = cursor_split(cursor, cursor_u32(cursor));
+        sample->raw_word = cursor_u64(&raw);
+    }
+    // Only live samples are unwound, and those have no branches.
+    if (!(fields & PERF_SAMPLE_BRANCH_STACK))
         read_user_state(cursor, attr, sample);
 }
 

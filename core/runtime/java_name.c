@@ -81,6 +81,21 @@ static bool append_type(struct buffer *out, struct span *descriptor) {
     return true;
 }
 
+void java_name_append_class(struct buffer *out, struct span class_name) {
+    struct span element = class_name;
+    size_t dimensions = 0;
+    while (span_skip(&element, "["))
+        dimensions++;
+    if (!dimensions)
+        append_class(out, class_name);
+    else if (span_skip(&element, "L") && span_size(element))
+        append_class(out, (struct span){element.start, element.end - 1});
+    else
+        append_type(out, &element);
+    for (; dimensions; dimensions--)
+        buffer_append_text(out, "[]");
+}
+
 const char *java_name_append(struct buffer *out, struct span class_name, struct span method,
                              struct span descriptor) {
     append_class(out, class_name);

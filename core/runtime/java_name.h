@@ -17,6 +17,9 @@ void java_text_append(struct buffer *out, struct span text);
 // Appends a class name without its package, which may be written with dots or slashes.
 void java_name_append_simple(struct buffer *out, struct span class_name);
 
+// Appends a class as its source names it: java.lang.String, or byte[] for "[B".
+void java_name_append_class(struct buffer *out, struct span class_name);
+
 // For the `activities` of each JVM.
 #define JAVA_LIBRARY_RULES                                                                         \
     {BY_FUNCTION, "java.*", ACTIVITY_LIBRARY, false},                                              \

@@ -27,6 +27,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "runtime/snapshot.h"
+#include "source/probe_site.h"
 #include "symbols/feed.h"
 #include "unwind/walk.h"
 
@@ -157,6 +158,11 @@ struct runtime {
                       uint64_t time, struct symbol_sink sink);
     // Appends the name in UTF-8. After false, a later try may succeed.
     bool (*name_thread)(void *instance, struct thread_query query, struct buffer *name);
+
+    // For a profile of allocations, of which the runtime learns by its mode. The first says where
+    // to probe. The second reads the runtime's own count of all bytes so far.
+    struct error *(*find_probes)(void *instance, struct allocator_probe probes[ALLOCATOR_PROBES]);
+    bool (*count_allocated)(void *instance, uint64_t *bytes);
 };
 
 enum {

@@ -47,7 +47,7 @@ static struct error *add_events(struct source *source, fd_list *events,
         *wanted = attr;
         vector_push(events, fd);
         source->descriptors++;
-        if (source->copier)
+        if (source->copier && !source->probes.loaded)
             TRY(copier_attach(source->copier, fd));
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
             return error_errno("cannot join an event to its sample buffer");
@@ -217,7 +217,8 @@ static uint64_t sum_samplers(const struct source *source, enum reading field) {
 }
 
 uint64_t source_lost(const struct source *source) {
-    return sum_samplers(source, READING_LOST) + (source->copier ? copier_lost(source->copier) : 0);
+    return sum_samplers(source, READING_LOST) + probes_lost(&source->probes) +
+           (source->copier ? copier_lost(source->copier) : 0);
 }
 
 // A thread has an event for each CPU, and all of them are enabled while it runs on any.

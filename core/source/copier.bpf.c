@@ -43,10 +43,16 @@ enum {
     MOST_FORKS = 3,
 };
 
-// The verifier knows a program's context by the name of its type.
+// The verifier knows a program's context by the name of its type. In probe.bpf.c the copier is
+// only a function, with another context.
+#ifdef AT_PROBE
+#define COPIER_ENTRY static __always_inline
+#else
+#define COPIER_ENTRY SEC("perf_event")
 struct bpf_perf_event_data {
     __u64 unused;
 };
+#endif
 
 const volatile struct copier_settings settings = {};
 
@@ -297,8 +303,7 @@ static __always_inline void take_plan(struct scratch *scratch, struct task_struc
 }
 
 // Returning 1 lets the kernel write its own record, with the registers and the kernel's frames.
-SEC("perf_event")
-int copy(struct bpf_perf_event_data *context) {
+COPIER_ENTRY int copy(struct bpf_perf_event_data *context) {
     struct task_struct *task = bpf_get_current_task_btf();
     if (settings.only_waits && !task->__state)
         return 0;

@@ -9,8 +9,8 @@
 #include "base/cursor.h"
 #include "base/id_map.h"
 #include "base/memory.h"
-#include "linux/bpf_object.h"
 #include "source/event.h"
+#include "source/probes.h"
 
 // The Makefile compiles copier.bpf.c to this.
 extern const char copier_object[], copier_object_end[];
@@ -75,8 +75,12 @@ struct error *copier_check_kernel(void) {
 }
 
 static struct error *load(struct copier *copier, struct copier_settings settings) {
-    struct object_source source = {copier_object, &settings,
-                                   (size_t)(copier_object_end - copier_object), sizeof settings};
+    struct object_source source = {.bytes = copier_object,
+                                   .size = (size_t)(copier_object_end - copier_object)};
+    if (settings.probe_pc)
+        source = probes_with_copier();
+    source.settings = &settings;
+    source.settings_size = sizeof settings;
     TRY(object_load_descriptors(source, &copier->loaded));
     copier->rings = object_map_descriptor(&copier->loaded, "rings");
     copier->threads = object_map_descriptor(&copier->loaded, "threads");
@@ -110,6 +114,10 @@ void copier_free(struct copier *copier) {
     id_map_free(&copier->least_limits);
     object_descriptors_close(&copier->loaded);
     free(copier);
+}
+
+const struct object_descriptors *copier_descriptors(const struct copier *copier) {
+    return &copier->loaded;
 }
 
 // A page that could not be read was never written, or is swapped out or on its way to another NUMA

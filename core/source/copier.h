@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/id_map.h"
+#include "linux/bpf_object.h"
 #include "source/rings.h"
 #include "source/snapshot.h"
 
@@ -11,9 +12,11 @@ struct copier;
 // Fails, with the reason, where BPF cannot or must not read a process's memory.
 MUST_CHECK struct error *copier_check_kernel(void);
 
-// Only after that check.
+// Only after that check. With `probe_pc` in the settings, it is part of the program for probes.
 MUST_CHECK struct error *copier_load(struct copier_settings settings, struct copier **loaded);
 void copier_free(struct copier *copier);
+
+const struct object_descriptors *copier_descriptors(const struct copier *copier);
 
 // Whether reading user memory from BPF can freeze a kernel of this release, as uname gives it.
 bool copier_can_freeze(const char *release);

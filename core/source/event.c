@@ -56,6 +56,12 @@ const char *event_name(unsigned index) {
 }
 
 int event_open(struct perf_event_attr *attr, int pid, int cpu, unsigned long flags) {
+    // The kernel reads a probe's path anew in whichever process inherits the event. That fails, and
+    // with it every attempt of that process to start a thread.
+    if (attr->inherit && attr->type >= PERF_TYPE_MAX && attr->uprobe_path) {
+        errno = EOPNOTSUPP;
+        return -1;
+    }
     // Events share a ring only if they share a clock, and runtimes stamp their code with this one.
     attr->size = sizeof *attr;
     attr->use_clockid = 1;

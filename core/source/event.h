@@ -29,5 +29,6 @@ enum reading {
 // 0 for what the event or the kernel does not count.
 uint64_t event_read(int fd, enum reading field);
 
-// Returns a descriptor, or -1 with errno set. `attr` is left as the kernel accepted it.
+// Returns a descriptor, or -1 with errno set. `attr` is left as the kernel accepted it. A probe
+// that would be inherited is refused.
 int event_open(struct perf_event_attr *attr, int pid, int cpu, unsigned long flags);

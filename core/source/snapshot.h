@@ -52,6 +52,7 @@ struct copier_thread {
 
 struct copier_settings {
     __u64 deepest_stack; // bytes
+    __u64 probe_pc;      // for the copier at a probe: where pt_regs has the program counter
     __u64 only_waits;    // drops the sample of a thread that leaves the CPU but could run on
 };
 

@@ -54,6 +54,7 @@ static struct error *open_with_copier(struct source *source,
     size_t room = source->rings.size / 2;
     struct copier_settings chosen = {.deepest_stack = deepest < room ? deepest : room,
                                      .only_waits = settings->off_cpu};
+    chosen.probe_pc = settings->at_probes ? probe_pc_place() : 0;
     TRY(copier_load(chosen, &source->copier));
     return copier_connect(source->copier, &source->rings);
 }
@@ -85,6 +86,16 @@ static void sample_switches(struct perf_event_attr *attr) {
     attr->context_switch = 1;
 }
 
+// The probes' program has the samples taken, and gives each its weight as raw data. The events of
+// the scope then only tell of threads and mappings.
+static void sample_probes(struct perf_event_attr *attr) {
+    attr->type = PERF_TYPE_SOFTWARE;
+    attr->config = PERF_COUNT_SW_BPF_OUTPUT;
+    attr->freq = 0;
+    attr->sample_period = 1;
+    attr->sample_type |= PERF_SAMPLE_RAW;
+}
+
 static void sample_addresses(struct perf_event_attr *attr, uint64_t frequency) {
     attr->freq = 0;
     attr->sample_period = NS_PER_SECOND / frequency;
@@ -114,6 +125,8 @@ struct error *source_open(struct source *source, const struct source_settings *s
         return error_new("unsupported", "no event is called %s", settings->event);
     if (settings->off_cpu)
         sample_switches(attr);
+    if (settings->at_probes)
+        sample_probes(attr);
     if (settings->is_standing)
         sample_addresses(attr, settings->frequency);
     // Some PMUs refuse this bit, and an idle CPU counts no cycles anyway.
@@ -126,7 +139,10 @@ struct error *source_open(struct source *source, const struct source_settings *s
     attr->exclude_callchain_kernel = settings->omits_kernel_frames;
     TRY(open_rings(source, settings));
     source->hit_lock_limit = source->rings.hit_lock_limit;
-    return NULL;
+    if (!settings->at_probes)
+        return NULL;
+    return probes_open(&source->probes, source->copier ? copier_descriptors(source->copier) : NULL,
+                       *attr, &source->rings, settings->frequency);
 }
 
 void source_stop(struct source *source) {
@@ -137,6 +153,7 @@ void source_stop(struct source *source) {
         source_detach(source, slot->key);
     id_map_free(&source->groups);
     id_map_free(&source->chosen_events);
+    probes_close(&source->probes);
     rings_close(&source->rings);
 }
 
@@ -181,6 +198,8 @@ struct delivery {
 static void deliver(void *context, const struct record *record) {
     const struct delivery *delivery = context;
     struct record completed = *record;
+    if (delivery->source->probes.loaded && record->type == PERF_RECORD_SAMPLE)
+        completed.sample.period = record->sample.raw_word;
     if (delivery->source->copier && record->type == PERF_RECORD_SAMPLE)
         copier_complete(delivery->source->copier, &completed);
     if (delivery->source->copier && record->type == PERF_RECORD_LOST)

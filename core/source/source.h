@@ -5,6 +5,7 @@
 #include "base/id_map.h"
 #include "linux/proc_scan.h"
 #include "source/copier.h"
+#include "source/probes.h"
 
 enum copier_choice {
     COPIER_AUTO, // BPF wherever it is safe and loads
@@ -20,7 +21,8 @@ struct source_settings {
     bool copies_stacks; // instead of having the kernel follow frame pointers
     bool omits_kernel_frames;
     enum copier_choice copier;
-    bool off_cpu; // in place of the event: sample and record every context switch
+    bool off_cpu;   // in place of the event: sample and record every context switch
+    bool at_probes; // in place of the event: take samples where `probes` are armed
     // For a watch that stands for months. A sample is only an address in user code, the records of
     // tasks and mappings come also while sampling is disabled, and CPU time is counted.
     bool is_standing;
@@ -38,8 +40,9 @@ struct source_scope {
     id_list *attached; // if not NULL, is given the threads that got events
 };
 
-// Outside this folder, read only the first five.
+// Outside this folder, use only the first six.
 struct source {
+    struct probes probes;
     struct perf_event_attr attr;  // as the kernel accepted it
     struct copier *copier;        // NULL where perf copies the stacks
     struct error *copier_problem; // why that is, if it was not asked for

@@ -64,6 +64,19 @@ static const char *read_class_name(struct jvm *jvm, struct reader *reader, uint6
     return read_symbol(jvm, reader, read_member(reader, holder, jvm->layout.method.class_name));
 }
 
+const char *jvm_class_name(struct jvm *jvm, uint64_t class) {
+    struct reader reader = jvm_reader(jvm);
+    if (jvm->texts.epoch != jvm->epoch.number || jvm->texts.arena.total > MOST_TEXT_BYTES)
+        jvm_forget_texts(jvm);
+    uint64_t symbol = read_member(&reader, class, jvm->layout.method.class_name);
+    const char *name = read_symbol(jvm, &reader, symbol);
+    if (reader.failed)
+        return NULL;
+    jvm->scratch.size = 0;
+    java_name_append_class(&jvm->scratch, span_of(name));
+    return keep_scratch(jvm);
+}
+
 static bool read_method(struct jvm *jvm, uint64_t address, uint64_t time,
                         struct jvm_method *method) {
     const __typeof__(jvm->layout.method) *fields = &jvm->layout.method;

@@ -22,6 +22,9 @@ struct jvm_method {
 // NULL unless `address` holds a method. The result is up to date for a sample at `time`.
 struct jvm_method *jvm_method_at(struct jvm *jvm, uint64_t address, uint64_t time);
 
+// The lasting name of the Klass at this address as it is now, such as "byte[]"; or NULL.
+const char *jvm_class_name(struct jvm *jvm, uint64_t class);
+
 void jvm_forget_texts(struct jvm *jvm);
 
 // `bci` may be -1, for the method's entry.

@@ -90,6 +90,14 @@ uint64_t jvm_threads_find(struct jvm_threads *threads, struct thread_query query
     return query.seen > threads->listed ? search(threads, query.tid) : 0;
 }
 
+const struct id_map *jvm_threads_list(struct jvm_threads *threads) {
+    struct reader reader = {.memory = threads->live};
+    uint64_t list = read_member(&reader, 0, threads->list);
+    id_map_free(&threads->known);
+    search(threads, UINT32_MAX);
+    return read_member(&reader, 0, threads->list) == list ? &threads->known : NULL;
+}
+
 static bool read_name(struct jvm_threads *threads, uint64_t thread, struct jvm_string *name) {
     struct jvm_heap *heap = &threads->heap;
     struct reader reader = {.memory = threads->live};

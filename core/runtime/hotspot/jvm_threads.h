@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/id_map.h"
 #include "runtime/hotspot/jvm_layout.h"
 #include "runtime/runtime.h"
 
@@ -14,6 +15,9 @@ void jvm_threads_close(struct jvm_threads *threads);
 
 // The address of the thread's JavaThread, or 0.
 uint64_t jvm_threads_find(struct jvm_threads *threads, struct thread_query query);
+
+// Every JavaThread by its tid, until the next search. NULL if a thread came or went meanwhile.
+const struct id_map *jvm_threads_list(struct jvm_threads *threads);
 
 // Appends the name in UTF-8, if two reads give the same one and it agrees with the kernel's.
 // False also for threads that are not Java's; a later try may succeed.

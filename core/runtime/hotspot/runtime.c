@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "runtime/hotspot/agent_stream.h"
 #include "runtime/hotspot/jvm.h"
+#include "runtime/hotspot/jvm_alloc.h"
 #include "runtime/hotspot/jvm_virtual.h"
 #include "runtime/hotspot/name.h"
 #include "runtime/java_name.h"
@@ -25,6 +26,8 @@ struct instance {
     uint64_t bias;
     struct jvm *jvm;
     struct java_entry entry; // of the walk in progress
+    bool is_probed;          // each sample is a call in its allocator
+    struct jvm_alloc alloc;
 };
 
 // OpenJ9 has a libjvm.so too, but not these tables.
@@ -62,6 +65,7 @@ static struct error *attach(void *loaded, const struct runtime_process *process,
     *instance = (struct instance){.library = loaded, .bias = process->bias};
     struct jvm_source source = {
         process->live, process->pages, {find_export, instance}, process->wants_lines};
+    instance->is_probed = process->mode && strcmp(process->mode, "allocations") == 0;
     TRY(jvm_open(&source, &instance->jvm));
     *attached = instance;
     instance = NULL;
@@ -70,6 +74,7 @@ static struct error *attach(void *loaded, const struct runtime_process *process,
 
 static void detach(void *untyped) {
     struct instance *instance = untyped;
+    jvm_alloc_free(&instance->alloc);
     jvm_close(instance->jvm);
     free(instance);
 }
@@ -97,6 +102,8 @@ static void begin_walk(void *untyped) {
 
 static enum step step(void *untyped, struct walk *walk) {
     struct instance *instance = untyped;
+    if (instance->is_probed && !walk->frames.count)
+        jvm_alloc_begin_walk(&instance->alloc, &walk->frame);
     if (!jvm_owns(instance->jvm, frame_pc(&walk->frame)))
         return STEP_NOT_MINE;
     instance->entry.has_earlier_java = false;
@@ -141,11 +148,34 @@ static void end_at_java_root(struct walk *walk, size_t java_frames) {
 }
 
 static bool end_walk(void *untyped, struct walk *walk) {
-    const struct instance *instance = untyped;
+    struct instance *instance = untyped;
     size_t java_frames = instance->entry.frames_above_root;
     if (java_frames && java_frames <= walk->frames.count)
         end_at_java_root(walk, java_frames);
+    if (instance->is_probed)
+        jvm_alloc_end_walk(&instance->alloc, instance->jvm, walk);
     return jvm_unloaded_meanwhile(instance->jvm);
+}
+
+static struct error *find_probes(void *untyped, struct allocator_probe probes[ALLOCATOR_PROBES]) {
+    struct instance *instance = untyped;
+    struct vm_exports exports = {find_export, instance};
+    struct vmstructs *vm = NULL;
+    TRY(vmstructs_load(instance->jvm->live, exports, &vm));
+    struct error *error = jvm_alloc_find(&instance->alloc, vm, exports, probes);
+    vmstructs_free(vm);
+    for (size_t index = 0; !error && index < ALLOCATOR_PROBES; index++) {
+        uint64_t address = probes[index].address - instance->bias, offset = 0;
+        if (!elf_image_offset_of_address(instance->library->image, address, &offset))
+            error = error_new("malformed", "libjvm.so's allocator is not in the file");
+        probes[index].file_offset = offset;
+    }
+    return error;
+}
+
+static bool count_allocated(void *untyped, uint64_t *bytes) {
+    struct instance *instance = untyped;
+    return jvm_alloc_count(&instance->alloc, instance->jvm, bytes);
 }
 
 static bool name_thread(void *untyped, struct thread_query query, struct buffer *name) {
@@ -194,4 +224,6 @@ const struct runtime hotspot_runtime = {
     .bridge_gap = bridge_gap,
     .end_walk = end_walk,
     .name_thread = name_thread,
+    .find_probes = find_probes,
+    .count_allocated = count_allocated,
 };

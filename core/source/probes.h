@@ -1,0 +1,43 @@
+// Samples that are taken at uprobes in a runtime's allocator, and weighed in bytes.
+//
+// A probe is opened on one thread. The kernel then traps every thread of that process, later ones
+// too, and no other process. Only a BPF program sees them all, so that has the samples taken. A
+// probe goes when its descriptor is closed, and stops working when its thread ends.
+#pragma once
+
+#include "linux/bpf_object.h"
+#include "source/probe_site.h"
+#include "source/rings.h"
+
+struct probes {
+    struct object_descriptors own;           // unless the program is the copier's
+    const struct object_descriptors *loaded; // NULL in a source that has no probes
+    VECTOR(int) samplers;                    // one for each CPU
+    uint64_t interval;
+};
+
+// Where pt_regs has a function's argument, counted from 0, and the program counter.
+uint32_t probe_argument_place(unsigned number);
+uint32_t probe_pc_place(void);
+
+// Fails where this kernel or this user can have no probes. It touches no process.
+MUST_CHECK struct error *probes_check(void);
+
+// The program that has the copier built in.
+struct object_source probes_with_copier(void);
+
+// `attr` says what a sample holds. `copier` is that program, or NULL if perf copies the stacks.
+// Close the probes also when this fails.
+MUST_CHECK struct error *probes_open(struct probes *probes, const struct object_descriptors *copier,
+                                     struct perf_event_attr attr, const struct rings *rings,
+                                     uint64_t frequency);
+void probes_close(struct probes *probes);
+
+// `file` is the one that the thread's process has mapped at the probe's address.
+MUST_CHECK struct error *probes_arm(struct probes *probes, struct allocator_probe probe, int file,
+                                    uint32_t tid, int *armed);
+
+// Since the probe at this address was last armed.
+uint64_t probes_hits(const struct probes *probes, uint64_t address);
+
+uint64_t probes_lost(const struct probes *probes);
