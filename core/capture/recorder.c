@@ -457,6 +457,7 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
     struct source_settings wanted = settings->source;
     wanted.registers = settings->walking.copies_stacks ? SAMPLED_REGISTERS : CHAIN_REGISTERS;
     wanted.copies_stacks = settings->walking.copies_stacks;
+    wanted.pc_place = WORD * REGISTER_PC;
     TRY(source_open(source, &wanted));
     TRY(source_attach(source, &settings->scope));
     recorder->walker.copier = source->copier;

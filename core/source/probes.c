@@ -11,7 +11,6 @@
 #include "base/memory.h"
 #include "source/event.h"
 #include "source/snapshot.h"
-#include "unwind/machine.h"
 
 // The Makefile compiles probe.bpf.c to these.
 extern const char probe_object[], probe_object_end[];
@@ -22,17 +21,8 @@ struct object_source probes_with_copier(void) {
                                   .size = (size_t)(probe_copier_object_end - probe_copier_object)};
 }
 
-uint32_t probe_argument_place(unsigned number) {
-    static const uint8_t x86[] = {14, 13, 12, 11, 9, 8}; // di, si, dx, cx, r8, r9
-    return (uint32_t)WORD * FOR_THIS_MACHINE(x86[number], number);
-}
-
-uint32_t probe_pc_place(void) {
-    return (uint32_t)WORD * REGISTER_PC;
-}
-
-static struct error *load(struct object_descriptors *loaded) {
-    struct copier_settings settings = {.probe_pc = probe_pc_place()};
+static struct error *load(struct object_descriptors *loaded, uint32_t pc_place) {
+    struct copier_settings settings = {.probe_pc = pc_place};
     struct object_source source = {probe_object, &settings,
                                    (size_t)(probe_object_end - probe_object), sizeof settings};
     return object_load_descriptors(source, loaded);
@@ -62,19 +52,19 @@ struct error *probes_check(void) {
         return error_errno("cannot open a uprobe");
     TRY(object_probe_kernel());
     SCOPED(object_descriptors_close) struct object_descriptors loaded = {.program = -1};
-    return load(&loaded);
+    return load(&loaded, 0);
 }
 
 struct error *probes_open(struct probes *probes, const struct object_descriptors *copier,
                           struct perf_event_attr attr, const struct rings *rings,
-                          uint64_t frequency) {
+                          uint64_t frequency, uint32_t pc_place) {
     *probes = (struct probes){
         .own = {.program = -1},
         .loaded = copier ? copier : &probes->own,
         .interval = NS_PER_SECOND / frequency,
     };
     if (!copier)
-        TRY(load(&probes->own));
+        TRY(load(&probes->own, pc_place));
     int samplers = object_map_descriptor(probes->loaded, "samplers");
     attr.disabled = attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
     vector_each (ring, &rings->all) {

@@ -16,10 +16,6 @@ struct probes {
     uint64_t interval;
 };
 
-// Where pt_regs has a function's argument, counted from 0, and the program counter.
-uint32_t probe_argument_place(unsigned number);
-uint32_t probe_pc_place(void);
-
 // Fails where this kernel or this user can have no probes. It touches no process.
 MUST_CHECK struct error *probes_check(void);
 
@@ -30,7 +26,7 @@ struct object_source probes_with_copier(void);
 // Close the probes also when this fails.
 MUST_CHECK struct error *probes_open(struct probes *probes, const struct object_descriptors *copier,
                                      struct perf_event_attr attr, const struct rings *rings,
-                                     uint64_t frequency);
+                                     uint64_t frequency, uint32_t pc_place);
 void probes_close(struct probes *probes);
 
 // `file` is the one that the thread's process has mapped at the probe's address.

@@ -54,7 +54,7 @@ static struct error *open_with_copier(struct source *source,
     size_t room = source->rings.size / 2;
     struct copier_settings chosen = {.deepest_stack = deepest < room ? deepest : room,
                                      .only_waits = settings->off_cpu};
-    chosen.probe_pc = settings->at_probes ? probe_pc_place() : 0;
+    chosen.probe_pc = settings->at_probes ? settings->pc_place : 0;
     TRY(copier_load(chosen, &source->copier));
     return copier_connect(source->copier, &source->rings);
 }
@@ -142,7 +142,7 @@ struct error *source_open(struct source *source, const struct source_settings *s
     if (!settings->at_probes)
         return NULL;
     return probes_open(&source->probes, source->copier ? copier_descriptors(source->copier) : NULL,
-                       *attr, &source->rings, settings->frequency);
+                       *attr, &source->rings, settings->frequency, settings->pc_place);
 }
 
 void source_stop(struct source *source) {

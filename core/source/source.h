@@ -21,8 +21,9 @@ struct source_settings {
     bool copies_stacks; // instead of having the kernel follow frame pointers
     bool omits_kernel_frames;
     enum copier_choice copier;
-    bool off_cpu;   // in place of the event: sample and record every context switch
-    bool at_probes; // in place of the event: take samples where `probes` are armed
+    bool off_cpu;      // in place of the event: sample and record every context switch
+    bool at_probes;    // in place of the event: take samples where `probes` are armed
+    uint32_t pc_place; // for those: where the kernel's pt_regs has the program counter
     // For a watch that stands for months. A sample is only an address in user code, the records of
     // tasks and mappings come also while sampling is disabled, and CPU time is counted.
     bool is_standing;

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "runtime/hotspot/jvm_method.h"
-#include "source/probes.h"
 
 enum {
     X86_DI = 5, // holds the first argument
@@ -45,6 +44,12 @@ static struct probe_site find_buffer(const struct vmstructs *vm) {
                                .start = (uint32_t)(buffer.offset + start.offset),
                                .top = (uint32_t)(buffer.offset + top.offset),
                                .end = (uint32_t)(buffer.offset + end.offset)};
+}
+
+// Where the kernel's pt_regs has a function's argument, counted from 0.
+static uint32_t probe_argument_place(unsigned number) {
+    static const uint8_t x86[] = {14, 13, 12, 11, 9, 8}; // di, si, dx, cx, r8, r9
+    return (uint32_t)WORD * FOR_THIS_MACHINE(x86[number], number);
 }
 
 static bool find_probe(const struct jvm_alloc *alloc, struct vm_exports exports,
