@@ -208,6 +208,20 @@ t.test("each kind is shown and exported in its own unit", function()
   end
 end)
 
+t.test("allocations are listed by class, under the application's innermost method", function()
+  local allocated = loaded({
+    ["app.Main.run;app.Cart.add;java.util.Arrays.copyOf;[new byte[]]"] = 5,
+    ["app.Main.run;app.Cart.add;[new byte[]]"] = 1,
+    ["app.Main.run;app.Cart.add;[new app.Item]"] = 3,
+    ["java.lang.Thread.run;java.util.Arrays.copyOf;[new byte[]]"] = 1,
+  }, { kind = "alloc", unit = "bytes" })
+  t.equal(rows(written(allocated, "top"), "class"), {
+    "60.0% 57.2 MiB byte[] app.Cart.add",
+    "30.0% 28.6 MiB app.Item app.Cart.add",
+    "10.0% 9.5 MiB byte[] java.util.Arrays.copyOf",
+  })
+end)
+
 local function changed_callers(before, after)
   local names = {}
   for index, row in ipairs(diff.compare(loaded(before), loaded(after)):callers()) do

@@ -1,4 +1,5 @@
 -- The tables of the `top` format.
+local allocation_sites = require "jitprof.report.allocation_sites"
 local calls = require "jitprof.report.calls"
 local field = require "jitprof.report.field"
 local kinds = require "jitprof.kinds"
@@ -124,13 +125,15 @@ function views.add(lines, manifest, profile, view)
   if tree.is_wanted(view) then
     tree.add(lines, profile, view, views.label)
   elseif by == "thread" or by == "process" or by == "pod" then
-    add_groups(lines, manifest, profile, limit, by)
+    add_groups(lines, manifest, profile, limit, by --[[@as "thread"|"process"|"pod"]])
   else
     if not by and #(field(manifest, "table", "processes") or {}) > 1 then
       add_groups(lines, manifest, profile, PROCESSES_SHOWN, "process")
     end
     if not by and kinds.of(profile).is_interval then
       waits.add_table(lines, profile, limit)
+    elseif not by and profile.kind == "alloc" then
+      allocation_sites.add_table(lines, profile, limit)
     else
       add_table(lines, profile, limit, by)
     end
