@@ -77,6 +77,7 @@ void bind_push_blame(lua_State *L, const struct profile *profile, struct pattern
         set_function(L, "method", profile, row->key.method, functions);
         set_function(L, "callee", profile, row->key.callee, functions);
         set_function(L, "leaf", profile, row->key.leaf, functions);
+        set_function(L, "mark", profile, row->key.mark, functions);
         if (row->key.leaf != NO_FRAME)
             set_known(L, "includes", profile_frame(profile, row->key.leaf)->includes);
         bind_set_text(L, "activity", activity_name((enum activity)row->key.activity));

@@ -1,5 +1,6 @@
 #include "bind/profile_handle.h"
 
+#include "bind/profile_blame.h"
 #include "profile/call_tree.h"
 #include "profile/comparison.h"
 #include "profile/folded.h"
@@ -295,6 +296,20 @@ static int tree(lua_State *L) {
     return 1;
 }
 
+static int assign_owners(lua_State *L) {
+    const struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
+    luaL_checktype(L, 2, LUA_TFUNCTION);
+    bind_assign_owners(L, handle->profile, 2);
+    return 0;
+}
+
+static int blame(lua_State *L) {
+    const struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    bind_push_blame(L, handle->profile, check_patterns(L, 2));
+    return 1;
+}
+
 static void release_comparison(void *state) {
     comparison_free(state);
 }
@@ -427,6 +442,8 @@ static const luaL_Reg methods[] = {
     {"group", group},
     {"neighbours", neighbours},
     {"tree", tree},
+    {"assign_owners", assign_owners},
+    {"blame", blame},
     {"compare", compare},
     {"sample", sample},
     {0},

@@ -19,22 +19,25 @@ static struct charge *charge_stacks(const struct activities *activities, struct 
     const struct profile *profile = activities->profile;
     SCOPED_FREE bool *matches = profile_match_functions(profile, focus);
     struct charge *charges = xcalloc(profile->tree.stacks.count + 1, sizeof *charges);
-    charges[EMPTY_STACK].key = (struct blame_key){NO_FRAME, NO_FRAME, NO_FRAME, 0};
+    charges[EMPTY_STACK].key = (struct blame_key){NO_FRAME, NO_FRAME, NO_FRAME, NO_FRAME, 0};
     for (uint32_t id = 1; id < profile->tree.stacks.count; id++) {
         struct profile_stack stack = profile->tree.stacks.items[id];
         const struct profile_frame *frame = profile_frame(profile, stack.frame);
         struct charge *charge = &charges[id];
         *charge = charges[stack.caller];
+        charge->is_focused |= matches[frame->function];
+        charge->key.mark = frame->kind == SYMBOL_MARKER ? stack.frame : NO_FRAME;
         if (is_function(profile, frame)) {
             charge->key.leaf = stack.frame;
-            if (!charge->is_focused && activities->of_frame[stack.frame] == ACTIVITY_APPLICATION) {
+            if (!matches[frame->function] &&
+                activities->of_frame[stack.frame] == ACTIVITY_APPLICATION) {
+                charge->is_focused = false;
                 charge->key.method = stack.frame;
                 charge->key.callee = NO_FRAME;
             } else if (charge->key.callee == NO_FRAME && charge->key.method != NO_FRAME) {
                 charge->key.callee = stack.frame;
             }
         }
-        charge->is_focused |= matches[frame->function];
     }
     return charges;
 }

@@ -11,6 +11,7 @@ struct blame_key {
     uint32_t method; // the innermost of the application
     uint32_t callee; // the function that it calls
     uint32_t leaf;   // the innermost function outside the kernel
+    uint32_t mark;   // a marker at the end of the stack
     uint32_t activity;
 };
 
@@ -21,6 +22,6 @@ struct blame {
 
 typedef VECTOR(struct blame) blame_list;
 
-// With a focus, only the samples count that have one of those functions on their stack, and the
-// method is sought among the callers of the outermost one.
+// With a focus, only the samples count in which the method has called one of those functions,
+// directly or not. Such a function is never the method.
 void profile_blame(const struct profile *profile, struct patterns focus, blame_list *list);

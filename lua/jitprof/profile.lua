@@ -1,10 +1,13 @@
 -- Counted stacks, as values: no operation changes a profile.
 local calls = require "jitprof.report.calls"
 local destination = require "jitprof.report.destination"
+local diagnosis = require "jitprof.diagnosis"
+local field = require "jitprof.report.field"
 local kinds = require "jitprof.kinds"
 local members = require "jitprof.report.members"
 local native = require "jitprof.native.profile"
 local origin = require "jitprof.report.origin"
+local ownership = require "jitprof.diagnosis.ownership"
 local pprof = require "jitprof.report.pprof"
 local selection = require "jitprof.report.selection"
 local spelling = require "jitprof.base.spelling"
@@ -98,6 +101,7 @@ local GROUPINGS = {
 ---@field by ("self"|"total"|"thread"|"process"|"pod")? what the rows of "top" are, and their order
 ---@field callers string? show who calls the functions of this name, in "top", "tree" or "json"
 ---@field callees string? or what they call
+---@field package way jitprof.Way? for the commands that it suggests
 ---@field tree boolean? show the tree of all calls, as the format "tree" does
 
 ---@class jitprof.TreeOptions
@@ -157,6 +161,7 @@ function profile.wrap(stacks, manifest, counters)
   local totals = stacks:totals()
   local source = origin.of(manifest or {}, totals)
   source.counters = counters
+  ownership.assign(stacks, field(manifest, "table", "flags", "app"))
   return new(stacks, source, totals)
 end
 
@@ -296,6 +301,13 @@ function Profile:tree(options)
   local start = name and selection.names("tree", name) or {}
   local paths = self.stacks:tree(start, options.callers ~= nil, options.least or 0)
   return calls.link(paths, name and table.concat(start, " or ") or "all", self.weight)
+end
+
+---What is wrong, by the rules that docs/diagnosis.md describes, and what to run next.
+---@param view jitprof.View? that of the report which shows it
+---@return jitprof.Diagnosis
+function Profile:diagnose(view)
+  return diagnosis.of(self, self.origin, view and view.way or {}, profile.stacks_of)
 end
 
 ---Iterates over the samples in order of time: `for sample in profile:each_sample() do … end`.

@@ -136,6 +136,13 @@ function Profile:neighbours(patterns, wants_callers) end
 ---@return jitprof.native.Path[] paths each after its parent
 function Profile:tree(start, wants_callers, least) end
 
+---@param decide fun(functions: table<integer, jitprof.Code>) sets `is_application` in each
+function Profile:assign_owners(decide) end
+
+---@param focus string[]
+---@return jitprof.Blame[]
+function Profile:blame(focus) end
+
 ---@alias jitprof.native.ComparedFunction {name: string, self: integer[], total: integer[]}
 
 ---@class jitprof.native.ComparedStack

@@ -16,7 +16,7 @@ local rounded = units.rounded
 local CPU_KEYS = "user_seconds system_seconds seconds cores accounted "
   .. "limit_cores throttled_share throttled_seconds queued_seconds queued_share"
 -- Copied from the facts as they are.
-local PLAIN_KEYS = "recipe target selection command kind event frequency unit sampling "
+local PLAIN_KEYS = "recipe flags target selection command kind event frequency unit sampling "
   .. "ending host labels identity extra"
 
 ---@param threads table[]

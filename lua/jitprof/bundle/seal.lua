@@ -6,7 +6,6 @@ local evidence = require "jitprof.capture.evidence"
 local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
-local kinds = require "jitprof.kinds"
 local manifest = require "jitprof.bundle.manifest"
 local native_profile = require "jitprof.native.profile"
 local native_symbols = require "jitprof.native.symbols"
@@ -100,12 +99,12 @@ local function resolve(capture_folder, history)
     }
 end
 
----@param loaded jitprof.Profile
+---@param stacks jitprof.native.Profile
 ---@param lists table<string, any[]>
-local function note_shares(loaded, lists)
+local function note_shares(stacks, lists)
   for _, wanted in ipairs(lists.shares) do
     local share = 0
-    for _, row in ipairs(loaded:top()) do
+    for _, row in ipairs(profile.wrap(stacks):top()) do
       local counts = false
       for _, prefix in ipairs(wanted.prefixes) do
         counts = counts or row.name:sub(1, #prefix) == prefix
@@ -168,14 +167,16 @@ end
 
 ---@param path string
 ---@param described table
----@param stacks jitprof.native.Profile?
+---@param loaded jitprof.Profile?
 ---@return boolean is_written
-local function write_page(path, described, stacks)
+local function write_page(path, described, loaded)
   return add_report(path, "report.html", "html", function(file)
+    local stacks = loaded and profile.stacks_of(loaded)
     local source = origin.of(described, stacks and stacks:totals() or NO_SAMPLES)
     source.counters = fs.read(path .. "/counters.csv", COUNTERS_LIMIT)
-    local packed = stacks and stacks:pack(source.start, kinds.of(source).is_interval)
-    fs.write(file, report_page.format(source, packed))
+    -- The page does not know where its bundle will be, so its commands are for that folder.
+    local diagnosis = loaded and loaded:diagnose { way = { inputs = { "." }, is_portable = true } }
+    fs.write(file, report_page.format(source, loaded and loaded:pack(), diagnosis))
   end)
 end
 
@@ -191,17 +192,18 @@ function seal.seal(capture_folder)
   end
   if history.facts.clock then
     stacks, measured = resolve(capture_folder, history)
-    note_shares(profile.wrap(stacks), history.lists)
+    note_shares(stacks, history.lists)
   elseif fs.lstat(path .. "/perf.data") then
     fs.remove(path .. "/perf.data")
   end
   local described = manifest.build(history, measured)
   fs.write(path .. "/manifest.json", json.encode(described, { pretty = true }) .. "\n")
-  local has_page = write_page(path, described, stacks)
-  if stacks then
+  local loaded = stacks and profile.wrap(stacks, described)
+  local has_page = write_page(path, described, loaded)
+  if loaded then
     add_report(path, "profile.pb.gz", "pprof", function(file)
       local output <close> = assert(fs.open(file, "w"))
-      profile.wrap(stacks, described):write_pprof(output)
+      loaded:write_pprof(output)
     end)
   end
   write_sums(path)
@@ -210,7 +212,7 @@ function seal.seal(capture_folder)
     path = path,
     manifest = described,
     has_page = has_page,
-    profile = stacks and profile.wrap(stacks, described),
+    profile = loaded,
   }
 end
 

@@ -1,5 +1,6 @@
 -- The arguments of `run` and `check`, and the way from them to a plan for one capture.
 local command = require "jitprof.command"
+local commands = require "jitprof.diagnosis.commands"
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
 local flags = require "jitprof.cli.flags"
@@ -35,7 +36,7 @@ local TARGET_FLAGS = { pid = true, pod = true, container = true, cgroup = true, 
 ---@field private verb string
 ---@field private file jitprof.RecipeFile
 ---@field private recipe jitprof.Recipe
----@field private line jitprof.CommandLine
+---@field line jitprof.CommandLine
 ---@field private child jitprof.Child?
 local Request = {}
 Request.__index = Request
@@ -244,6 +245,7 @@ function Request:plan()
     debug_dirs = host.debug_dir,
     runtime_root = host.runtime_root,
     labels = host_flags.labels(host.label),
+    flags = commands.flags_to_keep(self.line, flags.parse({ OWN_FLAGS }, way_here.words)),
     expect_image = host.expect_image,
     expect_container = host.expect_container,
     max_size = host.max_size,

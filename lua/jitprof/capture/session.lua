@@ -39,6 +39,7 @@ local session = {}
 ---@field with_binaries boolean?
 ---@field runtime_root string?
 ---@field labels table<string, string>
+---@field flags table<string, any>? those that lead to the same target again
 ---@field expect_image string?
 ---@field expect_container string?
 ---@field max_size integer 0 for no limit
@@ -196,6 +197,7 @@ function session.run(plan, interruptions)
   capture_folder:set {
     target = session.describe_target(plan),
     recipe = plan.recipe_file.name,
+    flags = plan.flags,
     launched = plan.child ~= nil,
   }
   evidence.record_before(capture_folder, plan)

@@ -3,6 +3,7 @@ local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local naming_flags = require "jitprof.target.naming_flags"
 local output = require "jitprof.bundle.output"
+local ownership = require "jitprof.diagnosis.ownership"
 local perf = require "jitprof.perf"
 local series = require "jitprof.capture.series"
 local writers = require "jitprof.report.writers"
@@ -98,6 +99,7 @@ local CAPTURE_FLAGS = {
     value = "KEY=VALUE",
     help = "for the manifest; may be repeated",
   },
+  ownership.FLAG,
   { name = "expect_image", value = "NAME|ID", help = "refuse a target with another image" },
   { name = "expect_container", value = "NAME|ID", help = "refuse a target in another container" },
   {

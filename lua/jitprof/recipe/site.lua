@@ -62,19 +62,20 @@ end
 site.carried = {}
 
 ---The names of the site's recipes, in the order of their folders.
+---@param below string? a folder in each of those, whose files to list instead
 ---@return string[]
-function site.names()
+function site.names(below)
   local names, seen = {}, {}
   local function add(name)
     if name and not seen[name] then
       seen[name], names[#names + 1] = true, name
     end
   end
-  for _, each in ipairs(site.carried) do
+  for _, each in ipairs(below and {} or site.carried) do
     add(each.name)
   end
   for _, folder in ipairs(folders()) do
-    for _, file in ipairs(fs.list(folder) or {}) do
+    for _, file in ipairs(fs.list(below and folder .. "/" .. below or folder) or {}) do
       add(file:match "^([^.].*)%.lua$")
     end
   end

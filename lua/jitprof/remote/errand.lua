@@ -36,15 +36,17 @@ function errand.leave(far, place)
   return is_gone == true
 end
 
+---@param order jitprof.Order
 ---@param result jitprof.JobResult
-local function print_summary(result)
+local function print_summary(order, result)
   local opened <close> = bundle.of(assert(result.files))
   local profile <close> = errors.attempt(opened.profile, opened, { times = false })
   if profile or not result.failure then
     local has_page = result.files:has "report.html"
     summary.print(
       { path = "", manifest = result.manifest, profile = profile, has_page = has_page },
-      result.delivered
+      result.delivered,
+      order.line
     )
   else
     console.print(("Bundle: %s\n"):format(text.printable(result.delivered.path)))
@@ -65,7 +67,7 @@ function errand.conclude(order, result, remote, footer)
       { path = delivered.path, sha256 = delivered.sha256, manifest = manifest, remote = remote }
     console.print(json.encode(described, { pretty = true }) .. "\n")
   elseif delivered then
-    print_summary(result)
+    print_summary(order, result)
     console.print(footer and text.printable(footer) .. "\n" or "")
   end
   if result.failure then

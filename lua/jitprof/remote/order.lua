@@ -44,7 +44,7 @@ end
 ---@field command string[]? what came after `--`
 ---@field recipe string? as the user gave it
 ---@field package transport string
----@field package line jitprof.CommandLine
+---@field line jitprof.CommandLine
 local Order = {}
 Order.__index = Order
 

@@ -3,20 +3,18 @@ local shell_words = require "jitprof.base.shell_words"
 
 local way_here = {}
 
-local suffix = ""
+---@type string[]
+way_here.words = {}
 
 ---@param words string[]
 function way_here.set(words)
-  suffix = ""
-  for _, word in ipairs(words) do
-    suffix = suffix .. " " .. shell_words.quote(word)
-  end
+  way_here.words = words
 end
 
 ---@param line string a command that works on this machine
 ---@return string
 function way_here.add_to(line)
-  return line .. suffix
+  return way_here.words[1] and line .. " " .. shell_words.join(way_here.words) or line
 end
 
 return way_here

@@ -55,8 +55,9 @@ end
 
 ---@param source jitprof.Origin
 ---@param packed string? the samples; nil when sampling never started
+---@param diagnosis jitprof.Diagnosis?
 ---@return string
-function report_page.format(source, packed)
+function report_page.format(source, packed, diagnosis)
   local manifest, shown, spans = origin.describe(source), {}, json.array()
   for key in SHOWN_KEYS:gmatch "%S+" do
     shown[key] = manifest[key]
@@ -70,6 +71,7 @@ function report_page.format(source, packed)
     scripts = SCRIPTS,
     data = {
       manifest = shown,
+      diagnosis = diagnosis,
       kind = kinds.of(source),
       unit = source.unit,
       event = source.event,

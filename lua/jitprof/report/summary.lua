@@ -1,4 +1,5 @@
--- The `top` format: the hottest functions and the verdict, as text for a terminal.
+-- The first screen: what was profiled, the diagnosis, a table and the verdict.
+local commands = require "jitprof.diagnosis.commands"
 local console = require "jitprof.base.console"
 local field = require "jitprof.report.field"
 local kinds = require "jitprof.kinds"
@@ -12,7 +13,30 @@ local summary = {}
 
 local percent = units.percent
 
-local ROWS_AFTER_A_CAPTURE = 15
+local ROWS_AFTER_A_CAPTURE = 10
+local SMALLEST_PART = 0.005
+
+-- The split, in its order. Those that are not `always` there are left out when they are tiny.
+local ACTIVITIES = {
+  { "application", "application", always = true },
+  { "library", "libraries", always = true },
+  { "gc", "GC" },
+  { "jit", "JIT" },
+  { "runtime", "runtime" },
+  { "kernel", "kernel" },
+}
+
+-- As notes, these are about too small a part, or about the method, to change how a profile is read.
+local QUIET_NOTES = {}
+for code in
+  ([[
+    binaries-set-aside cpu-came-online frequency-lowered frequent-wakeups headers-agreement
+    jit-code-unnamed jitdump-untimed kernel-symbols-hidden no-rundown perf-map-used samples-lost
+    stacks-incomplete symbols-missing waits-without-stack
+  ]]):gmatch "%S+"
+do
+  QUIET_NOTES[code] = true
+end
 
 ---@param manifest table
 ---@return string
@@ -86,9 +110,9 @@ end
 
 ---@param lines string[]
 ---@param label string
----@param findings table?
+---@param findings table
 local function add_findings(lines, label, findings)
-  for _, finding in ipairs(findings or {}) do
+  for _, finding in ipairs(findings) do
     local message, remedy = field(finding, "string", "message"), field(finding, "string", "remedy")
     table.insert(lines, ("  %s: %s (%s)"):format(label, message, field(finding, "string", "code")))
     table.insert(lines, remedy and "    remedy: " .. remedy)
@@ -126,14 +150,65 @@ local function printable_lines(lines)
   return table.concat(lines, "\n")
 end
 
----The verdict, with its reasons and notes.
+---The verdict, with its reasons and with the notes that change the reading.
 ---@param manifest table
+---@param diagnosed jitprof.Diagnosed[]? what has been said above it
 ---@return string
-function summary.findings(manifest)
+function summary.findings(manifest, diagnosed)
+  local is_said, shown, hidden = {}, {}, 0
+  for _, finding in ipairs(diagnosed or {}) do
+    is_said[finding.code] = true
+  end
+  for _, note in ipairs(field(manifest, "table", "notes") or {}) do
+    local code = field(note, "string", "code") or ""
+    if QUIET_NOTES[code] then
+      hidden = hidden + 1
+    elseif not is_said[code] then
+      table.insert(shown, note)
+    end
+  end
   local lines = { describe_verdict(manifest) }
-  add_findings(lines, "reason", field(manifest, "table", "reasons"))
-  add_findings(lines, "note", field(manifest, "table", "notes"))
+  if hidden > 0 then
+    local more = hidden == 1 and "1 minor note" or hidden .. " minor notes"
+    lines[1] = ("%s; %s in the manifest"):format(lines[1], more)
+  end
+  add_findings(lines, "reason", field(manifest, "table", "reasons") or {})
+  add_findings(lines, "note", shown)
   return printable_lines(lines)
+end
+
+---@param profile jitprof.Profile
+---@return string
+local function describe_split(profile)
+  local shares, parts = {}, {}
+  for _, row in ipairs(profile:group "activity") do
+    shares[row.name] = row.share
+  end
+  for _, each in ipairs(ACTIVITIES) do
+    local share = shares[each[1]] or 0
+    if each.always or share >= SMALLEST_PART then
+      table.insert(parts, ("%s %.0f%%"):format(each[2], share * 100))
+    end
+  end
+  return table.concat(parts, ", ")
+end
+
+---@param lines string[]
+---@param diagnosis jitprof.Diagnosis
+local function add_diagnosis(lines, diagnosis)
+  local function add(sentence, command)
+    table.insert(lines, sentence)
+    if command then
+      table.insert(lines, "  next: " .. command)
+    end
+  end
+  table.insert(lines, "")
+  for _, finding in ipairs(diagnosis.findings) do
+    add(finding.message, finding.next)
+  end
+  if diagnosis.advice then
+    add(diagnosis.advice.message, diagnosis.advice.command)
+  end
 end
 
 ---@param manifest table
@@ -145,18 +220,31 @@ function summary.format(manifest, profile, view)
   if profile then
     table.insert(lines, describe_samples(manifest, profile))
   end
+  -- Whoever asks for another view has read the first screen.
+  local is_first = not (view.by or view.tree or view.callers or view.callees)
+  local diagnosis = is_first and profile and profile:diagnose(view) or nil
+  if profile and diagnosis then
+    if profile.samples > 0 and kinds.of(profile).heading == "samples" then
+      table.insert(lines, describe_split(profile))
+    end
+    add_diagnosis(lines, diagnosis)
+  end
   if profile and profile.samples > 0 then
     views.add(lines, manifest, profile, view)
   end
   table.insert(lines, "")
-  return printable_lines(lines) .. "\n" .. summary.findings(manifest) .. "\n"
+  local verdict = summary.findings(manifest, diagnosis and diagnosis.findings)
+  return printable_lines(lines) .. "\n" .. verdict .. "\n"
 end
 
 ---@param sealed jitprof.Sealed
 ---@param delivered jitprof.Delivered? where it went from its folder
-function summary.print(sealed, delivered)
+---@param line jitprof.CommandLine? that of the capture
+function summary.print(sealed, delivered, line)
   delivered = delivered or { path = sealed.path }
-  console.print(summary.format(sealed.manifest, sealed.profile, { limit = ROWS_AFTER_A_CAPTURE }))
+  local way = { inputs = { commands.input(delivered.path) }, line = line }
+  local view = { limit = ROWS_AFTER_A_CAPTURE, way = way }
+  console.print(summary.format(sealed.manifest, sealed.profile, view))
   console.print(whereabouts.describe(delivered.path, delivered.sha256))
   if sealed.has_page then
     console.print "Report: open report.html, in the bundle, with a browser\n"

@@ -24,6 +24,7 @@ local BY_EXTENSION = {
 writers.FORMATS = { "top", "tree", "folded", "json", "html", "pprof" }
 writers.VIEWS = { "self", "total", "thread", "process", "pod" }
 writers.VIEW_FIELDS = {
+  way = "table",
   idle = "boolean",
   limit = "number",
   by = "string",
@@ -110,7 +111,13 @@ function writers.json(output, profile, source, view)
   for _, row in ipairs(functions) do
     row.module = row.module or json.null
   end
+  local found = profile:diagnose(view)
+  for _, finding in ipairs(found.findings) do
+    finding.next = finding.next or json.null --[[@as string]]
+  end
   local report = {
+    diagnosis = found.findings,
+    next = found.advice or json.null,
     manifest = manifest,
     filter = source.filter,
     kind = profile.kind,
@@ -136,8 +143,9 @@ end
 ---@param output jitprof.File
 ---@param profile jitprof.Profile
 ---@param source jitprof.Origin
-function writers.html(output, profile, source)
-  output:write(report_page.format(source, profile:pack()))
+---@param view jitprof.View
+function writers.html(output, profile, source, view)
+  output:write(report_page.format(source, profile:pack(), profile:diagnose(view)))
 end
 
 return writers

@@ -1,9 +1,11 @@
 -- jitprof report
+local commands = require "jitprof.diagnosis.commands"
 local console = require "jitprof.base.console"
 local destination = require "jitprof.report.destination"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local inputs = require "jitprof.bundle.inputs"
+local ownership = require "jitprof.diagnosis.ownership"
 local profile = require "jitprof.profile"
 local query = require "jitprof.report.query"
 local summary = require "jitprof.report.summary"
@@ -12,6 +14,8 @@ local usage = require "jitprof.cli.usage"
 local writers = require "jitprof.report.writers"
 
 local STDOUT = 1
+local VIEW_FLAGS =
+  { format = true, output = true, limit = true, by = true, callers = true, callees = true }
 
 local USAGE = {
   synopsis = "report INPUT... [options]",
@@ -27,6 +31,7 @@ local USAGE = {
     { name = "by", choices = writers.VIEWS, help = "what the table's rows are (default: self)" },
     { name = "callers", value = "FUNCTION", help = "show who calls it, and who calls those" },
     { name = "callees", value = "FUNCTION", help = "show what it calls, and what those call" },
+    ownership.FLAG,
     table.unpack(query.FLAGS),
   },
 }
@@ -72,9 +77,25 @@ local function check_view(options)
   end
 end
 
+---The arguments that choose the samples, which a suggested report must repeat.
+---@param line jitprof.CommandLine
+---@return string[]
+local function choice_of_samples(line)
+  local words = {}
+  for index, word in ipairs(line.words) do
+    words[index] = commands.input(word)
+  end
+  for _, given in ipairs(line.given) do
+    if not VIEW_FLAGS[given.name] then
+      table.move(given.written, 1, #given.written, #words + 1, words)
+    end
+  end
+  return words
+end
+
 ---@param arguments string[]
 return function(arguments)
-  local options, words = usage.parse(USAGE, arguments)
+  local options, words, line = usage.parse(USAGE, arguments)
   if not options then
     return
   end
@@ -93,6 +114,13 @@ return function(arguments)
   check_view(options)
   options.times = options.times or options.format == "html"
   local whole <close>, has_foreign = load_all(words, options)
+  if options.app[1] and not ownership.assign(profile.stacks_of(whole), options.app) then
+    errors.usage(
+      "bad-value",
+      "--app matches none of the sampled code",
+      "give a part of a name from the table, such as com.shop, or of a jar's or a file's path"
+    )
+  end
   local part <close> = next(filter) and whole:filter(filter) or nil
   local shown = part or whole
   local advice = query.advise(whole, shown, filter, options)
@@ -102,6 +130,7 @@ return function(arguments)
   end
   destination.write(options.output, function(file)
     shown:write(file, options.format, {
+      way = { inputs = choice_of_samples(line) },
       limit = options.limit,
       by = options.by,
       idle = options.idle,

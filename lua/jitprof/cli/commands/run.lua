@@ -13,10 +13,11 @@ local whereabouts = require "jitprof.bundle.whereabouts"
 
 ---Takes one capture and says how it went.
 ---@param plan jitprof.Plan
----@param flags table<string, any>
+---@param asked jitprof.Request
 ---@param watched jitprof.Interruptions
 ---@return string? verdict
-local function capture(plan, flags, watched)
+local function capture(plan, asked, watched)
+  local flags = asked.flags
   local planned = output.plan(flags.output, plan.output, plan.series and plan.series.suffix)
   plan.output = planned.folder
   local sealed, failure = session.run(plan, watched)
@@ -32,7 +33,7 @@ local function capture(plan, flags, watched)
     result.host_path = on_node and not planned.stdout and outside or nil
     console.print(json.encode(result, { pretty = not plan.series }) .. "\n")
   elseif sealed.profile or not failure then
-    summary.print(sealed, delivered)
+    summary.print(sealed, delivered, asked.line)
   elseif delivered.sha256 then
     console.print(whereabouts.describe(delivered.path, delivered.sha256))
   end
@@ -55,7 +56,7 @@ return function(arguments)
 
   ---@param plan jitprof.Plan
   local function capture_one(plan)
-    verdicts[capture(plan, flags, watched) or "none"] = true
+    verdicts[capture(plan, asked, watched) or "none"] = true
   end
   if flags.rotate then
     series.run(whole, flags.rotate, watched.happened, capture_one)

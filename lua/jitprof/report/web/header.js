@@ -1,9 +1,23 @@
-// The top of a report: the target, the verdict and the main figures.
+// The top of a report: the target, the diagnosis, the verdict and the main figures.
 /* exported showHeader */
 "use strict";
 
+/**
+ * @param {Node | string} sentence
+ * @param {string | undefined} command
+ */
+function addToDiagnosis(sentence, command) {
+  const next = command ? [element("br"), "Next: ", element("code", command)] : [];
+  byId("diagnosis").append(element("p", sentence, ...next));
+  byId("diagnosis").hidden = false;
+}
+
 /** @param {any} data the page's; its manifest may lack anything */
-function showHeader({ manifest, kind, event, seconds }) {
+function showHeader({ manifest, diagnosis, kind, event, seconds }) {
+  for (const finding of diagnosis?.findings ?? [])
+    addToDiagnosis(element("b", finding.message), finding.next);
+  if (diagnosis?.advice) addToDiagnosis(diagnosis.advice.message, diagnosis.advice.command);
+
   const { target, cpu, coverage, samples, time } = manifest;
   const { pod, container } = target ?? {};
   byId("name").textContent =
