@@ -31,7 +31,9 @@ struct process_state {
     struct copier *copier;  // NULL until it has a plan for the process
     uint64_t copied_thread; // one of the process's, as the copier names it
     struct plan_builder plan;
+    struct plan_builder sent; // with any draft
     uint32_t planned;         // a bit for each instance
+    uint32_t drafted;         // likewise, once the copier has steps of it
     uint64_t plan_batch;      // in which they were last asked
     struct id_map word_asked; // tid -> the batch in which it was asked for, or UINT64_MAX once told
 

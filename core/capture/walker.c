@@ -180,7 +180,7 @@ static void update_thread_word(struct walker *walker, struct process_state *stat
                                uint64_t thread, uint64_t seen) {
     vector_each (instance, &state->instances) {
         if (!instance->runtime->thread_word ||
-            !(state->planned >> (instance - state->instances.items) & 1) ||
+            !(state->drafted >> (instance - state->instances.items) & 1) ||
             id_map_get(&state->word_asked, tid) >= walker->batch)
             continue;
         struct thread_query query = {.seen = seen};
@@ -221,8 +221,12 @@ static void update_plan(struct walker *walker, struct process_state *state, uint
         state->planned |= (uint32_t)is_final << index;
         if (is_final && is_usable)
             state->plan = longer;
-        if (!is_usable || walker->number)
+        bool is_sent = longer.count == state->sent.count &&
+                       memcmp(&longer.plan, &state->sent.plan, sizeof longer.plan) == 0;
+        if (!is_usable || is_sent || walker->number)
             continue;
+        state->sent = longer;
+        state->drafted |= 1U << index;
         state->copier = walker->copier;
         state->copied_thread = thread;
         copier_set_plan(walker->copier, thread, &longer.plan);

@@ -10,10 +10,12 @@
 #include "base/memory.h"
 #include "runtime/dotnet/collectible.h"
 #include "runtime/dotnet/modules.h"
+#include "runtime/dotnet/monitor.h"
 
 struct instance {
     struct clr clr;
     struct clr_collectible collectible;
+    struct clr_monitor monitor;
     struct clr_code code;
     struct id_map named_addresses, named_starts; // in this segment
 };
@@ -34,6 +36,7 @@ struct error *dotnet_attach(void *loaded, const struct runtime_process *process,
                                  .live = process->live,
                                  .pages = &process->pages->remote,
                                  .wants_lines = process->wants_lines};
+    instance->monitor = (struct clr_monitor){.image = process->image, .bias = process->bias};
     dotnet_begin_batch(instance);
     *attached = instance;
     return NULL;
@@ -49,6 +52,7 @@ void dotnet_detach(void *untyped) {
     struct instance *instance = untyped;
     dotnet_begin_segment(instance);
     clr_code_free(&instance->code);
+    clr_monitor_free(&instance->monitor);
     clr_collectible_free(&instance->collectible);
     clr_close_modules(&instance->clr);
     vector_free(&instance->clr.sections);
@@ -77,6 +81,7 @@ bool dotnet_end_walk(void *untyped, struct walk *walk) {
             walk->find_code(walk->context, pc, &region) && !region.image)
             frame->label = clr_collectible_label(&instance->collectible, clr, walk, pc, &region);
     }
+    clr_monitor_mark(&instance->monitor, walk);
     return false;
 }
 

@@ -5,10 +5,11 @@
 const struct wait_rule dotnet_waits[] = {
     WAIT_RULE(BELOW_FUNCTION, WAIT_LOCK, THREADING "Monitor.*Enter*", THREADING "Lock.*Enter*",
               THREADING "ReaderWriterLockSlim.*Enter*", THREADING "SpinLock.*Enter*",
-              THREADING "SemaphoreSlim.Wait", "AwareLock::Enter*", "JIT_Mon*Enter*"),
+              THREADING "SemaphoreSlim.Wait", "AwareLock::Enter*", "JIT_Mon*Enter*",
+              "[Monitor.Enter]"),
     WAIT_RULE(BELOW_FUNCTION, WAIT_OTHER, THREADING "Monitor.*Wait*", THREADING "WaitHandle.Wait*",
               THREADING "ManualResetEventSlim.Wait", THREADING "Thread.Join*",
-              THREADING "LowLevel*"),
+              THREADING "LowLevel*", "System.Collections.Concurrent.BlockingCollection*Take*"),
     WAIT_RULE(BELOW_FUNCTION, WAIT_SLEEP, THREADING "Thread.Sleep*"),
     WAIT_RULE(BELOW_FUNCTION, WAIT_IDLE, "System.Net.Sockets.Socket.Accept",
               "*.HostingAbstractionsHostExtensions.Run", "*.WebApplication.Run",

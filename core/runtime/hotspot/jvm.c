@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "runtime/hotspot/jvm_blob.h"
+#include "runtime/hotspot/jvm_locks.h"
 #include "runtime/hotspot/jvm_method.h"
 
 // A compiler at work for a minute needs less.
@@ -9,13 +10,15 @@ enum {
     MOST_CACHED = 8 << 20
 };
 
-static struct error *load(struct jvm *jvm, struct vm_exports exports) {
+static struct error *load(struct jvm *jvm, struct vm_exports exports, bool wants_locks) {
     struct vmstructs *vm = NULL;
     TRY(vmstructs_load(jvm->live, exports, &vm));
     struct error *error = jvm_layout_load(vm, &jvm->layout);
     if (!error) {
         jvm->threads = jvm_threads_open(vm, &jvm->layout, jvm->live);
         jvm_virtual_load(jvm, vm);
+        if (wants_locks)
+            jvm->locks = jvm_locks_open(jvm, vm);
         jvm_origins_load(vm, &jvm->layout, &jvm->origins);
     }
     struct vm_flag flag = {0};
@@ -37,7 +40,7 @@ struct error *jvm_open(const struct jvm_source *source, struct jvm **opened) {
     jvm->live = source->live;
     jvm->pages = source->pages;
     jvm->wants_lines = source->wants_lines;
-    struct error *error = load(jvm, source->exports);
+    struct error *error = load(jvm, source->exports, source->wants_locks);
     if (error)
         jvm_close(jvm);
     else
@@ -57,6 +60,7 @@ static void drop_caches(struct jvm *jvm) {
 
 void jvm_close(struct jvm *jvm) {
     drop_caches(jvm);
+    jvm_locks_close(jvm->locks);
     jvm_threads_close(jvm->threads);
     vector_free(&jvm->frameless);
     vector_free(&jvm->codelets);

@@ -22,7 +22,7 @@ struct jvm_source {
     struct remote *live;        // sees the process as it is now
     struct remote_cache *pages; // of `live`; emptied before each batch of samples
     struct vm_exports exports;  // used only while opening
-    bool wants_lines;
+    bool wants_lines, wants_locks;
 };
 
 // Fails with "starting" while a later try may succeed, else with "unsupported".

@@ -183,16 +183,21 @@ void jvm_heap_plan_reference(const struct jvm_heap *heap, struct remote *memory,
     }
 }
 
-uint64_t jvm_heap_class_of(const struct jvm_heap *heap, struct reader *reader, uint64_t object) {
+uint64_t jvm_heap_copied_class(const struct jvm_heap *heap, struct reader *copy,
+                               struct reader *process, uint64_t object) {
     if (heap->compact_class_shift)
-        return expand(reader, &heap->classes,
-                      read_word(reader, object) >> heap->compact_class_shift);
+        return expand(process, &heap->classes,
+                      read_word(copy, object) >> heap->compact_class_shift);
     uint64_t field = object + heap->class_word.offset;
-    return heap->classes.is_used ? expand(reader, &heap->classes, read_integer(reader, field, 4))
-                                 : read_word(reader, field);
+    return heap->classes.is_used ? expand(process, &heap->classes, read_integer(copy, field, 4))
+                                 : read_word(copy, field);
 }
 
-static uint64_t header_size(const struct jvm_heap *heap) {
+uint64_t jvm_heap_class_of(const struct jvm_heap *heap, struct reader *reader, uint64_t object) {
+    return jvm_heap_copied_class(heap, reader, reader, object);
+}
+
+uint64_t jvm_heap_header_size(const struct jvm_heap *heap) {
     if (heap->compact_class_shift)
         return sizeof(uint64_t);
     return heap->class_word.offset + (heap->classes.is_used ? 4 : 8);
@@ -220,7 +225,8 @@ bool jvm_heap_string(struct jvm_heap *heap, struct remote *memory, uint64_t obje
         return false;
     bool is_wide =
         !has_bytes || read_integer(&reader, object + heap->string_coder, 1) == CODER_UTF16;
-    uint64_t length = read_integer(&reader, array + header_size(heap), 4) >> (has_bytes && is_wide);
+    uint64_t length =
+        read_integer(&reader, array + jvm_heap_header_size(heap), 4) >> (has_bytes && is_wide);
 
     *string = (struct jvm_string){.length = length < JVM_STRING_LIMIT ? length : JVM_STRING_LIMIT};
     if (reader.failed)

@@ -45,6 +45,10 @@ uint64_t jvm_heap_reference(const struct jvm_heap *heap, struct reader *reader, 
 uint64_t jvm_heap_root(const struct jvm_heap *heap, struct reader *reader, uint64_t variable);
 
 uint64_t jvm_heap_class_of(const struct jvm_heap *heap, struct reader *reader, uint64_t object);
+// The same for an object in a copy that lacks the JVM's own variables.
+uint64_t jvm_heap_copied_class(const struct jvm_heap *heap, struct reader *copy,
+                               struct reader *process, uint64_t object);
+uint64_t jvm_heap_header_size(const struct jvm_heap *heap);
 
 // As jvm_heap_reference, for a field in a copy that lacks the JVM's own variables.
 uint64_t jvm_heap_copied_reference(const struct jvm_heap *heap, struct reader *copy,

@@ -46,6 +46,7 @@ struct jvm {
     struct remote *live;
     struct remote_cache *pages;
     struct jvm_threads *threads;
+    struct jvm_locks *locks; // NULL unless they are wanted, and can be read
     struct jvm_virtual virtual;
     struct jvm_origins origins;
     bool wants_lines;

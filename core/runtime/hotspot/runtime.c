@@ -9,7 +9,8 @@
 #include "runtime/hotspot/agent_stream.h"
 #include "runtime/hotspot/jvm.h"
 #include "runtime/hotspot/jvm_alloc.h"
-#include "runtime/hotspot/jvm_virtual.h"
+#include "runtime/hotspot/jvm_locks.h"
+#include "runtime/hotspot/jvm_state.h"
 #include "runtime/hotspot/name.h"
 #include "runtime/java_name.h"
 #include "runtime/labels.h"
@@ -63,8 +64,11 @@ static bool find_export(void *context, const char *name, uint64_t *address) {
 static struct error *attach(void *loaded, const struct runtime_process *process, void **attached) {
     SCOPED_FREE struct instance *instance = xcalloc(1, sizeof *instance);
     *instance = (struct instance){.library = loaded, .bias = process->bias};
-    struct jvm_source source = {
-        process->live, process->pages, {find_export, instance}, process->wants_lines};
+    struct jvm_source source = {process->live,
+                                process->pages,
+                                {find_export, instance},
+                                process->wants_lines,
+                                process->mode && strcmp(process->mode, "locks") == 0};
     instance->is_probed = process->mode && strcmp(process->mode, "allocations") == 0;
     TRY(jvm_open(&source, &instance->jvm));
     *attached = instance;
@@ -86,6 +90,8 @@ static void begin_batch(void *untyped) {
 
 static bool plan_snapshot(void *untyped, struct plan_builder *builder) {
     const struct instance *instance = untyped;
+    if (instance->jvm->locks)
+        jvm_locks_plan(instance->jvm->locks, builder);
     return jvm_virtual_plan(instance->jvm, builder);
 }
 
@@ -154,6 +160,8 @@ static bool end_walk(void *untyped, struct walk *walk) {
         end_at_java_root(walk, java_frames);
     if (instance->is_probed)
         jvm_alloc_end_walk(&instance->alloc, instance->jvm, walk);
+    if (instance->jvm->locks)
+        jvm_locks_mark(instance->jvm->locks, walk);
     return jvm_unloaded_meanwhile(instance->jvm);
 }
 
