@@ -36,6 +36,14 @@ function HotSpot:constant(name) end
 ---@return jitprof.Error?
 function HotSpot:can_be_walked() end
 
+---Whether probes could be put in its allocator. Debug files are sought as in a capture.
+---@nodoc
+---@param path string of libjvm.so, as the JVM sees it
+---@param ... string more folders of debug files
+---@return true?
+---@return jitprof.Error?
+function HotSpot:can_be_probed(path, ...) end
+
 ---Whether compiled code may have been freed since the last call, or at first since the JVM started.
 ---@return boolean
 function HotSpot:may_have_freed_code() end

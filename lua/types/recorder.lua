@@ -24,6 +24,18 @@ local recorder = {}
 ---@field samples_kernel boolean
 ---@field problems table<string, {pid: integer, message: string}> by the runtime that was not read
 ---@field failure jitprof.Error?
+---@field allocations jitprof.native.Allocations
+
+---As core/capture/allocations.h has them.
+---@class jitprof.native.Allocations
+---@field counted integer
+---@field sampled integer
+---@field hits integer
+---@field pauses integer
+---@field highest_rate integer
+---@field processes integer
+---@field problem jitprof.Error?
+---@field problem_pid integer with a problem
 
 ---@alias jitprof.native.SegmentFiles table<string, jitprof.File> as core/capture/segment.h has them
 
@@ -86,5 +98,10 @@ function recorder.start(settings, files, request) end
 ---@return {per_thread: boolean, samples_kernel: boolean, copier_problem: string?}?
 ---@return jitprof.Error
 function recorder.probe(settings) end
+
+---Whether this kernel and this user can have probes. It touches no process.
+---@return true?
+---@return jitprof.Error
+function recorder.check_probes() end
 
 return recorder

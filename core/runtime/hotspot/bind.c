@@ -1,19 +1,25 @@
+#include <fcntl.h>
+
+#include "base/memory.h"
 #include "bind/bind.h"
+#include "elf/debug_search.h"
 #include "elf/elf_image.h"
+#include "runtime/hotspot/jvm_alloc.h"
 #include "runtime/hotspot/jvm_epoch.h"
 
-struct jvm {
+struct jvm_view {
     struct remote_process process;
     struct vmstructs *vm;
     struct elf_image *image; // of libjvm.so
     uint64_t bias;
+    pid_t pid;
     struct jvm_epoch epoch; // its number is 0 until it was needed
 };
 
 static const struct bind_class jvm_class;
 
 static bool find_export(void *context, const char *name, uint64_t *address) {
-    const struct jvm *jvm = context;
+    const struct jvm_view *jvm = context;
     if (!elf_image_find_symbol(jvm->image, name, address))
         return false;
     *address += jvm->bias;
@@ -21,7 +27,7 @@ static bool find_export(void *context, const char *name, uint64_t *address) {
 }
 
 static const struct vmstructs *check_vm(lua_State *L) {
-    const struct jvm *jvm = bind_check_handle(L, 1, &jvm_class);
+    const struct jvm_view *jvm = bind_check_handle(L, 1, &jvm_class);
     return jvm->vm;
 }
 
@@ -37,8 +43,38 @@ static int jvm_can_be_walked(lua_State *L) {
     return bind_outcome(L, jvm_layout_load(check_vm(L), &layout));
 }
 
+// The arguments of `can_be_probed` say where to look.
+static bool search_debug_file(void *context, const struct debug_query *query) {
+    lua_State *L = context;
+    const struct jvm_view *jvm = lua_touserdata(L, lua_gettop(L));
+    const char *path = lua_tostring(L, 2);
+    for (int index = 3; index < lua_gettop(L); index++)
+        if (debug_search_tree(query, lua_tostring(L, index), path) ||
+            debug_search_files(query, lua_tostring(L, index), path))
+            return true;
+    char link[32];
+    (void)snprintf(link, sizeof link, "/proc/%d/root", jvm->pid);
+    SCOPED_FD int root = open(link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return debug_search_root(query, root, path) ||
+           debug_search_tree(query, SYSTEM_DEBUG_FOLDER, path);
+}
+
+static int jvm_can_be_probed(lua_State *L) {
+    struct jvm_view *jvm = bind_check_handle(L, 1, &jvm_class);
+    for (int index = 2; index == 2 || index <= lua_gettop(L); index++)
+        bind_check_text(L, index);
+    lua_pushlightuserdata(L, jvm);
+    struct jvm_alloc alloc = {0};
+    struct allocator_probe probes[ALLOCATOR_PROBES];
+    elf_image_set_debug_finder(jvm->image, (struct debug_finder){search_debug_file, L});
+    struct error *error =
+        jvm_alloc_find(&alloc, jvm->vm, (struct vm_exports){find_export, jvm}, probes);
+    elf_image_set_debug_finder(jvm->image, (struct debug_finder){0});
+    return bind_outcome(L, error);
+}
+
 static int jvm_may_have_freed_code(lua_State *L) {
-    struct jvm *jvm = bind_check_handle(L, 1, &jvm_class);
+    struct jvm_view *jvm = bind_check_handle(L, 1, &jvm_class);
     struct jvm_layout layout = {
         .version = vmstructs_version(jvm->vm).major,
         .collected_heap = jvm_member(jvm->vm, "Universe", "_collectedHeap"),
@@ -121,7 +157,7 @@ static int jvm_constant(lua_State *L) {
 }
 
 static void release_jvm(void *state) {
-    struct jvm *jvm = state;
+    struct jvm_view *jvm = state;
     vmstructs_free(jvm->vm);
     if (jvm->image)
         elf_image_close(jvm->image);
@@ -130,6 +166,7 @@ static void release_jvm(void *state) {
 }
 
 static const luaL_Reg jvm_methods[] = {
+    {"can_be_probed", jvm_can_be_probed},
     {"can_be_walked", jvm_can_be_walked},
     {"constant", jvm_constant},
     {"field", jvm_field},
@@ -142,18 +179,19 @@ static const luaL_Reg jvm_methods[] = {
 
 static const struct bind_class jvm_class = {
     .name = "HotSpot",
-    .size = sizeof(struct jvm),
+    .size = sizeof(struct jvm_view),
     .methods = jvm_methods,
     .release = release_jvm,
 };
 
-static struct error *load(struct jvm *jvm, pid_t pid, int library_fd, uint64_t base) {
+static struct error *load(struct jvm_view *jvm, pid_t pid, int library_fd, uint64_t base) {
     TRY(elf_image_open(library_fd, &jvm->image));
     TRY(remote_process_open(&jvm->process, pid));
     uint64_t first;
     if (!elf_image_address_of_offset(jvm->image, 0, &first))
         return error_new("unsupported", "libjvm.so does not load its own header");
     jvm->bias = base - first;
+    jvm->pid = pid;
     return vmstructs_load(&jvm->process.remote, (struct vm_exports){find_export, jvm}, &jvm->vm);
 }
 
@@ -161,7 +199,7 @@ static int open_jvm(lua_State *L) {
     pid_t pid = bind_check_pid(L, 1);
     bind_check_fd(L, 2);
     uint64_t base = (uint64_t)luaL_checkinteger(L, 3);
-    struct jvm *jvm = bind_new_handle(L, &jvm_class);
+    struct jvm_view *jvm = bind_new_handle(L, &jvm_class);
     struct error *error = load(jvm, pid, bind_take_fd(L, 2), base);
     if (!error)
         return 1;

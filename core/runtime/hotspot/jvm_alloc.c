@@ -151,7 +151,7 @@ static const struct symbol *class_label(struct jvm_alloc *alloc, struct jvm *jvm
     jvm->scratch.size = 0;
     buffer_printf(&jvm->scratch, "[new %s]", name);
     const char *text = interner_keep(&jvm->labels, buffer_text(&jvm->scratch));
-    return jvm_label(jvm, &(struct symbol){.kind = SYMBOL_MARKER, .name = text});
+    return jvm_label(jvm, &(struct symbol){.kind = SYMBOL_MARKER, .name = text, .module = "heap"});
 }
 
 void jvm_alloc_begin_walk(struct jvm_alloc *alloc, const struct frame *probed) {

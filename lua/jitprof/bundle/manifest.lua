@@ -92,6 +92,9 @@ local function add_measurements(described, facts, measured)
   described.samples.blocked_seconds = facts.kind == "off-cpu" and rounded(totals.all.weight / 1e9)
     or nil
   described.cpu = describe_cpu(facts, measured)
+  if facts.kind == "alloc" then
+    described.samples.allocated_bytes, described.allocations = totals.all.weight, facts.allocations
+  end
   described.processes = measured.processes
 end
 

@@ -89,7 +89,7 @@ local function note_few_samples(case)
     ("with %d samples, a share may be off by %.0f points"):format(samples.count, margin),
     ("%s%s gives about %d"):format(
       remedy,
-      frequency < 10000 and " or -F " .. frequency or "",
+      frequency < 10000 and case.manifest.kind ~= "alloc" and " or -F " .. frequency or "",
       ENOUGH_SAMPLES
     )
   )

@@ -20,6 +20,7 @@ local MOST_BLAMES = 1000
 ---@field unwind ("stack-copy"|"frame-pointer")? how callers are found; by stack copies if absent
 ---@field runtimes table<string, table>? those to read in every process, each with its options
 ---@field through_exec boolean? go on when the target becomes another program
+---@field allocations {max_hits: integer?}? sample HotSpot's allocations in place of CPU time
 ---@field hotspot boolean? walk and name a HotSpot JVM's frames from its memory; needs stack copies
 ---@field lines boolean? give those frames their source lines
 ---@field stop_at_jit boolean? drop the callers of JIT code, where they would be false

@@ -1,4 +1,5 @@
 -- Whether a capture would work. Nothing here changes or signals the target.
+local allocations = require "jitprof.capture.allocations"
 local disk = require "jitprof.base.disk"
 local errors = require "jitprof.errors"
 local folder = require "jitprof.capture.folder"
@@ -300,6 +301,14 @@ local function check_recipe(plan)
   return "has what it needs", type(warnings) == "table" and warnings or nil
 end
 
+---@type jitprof.Check
+local function check_probes(plan, known)
+  local settings = known.granted and plan.recipe.sampling and plan.recipe.sampling(plan.options)
+  if settings and settings.allocations then
+    return allocations.check(plan, known.is_thorough)
+  end
+end
+
 ---@type {[1]: string, [2]: jitprof.Check, of_target: boolean?}[]
 local CHECKS = {
   { "perf_event", check_perf_event, of_target = true },
@@ -313,6 +322,7 @@ local CHECKS = {
   { "disk", check_disk },
   { "leftovers", check_leftovers },
   { "recipe", check_recipe, of_target = true },
+  { "probes", check_probes, of_target = true },
 }
 
 ---Whether BPF would copy the stacks. Where it is demanded, the checks have tried it already.

@@ -163,7 +163,7 @@ function Request:find_target()
   return target.resolve(self.flags, {
     matches = self.recipe.matches,
     whole = self.recipe.whole,
-    lenient = self.recipe.choose ~= nil,
+    lenient = self.recipe.lenient or self.recipe.choose ~= nil,
     retry = retry_of(self.verb, self.file.name, self.line),
   })
 end

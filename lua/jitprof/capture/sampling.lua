@@ -1,4 +1,5 @@
 -- Starts the capture thread, shows its progress and ends it.
+local allocations = require "jitprof.capture.allocations"
 local binaries = require "jitprof.bundle.binaries"
 local budget = require "jitprof.capture.budget"
 local bystanders = require "jitprof.capture.bystanders"
@@ -30,6 +31,7 @@ local SETTINGS = {
   lines = "boolean",
   runtimes = "table",
   through_exec = "boolean",
+  allocations = "table",
 }
 local ON_CPU_EVENTS =
   { ["cpu-clock"] = "nanoseconds", cycles = "cycles", ["ref-cycles"] = "cycles" }
@@ -143,10 +145,12 @@ end
 
 ---@param capture_folder jitprof.Folder
 ---@param plan jitprof.Plan
+---@param settings jitprof.SampleSettings
 ---@param unwind string
 ---@return integer
-local function choose_frequency(capture_folder, plan, unwind)
-  local frequency = rate.within_kernel_limit(capture_folder, plan.frequency)
+local function choose_frequency(capture_folder, plan, settings, unwind)
+  local frequency = settings.allocations and allocations.frequency(plan)
+    or rate.within_kernel_limit(capture_folder, plan.frequency)
   if unwind ~= "stack-copy" or plan.command then -- which has no load yet
     return frequency
   end
@@ -178,6 +182,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
   end
   local cgroups <close> = scope.open_cgroups(plan, processes, false, waits ~= nil)
   local _, modes = sampling.check_settings(settings)
+  local most_hits = settings.allocations and allocations.check_settings(plan, settings, waits)
   local started, problem = segments.create(capture_folder, function(files)
     return recorder.start({
       event = plan.event,
@@ -186,6 +191,8 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       copier = plan.copier,
       unwinders = plan.unwinders,
       off_cpu = waits ~= nil,
+      at_probes = most_hits ~= nil,
+      most_hits = most_hits,
       omits_kernel_frames = waits and not waits.kernel_frames,
       pids = pids,
       cgroups = cgroups,
@@ -219,6 +226,8 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       plan.event .. " happens in the kernel, which we may not sample",
       perf_access.how_to_get "CAP_PERFMON"
     )
+  elseif settings.allocations then
+    allocations.announce(started, segments.newest(capture_folder, "journal"))
   end
   return started
 end
@@ -247,7 +256,8 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
       return shared.recorder:add_part(files, part_request(plan))
     end)
   else
-    shared.frequency = waits and plan.frequency or choose_frequency(capture_folder, plan, unwind)
+    shared.frequency = waits and plan.frequency
+      or choose_frequency(capture_folder, plan, settings, unwind)
     shared.cpus = hotplug.snapshot()
     shared.recorder =
       start_recorder(capture_folder, plan, settings, shared.frequency, unwind, waits)
@@ -286,6 +296,9 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
       frequency = false,
       sampling = { kernel_frames = waits.kernel_frames or false },
     }
+  end
+  if settings.allocations then
+    allocations.record_start(capture_folder, status, allocations.check_settings(plan, settings))
   end
   self.bystanders = bystanders.read(plan)
   self.watcher = task.spawn(Sampling.watch, self)
@@ -380,6 +393,9 @@ function Sampling:stop(reason)
     bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
     unsampled_cpus = hotplug.unsampled_since(self.shared.cpus, status.per_thread),
   }
+  if self.settings.allocations then
+    allocations.record_end(self.folder, status)
+  end
   for name, problem in pairs(status.problems) do
     local explain = assert(runtime.named(name)).explain
     local found = explain and explain(problem.message)

@@ -31,6 +31,7 @@ local SIZE_LIMIT = 1 << 20
 ---@field summary string one line on what it does
 ---@field runtime (string|fun(process: jitprof.Process): string)? what the manifest calls it
 ---@field matches (fun(process: jitprof.Process): any)? whether the recipe is for this process
+---@field lenient boolean? a target that does not match is taken too, for `check` to refuse
 ---@field options table<string, jitprof.Option>? each becomes a flag, and a line of `--help`
 ---@field version (fun(process: jitprof.Process): string?)? of its runtime
 ---@field check (fun(target: jitprof.Target, options: table): jitprof.Error[]?)? refuses, or warns
@@ -70,6 +71,7 @@ local FIELDS = {
   after = "function",
   auto = "boolean",
   whole = "boolean",
+  lenient = "boolean",
 }
 
 local OPTION_FIELDS = {

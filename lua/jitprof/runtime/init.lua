@@ -26,6 +26,7 @@ local runtime = {}
 ---@field mode (fun(settings: jitprof.SampleSettings, options: table?): string?)? for C
 ---@field follow jitprof.FollowRuntime?
 ---@field explain (fun(problem: string): jitprof.Error)? why its reader could not attach
+---@field allocator {explain: function, try: function}? for a runtime whose allocator is probed
 ---@field undo table<string, jitprof.UndoVerb>?
 ---@field traces jitprof.TraceFormat?
 ---@field causes string[]? codes of its findings that say why code has no names
