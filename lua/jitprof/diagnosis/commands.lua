@@ -108,7 +108,9 @@ local function flags_of(manifest, way)
   local values, stored = {}, field(manifest, "table", "flags") or {}
   for _, names in ipairs { TARGET, ROUTE } do
     for _, name in ipairs(names) do
-      values[name] = rawget(stored, name)
+      values[name] = field(stored, name == "app" and "table" or "string", name)
+        or field(stored, "number", name)
+        or field(stored, "boolean", name)
     end
   end
   if way.line then

@@ -1,6 +1,7 @@
 -- Says what is wrong in a profile, by the rules in rules/, and what to run next.
 local case_of = require("jitprof.diagnosis.case").of
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local rulebook = require "jitprof.diagnosis.rulebook"
 
 local diagnosis = {}
@@ -18,33 +19,42 @@ local ENOUGH_SAMPLES = 100
 ---@field findings jitprof.Diagnosed[] at most three, largest first
 ---@field advice jitprof.Advice?
 
+---Whether the findings leave open what a slow program waits for.
+---@param case jitprof.Case
+---@param work number the share of the samples that is the program's own work
+---@return boolean
+local function may_be_waiting(case, work)
+  local blames_work = false
+  for _, finding in ipairs(case.findings) do
+    if finding.code == "cpu-throttled" then
+      return false
+    end
+    blames_work = blames_work or finding.code ~= "cpu-starved" and finding.code ~= "jit"
+  end
+  return not blames_work or (case:demand(work) or math.huge) < BUSY_CORES
+end
+
 ---@param case jitprof.Case
 ---@param is_filtered boolean
 ---@return jitprof.Advice?
 local function advise(case, is_filtered)
-  local wall = case.kind == "on-cpu" and not is_filtered and case:run "wall"
-  if wall then
-    local work = case:demand(1 - case:activity("jit").share - case:spinning().share)
-    local is_held_back = false
-    for _, finding in ipairs(case.findings) do
-      is_held_back = is_held_back or finding.code == "cpu-throttled"
+  local sentences, command = {}, nil
+  if not case.findings[1] then
+    local is_thin = not kinds.of(case.profile).is_interval and case.profile.samples < ENOUGH_SAMPLES
+    sentences[1] = is_thin and "Nothing stands out in so few samples." or "Nothing stands out."
+  end
+  if case.kind == "on-cpu" and not is_filtered then
+    local work = math.max(1 - case:activity("jit").share - case:spinning().share, 0)
+    command = may_be_waiting(case, work) and case:run "wall" or nil
+    local cores = case:figure("cpu", "cores")
+    if command and cores then
+      table.insert(sentences, ("Its own work takes %.2f cores."):format(cores * work))
     end
-    if work and work < BUSY_CORES and not is_held_back then
-      local message = "Its threads hardly run. If it is slow, see what they wait for."
-      if case.findings[1] then
-        message = "Its threads also wait for most of the time. If it is slow, see for what."
-      end
-      return { message = message, command = wall }
+    if command then
+      table.insert(sentences, "If it is slow, see what it waits for.")
     end
   end
-  if case.findings[1] then
-    return nil
-  elseif case.kind == "on-cpu" and case.profile.samples < ENOUGH_SAMPLES then
-    return { message = "There are too few samples to tell what is wrong.", command = wall or nil }
-  elseif wall then
-    return { message = "Nothing stands out. If it is slow, see what it waits for.", command = wall }
-  end
-  return { message = "Nothing stands out." }
+  return sentences[1] and { message = table.concat(sentences, " "), command = command }
 end
 
 ---@param profile jitprof.Profile

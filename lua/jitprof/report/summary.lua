@@ -196,9 +196,11 @@ end
 ---@param lines string[]
 ---@param diagnosis jitprof.Diagnosis
 local function add_diagnosis(lines, diagnosis)
+  local is_given = {}
   local function add(sentence, command)
     table.insert(lines, sentence)
-    if command then
+    if command and not is_given[command] then
+      is_given[command] = true
       table.insert(lines, "  next: " .. command)
     end
   end

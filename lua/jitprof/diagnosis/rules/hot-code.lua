@@ -57,7 +57,9 @@ return {
   find = function(case)
     local work = case:samples():where(function(row)
       if row.method then
-        return row.activity ~= "gc" and row.activity ~= "jit"
+        -- Making an exception is charged to who throws it.
+        local is_exception = row.method.name:find("Exception.<init>", 1, true)
+        return not is_exception and row.activity ~= "gc" and row.activity ~= "jit"
       end
       return row.activity == "library" or row.activity == "application"
     end)
