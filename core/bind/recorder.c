@@ -14,7 +14,7 @@ struct recorder_handle {
     struct recorder *recorder;
     id_list pids;
     VECTOR(int) cgroups;
-    text_list debug_folders, usage_files;
+    text_list debug_folders, usage_files, cpu_limits;
     sampled_processes processes;
 };
 
@@ -26,6 +26,7 @@ static void release(void *state) {
     vector_free(&handle->cgroups);
     vector_free(&handle->debug_folders);
     vector_free(&handle->usage_files);
+    vector_free(&handle->cpu_limits);
     vector_free(&handle->processes);
 }
 
@@ -257,6 +258,7 @@ static struct source_settings field_source(lua_State *L) {
         .frequency = (uint64_t)bind_field_integer(L, 1, "frequency", 1, FREQUENCY_LIMIT, 1),
         .ring_memory = (size_t)bind_field_integer(L, 1, "ring_memory", 0, INT64_MAX, 0),
         .off_cpu = bind_field_boolean(L, 1, "off_cpu", false),
+        .also_on_cpu = bind_field_boolean(L, 1, "also_on_cpu", false),
     };
 }
 
@@ -286,12 +288,14 @@ static int start(lua_State *L) {
         .unwinders = (unsigned)bind_field_integer(L, 1, "unwinders", 1, MOST_WALKERS, 0),
         .keeps_binaries = bind_field_boolean(L, 1, "with_binaries", false),
         .most_hits = (uint64_t)bind_field_integer(L, 1, "most_hits", 0, INT32_MAX, 0),
+        .marks_states = bind_field_boolean(L, 1, "marks_states", false),
         .first_part = check_part_request(L),
     };
     struct recorder_handle *handle = bind_new_handle(L, &recorder_class);
     settings.scope = field_scope(L, handle);
     settings.debug_folders = field_texts(L, "debug_dirs", &handle->debug_folders);
     settings.usage_files = field_texts(L, "usage_files", &handle->usage_files);
+    settings.cpu_limits = field_texts(L, "cpu_limits", &handle->cpu_limits);
     struct error *error = recorder_start(&settings, &handle->recorder);
     if (!error)
         return 1;

@@ -157,6 +157,11 @@ void chain_build(struct chain *chain, struct process *process, const struct samp
                  struct record *sample) {
     process_state(process);
     chain->entries.count = 0;
+    // After another mark, the innermost frame is still not taken for a return address.
+    if (stack->state) {
+        vector_push(&chain->entries, USER_MARK);
+        add_made_up(chain, process, stack->state, stack->state);
+    }
     if (stack->kernel_count)
         vector_push(&chain->entries, (uint64_t)PERF_CONTEXT_KERNEL);
     for (size_t index = 0; index < stack->kernel_count; index++)
@@ -183,11 +188,12 @@ void chain_build(struct chain *chain, struct process *process, const struct samp
         add_made_up(chain, process, stack->ending,
                     &(struct symbol){.kind = SYMBOL_MARKER, .name = stack->ending});
 
-    sample->misc = stack->kernel_count ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+    bool is_in_kernel = stack->kernel_count && !stack->state;
+    sample->misc = is_in_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
     sample->sample.chain = chain->entries.items;
     sample->sample.chain_length = chain->entries.count;
     bool has_frame = chain->entries.count > 1 && !chain_entry_is_mark(chain->entries.items[1]);
     sample->sample.ip = has_frame ? chain->entries.items[1] : 0;
-    if (annotated && !stack->kernel_count)
+    if (annotated && !stack->kernel_count && !stack->state)
         sample->sample.ip = annotated;
 }

@@ -12,7 +12,8 @@ struct sampled_stack {
     size_t kernel_count;
     const struct walked_frame *frames;
     size_t frame_count;
-    const char *ending; // as in `struct walk`
+    const char *ending;         // as in `struct walk`
+    const struct symbol *state; // a marker for below the innermost frame, or NULL
     bool rooted, has_gap;
 };
 

@@ -131,7 +131,7 @@ static void add_sample(struct recorder *recorder, const struct record *record,
     if (recorder->off_cpu && is_in_part(recorder, record->time))
         chain_name_early(&recorder->chain, process, &walked->stack, record->time);
     if (recorder->off_cpu)
-        waits_keep_stack(&recorder->waits, process, record->tid, &walked->stack);
+        waits_add_sample(&recorder->waits, process, record, &walked->stack);
     else
         store_sample(recorder, &stored, &walked->stack);
 }
@@ -156,7 +156,7 @@ static void observe_target_pid(struct recorder *recorder, const struct record *r
 
 static void add_record(void *context, const struct record *record, const struct walked *walked) {
     struct recorder *recorder = context;
-    if (record_is_switch(record) || record->type == PERF_RECORD_EXIT)
+    if (recorder->off_cpu)
         waits_observe(&recorder->waits, record);
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
@@ -169,6 +169,8 @@ static void add_record(void *context, const struct record *record, const struct 
         if (record->pid && record->pid == recorder->target)
             observe_target_pid(recorder, record);
         tracker_observe(&recorder->tracker, record);
+        if (recorder->off_cpu)
+            waits_welcome(&recorder->waits, record);
         if (record->type == PERF_RECORD_MMAP2)
             walker_plan_early(&recorder->walker,
                               tasks_process(&recorder->tracker.tasks, record->pid));
@@ -275,6 +277,7 @@ static void end_part(struct recorder *recorder, bool is_last) {
         source_enable(&recorder->source, false);
     drain(recorder, part->deadline);
     waits_cut(&recorder->waits, part->deadline);
+    recorder->waits.start = WAITS_UNCOUNTED;
 
     // A loss is reported only when the next record fits, and at the end none comes.
     uint64_t lost = is_last ? source_lost(&recorder->source) : 0;
@@ -328,6 +331,7 @@ static void do_chores(struct recorder *recorder, uint64_t now) {
     if (modules_take_news(&recorder->tracker.modules))
         tracker_rescan(&recorder->tracker);
     allocations_tend(&recorder->allocations);
+    waits_catch_up(&recorder->waits, now - SETTLING_TIME);
     if (is_due(&recorder->next_usage, now, USAGE_INTERVAL))
         read_usage(recorder);
     if (is_due(&recorder->next_flush, now, FLUSH_INTERVAL)) {
@@ -353,8 +357,8 @@ static uint64_t next_boundary(struct recorder *recorder) {
 }
 
 static void wait_for_work(struct recorder *recorder) {
-    bool is_hasty =
-        recorder->has_readable_runtime || (recorder->launched && recorder->walker.readable);
+    bool is_hasty = recorder->has_readable_runtime || recorder->off_cpu ||
+                    (recorder->launched && recorder->walker.readable);
     uint64_t interval = is_hasty ? recorder->runtime_drain_interval : DRAIN_INTERVAL;
     uint64_t boundary = next_boundary(recorder), now = clock_now();
     if (recorder->launched && is_hasty && !recorder->has_readable_runtime && recorder->part &&
@@ -445,7 +449,16 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
     crew_open(&recorder->crew, settings->unwinders);
     recorder->chain.namer =
         (struct namer){tsv_writer_sink(&recorder->segment.names), runtime_of_unnamed_code};
-    recorder->waits = (struct waits){&recorder->tracker.tasks, store_sample, recorder, NEVER, {0}};
+    recorder->waits = (struct waits){.tasks = &recorder->tracker.tasks,
+                                     .walker = &recorder->walker,
+                                     .chain = &recorder->chain,
+                                     .report = store_sample,
+                                     .context = recorder,
+                                     .counts_all_time = settings->source.also_on_cpu,
+                                     .marks_states = settings->marks_states,
+                                     .start = WAITS_UNCOUNTED};
+    vector_each (folder, &settings->cpu_limits)
+        cpu_limits_add(&recorder->waits.limits, *folder);
     return recorder;
 }
 
@@ -487,7 +500,8 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
     };
     allocations_tend(&recorder->allocations);
     if (recorder->off_cpu)
-        waits_find_blocked(&recorder->waits);
+        waits_begin(&recorder->waits);
+    source_sample_switches(source, true);
     take_queued_part(recorder, add_part(recorder, &settings->first_part));
     if (recorder->failure)
         return error_new(recorder->failure->code, "%s", recorder->failure->message);

@@ -31,6 +31,8 @@ struct recorder_settings {
     bool launched;           // the target is paused before its exec
     text_list usage_files;   // see usage.h; copied
     text_list debug_folders; // copied
+    text_list cpu_limits;    // the folders of the cgroups that have one, outer ones first
+    bool marks_states;       // of blocked threads
     struct walk_rules walking;
     unsigned unwinders; // threads, up to MOST_WALKERS; 0 for as many as are needed
     uint64_t most_hits; // of probes; see allocations.h

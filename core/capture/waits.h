@@ -1,33 +1,47 @@
-// Measures how long threads are blocked. A sample at each context switch gives the stack, and the
-// kernel's switch records say whether the thread blocked, and when it ran again.
+// Follows each thread on and off the CPU. The kernel's switch records give the length of every
+// interval. A sample at the switch gives its stack; for a long wait that has none, the stack is
+// read from user space.
 #pragma once
 
-#include "capture/chain.h"
-#include "capture/tracker.h"
+#include "capture/cpu_limits.h"
+#include "capture/ledger.h"
+#include "capture/thread_states.h"
+#include "capture/walker.h"
 
-// Takes one wait, as a sample that ends at its time and lasts for its period.
-typedef void wait_sink(void *context, struct record *sample, const struct sampled_stack *stack);
+#define WAITS_UNCOUNTED UINT64_MAX
 
-// Start one with its first three members.
+// Start one with the members up to `start`.
 struct waits {
     const struct tasks *tasks;
+    struct walker *walker;
+    struct chain *chain;
     wait_sink *report;
     void *context;
-    uint64_t start; // earlier time is not counted
+    bool counts_all_time; // not only that of blocked threads
+    bool marks_states;
+    uint64_t start; // earlier time is not counted, and none with WAITS_UNCOUNTED
+
+    struct cpu_limits limits;
     struct id_map threads;
+    struct blocked_states states;
+    uint64_t next_readings, next_payment;
 };
 
 void waits_free(struct waits *waits);
 
-// Opens a wait for each thread that is blocked already.
-void waits_find_blocked(struct waits *waits);
+// Takes in the threads that are there already, and reads the stacks of those that are blocked.
+void waits_begin(struct waits *waits);
 
-// Keeps the stack of a thread that is leaving the CPU.
-void waits_keep_stack(struct waits *waits, struct process *process, uint32_t tid,
+// Takes a sample of a thread that is running or leaving the CPU.
+void waits_add_sample(struct waits *waits, struct process *process, const struct record *sample,
                       const struct sampled_stack *stack);
 
-// Takes a switch or EXIT record of any thread.
+// Each takes any record: the first before the tracker does, and the second after it.
 void waits_observe(struct waits *waits, const struct record *record);
+void waits_welcome(struct waits *waits, const struct record *record);
 
-// Reports each open wait up to `time`. The rest of it is reported later.
+// Call it after each drain, which has delivered all records up to `horizon`.
+void waits_catch_up(struct waits *waits, uint64_t horizon);
+
+// Reports all time up to `time`. The rest of an open interval is reported later.
 void waits_cut(struct waits *waits, uint64_t time);

@@ -234,6 +234,39 @@ static void update_plan(struct walker *walker, struct process_state *state, uint
     }
 }
 
+static void make_sleepers_plan(struct walker *walker, const struct process_state *state) {
+    struct sleepers_plan *plan = &walker->sleepers_plan;
+    *plan = (struct sleepers_plan){state->serial, walker->batch, state->planned, state->plan};
+    for (size_t index = 0; index < state->instances.count; index++) {
+        const struct runtime_instance *instance = &state->instances.items[index];
+        if (!instance->runtime->plan_snapshot || state->planned >> index & 1)
+            continue;
+        struct plan_builder longer = plan->builder;
+        instance->runtime->plan_snapshot(instance->state, &longer);
+        if (longer.count > plan->builder.count && longer.count <= SNAPSHOT_STEPS) {
+            plan->builder = longer;
+            plan->instances |= 1U << index;
+        }
+    }
+}
+
+const struct snapshot_plan *walker_plan_for(struct walker *walker, struct process *process,
+                                            uint32_t tid, uint64_t *thread_word) {
+    const struct process_state *state = process->state;
+    const struct sleepers_plan *plan = &walker->sleepers_plan;
+    if (plan->state_serial != state->serial || plan->batch != walker->batch)
+        make_sleepers_plan(walker, state);
+    *thread_word = 0;
+    for (size_t index = 0; index < state->instances.count && !*thread_word; index++) {
+        const struct runtime_instance *instance = &state->instances.items[index];
+        struct thread_query query = {.seen = clock_now()};
+        if (instance->runtime->thread_word && plan->instances >> index & 1 &&
+            proc_inner_tid(process->pid, tid, &query.tid))
+            *thread_word = instance->runtime->thread_word(instance->state, query);
+    }
+    return &plan->builder.plan;
+}
+
 static void plan_unsampled(struct walker *walker, struct process *process) {
     struct process_state *state = walker_visit(walker, process);
     uint64_t thread = copier_foretell_thread(walker->copier, process->pid, process->pid);
@@ -284,7 +317,7 @@ static bool unwind_copy(struct walker *walker, struct process_state *state,
         return false;
     }
     struct snapshot instant = snapshot_over(sample->extras, sample->extras_size);
-    walk->instant = sample->copied_thread ? &instant.remote : NULL;
+    walk->instant = sample->copied_thread || sample->is_of_sleeper ? &instant.remote : NULL;
     walk->stop_at_jit |= lacks_frame_pointers(walker, process);
     walk->stack =
         (struct stack_copy){sample->stack, frame_sp(&walk->frame), sample->stack_size, false, 0};
@@ -353,12 +386,13 @@ bool walker_walk(struct walker *walker, struct process *process, const struct re
            sample->chain[kernel_end] != (uint64_t)PERF_CONTEXT_USER)
         kernel_end++;
     bool used_copy = false;
-    if (walker->rules.copies_stacks)
+    bool has_copy = walker->rules.copies_stacks || sample->is_of_sleeper;
+    if (has_copy)
         used_copy = unwind_copy(walker, state, record);
     else
         follow_chain(walker, record, kernel_end + 1);
     vector_each (instance, &state->instances)
-        if (!walker->rules.copies_stacks && instance->runtime->end_walk)
+        if (!has_copy && instance->runtime->end_walk)
             instance->runtime->end_walk(instance->state, walk);
 
     struct sampled_stack stack = {.frames = walk->frames.items,

@@ -27,6 +27,13 @@ struct walked {
     uint64_t state_serial; // of the process's state, which owns the stack's labels
 };
 
+// The plan of the process whose blocked threads were last read.
+struct sleepers_plan {
+    uint64_t state_serial, batch;
+    uint32_t instances; // a bit for each that has steps in it
+    struct plan_builder builder;
+};
+
 struct walker {
     unsigned number;         // 0 on the capture thread; the others help it, as crew.h says
     struct process *process; // whose stack is being walked
@@ -36,6 +43,7 @@ struct walker {
     size_t depth_limit;      // the kernel's, for frame pointers
     struct copier *copier;   // NULL where perf copies the stacks
     struct walk walk;
+    struct sleepers_plan sleepers_plan;
     uint64_t batch;
     id_list batch_pids;                             // whose pages are cached
     struct runtime_problem problems[MOST_RUNTIMES]; // the first of each runtime
@@ -63,6 +71,11 @@ struct process_state *walker_visit(struct walker *walker, struct process *proces
 // the first walker, which must then walk the sample itself. That one never fails.
 bool walker_walk(struct walker *walker, struct process *process, const struct record *record,
                  struct walked *walked);
+
+// What the copier would be told of a thread, also where there is none. The first walker must have
+// visited the process. The plan lasts until the next call.
+const struct snapshot_plan *walker_plan_for(struct walker *walker, struct process *process,
+                                            uint32_t tid, uint64_t *thread_word);
 
 // For the first walker, after any walker's walk: tells the copier what later samples will need.
 void walker_guide_copier(struct walker *walker, struct process *process,

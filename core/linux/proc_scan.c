@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -55,13 +56,52 @@ const char *proc_thread_name(uint32_t pid, uint32_t tid, struct buffer *storage)
     return name;
 }
 
-bool proc_thread_is_blocked(uint32_t pid, uint32_t tid) {
+char proc_thread_state(uint32_t pid, uint32_t tid) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%u/task/%u/stat", pid, tid);
     SCOPED(buffer_free) struct buffer storage = {0};
     const char *stat = read_small_file(path, &storage);
     const char *name_end = stat ? strrchr(stat, ')') : NULL;
-    return name_end && name_end[1] && !strchr("RZX", name_end[2]);
+    if (!name_end || !name_end[1])
+        return 'X';
+    return name_end[2];
+}
+
+// "NUMBER ARGUMENTS... SP PC", or "-1 SP PC", or "running"
+bool proc_thread_call(uint32_t pid, uint32_t tid, struct proc_call *call) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/syscall", pid, tid);
+    SCOPED(buffer_free) struct buffer storage = {0};
+    char *at = read_small_file(path, &storage);
+    if (!at || !strchr(at, ' '))
+        return false;
+    *call = (struct proc_call){.number = (int)strtol(at, &at, 10)};
+    for (size_t index = 0; call->number >= 0 && index < COUNT_OF(call->arguments); index++)
+        call->arguments[index] = strtoull(at, &at, 16);
+    call->sp = strtoull(at, &at, 16);
+    call->pc = strtoull(at, &at, 16);
+    return true;
+}
+
+// "RUNNING QUEUED TURNS"
+bool proc_thread_queue_time(uint32_t pid, uint32_t tid, uint64_t *queued) {
+    char path[PATH_SIZE], text[PATH_SIZE] = "";
+    snprintf(path, sizeof path, "/proc/%u/task/%u/schedstat", pid, tid);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const char *second = read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+    if (second)
+        *queued = strtoull(second, NULL, 10);
+    return second != NULL;
+}
+
+uint16_t proc_descriptor_type(uint32_t pid, uint32_t tid, int descriptor) {
+    char path[PATH_SIZE], name[16] = "";
+    snprintf(path, sizeof path, "/proc/%u/task/%u/fd/%d", pid, tid, descriptor);
+    if (readlink(path, name, sizeof name - 1) < 0)
+        return 0;
+    if (text_starts_with(name, "socket:"))
+        return S_IFSOCK;
+    return text_starts_with(name, "pipe:") ? S_IFIFO : 0;
 }
 
 uint64_t proc_thread_sleep(uint32_t pid, uint32_t tid) {
@@ -183,6 +223,13 @@ bool proc_read_usage(uint32_t pid, struct proc_usage *usage) {
 static uint64_t number_after(const char *text, const char *key) {
     const char *found = strstr(text, key);
     return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+uint64_t proc_throttled_time(int directory) {
+    SCOPED(buffer_free) struct buffer storage = {0};
+    error_free(io_read_file(directory, "cpu.stat", SMALL_FILE_LIMIT, &storage));
+    const char *text = buffer_text(&storage);
+    return number_after(text, "\nthrottled_usec ") * 1000 + number_after(text, "\nthrottled_time ");
 }
 
 bool proc_add_group_usage(const char *path, struct proc_usage *total) {

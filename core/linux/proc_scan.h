@@ -38,8 +38,24 @@ void proc_list_children(uint32_t pid, uint32_t tid, id_list *pids);
 // The kernel's name for the thread, or NULL. The text lives in `storage`.
 const char *proc_thread_name(uint32_t pid, uint32_t tid, struct buffer *storage);
 
-// Whether the thread sleeps or is stopped, and so is neither runnable nor dead.
-bool proc_thread_is_blocked(uint32_t pid, uint32_t tid);
+// The letter of the thread's state, as `ps` shows it; 'X' if it is gone.
+char proc_thread_state(uint32_t pid, uint32_t tid);
+
+// Where a thread is blocked.
+struct proc_call {
+    int number; // of the system call; -1 for none
+    uint64_t arguments[6];
+    uint64_t sp, pc; // 0 in a kernel thread
+};
+
+// False if the thread can run, or may not be read.
+bool proc_thread_call(uint32_t pid, uint32_t tid, struct proc_call *call);
+
+// The nanoseconds that the thread has spent in the run queue, up to when it last got a CPU.
+bool proc_thread_queue_time(uint32_t pid, uint32_t tid, uint64_t *queued);
+
+// S_IFSOCK, S_IFIFO or 0. The file itself is not asked, since it may be what hangs.
+uint16_t proc_descriptor_type(uint32_t pid, uint32_t tid, int descriptor);
 
 // A number that stays the same for as long as the thread does not wake. 0 unless it sleeps.
 uint64_t proc_thread_sleep(uint32_t pid, uint32_t tid);
@@ -57,6 +73,9 @@ bool proc_read_usage(uint32_t pid, struct proc_usage *usage);
 
 // Adds the CPU time that a file counts: a cgroup's cpu.stat or cpuacct.stat, or /proc/stat.
 bool proc_add_group_usage(const char *path, struct proc_usage *total);
+
+// The nanoseconds for which a cgroup has been throttled, on all CPUs together.
+uint64_t proc_throttled_time(int directory);
 
 // Appends the processes in a cgroup's directory and below it. False for a cgroup of threads.
 bool proc_list_cgroup(int directory, id_list *pids);

@@ -33,6 +33,13 @@
 // The module of the made-up frame that says why a thread was not running.
 #define THREAD_STATE_MODULE "thread state"
 
+// What the kernel knows of why a thread is blocked.
+struct wait_facts {
+    int32_t call;       // the system call's number, or -1
+    uint16_t file_mode; // of the descriptor that is its first argument, or the only one it polls
+    bool is_known : 1, is_uninterruptible : 1, is_for_io : 1;
+};
+
 struct sample_record {
     uint64_t ip, period;
     uint64_t raw_word;     // the start of its raw data
@@ -47,6 +54,8 @@ struct sample_record {
     size_t extras_size;
     size_t stack_span;      // as far as it was meant to be copied
     uint64_t copied_thread; // 0 without the copier
+    struct wait_facts wait;
+    bool is_of_sleeper; // it was not sampled, but read from user space as the copier would
 };
 
 struct deferred_record {
@@ -73,6 +82,7 @@ struct parent_record {
 struct record {
     uint32_t type;
     uint16_t misc;
+    bool is_of_switch; // a live sample that was taken as its thread left the CPU
     uint32_t pid, tid, cpu;
     uint32_t event; // in a file with several: the index of the one that it belongs to
     uint64_t time, event_id;

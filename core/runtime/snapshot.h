@@ -1,6 +1,7 @@
 // Making a plan for the BPF copier, and reading what it copied by that plan.
 #pragma once
 
+#include "base/buffer.h"
 #include "source/snapshot.h"
 #include "unwind/remote.h"
 
@@ -41,3 +42,13 @@ struct snapshot snapshot_over(const uint8_t *pieces, size_t size);
 
 // Gives the address of each piece of a snapshot in turn, and then 0. `*place` starts as 0.
 uint64_t snapshot_next_piece(const struct remote *remote, size_t *place);
+
+// What is known of a thread that is not being sampled. Its other registers read as 0.
+struct snapshot_thread {
+    uint64_t sp, pointer, word;
+};
+
+// Follows a plan as the BPF copier would, and appends the pieces. Returns where the plan says that
+// the stack ends, or 0.
+uint64_t snapshot_take(const struct snapshot_plan *plan, struct remote *memory,
+                       struct snapshot_thread thread, struct buffer *pieces);

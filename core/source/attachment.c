@@ -20,6 +20,7 @@ typedef VECTOR(int) fd_list;
 
 struct event_group {
     fd_list samplers;
+    fd_list switch_samplers;
     fd_list trackers, timers; // of a standing source
 };
 
@@ -81,6 +82,26 @@ static struct error *add_standing_events(struct source *source, struct event_gro
     return add_events(source, &group->trackers, &tracker, tid, 0);
 }
 
+// They are events apart from those that record the switches, so that they can be paused.
+static struct error *add_switch_samplers(struct source *source, fd_list *events, int pid,
+                                         unsigned long flags) {
+    struct perf_event_attr attr = source->attr;
+    attr.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+    attr.freq = attr.context_switch = 0;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = 0;
+    attr.sample_period = 1;
+    attr.disabled = !source->samples_switches;
+    size_t first = events->count;
+    TRY(add_events(source, events, &attr, pid, flags));
+    for (size_t index = first; index < events->count; index++) {
+        uint64_t id;
+        if (ioctl(events->items[index], PERF_EVENT_IOC_ID, &id) < 0)
+            return error_errno("cannot tell events apart");
+        id_map_set(&source->switch_events, id, true);
+    }
+    return NULL;
+}
+
 static struct error *attach_to(struct source *source, const struct source_scope *scope, int pid,
                                unsigned long flags) {
     struct event_group *group = id_map_get_pointer(&source->groups, scope->group);
@@ -93,13 +114,17 @@ static struct error *attach_to(struct source *source, const struct source_scope 
         return add_standing_events(source, group, pid);
     source->attr.disabled = !source->is_enabled;
     pmu_fix_period(&source->attr);
-    return add_events(source, &group->samplers, &source->attr, pid, flags);
+    TRY(add_events(source, &group->samplers, &source->attr, pid, flags));
+    if (!source->attr.context_switch)
+        return NULL;
+    return add_switch_samplers(source, &group->switch_samplers, pid, flags);
 }
 
 // A capture needs all of the threads that are left. A standing source takes as many as fit.
 static struct error *check_descriptors(const struct source *source, size_t threads, size_t left) {
     struct rlimit limit;
     size_t cpus = source->rings.all.count, each = source->is_standing ? 2 * cpus + 1 : cpus;
+    each *= source->attr.context_switch ? 2 : 1;
     size_t taken = source->descriptors + cpus + SPARE_DESCRIPTORS;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
         taken + (source->is_standing ? 1 : left) * each <= limit.rlim_cur)
@@ -185,21 +210,34 @@ void source_detach(struct source *source, uint64_t group) {
         return;
     close_events(source, &events->trackers);
     close_events(source, &events->samplers);
+    close_events(source, &events->switch_samplers);
     close_events(source, &events->timers);
     free(events);
     id_map_set_pointer(&source->groups, group, NULL);
     id_map_free(&source->chosen_events); // some may have been this group's
 }
 
+static void enable_events(const fd_list *events, bool enabled) {
+    vector_each (fd, events)
+        ioctl(*fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void source_sample_switches(struct source *source, bool enabled) {
+    if (source->samples_switches == enabled)
+        return;
+    source->samples_switches = enabled;
+    id_map_each (slot, &source->groups)
+        enable_events(&((const struct event_group *)slot->pointer)->switch_samplers, enabled);
+}
+
 void source_enable(struct source *source, bool enabled) {
     if (source->is_enabled == enabled)
         return;
     source->is_enabled = enabled;
-    id_map_each (slot, &source->groups) {
-        const struct event_group *group = slot->pointer;
-        vector_each (fd, &group->samplers)
-            ioctl(*fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-    }
+    if (!enabled)
+        source_sample_switches(source, false);
+    id_map_each (slot, &source->groups)
+        enable_events(&((const struct event_group *)slot->pointer)->samplers, enabled);
 }
 
 static uint64_t sum_readings(const fd_list *events, enum reading field) {
@@ -211,8 +249,11 @@ static uint64_t sum_readings(const fd_list *events, enum reading field) {
 
 static uint64_t sum_samplers(const struct source *source, enum reading field) {
     uint64_t total = 0;
-    id_map_each (slot, &source->groups)
-        total += sum_readings(&((const struct event_group *)slot->pointer)->samplers, field);
+    id_map_each (slot, &source->groups) {
+        const struct event_group *group = slot->pointer;
+        total +=
+            sum_readings(&group->samplers, field) + sum_readings(&group->switch_samplers, field);
+    }
     return total;
 }
 

@@ -28,10 +28,25 @@ struct thread_struct {
         unsigned long tp_value; // arm64
     } uw;
 };
+struct inode {
+    unsigned short i_mode;
+};
+struct file {
+    struct inode *f_inode;
+};
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+struct files_struct {
+    struct fdtable *fdt;
+};
 struct task_struct {
     unsigned int __state; // 0 while it can run
     unsigned int flags;
+    unsigned int in_iowait : 1;
     int tgid;
+    struct files_struct *files;
     struct task_struct *group_leader, *real_parent;
     struct mm_struct *mm;
     struct thread_struct thread;
@@ -41,6 +56,11 @@ struct task_struct {
 enum {
     FORKED_WITHOUT_EXEC = 0x40, // among a task's flags
     MOST_FORKS = 3,
+    UNINTERRUPTIBLE = 2, // among its states
+
+    // About this many switches are copied in each window, of all CPUs together.
+    WINDOW_NANOSECONDS = 250000000,
+    COPIES_IN_WINDOW = 500,
 };
 
 // The verifier knows a program's context by the name of its type. In probe.bpf.c the copier is
@@ -97,6 +117,17 @@ struct {
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct snapshot_plan));
 } plans SEC(".maps");
+
+struct switch_count {
+    __u64 window_start, in_window, in_last_window;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct switch_count));
+} switches SEC(".maps");
 
 static __always_inline struct scratch *get_scratch(void) {
     __u32 only = 0;
@@ -302,10 +333,71 @@ static __always_inline void take_plan(struct scratch *scratch, struct task_struc
     }
 }
 
+static __always_inline int is_on_x86(void) {
+    return bpf_core_field_exists(((struct task_struct *)0)->thread.fsbase);
+}
+
+// The context has the period after the registers. The verifier takes only a fixed offset into it.
+static __always_inline int is_at_switch(const void *context) {
+    __u64 period = 0;
+#ifndef AT_PROBE
+    if (settings.at_switches && is_on_x86())
+        asm volatile("%0 = *(u64 *)(%1 + 168)" : "=r"(period) : "r"(context));
+    else if (settings.at_switches)
+        asm volatile("%0 = *(u64 *)(%1 + 272)" : "=r"(period) : "r"(context));
+#endif
+    return context && period == 1;
+}
+
+// Chooses at random, so that no pattern of waits is favoured. CPUs that race here only miscount.
+static __always_inline int can_afford_switch(void) {
+    __u32 only = 0;
+    struct switch_count *count = bpf_map_lookup_elem(&switches, &only);
+    if (!count)
+        return 1;
+    __u64 now = bpf_ktime_get_ns(), elapsed = now - count->window_start;
+    if ((__s64)elapsed > WINDOW_NANOSECONDS) {
+        count->in_last_window = count->in_window * WINDOW_NANOSECONDS / elapsed;
+        count->in_window = 0;
+        count->window_start = now;
+    }
+    __u64 rate = ++count->in_window;
+    if (rate < count->in_last_window)
+        rate = count->in_last_window;
+    return rate <= COPIES_IN_WINDOW || bpf_get_prandom_u32() % rate < COPIES_IN_WINDOW;
+}
+
+static __always_inline __u64 word_of(const struct pt_regs *registers, int on_x86, int on_arm64) {
+    __u64 word = 0;
+    bpf_probe_read_kernel(&word, sizeof word,
+                          (const __u64 *)registers + (is_on_x86() ? on_x86 : on_arm64));
+    return word;
+}
+
+// It does not know which calls take a descriptor. An address and a 1 may be those of a poll.
+static __always_inline void describe_wait(struct copier_output *output, struct task_struct *task,
+                                          const struct pt_regs *registers) {
+    output->is_blocked = 1;
+    output->is_uninterruptible = (task->__state & UNINTERRUPTIBLE) != 0;
+    output->is_for_io = BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait);
+    output->call = word_of(registers, 15, 35);
+    __u64 first = word_of(registers, 14, 0);
+    __u32 descriptor = first;
+    if (first >> 31 && (__u32)word_of(registers, 13, 1) == 1)
+        bpf_probe_read_user(&descriptor, sizeof descriptor, (void *)first);
+    const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    struct file *file = 0;
+    if (descriptor < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + descriptor);
+    if (file)
+        output->file_mode = BPF_CORE_READ(file, f_inode, i_mode);
+}
+
 // Returning 1 lets the kernel write its own record, with the registers and the kernel's frames.
 COPIER_ENTRY int copy(struct bpf_perf_event_data *context) {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (settings.only_waits && !task->__state)
+    int is_switch = is_at_switch(context);
+    if (is_switch && ((settings.only_waits && !task->__state) || !can_afford_switch()))
         return 0;
     struct scratch *scratch = get_scratch();
     struct pt_regs *registers = (struct pt_regs *)bpf_task_pt_regs(task);
@@ -317,6 +409,8 @@ COPIER_ENTRY int copy(struct bpf_perf_event_data *context) {
     __builtin_memset(scratch, 0, __builtin_offsetof(struct scratch, pieces));
     scratch->output.thread = thread;
     scratch->output.is_first = 1;
+    if (is_switch && task->__state)
+        describe_wait(&scratch->output, task, registers);
     take_plan(scratch, task);
     scratch->registers = (__u64)registers;
     scratch->thread_pointer = thread_pointer_of(task);

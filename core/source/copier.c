@@ -211,6 +211,13 @@ void copier_complete(struct copier *copier, struct record *sample) {
     sample->sample.extras = (const uint8_t *)arrival->extras.bytes;
     sample->sample.extras_size = arrival->extras.size;
     sample->sample.copied_thread = arrival->output.thread;
+    sample->sample.wait = (struct wait_facts){
+        .call = arrival->output.call,
+        .file_mode = (uint16_t)arrival->output.file_mode,
+        .is_known = arrival->output.is_blocked && sample->sample.registers,
+        .is_uninterruptible = arrival->output.is_uninterruptible,
+        .is_for_io = arrival->output.is_for_io,
+    };
 }
 
 void copier_note_loss(struct copier *copier, uint32_t cpu) {

@@ -53,7 +53,8 @@ struct copier_thread {
 struct copier_settings {
     __u64 deepest_stack; // bytes
     __u64 probe_pc;      // for the copier at a probe: where pt_regs has the program counter
-    __u64 only_waits;    // drops the sample of a thread that leaves the CPU but could run on
+    __u64 at_switches;   // an event with a period of 1 samples threads as they leave the CPU
+    __u64 only_waits;    // drops the sample of one that could run on
 };
 
 enum {
@@ -69,7 +70,10 @@ struct copier_output {
     __u64 stack_start;
     __u64 stack_end; // as far as it was meant to be copied
     __u32 is_first : 1, is_cut : 1;
+    __u32 is_blocked : 1, is_uninterruptible : 1, is_for_io : 1;
     __u32 size;
+    __s32 call;      // the system call of a thread that blocks, or -1
+    __u32 file_mode; // of the descriptor that is its first argument, or the only one it polls
 };
 
 struct copier_piece {

@@ -53,7 +53,8 @@ static struct error *open_with_copier(struct source *source,
     TRY(rings_open(&source->rings, wanted, settings->ring_memory));
     size_t room = source->rings.size / 2;
     struct copier_settings chosen = {.deepest_stack = deepest < room ? deepest : room,
-                                     .only_waits = settings->off_cpu};
+                                     .at_switches = settings->off_cpu,
+                                     .only_waits = settings->off_cpu && !settings->also_on_cpu};
     chosen.probe_pc = settings->at_probes ? settings->pc_place : 0;
     TRY(copier_load(chosen, &source->copier));
     return copier_connect(source->copier, &source->rings);
@@ -76,14 +77,15 @@ static struct error *open_rings(struct source *source, const struct source_setti
     return rings_open(&source->rings, wanted, settings->ring_memory);
 }
 
-// The sample gives the stack. The records that follow it tell a wait from a preemption, and its
-// end.
-static void sample_switches(struct perf_event_attr *attr) {
+// The records tell a wait from a preemption, and its end. Other events sample the stack.
+static void record_switches(struct perf_event_attr *attr, bool samples_clock) {
     attr->type = PERF_TYPE_SOFTWARE;
-    attr->config = PERF_COUNT_SW_CONTEXT_SWITCHES;
-    attr->freq = 0;
-    attr->sample_period = 1;
+    attr->config = samples_clock ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_DUMMY;
     attr->context_switch = 1;
+    if (!samples_clock) {
+        attr->freq = 0;
+        attr->sample_period = 1;
+    }
 }
 
 // The probes' program has the samples taken, and gives each its weight as raw data. The events of
@@ -124,7 +126,7 @@ struct error *source_open(struct source *source, const struct source_settings *s
     if (!event_by_name(settings->event, attr))
         return error_new("unsupported", "no event is called %s", settings->event);
     if (settings->off_cpu)
-        sample_switches(attr);
+        record_switches(attr, settings->also_on_cpu);
     if (settings->at_probes)
         sample_probes(attr);
     if (settings->is_standing)
@@ -153,6 +155,7 @@ void source_stop(struct source *source) {
         source_detach(source, slot->key);
     id_map_free(&source->groups);
     id_map_free(&source->chosen_events);
+    id_map_free(&source->switch_events);
     probes_close(&source->probes);
     rings_close(&source->rings);
 }
@@ -169,8 +172,18 @@ size_t source_memory(const struct source *source) {
     return source->rings.size * source->rings.all.count;
 }
 
+static bool thins_by_pauses(const struct source *source) {
+    return source->attr.context_switch && !source->copier;
+}
+
 void source_wait(struct source *source, int wake_fd, uint64_t nanoseconds) {
+    if (thins_by_pauses(source))
+        source_sample_switches(
+            source, thinning_is_on(&source->thinning, source->descriptors, &nanoseconds));
     rings_wait(&source->rings, wake_fd, nanoseconds);
+    // A drain may take long, so the event stays on for it only if it is on for most of the time.
+    if (source->thinning.skipped > 0.5)
+        source_sample_switches(source, false);
 }
 
 // A thread born during attachment can both inherit an event and be given one. For each thread and
@@ -181,7 +194,8 @@ static bool is_duplicate(struct source *source, const struct record *record) {
     if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT)
         vector_each (ring, &source->rings.all)
             id_map_set(&source->chosen_events, id_pair(record->tid, (uint32_t)ring->cpu), 0);
-    if (record->type != PERF_RECORD_SAMPLE && !record_is_switch(record))
+    // A second sample of a switch only takes the place of the first.
+    if ((record->type != PERF_RECORD_SAMPLE && !record_is_switch(record)) || record->is_of_switch)
         return false;
     uint64_t key = id_pair(record->tid, record->cpu);
     uint64_t chosen = id_map_get(&source->chosen_events, key);
@@ -198,13 +212,18 @@ struct delivery {
 static void deliver(void *context, const struct record *record) {
     const struct delivery *delivery = context;
     struct record completed = *record;
+    completed.is_of_switch = record->type == PERF_RECORD_SAMPLE &&
+                             id_map_get(&delivery->source->switch_events, record->event_id);
+    if (record_is_switch(record) && (record->misc & PERF_RECORD_MISC_SWITCH_OUT) &&
+        thins_by_pauses(delivery->source))
+        thinning_count(&delivery->source->thinning, record->time);
     if (delivery->source->probes.loaded && record->type == PERF_RECORD_SAMPLE)
         completed.sample.period = record->sample.raw_word;
     if (delivery->source->copier && record->type == PERF_RECORD_SAMPLE)
         copier_complete(delivery->source->copier, &completed);
     if (delivery->source->copier && record->type == PERF_RECORD_LOST)
         copier_note_loss(delivery->source->copier, record->cpu);
-    if (!is_duplicate(delivery->source, record))
+    if (!is_duplicate(delivery->source, &completed))
         delivery->sink.add(delivery->sink.context, &completed);
 }
 

@@ -6,6 +6,7 @@
 #include "linux/proc_scan.h"
 #include "source/copier.h"
 #include "source/probes.h"
+#include "source/thinning.h"
 
 enum copier_choice {
     COPIER_AUTO, // BPF wherever it is safe and loads
@@ -21,7 +22,8 @@ struct source_settings {
     bool copies_stacks; // instead of having the kernel follow frame pointers
     bool omits_kernel_frames;
     enum copier_choice copier;
-    bool off_cpu;      // in place of the event: sample and record every context switch
+    bool off_cpu;      // in place of the event: record every context switch, and sample some
+    bool also_on_cpu;  // with that: sample the event too, and threads that are preempted
     bool at_probes;    // in place of the event: take samples where `probes` are armed
     uint32_t pc_place; // for those: where the kernel's pt_regs has the program counter
     // For a watch that stands for months. A sample is only an address in user code, the records of
@@ -55,7 +57,10 @@ struct source {
     size_t descriptors;
     bool is_standing, is_enabled, has_precise_cycles;
     uint64_t time_enabled, time_running; // as last read
-    struct id_map chosen_events;         // (tid, cpu) -> the event whose samples count
+    struct id_map switch_events;         // the ids of those that sample switches
+    struct thinning thinning;
+    bool samples_switches;
+    struct id_map chosen_events; // (tid, cpu) -> the event whose samples count
 };
 
 // Close the source also when this fails.
@@ -72,6 +77,9 @@ void source_detach(struct source *source, uint64_t group);
 
 // A source starts disabled. The setting also holds for what is attached later.
 void source_enable(struct source *source, bool enabled);
+
+// Switches are recorded once the source is enabled, but sampled only after this.
+void source_sample_switches(struct source *source, bool enabled);
 
 // Returns when there is much to drain, `wake_fd` is readable, or the time has passed.
 void source_wait(struct source *source, int wake_fd, uint64_t nanoseconds);

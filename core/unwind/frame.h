@@ -8,6 +8,9 @@
 
 #include "unwind/machine.h"
 
+// Stands for the frame pointer of a thread whose registers could not be had. It is no address.
+#define UNKNOWN_FRAME_POINTER UINT64_C(0x8000000000000000)
+
 struct frame {
     uint64_t registers[REGISTER_COUNT];
     bool interrupted; // stopped at any instruction, so maybe half built; otherwise at a call

@@ -6,6 +6,7 @@
 #include "elf/elf_facts.h"
 #include "unwind/cfi.h"
 #include "unwind/instruction.h"
+#include "unwind/lost_frame_pointer.h"
 #include "unwind/trace.h"
 
 enum {
@@ -279,6 +280,12 @@ bool native_step(struct walk *walk) {
     if (!row)
         return step_without_table(file, walk, &region, file_address);
 
+    struct elf_function function;
+    if (frame_fp(&walk->frame) == UNKNOWN_FRAME_POINTER && !HAS_LINK_REGISTER &&
+        cfi_row_has_frame_record(row) &&
+        elf_image_find_function(region.image, file_address, &function))
+        find_lost_frame_pointer(walk, frame_pc(&walk->frame) - !interrupted -
+                                          (file_address - function.start));
     struct frame caller;
     enum cfi_outcome outcome = cfi_step(file->cfi, row, &walk->frame, &walk->stack, &caller);
     if (outcome == CFI_FAILED)

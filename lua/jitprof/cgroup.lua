@@ -301,6 +301,7 @@ end
 ---What cannot be read, or does not apply, is nil.
 ---@class jitprof.CgroupCpu
 ---@field limit number? in cores: the tightest of the group's and those above it
+---@field directory string? of the group that has that limit
 ---@field periods integer? of that limit, in which the group had work
 ---@field throttled_periods integer? those in which it ran out of time
 ---@field throttled_seconds number?
@@ -327,6 +328,7 @@ function Cgroup:cpu()
       local throttled = read_number(level, "cpu.stat", v1 and "throttled_time" or "throttled_usec")
       cpu = {
         limit = limit,
+        directory = level,
         periods = read_number(level, "cpu.stat", "nr_periods"),
         throttled_periods = read_number(level, "cpu.stat", "nr_throttled"),
         throttled_seconds = throttled and throttled / (v1 and 1e9 or 1e6),

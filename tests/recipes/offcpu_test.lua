@@ -81,8 +81,7 @@ for _, scope in ipairs { "cgroup", "threads" } do
     local started = pod.start { command = { WAITS, "100", "spin" } }
     local bundle = capture("--pid", started.pid, "-d", 1, "--scope", scope)
     t.equal(bundle.manifest.sampling.scope, scope)
-    t.truthy(captures.codes(bundle.manifest.reasons)["waits-without-stack"])
-    t.near(blocked(bundle, "^stuck;%[no stack%]$"), span(bundle), 2)
+    t.near(blocked(bundle, "^stuck;.*;stuck;pause$"), span(bundle), 2)
     t.near(blocked(bundle, "^sleeper;"), span(bundle), 0.05 * span(bundle))
     t.at_most(blocked(bundle, "^sleeper;"), span(bundle) + 3)
     t.at_least(blocked(bundle, "^sleeper;.*;wait_long;"), 300000, "one whole wait")

@@ -63,12 +63,15 @@ end)
 
 t.test("off the CPU, shares are of the time and not of the waits", function()
   t.need(system.uid() == 0, "root")
-  local started = workloads.start { workloads.folder .. "/waits", 1000 }
-  local bundle = jitprof.capture { "offcpu", "--pid", started.pid, "-d", 2 }
-  local stackless = bundle:total_share "[no stack]"
-  t.at_least(stackless, 0.3)
-  t.near(bundle.manifest.coverage.rooted, 1 - stackless, 0.001)
-  reason(bundle.manifest, "waits-without-stack")
+  local started = workloads.start { workloads.folder .. "/timeline", "hidden" }
+  local manifest = jitprof.capture({ "offcpu", "--pid", started.pid, "-d", 0.5 }).manifest
+  local unread
+  for _, gap in ipairs(manifest.coverage.unrooted) do
+    unread = gap.cause == "[broken: stack not copied]" and gap or unread
+  end
+  t.equal(unread.samples, 1)
+  t.near(unread.fraction, manifest.samples.span_seconds / manifest.samples.blocked_seconds, 0.001)
+  reason(manifest, "stacks-incomplete")
 end)
 
 t.test("a parent whose children do the work is not called idle", function()

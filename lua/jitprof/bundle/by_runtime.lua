@@ -1,4 +1,5 @@
 -- What a capture's verdict owes to single processes. One that hardly ran does not degrade it.
+local kinds = require "jitprof.kinds"
 local runtime = require "jitprof.runtime"
 local units = require "jitprof.units"
 
@@ -28,7 +29,7 @@ end
 ---@param name string
 ---@return string
 local function remedy_for(described, entry, name)
-  if described.recipe ~= "auto" and described.recipe ~= "offcpu" then
+  if described.recipe ~= "auto" and not kinds.of(described).is_interval then
     return "use the recipe auto, which reads the runtime of every process"
   elseif described.sampling.unwind == "frame-pointer" and runtime.named(name).settings then
     return "--unwind stack-copy, and no --mode"

@@ -129,9 +129,9 @@ local function judge_stacks(unrooted, report)
     end
   end
   local is_over = sum(unrooted) > GAP_LIMIT
-  if stackless[1] then
-    local message = "%s of the blocked time has no stack, because those waits began before the "
-      .. "capture or their samples were lost"
+  if sum(stackless) >= WORTH_A_NOTE then
+    local message = "%s of the time has no stack: it was in threads that could not be read, or in "
+      .. "stretches too short and rare to be sampled"
     local degrades = is_over and sum(stackless) > math.min(sum(cut), GAP_LIMIT)
     report(degrades, "waits-without-stack", message:format(percent(sum(stackless))))
   end

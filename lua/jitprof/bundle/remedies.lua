@@ -143,8 +143,10 @@ function remedies.choose(manifest, code, cause)
   elseif code == "kernel-symbols-hidden" then
     return perf_access.how_to_see_kernel_symbols(field(manifest, "number", "host", "kptr_restrict"))
   elseif code == "waits-without-stack" then
-    return "for threads that never wake, take a thread dump (jcmd PID Thread.print, or eu-stack -p "
-      .. "PID); jitprof report BUNDLE --ignore '[no stack]' shows the other waits alone"
+    local sooner = manifest.kind == "wall" and "a higher -F or a longer -d" or "a longer -d"
+    return ("capture again as root, with %s; jitprof report BUNDLE --ignore '[no stack]' "):format(
+      sooner
+    ) .. "shows the rest alone"
   end
   return "install the debug files of that code, or give their folder with --debug-dir"
 end

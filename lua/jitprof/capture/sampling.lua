@@ -33,6 +33,7 @@ local SETTINGS = {
   through_exec = "boolean",
   allocations = "table",
 }
+local WAIT_OPTIONS = { kernel_frames = "boolean", running = "boolean", states = "boolean" }
 local ON_CPU_EVENTS =
   { ["cpu-clock"] = "nanoseconds", cycles = "cycles", ["ref-cycles"] = "cycles" }
 
@@ -113,13 +114,13 @@ end
 ---@return jitprof.WaitOptions
 function sampling.check_wait_options(plan, options)
   local problem = type(options) ~= "table" and "the options must be a table"
-    or tables.check_fields(options, { kernel_frames = "boolean" })
+    or tables.check_fields(options, WAIT_OPTIONS)
   if problem then
     error(problem, 3)
   elseif plan.event ~= "cpu-clock" then
-    local message = ("an off-CPU capture measures waits, not %s"):format(plan.event)
+    local message = ("this recipe measures threads' time, not %s"):format(plan.event)
     errors.usage("bad-usage", message, "leave out --event")
-  elseif plan.has_own_rate then
+  elseif plan.has_own_rate and not options.running then
     console.say "warning: -F and --max-rate have no effect here, because every wait is measured"
   end
   return options
@@ -191,6 +192,9 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       copier = plan.copier,
       unwinders = plan.unwinders,
       off_cpu = waits ~= nil,
+      also_on_cpu = waits and waits.running,
+      marks_states = waits and (waits.running or waits.states),
+      cpu_limits = waits and waits.running and scope.cpu_limits(processes) or nil,
       at_probes = most_hits ~= nil,
       most_hits = most_hits,
       omits_kernel_frames = waits and not waits.kernel_frames,
@@ -256,7 +260,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
       return shared.recorder:add_part(files, part_request(plan))
     end)
   else
-    shared.frequency = waits and plan.frequency
+    shared.frequency = waits and not waits.running and plan.frequency
       or choose_frequency(capture_folder, plan, settings, unwind)
     shared.cpus = hotplug.snapshot()
     shared.recorder =
@@ -290,10 +294,10 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
   }
   if waits then
     capture_folder:set {
-      kind = "off-cpu",
+      kind = waits.running and "wall" or "off-cpu",
       unit = "nanoseconds",
       event = "context-switches",
-      frequency = false,
+      frequency = waits.running and shared.frequency or false,
       sampling = { kernel_frames = waits.kernel_frames or false },
     }
   end

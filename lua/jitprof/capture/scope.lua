@@ -108,6 +108,25 @@ function scope.is_whole_node(plan)
   return chosen ~= nil and chosen.kind == "all" and plan.scope ~= "threads"
 end
 
+---The folders of the cgroups whose CPU limits hold for the processes, outer ones first.
+---@param processes jitprof.Process[]
+---@return string[]
+function scope.cpu_limits(processes)
+  local seen, directories = {}, {}
+  for _, each in ipairs(processes) do
+    local membership = each:read "cgroup"
+    if membership and not seen[membership] then
+      local directory = cgroup.of(each):cpu().directory
+      if directory and not seen[directory] then
+        table.insert(directories, directory)
+      end
+      seen[membership], seen[directory or membership] = true, true
+    end
+  end
+  table.sort(directories)
+  return directories
+end
+
 local OPEN_CGROUPS = {
   __close = function(files)
     for _, file in ipairs(files) do

@@ -1,0 +1,28 @@
+// Takes the stack of a thread that is blocked, from user space and without stopping it.
+//
+// /proc gives only its stack pointer, its program counter and its system call. The thread may wake
+// at any moment, so the caller must see from the switch records that it did not run meanwhile.
+#pragma once
+
+#include "capture/walker.h"
+
+// Start one with its first three members.
+struct sleeper {
+    struct process *process;
+    uint32_t tid;
+    uint64_t *thread_pointer; // where it is remembered for the thread; 0 until it is looked for
+
+    uint64_t from, until; // when the copy was made; `until` is 0 if there is none
+    struct wait_facts facts;
+    uint64_t registers[REGISTER_COUNT]; // as in a sample
+    struct buffer stack, extras;
+    bool is_cut;
+};
+
+void sleeper_free(struct sleeper *sleeper);
+
+// Copies what the BPF copier would. Call it for several threads, and then begin a batch of walks.
+void sleeper_copy(struct sleeper *sleeper, struct walker *walker);
+
+// For one that has a copy. The frames last until the walker's next walk.
+struct sampled_stack sleeper_walk(const struct sleeper *sleeper, struct walker *walker);

@@ -1,0 +1,39 @@
+#include "source/thinning.h"
+
+#include "base/clock.h"
+#include "base/id_map.h"
+
+#define SHORTEST_CYCLE (20 * NS_PER_MILLISECOND)
+#define CYCLE_FOR_EACH_DESCRIPTOR (NS_PER_MILLISECOND / 10) // each is switched by a system call
+
+enum {
+    COPIES_A_SECOND = 1000,
+    SWITCHES_COUNTED = 250, // for one estimate of their rate; a ring has room for as many copies
+};
+
+void thinning_count(struct thinning *thinning, uint64_t time) {
+    if (!thinning->switches++)
+        thinning->counted_since = time;
+    uint64_t elapsed = time - thinning->counted_since;
+    uint64_t affordable = thinning->switches * NS_PER_SECOND / COPIES_A_SECOND;
+    if (thinning->switches < SWITCHES_COUNTED && elapsed < NS_PER_SECOND / 4)
+        return;
+    thinning->skipped = elapsed < affordable ? 1 - (double)elapsed / (double)affordable : 0;
+    thinning->switches = 0;
+}
+
+bool thinning_is_on(struct thinning *thinning, size_t descriptors, uint64_t *nanoseconds) {
+    uint64_t now = clock_now();
+    if (thinning->skipped <= 0)
+        return true;
+    if (now >= thinning->off_until) {
+        uint64_t cycle = SHORTEST_CYCLE + descriptors * CYCLE_FOR_EACH_DESCRIPTOR;
+        cycle += id_hash(now) % cycle;
+        thinning->off_until = now + cycle;
+        thinning->on_until = now + 1 + (uint64_t)((double)cycle * (1 - thinning->skipped));
+    }
+    bool is_on = now < thinning->on_until;
+    uint64_t left = (is_on ? thinning->on_until : thinning->off_until) - now;
+    *nanoseconds = left < *nanoseconds ? left : *nanoseconds;
+    return is_on;
+}
