@@ -62,6 +62,12 @@ static enum wait_class correct_by_file(enum wait_class class, const char *blocke
     return is_of_file && text_ends_with(blocked, ": pipe]") ? WAIT_OTHER : class;
 }
 
+// A stub, or code of a file without symbols.
+static bool is_glue(const struct profile *profile, const struct profile_frame *frame) {
+    return frame->kind == SYMBOL_STUB ||
+           (frame->kind == SYMBOL_UNKNOWN && *profile_function(profile, frame->function)->module);
+}
+
 // The caller is the stack above the frame that has decided.
 static struct wait_reading follow_rules(const struct wait_reader *reader,
                                         struct wait_reading reading) {
@@ -70,7 +76,7 @@ static struct wait_reading follow_rules(const struct wait_reader *reader,
     for (uint32_t stack = reading.caller; stack; stack = profile_caller(profile, stack)) {
         const struct profile_frame *frame = profile_leaf(profile, stack);
         const struct wait_rule *rule = reader->of_function[frame->function];
-        if (frame->kind == SYMBOL_KERNEL || (!rule && frame->kind == SYMBOL_STUB))
+        if (frame->kind == SYMBOL_KERNEL || (!rule && is_glue(profile, frame)))
             continue;
         if (rule && rule->place == DIRECTLY_IN_FUNCTION &&
             (!callee_has_rule || reading.class == WAIT_LOCK || reading.class == WAIT_DISK))

@@ -12,7 +12,8 @@
 //     threads' stacks end in functions of its own, give it `thread_entries`.
 //  6. For thread names longer than the kernel's, give it `name_thread`.
 //  7. Give it `activities`, so that reports tell its own work from the application's. If it
-//     ships without symbols, give it `unnamed_work` too.
+//     ships without symbols, give it `unnamed_work` too. In the folder's waits.c, define
+//     `NAME_waits`: the rules of runtime/waits.h, of which there may be none.
 //  8. If its Lua needs C, define `const luaL_Reg NAME_modules[]` in the folder's bind.c.
 //  9. Add lua/jitprof/runtime/NAME/init.lua, a recipe, and tests/runtime/NAME/replay_test.c.
 //

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "profile/pattern.h"
 
-#define DECLARE(name) extern const struct wait_rule name##_waits[] __attribute__((weak));
+#define DECLARE(name) extern const struct wait_rule name##_waits[];
 #define LIST(name) name##_waits,
 
 EACH_RUNTIME(DECLARE)
@@ -14,7 +14,7 @@ static const struct wait_rule NATIVE_WAITS[] = {
               "*lll_lock_wait*", "mtx_lock", "mtx_timedlock", "std::sys::*::mutex::*::lock_cont*",
               "std::sys::*::rwlock::*_contended*", "absl::*Mutex::LockSlow*"),
     WAIT_RULE(BELOW_FUNCTION, WAIT_OTHER, "*pthread_cond_*wait*", "*pthread_*join*",
-              "*pthread_barrier_wait*", "sem_*wait*", "new_sem_wait*", "uv_cond_*wait",
+              "*pthread_barrier_wait*", "sem_*wait*", "new_sem_wait*",
               "std::condition_variable::wait*"),
     WAIT_RULE(BELOW_FUNCTION, WAIT_SLEEP, "*nanosleep*", "sleep", "usleep"),
     WAIT_RULE(BELOW_FUNCTION, WAIT_SOCKET, "recv", "recvfrom", "recvmsg", "recvmmsg", "send",

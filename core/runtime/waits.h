@@ -44,6 +44,7 @@ struct wait_rule {
 // A runtime that knows which lock a thread waits for adds markers that begin so.
 #define LOCK_MARK "[lock "
 #define HOLDER_MARK "[held by "
+#define LOCKS_MODULE "locks"
 
 extern const struct wait_rule JAVA_WAITS[];
 

@@ -77,6 +77,12 @@ apply to [off-CPU captures](offcpu.md).]],
       remedy = "a thread dump",
     },
     {
+      code = "waits-unseen",
+      kind = "note",
+      cause = "a virtual thread or a goroutine can wait without blocking a thread",
+      remedy = "`jcmd PID Thread.dump_to_file FILE`, or Go's own block profile",
+    },
+    {
       code = "frames-unread",
       kind = "reason",
       cause = "over 1% is in a process whose runtime the recipe did not or could not read, or is Python, Ruby, "

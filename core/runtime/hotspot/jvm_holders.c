@@ -143,7 +143,8 @@ const struct symbol *jvm_holder_label(struct jvm_holder *holder, struct jvm *jvm
     if (jvm_threads_name(jvm->threads, (struct thread_query){.tid = holder->tid}, &jvm->scratch)) {
         buffer_append_char(&jvm->scratch, ']');
         const char *name = interner_keep(&jvm->labels, buffer_text(&jvm->scratch));
-        holder->label = jvm_label(jvm, &(struct symbol){.kind = SYMBOL_MARKER, .name = name});
+        holder->label = jvm_label(
+            jvm, &(struct symbol){.kind = SYMBOL_MARKER, .name = name, .module = LOCKS_MODULE});
         holder->named_at = time;
     }
     return holder->label;

@@ -38,12 +38,12 @@ struct jvm_locks *jvm_locks_open(struct jvm *jvm, const struct vmstructs *vm) {
         .thread_class = jvm_heap_known_class(vm, "Thread"),
         .mirrored = jvm_member(vm, "java_lang_Class", "_klass_offset"),
     };
-    locks->holders = jvm_holders_load(vm, &locks->heap);
-    if (!locks->thread_object.size)
-        locks->thread_object = locks->holders.object;
     if (!jvm->threads || !jvm_heap_load(vm, &jvm->layout, &locks->heap) ||
         !locks->pending_monitor.size || !locks->owner.size || !locks->locked.size)
         return NULL;
+    locks->holders = jvm_holders_load(vm, &locks->heap);
+    if (!locks->thread_object.size)
+        locks->thread_object = locks->holders.object;
     locks->reference_size = locks->heap.references.is_used ? sizeof(uint32_t) : WORD;
     uint64_t header = jvm_heap_header_size(&locks->heap);
     locks->owner_field = header + header % locks->reference_size;
@@ -243,7 +243,9 @@ void jvm_locks_mark(struct jvm_locks *locks, struct walk *walk) {
     jvm->scratch.size = 0;
     buffer_printf(&jvm->scratch, LOCK_MARK "%s%s]", awaited.class, awaited.suffix);
     const char *name = interner_keep(&jvm->labels, buffer_text(&jvm->scratch));
-    add_leaf(walk, jvm_label(jvm, &(struct symbol){.kind = SYMBOL_MARKER, .name = name}));
+    add_leaf(walk,
+             jvm_label(jvm, &(struct symbol){
+                                .kind = SYMBOL_MARKER, .name = name, .module = LOCKS_MODULE}));
     bool is_other = awaited.holder && awaited.holder->thread != thread;
     const struct symbol *held = is_other ? jvm_holder_label(awaited.holder, jvm, walk->time) : NULL;
     if (held)

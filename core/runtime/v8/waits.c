@@ -1,9 +1,9 @@
 #include "runtime/waits.h"
 
 const struct wait_rule v8_waits[] = {
-    WAIT_RULE(BELOW_FUNCTION, WAIT_IDLE, "node::TaskQueue<*>::*BlockingPop*",
+    WAIT_RULE(BELOW_FUNCTION, WAIT_IDLE, "node::TaskQueue<*>::*BlockingPop*", "uv_cond_*wait",
               "node::inspector::*StartIoThreadMain*"),
-    WAIT_RULE(BELOW_FUNCTION, WAIT_OTHER, "uv_sem_wait", "node::SyncProcessRunner::*"),
-    WAIT_RULE(DIRECTLY_IN_FUNCTION, WAIT_IDLE, "worker", "node::*PlatformWorkerThread*"),
+    WAIT_RULE(BELOW_FUNCTION, WAIT_OTHER, "node::TaskQueue<*>::*BlockingDrain*", "uv_sem_wait",
+              "node::SyncProcessRunner::*"),
     {0},
 };

@@ -89,8 +89,12 @@ local function add_measurements(described, facts, measured)
     throttled = totals.throttles,
     span_seconds = rounded((finish - clock.start) / 1e9),
   }
-  described.samples.blocked_seconds = facts.kind == "off-cpu" and rounded(totals.all.weight / 1e9)
-    or nil
+  if facts.kind == "off-cpu" or facts.kind == "locks" then
+    described.samples.blocked_seconds = rounded(totals.all.weight / 1e9)
+  end
+  if facts.kind == "locks" then
+    described.samples.unread_seconds = rounded(totals.unread_weight / 1e9)
+  end
   described.cpu = describe_cpu(facts, measured)
   if facts.kind == "alloc" then
     described.samples.allocated_bytes, described.allocations = totals.all.weight, facts.allocations

@@ -1,7 +1,9 @@
 -- Judges a capture by its own figures. docs/troubleshooting.md lists these thresholds.
+local field = require "jitprof.report.field"
 local json = require "jitprof.json"
 local kinds = require "jitprof.kinds"
 local perf_access = require "jitprof.capture.perf_access"
+local runtime = require "jitprof.runtime"
 local units = require "jitprof.units"
 
 local verdict = {}
@@ -228,6 +230,39 @@ local function judge_bystanders(case)
   case.degrade("processes-unsampled", message:format(percent(others.share), whose), remedy)
 end
 
+---@param case jitprof.Judgement
+local function note_unseen_waits(case)
+  local target, present = case.manifest.target, {}
+  for _, each in ipairs { target, table.unpack(case.manifest.processes or {}) } do
+    present[each.runtime or "native"] = true
+  end
+  for _, each in ipairs(kinds.of(case.manifest).is_interval and runtime.all() or {}) do
+    local version = target.runtime == each.name and field(target, "string", "runtime_version")
+    local who = present[each.name] and each.unseen_waits and each.unseen_waits(version or nil)
+    if who then
+      case.note("waits-unseen", who .. " blocks no thread, so its waits are not seen")
+    end
+  end
+end
+
+---A lock profile cannot tell whether a wait with no stack belongs in it.
+---@param case jitprof.Judgement
+local function judge_unread_waits(case)
+  local samples = case.manifest.samples
+  local unread = samples.unread_seconds or 0
+  if unread <= WORTH_A_NOTE * samples.span_seconds then
+    return
+  end
+  local message = "%.3f s of waits have no stack, so they are left out but may be for locks"
+  local is_much = unread > UNSAMPLED_LIMIT * math.max(samples.blocked_seconds, samples.span_seconds)
+  local report = is_much and case.degrade or case.note
+  report(
+    "waits-without-stack",
+    message:format(unread),
+    "jitprof run wall, which shows their threads"
+  )
+end
+
 ---Samples miss the kernel's share of the time where only user time may be sampled.
 ---@param case jitprof.Judgement
 local function judge_modes(case)
@@ -277,6 +312,8 @@ function verdict.add_findings(manifest, facts, reasons, notes)
     judge_modes,
     judge_accounting,
     judge_bystanders,
+    judge_unread_waits,
+    note_unseen_waits,
   } do
     judge(case)
   end

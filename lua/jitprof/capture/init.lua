@@ -28,6 +28,7 @@ local MOST_BLAMES = 1000
 
 ---@class jitprof.WaitOptions
 ---@field kernel_frames boolean? end each stack with the kernel's own frames
+---@field locks boolean? make a lock profile, which has only the waits for locks
 ---@field states boolean? end each stack with a marker that says how its thread is blocked
 ---@field running boolean? make it a wall-clock capture, of all of each thread's time, with markers
 

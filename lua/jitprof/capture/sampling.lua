@@ -33,7 +33,8 @@ local SETTINGS = {
   through_exec = "boolean",
   allocations = "table",
 }
-local WAIT_OPTIONS = { kernel_frames = "boolean", running = "boolean", states = "boolean" }
+local WAIT_OPTIONS =
+  { kernel_frames = "boolean", locks = "boolean", running = "boolean", states = "boolean" }
 local ON_CPU_EVENTS =
   { ["cpu-clock"] = "nanoseconds", cycles = "cycles", ["ref-cycles"] = "cycles" }
 
@@ -58,9 +59,10 @@ Sampling.__index = Sampling
 
 ---Raises for settings that are wrong.
 ---@param settings jitprof.SampleSettings
+---@param waits jitprof.WaitOptions?
 ---@return table<string, table> wanted the options of each runtime to read, with their defaults
 ---@return table<string, string> modes for the runtimes' readers
-function sampling.check_settings(settings)
+function sampling.check_settings(settings, waits)
   local fields, names, wanted, modes = {}, {}, {}, {}
   for name, types in pairs(SETTINGS) do
     fields[name] = types
@@ -87,7 +89,7 @@ function sampling.check_settings(settings)
     end
     wanted[each.name], modes[each.name] = options, options and "on"
     if each.mode then
-      modes[each.name] = each.mode(settings, options)
+      modes[each.name] = each.mode(settings, options, waits)
     end
   end
   return wanted, modes
@@ -182,7 +184,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
     pids[index] = each.pid
   end
   local cgroups <close> = scope.open_cgroups(plan, processes, false, waits ~= nil)
-  local _, modes = sampling.check_settings(settings)
+  local _, modes = sampling.check_settings(settings, waits)
   local most_hits = settings.allocations and allocations.check_settings(plan, settings, waits)
   local started, problem = segments.create(capture_folder, function(files)
     return recorder.start({
@@ -294,7 +296,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
   }
   if waits then
     capture_folder:set {
-      kind = waits.running and "wall" or "off-cpu",
+      kind = waits.running and "wall" or waits.locks and "locks" or "off-cpu",
       unit = "nanoseconds",
       event = "context-switches",
       frequency = waits.running and shared.frequency or false,

@@ -1,6 +1,7 @@
 -- The formats of a report.
 local errors = require "jitprof.errors"
 local json = require "jitprof.json"
+local kinds = require "jitprof.kinds"
 local origin = require "jitprof.report.origin"
 local report_page = require "jitprof.report.report_page"
 local summary = require "jitprof.report.summary"
@@ -136,6 +137,12 @@ function writers.json(output, profile, source, view)
   }
   if tree.is_wanted(view) then
     report.calls = json.array(tree.list(profile, view))
+  end
+  if kinds.of(profile).is_interval then
+    report.waits = json.array(profile:group "wait-site")
+  end
+  if profile.kind == "locks" then
+    report.holders = json.array(profile:group "lock-holder")
   end
   output:write(json.encode(report, { pretty = true }) .. "\n")
 end

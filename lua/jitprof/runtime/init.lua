@@ -23,7 +23,8 @@ local runtime = {}
 ---@field is_fallback boolean? it is asked only about processes that run no other
 ---@field is_native boolean? its processes are listed and followed as native ones are
 ---@field settings table<string, string>? the types of its own fields of SampleSettings
----@field mode (fun(settings: jitprof.SampleSettings, options: table?): string?)? for C
+---@field mode (fun(settings: jitprof.SampleSettings, options: table?, waits: table?): string?)?
+---@field unseen_waits (fun(version: string?): string?)? what waits in it without a thread
 ---@field follow jitprof.FollowRuntime?
 ---@field explain (fun(problem: string): jitprof.Error)? why its reader could not attach
 ---@field allocator {explain: function, try: function}? for a runtime whose allocator is probed

@@ -14,4 +14,13 @@ function jdk_release.has(change, version, release)
   return version >= change.since or tonumber(update) >= (change.updates[version] or math.huge)
 end
 
+---@param version string? of a JVM
+---@return string? who waits in it without a thread
+function jdk_release.unseen_waits(version)
+  local major = tonumber((version or ""):match "^%d+")
+  if not major or major >= 21 then
+    return "a virtual thread that is unmounted while it waits"
+  end
+end
+
 return jdk_release

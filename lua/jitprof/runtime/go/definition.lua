@@ -26,6 +26,9 @@ end
 ---@type jitprof.Runtime
 return {
   name = "go",
+  unseen_waits = function()
+    return "a goroutine that waits for a lock, a channel, a timer or the network"
+  end,
   is_native = true,
   matches = built_by,
   options = { lines = { default = false, help = "add source lines to Go frames" } },

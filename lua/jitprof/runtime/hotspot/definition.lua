@@ -1,6 +1,7 @@
 -- HotSpot's reader in C needs nothing of Lua. This only says what it will not be able to show.
 local errors = require "jitprof.errors"
 local hotspot = require "jitprof.runtime.hotspot"
+local jdk_release = require "jitprof.runtime.jdk_release"
 
 local STARTING_SECONDS = 1
 
@@ -27,8 +28,12 @@ return {
     end
   end,
 
-  mode = function(settings, options)
-    if settings.unwind ~= "frame-pointer" then
+  unseen_waits = jdk_release.unseen_waits,
+
+  mode = function(settings, options, waits)
+    if settings.unwind ~= "frame-pointer" and options and waits and waits.locks then
+      return "locks"
+    elseif settings.unwind ~= "frame-pointer" then
       return (options or settings.hotspot) and "outside" or nil
     elseif settings.hotspot then
       error('hotspot needs unwind = "stack-copy"', 0)

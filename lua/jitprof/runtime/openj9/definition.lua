@@ -3,6 +3,7 @@
 local errors = require "jitprof.errors"
 local field = require "jitprof.report.field"
 local findings = require "jitprof.bundle.findings"
+local jdk_release = require "jitprof.runtime.jdk_release"
 local native = require "jitprof.native.openj9"
 local openj9 = require "jitprof.runtime.openj9"
 local perf_access = require "jitprof.capture.perf_access"
@@ -119,6 +120,9 @@ return {
   name = "openj9",
   matches = openj9.matches,
   version = openj9.version,
+  unseen_waits = function()
+    return jdk_release.unseen_waits() -- Its own version does not tell the JDK's.
+  end,
   options = {
     mode = {
       default = "outside",

@@ -1,0 +1,134 @@
+// Classes of waits and their clipping, on made-up profiles.
+#include "support.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "profile/select.h"
+#include "profile/waits.h"
+
+#define SECOND UINT64_C(1000000000)
+
+// Takes "thread;root;…;leaf". A name with a dot is generated code.
+static uint32_t add_entry(struct profile *profile, const char *line) {
+    SCOPED_FREE char *copy = xstrdup(line);
+    char *rest = copy;
+    struct profile_entry entry = {.thread = profile_add_thread(profile, 1, 1, strsep(&rest, ";"))};
+    for (const char *name; (name = strsep(&rest, ";"));) {
+        enum symbol_kind kind = strchr(name, '.') ? SYMBOL_JIT : SYMBOL_NATIVE;
+        struct symbol symbol = {.name = name, .kind = *name == '[' ? SYMBOL_MARKER : kind};
+        entry.stack =
+            stack_tree_extend(&profile->tree, entry.stack, profile_add_frame(profile, &symbol));
+    }
+    return profile_add_entry(profile, entry);
+}
+
+static void expect(enum profile_measure measure, const char *line, const char *class,
+                   const char *caller) {
+    struct profile *profile = profile_new();
+    profile->measure = measure;
+    uint32_t entry = add_entry(profile, line);
+    struct wait_reader reader = wait_reader_of(profile);
+    struct wait_reading reading = wait_read(&reader, &profile->entries.items[entry]);
+    assert_string_equal(WAIT_CLASS_NAMES[reading.class], class);
+    uint32_t function = profile_leaf(profile, reading.caller)->function;
+    assert_string_equal(profile_function(profile, function)->name, caller);
+    wait_reader_free(&reader);
+    profile_free(profile);
+}
+
+TEST(the_outermost_frame_with_a_rule_decides) {
+    expect(MEASURE_WAITS, "t;main;pay;___pthread_mutex_lock;__lll_lock_wait", "lock", "pay");
+    expect(MEASURE_WAITS, "t;main;pay;pthread_cond_wait;__lll_lock_wait", "other", "pay");
+    expect(MEASURE_WAITS,
+           "t;a.Shop.pay():7;java.util.concurrent.LinkedBlockingQueue.put(Object):3;"
+           "java.util.concurrent.locks.ReentrantLock.lockInterruptibly():9;pthread_cond_wait",
+           "lock", "a.Shop.pay():7");
+    expect(MEASURE_WAITS,
+           "t;a.Pool.run();java.util.concurrent.ThreadPoolExecutor.getTask();"
+           "java.util.concurrent.locks.ReentrantLock.lockInterruptibly();pthread_cond_wait",
+           "idle", "a.Pool.run()");
+    expect(MEASURE_WAITS, "t;a.Shop.pay();objectMonitorEnterBlocking;omrthread_monitor_wait_timed",
+           "lock", "a.Shop.pay()");
+}
+
+TEST(a_loop_is_idle_only_where_it_waits_itself) {
+    expect(MEASURE_WAITS, "t;a.B.c();java.util.TimerThread.mainLoop();java.lang.Object.wait(long)",
+           "idle", "a.B.c()");
+    expect(MEASURE_WAITS,
+           "t;java.util.TimerThread.mainLoop();a.Task.run();java.lang.Object.wait(long)", "other",
+           "a.Task.run()");
+}
+
+TEST(a_service_thread_that_is_stuck_is_not_idle) {
+    expect(MEASURE_WAITS, "Finalizer;[no stack]", "idle", "[no stack]");
+    expect(MEASURE_WAITS, "Finalizer;a.B.finalize();pthread_mutex_lock", "lock", "a.B.finalize()");
+    expect(MEASURE_WALL, "GC Thread#0;mark;[blocked: disk]", "disk", "mark");
+}
+
+TEST(markers_say_what_names_cannot) {
+    expect(MEASURE_WALL, "t;a.B.c();java.lang.Thread.sleep(long)", "running", "a.B.c()");
+    expect(MEASURE_WALL, "t;main;pay;[throttled]", "throttled", "pay");
+    expect(MEASURE_WALL, "t;a.B.c();java.lang.Thread.sleep(long);[waiting for a CPU]",
+           "waiting for a CPU", "a.B.c()");
+    expect(MEASURE_WALL, "t;main;ask;[blocked in read: socket]", "socket", "ask");
+    expect(MEASURE_WALL, "t;main;ask;poll;[blocked in poll: pipe]", "other", "ask");
+    expect(MEASURE_WALL, "t;main;serve;[blocked in accept4: socket]", "idle", "serve");
+    expect(MEASURE_LOCKS, "t;a.B.c();pthread_cond_wait;[lock a.B];[held by u]", "lock", "a.B.c()");
+    expect(MEASURE_LOCKS, "t;a.B.c();java.lang.Object.wait();pthread_cond_wait;[lock a.B]", "other",
+           "a.B.c()");
+}
+
+static uint64_t weight_between(const struct profile *profile, uint64_t from, uint64_t to) {
+    struct profile *part = profile_new();
+    profile_add_selection(part, profile,
+                          &(struct selection){.by_time = true, .from = from, .to = to});
+    uint64_t weight = part->entries.count ? part->entries.items[0].weight : 0;
+    profile_free(part);
+    return weight;
+}
+
+TEST(a_range_and_a_bucket_get_the_part_of_each_wait_that_lies_in_them) {
+    enum {
+        WAITS = 40
+    };
+    for (uint64_t round = 1, seed = 1; round <= 50; round++) {
+        struct profile *profile = profile_new();
+        *profile = (struct profile){
+            .measure = MEASURE_WAITS, .keeps_times = true, .timeline = timeline_new(SECOND)};
+        uint32_t entry = add_entry(profile, "t;main");
+        uint64_t starts[WAITS], ends[WAITS], count = 0;
+        for (size_t index = 0; index < WAITS; index++) { // many end on the edge of a bucket
+            starts[index] = SECOND + random_below(&seed, 20 * round) * SECOND / 16;
+            ends[index] = starts[index] + (1 + random_below(&seed, 20 * round)) * SECOND / 16;
+            profile_keep_sample(
+                profile, (struct profile_sample){ends[index], ends[index] - starts[index], entry});
+        }
+        uint64_t step = profile->timeline.step;
+        for (uint64_t bucket = 0, from = SECOND; bucket < 256; bucket++, from += step) {
+            uint64_t expected = 0, in_bucket = 0;
+            for (size_t index = 0; index < WAITS; index++)
+                for (uint64_t tick = from; tick < from + step; tick += SECOND / 16)
+                    expected += tick >= starts[index] && tick < ends[index] ? SECOND / 16 : 0;
+            vector_each (cell, &profile->timeline.cells) {
+                in_bucket += cell->bucket == bucket ? cell->weight : 0;
+                count += cell->bucket == bucket ? cell->count : 0;
+            }
+            assert_int_equal(in_bucket, expected);
+            assert_int_equal(weight_between(profile, from, from + step), expected);
+        }
+        assert_int_equal(count, WAITS);
+        profile_free(profile);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_outermost_frame_with_a_rule_decides),
+        cmocka_unit_test(a_loop_is_idle_only_where_it_waits_itself),
+        cmocka_unit_test(a_service_thread_that_is_stuck_is_not_idle),
+        cmocka_unit_test(markers_say_what_names_cannot),
+        cmocka_unit_test(a_range_and_a_bucket_get_the_part_of_each_wait_that_lies_in_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
