@@ -1,6 +1,7 @@
 -- The rules of the diagnosis, on made-up profiles whose every sample is known.
 local browser = require "tests.support.browser"
 local command = require "jitprof.command"
+local dotnet = require "tests.support.dotnet"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
@@ -152,16 +153,16 @@ t.test("GC leads to alloc on HotSpot, and names the method on .NET", function()
   local runtime = { kind = "native", module = "libcoreclr.so" }
   local columns = { [unnamed] = runtime, ["[.NET runtime]"] = runtime }
   local stack = ("[.NET runtime];%s;%s"):format(export, unnamed)
-  local dotnet = { target = { pid = PID, runtime = "dotnet" } }
+  local managed = { target = { pid = PID, runtime = "dotnet" } }
   t.equal(
-    findings(with_spread(400, { [stack] = 500, [stack .. ";memset"] = 100 }), dotnet, {
+    findings(with_spread(400, { [stack] = 500, [stack .. ";memset"] = 100 }), managed, {
       [unnamed] = runtime,
       ["[.NET runtime]"] = runtime,
       memset = { kind = "native", module = "libc.so.6" },
     }),
     { { "gc", 60, export, REPORT .. "--callers Shop.Report.Export" } }
   )
-  local unexplained = findings(with_spread(400, { [stack] = 600 }), dotnet, columns)
+  local unexplained = findings(with_spread(400, { [stack] = 600 }), managed, columns)
   t.equal({ #unexplained, unexplained[1][1] }, { 1, "hot-code" }, "nothing shows allocation")
 end)
 
@@ -331,6 +332,7 @@ t.test("the code of other runtimes goes by its path", function()
   local native = "native"
   expect_owners {
     { "Shop.Cart.Parse()", true, from = "/app/Shop.dll" },
+    { "dynamicClass.lambda_method1(Closure)", false },
     { "Npgsql.Reader.Read()", false, from = "/app/Npgsql.dll" },
     { "Odd.Helper.Run()", false, from = "/usr/share/dotnet/shared/Microsoft.NETCore.App/8/O.dll" },
     { "handle (app.js:3)", true, file = "/srv/app.js" },
@@ -385,6 +387,15 @@ for _, jvm in ipairs {
     t.equal(row:match "[^\t]*$", "file:" .. assert(fs.realpath(jar)))
   end)
 end
+
+t.test("an assembly's path is read from .NET", function()
+  local started = workloads.start(dotnet.command())
+  local places = {}
+  for _, row in ipairs(dotnet.symbols(dotnet.sample(started, 100))) do
+    places[row.name:match "^[^(]*"] = row.loaded_from
+  end
+  t.equal(places["Shop.Ledger.Heavy"], assert(fs.realpath(workloads.folder .. "/dotnet/Shop.dll")))
+end)
 
 ---- Commands
 

@@ -387,6 +387,21 @@ scene("the plugin works through kubectl, and the pod has what attaching needs", 
   laptop:expect_nothing_left()
 end)
 
+scene("the next command that a capture suggests reaches the same pod", function()
+  local laptop = laptops.new(cluster)
+  -- With so few samples, and no rule for the pod's limit, nothing stands out. That leads to wall.
+  laptop.env.JITPROF_PATH = t.scratch()
+  fs.make_directory(laptop.env.JITPROF_PATH .. "/rules", tonumber("755", 8))
+  fs.write(laptop.env.JITPROF_PATH .. "/rules/cpu-shortage.lua", "return {}")
+  local line = "kubectl jitprof run auto pod/%s -d 1 -F 1 '%s'"
+  local result = succeeded(shell(laptop, line:format(odd, table.concat(laptop:flags(), "' '"))))
+  local next = result.stdout:match "\n  next: (kubectl jitprof run wall [^\n]*)"
+  succeeded(shell(laptop, t.truthy(next, result.stdout) .. " -d 0.5 -o second"))
+  local manifest = jitprof.bundle(laptop.home .. "/second").manifest
+  t.equal({ manifest.kind, manifest.target.pod.name }, { "wall", odd })
+  laptop:expect_nothing_left()
+end)
+
 scene("pods that fail do not cost the others", function()
   local laptop = laptops.new(cluster)
   local result =

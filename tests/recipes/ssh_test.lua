@@ -142,6 +142,20 @@ test("one login profiles a JVM pod, and leaves a bundle here and the user's copy
   t.equal(fs.read(unpacked(copy).path .. "/SHA256SUMS"), fs.read(bundle.path .. "/SHA256SUMS"))
 end)
 
+test("the next command leads to the same pod on the same host, also from a later report", function()
+  local idle = pod.start { command = { "sleep", "600" }, ready = false }
+  local line = { "run", "native", "--ssh", "node", "--sudo", "--pod", idle.name, "-d", 0.2 }
+  local result = expect(0, table.move({ "-o", "first" }, 1, 2, #line + 1, line))
+  local next = t.truthy(result.stdout:match "\n  next: ([^\n]* run wall [^\n]*)", result.stdout)
+  t.contains(expect(0, { "report", result.here .. "/first" }).stdout, next .. "\n")
+  local options = { cwd = result.here, env = server.env() }
+  local pasted = command.run({ "sh", "-c", next .. " -d 0.2 -o second" }, options)
+  t.equal(pasted.code, 0, pasted.stderr)
+  t.contains(pasted.stdout, "Copy: node:")
+  local manifest = jitprof.bundle(result.here .. "/second").manifest
+  t.equal({ manifest.kind, manifest.target.pod.name }, { "wall", idle.name })
+end)
+
 test("ps and check answer from there, with their status", function()
   local listed = expect(0, { "ps", "--ssh", "free@node", "--sudo", "--json" })
   local recipes = {}

@@ -66,7 +66,7 @@ local function has_library_name(code)
   elseif code.file and not code.file:find "%.java$" and not code.file:find "%.cs$" then
     return false -- A script's path has said all that there is to know.
   end
-  return libraries.has(code.name, ".") or code.name:find "^lambda_method%d" ~= nil
+  return libraries.has(code.name, ".") or code.name:find "^dynamicClass%." ~= nil
 end
 
 ---What the code's own place and name show.

@@ -75,13 +75,22 @@ end
 ---@param profile jitprof.Profile
 ---@return string
 local function describe_samples(manifest, profile)
-  if kinds.of(profile).noun == "waits" then
+  local kind = kinds.of(profile)
+  if kind.noun == "waits" then
     return describe_waits(manifest, profile)
   end
   local parts = { ("%d samples"):format(profile.samples) }
   local event, seconds =
     field(manifest, "string", "event"), field(manifest, "number", "samples", "span_seconds")
-  if event and seconds then
+  if kind.heading ~= "samples" then
+    local amount = kinds.amount(kind, profile.weight, profile.samples)
+    local unit = kind.heading == "seconds" and " s" or ""
+    table.insert(
+      parts,
+      1,
+      ("%s%s %s in %.1f s"):format(amount, unit, kind.measure, profile.seconds)
+    )
+  elseif event and seconds then
     parts[1] = ("%s of %s in %.1f s"):format(parts[1], event, seconds)
   end
   local cores = field(manifest, "number", "cpu", "cores")
@@ -96,7 +105,7 @@ local function describe_samples(manifest, profile)
   local modes = field(manifest, "table", "sampling", "modes")
   if modes and #modes == 1 then
     table.insert(parts, "user-only")
-  elseif profile.samples > 0 then
+  elseif profile.samples > 0 and kind.heading == "samples" then
     table.insert(
       parts,
       ("%s user, %s kernel"):format(
@@ -152,18 +161,13 @@ end
 
 ---The verdict, with its reasons and with the notes that change the reading.
 ---@param manifest table
----@param diagnosed jitprof.Diagnosed[]? what has been said above it
 ---@return string
-function summary.findings(manifest, diagnosed)
-  local is_said, shown, hidden = {}, {}, 0
-  for _, finding in ipairs(diagnosed or {}) do
-    is_said[finding.code] = true
-  end
+function summary.findings(manifest)
+  local shown, hidden = {}, 0
   for _, note in ipairs(field(manifest, "table", "notes") or {}) do
-    local code = field(note, "string", "code") or ""
-    if QUIET_NOTES[code] then
+    if QUIET_NOTES[field(note, "string", "code")] then
       hidden = hidden + 1
-    elseif not is_said[code] then
+    else
       table.insert(shown, note)
     end
   end
@@ -191,6 +195,21 @@ local function describe_split(profile)
     end
   end
   return table.concat(parts, ", ")
+end
+
+---@param profile jitprof.Profile
+---@return string? nil where there is only one class
+local function describe_classes(profile)
+  local rows, whole, parts = profile:group "wait", 0, {}
+  for _, row in ipairs(rows) do
+    whole = whole + (row.name == "idle" and 0 or row.weight)
+  end
+  for _, row in ipairs(rows) do
+    if row.name ~= "idle" and row.weight > SMALLEST_PART * whole then
+      table.insert(parts, ("%s %.0f%%"):format(row.name, row.weight / whole * 100))
+    end
+  end
+  return parts[2] and table.concat(parts, ", ")
 end
 
 ---@param lines string[]
@@ -228,6 +247,8 @@ function summary.format(manifest, profile, view)
   if profile and diagnosis then
     if profile.samples > 0 and kinds.of(profile).heading == "samples" then
       table.insert(lines, describe_split(profile))
+    elseif kinds.of(profile).is_interval and not view.idle then
+      lines[#lines + 1] = describe_classes(profile)
     end
     add_diagnosis(lines, diagnosis)
   end
@@ -235,8 +256,7 @@ function summary.format(manifest, profile, view)
     views.add(lines, manifest, profile, view)
   end
   table.insert(lines, "")
-  local verdict = summary.findings(manifest, diagnosis and diagnosis.findings)
-  return printable_lines(lines) .. "\n" .. verdict .. "\n"
+  return printable_lines(lines) .. "\n" .. summary.findings(manifest) .. "\n"
 end
 
 ---@param sealed jitprof.Sealed

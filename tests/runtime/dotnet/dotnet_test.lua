@@ -64,7 +64,7 @@ for _, version in ipairs(dotnet.VERSIONS) do
       return frames[#frames]:find "^%["
     end)
     t.near(bundle.manifest.coverage.named, 1 - in_brackets / all, 0.002, "stubs are not named")
-    t.contains(bundle.stdout, "(symbols-missing)")
+    t.contains(fs.read(bundle.path .. "/manifest.json"), '"symbols-missing"')
     t.equal(dotnet.reasons(bundle), "")
   end)
 

@@ -6,7 +6,10 @@ local LEAST_SECONDS, LEAST_THREADS = 0.2, 0.25
 ---@return string sentence
 ---@return string[] frames
 local function main_user(case)
-  local first = case:samples():main("method", 0.25)
+  local own = case:samples():where(function(row)
+    return row.activity ~= "gc" and row.activity ~= "jit"
+  end)
+  local first = own:main("method", 0.25)
   if not first or first.samples < 5 then
     return "", {}
   end

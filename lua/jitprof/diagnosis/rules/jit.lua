@@ -6,7 +6,8 @@ return {
   kinds = { "on-cpu", "wall" },
   find = function(case)
     local compiling = case:activity "jit"
-    if compiling:is_surely(0.3) and (case:demand(compiling.share) or math.huge) >= LEAST_CORES then
+    local is_limited = (case:figure("cpu", "throttled_share") or 0) >= 0.1
+    if compiling:is_surely(0.3) and (is_limited or case:rate(compiling) >= LEAST_CORES) then
       case:add {
         code = "jit",
         share = compiling.share,
