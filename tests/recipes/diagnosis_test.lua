@@ -129,6 +129,23 @@ t.test("a method is charged with the libraries that it calls", function()
   t.equal(diagnose(counts).findings[1].frames, { PARSE, "java.util.regex.Pattern.match()" })
 end)
 
+t.test("a method that only hands over to a framework is not blamed for it", function()
+  local chain = "shop.Filter.doFilter();org.apache.Chain.next();"
+  local counts = { [chain .. "shop.Store.get()"] = 50 }
+  for number = 1, 10 do
+    counts[("%sorg.apache.Step.f%d()"):format(chain, number)] = 40
+    counts[("%sorg.apache.Net.f%d();kernel"):format(chain, number)] = 55
+  end
+  t.equal(findings(counts), {})
+  counts[chain .. "org.apache.Step.f1()"] = 1000
+  t.equal(findings(counts), {
+    { "hot-code", 51, "org.apache.Step.f1()", REPORT .. "--callers org.apache.Step.f1" },
+  })
+  local sort = SERVLET .. "java.util.ArrayList.sort()"
+  local sorting = { [sort] = 800, [sort .. ";shop.Item.compareTo()"] = 200 }
+  t.equal(findings(sorting)[1][3], "shop.Store.get()")
+end)
+
 t.test("a hot method lists the application's methods that are inlined in it", function()
   local columns = { ["shop.Store.get()"] = { includes = "java.lang.Math.abs(int);shop.P.f()" } }
   local found = diagnose({ [SERVLET] = 900 }, nil, columns).findings

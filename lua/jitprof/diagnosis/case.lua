@@ -20,6 +20,10 @@ local SPINNING = {
   "runtime.findRunnable",
 }
 
+-- These call the application back too, but on their caller's behalf.
+local COLLECTIONS = { "^java%.util%.%u", "^java%.util%.stream%.", "^System%.Linq%.", "[sS]ort" }
+local LEAST_CALLED_BACK = 0.01
+
 local FINDING_FIELDS =
   { code = "string", share = "number", message = "string", frames = "table", next = "string" }
 
@@ -194,6 +198,31 @@ function Case:explained(name)
     end
   end
   return share
+end
+
+---Whether a method only hands over to a framework, as `main` or a servlet's filter does. What it
+---calls then comes back to other code of the application.
+---@param site jitprof.Portion of one method
+---@return boolean
+function Case:hands_over(site)
+  local callee = site:main("callee", 0.5)
+  if not callee then
+    return false
+  end
+  for _, pattern in ipairs(COLLECTIONS) do
+    if callee.name:find(pattern) then
+      return false
+    end
+  end
+  local charged = self:samples():where(function(row)
+    return row.callee and row.callee.name == callee.name and row.method.name == site.name
+  end)
+  for _, row in ipairs((self.parts.running or self.profile):callees(site.name)) do
+    if row.name == callee.name then
+      return row.weight - charged.weight >= LEAST_CALLED_BACK * row.weight
+    end
+  end
+  return false
 end
 
 ---The pids of the sampled processes that run this runtime, busiest first.

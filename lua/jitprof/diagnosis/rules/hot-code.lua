@@ -26,7 +26,9 @@ end
 ---@param case jitprof.Case
 ---@param site jitprof.Portion
 local function state(case, site)
-  local callee, frames, detail = site:main("callee", 0.5), { site.name }, ""
+  local method = site.rows[1].method
+  local callee = method and method.name == site.name and site:main("callee", 0.5)
+  local frames, detail = { site.name }, ""
   if callee then
     frames[2], detail = callee.name, ", mostly in its calls of " .. case:short(callee.name)
   else
@@ -66,7 +68,10 @@ return {
     for _, site in ipairs(work:by("method", "leaf")) do
       local is_new = case:explained(site.name) < site.share / 3
       if is_new and case:stands_out(site, LEAST_SHARE) then
-        state(case, site)
+        local suspect = case:hands_over(site) and site:by("leaf")[1] or site
+        if case:stands_out(suspect, LEAST_SHARE) then
+          state(case, suspect)
+        end
       end
     end
   end,

@@ -16,6 +16,9 @@ return {
     if not site or not case:stands_out(site, 0.4) or case:explained(site.name) > 0 then
       return
     end
+    if case:hands_over(site) then
+      return
+    end
     local call = site:main("leaf", 0.5)
     local through = ""
     if call and call.name ~= site.name then

@@ -7,6 +7,7 @@ local CONTENDING = {
   "ObjectMonitor::exit",
   "AbstractQueuedSynchronizer.acquire*",
   "objectMonitorEnterBlocking",
+  "[Monitor.Enter]",
   "AwareLock::*",
   "JIT_MonContention*",
   "System.Threading.Lock.TryEnterSlow",
