@@ -68,7 +68,7 @@ static bool is_glue(const struct profile *profile, const struct profile_frame *f
            (frame->kind == SYMBOL_UNKNOWN && *profile_function(profile, frame->function)->module);
 }
 
-// The caller is the stack above the frame that has decided.
+// The caller is to be sought from the frame that has decided, or from just above it.
 static struct wait_reading follow_rules(const struct wait_reader *reader,
                                         struct wait_reading reading) {
     const struct profile *profile = reader->profile;
@@ -82,7 +82,9 @@ static struct wait_reading follow_rules(const struct wait_reader *reader,
             (!callee_has_rule || reading.class == WAIT_LOCK || reading.class == WAIT_DISK))
             rule = NULL;
         callee_has_rule = rule != NULL;
-        if (rule)
+        if (rule && rule->place == DIRECTLY_IN_FUNCTION)
+            reading = (struct wait_reading){rule->class, stack};
+        else if (rule)
             reading = (struct wait_reading){rule->class, profile_caller(profile, stack)};
         // The runtime's word goes before that of the native code from which it builds its locks.
         if (is_marked && rule && frame->kind == SYMBOL_NATIVE)
@@ -91,52 +93,60 @@ static struct wait_reading follow_rules(const struct wait_reader *reader,
     return reading;
 }
 
+static bool is_applications(const struct wait_reader *reader, uint32_t stack) {
+    const struct profile_frame *frame = profile_leaf(reader->profile, stack);
+    uint32_t id = reader->profile->tree.stacks.items[stack].frame;
+    return frame->is_named && frame->kind != SYMBOL_STUB &&
+           reader->activities.of_frame[id] == ACTIVITY_APPLICATION;
+}
+
+// The application's nearest function. Without one it is the nearest of a runtime's language, or
+// else the nearest that has a name, or else the leaf.
+static uint32_t find_caller(const struct wait_reader *reader, uint32_t from, uint32_t leaf) {
+    const struct profile *profile = reader->profile;
+    uint32_t managed = EMPTY_STACK, native = EMPTY_STACK;
+    for (uint32_t stack = from; stack; stack = profile_caller(profile, stack)) {
+        const struct profile_frame *frame = profile_leaf(profile, stack);
+        if (is_applications(reader, stack))
+            return stack;
+        if (!frame->is_named || frame->kind == SYMBOL_STUB || frame->kind == SYMBOL_KERNEL)
+            continue;
+        uint32_t *nearest = frame->kind == SYMBOL_NATIVE ? &native : &managed;
+        if (!*nearest)
+            *nearest = stack;
+    }
+    if (managed || native)
+        return managed ? managed : native;
+    while (profile_caller(profile, leaf) && profile_leaf(profile, leaf)->kind == SYMBOL_MARKER)
+        leaf = profile_caller(profile, leaf);
+    return leaf;
+}
+
 static bool is_idle_thread(const struct wait_reader *reader, uint32_t thread,
-                           enum wait_class class) {
+                           struct wait_reading reading) {
     enum activity activity = reader->activities.of_thread[thread];
-    if (class == WAIT_DISK)
+    if (reading.class == WAIT_DISK)
         return false;
     if (activity == ACTIVITY_GC || activity == ACTIVITY_JIT)
         return true;
-    return reader->of_thread[thread] && class != WAIT_LOCK && class != WAIT_SOCKET;
-}
-
-// The application's nearest function; without one, the nearest that has a name, or else the leaf.
-static uint32_t find_caller(const struct wait_reader *reader, uint32_t from, uint32_t leaf) {
-    const struct profile *profile = reader->profile;
-    uint32_t named = EMPTY_STACK;
-    for (uint32_t stack = from; stack; stack = profile_caller(profile, stack)) {
-        const struct profile_frame *frame = profile_leaf(profile, stack);
-        if (!frame->is_named || frame->kind == SYMBOL_STUB || frame->kind == SYMBOL_KERNEL)
-            continue;
-        if (reader->activities.of_frame[profile->tree.stacks.items[stack].frame] ==
-            ACTIVITY_APPLICATION)
-            return stack;
-        if (!named)
-            named = stack;
-    }
-    while (!named && profile_caller(profile, leaf) &&
-           profile_leaf(profile, leaf)->kind == SYMBOL_MARKER)
-        leaf = profile_caller(profile, leaf);
-    return named ? named : leaf;
+    return reader->of_thread[thread] && !is_applications(reader, reading.caller);
 }
 
 struct wait_reading wait_read(const struct wait_reader *reader, const struct profile_entry *entry) {
     const struct profile *profile = reader->profile;
     const char *blocked = wait_find_mark(profile, entry->stack, "[blocked");
-    struct wait_reading reading = {WAIT_NONE, entry->stack};
-    if (wait_find_mark(profile, entry->stack, "[waiting for a CPU]")) {
-        reading.class = WAIT_FOR_CPU;
-    } else if (wait_find_mark(profile, entry->stack, "[throttled]")) {
-        reading.class = WAIT_THROTTLED;
-    } else if (blocked || profile->measure != MEASURE_WALL) {
-        reading.class = class_of_call(blocked);
-        reading = follow_rules(reader, reading);
-        if (blocked)
-            reading.class = correct_by_file(reading.class, blocked);
-        if (is_idle_thread(reader, entry->thread, reading.class))
-            reading.class = WAIT_IDLE;
-    }
+    struct wait_reading reading =
+        follow_rules(reader, (struct wait_reading){class_of_call(blocked), entry->stack});
     reading.caller = find_caller(reader, reading.caller, entry->stack);
+    if (blocked)
+        reading.class = correct_by_file(reading.class, blocked);
+    if (wait_find_mark(profile, entry->stack, "[waiting for a CPU]"))
+        reading.class = WAIT_FOR_CPU;
+    else if (wait_find_mark(profile, entry->stack, "[throttled]"))
+        reading.class = WAIT_THROTTLED;
+    else if (!blocked && profile->measure == MEASURE_WALL)
+        reading.class = WAIT_NONE;
+    else if (is_idle_thread(reader, entry->thread, reading))
+        reading.class = WAIT_IDLE;
     return reading;
 }

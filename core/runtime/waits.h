@@ -24,7 +24,7 @@ enum wait_place {
     // The function itself calls one that has a rule, and not for a lock or a disk. This suits a
     // loop that both waits for work and does it.
     DIRECTLY_IN_FUNCTION,
-    // Anywhere on a thread of this name, unless for a lock, a socket or a disk.
+    // Anywhere on a thread of this name, unless for a disk or in the application's code.
     ON_THREAD,
 };
 

@@ -63,6 +63,7 @@ TEST(a_loop_is_idle_only_where_it_waits_itself) {
 TEST(a_service_thread_that_is_stuck_is_not_idle) {
     expect(MEASURE_WAITS, "Finalizer;[no stack]", "idle", "[no stack]");
     expect(MEASURE_WAITS, "Finalizer;a.B.finalize();pthread_mutex_lock", "lock", "a.B.finalize()");
+    expect(MEASURE_WALL, ".NET EventPipe;[broken];[blocked in poll: socket]", "idle", "[broken]");
     expect(MEASURE_WALL, "GC Thread#0;mark;[blocked: disk]", "disk", "mark");
 }
 
@@ -77,6 +78,27 @@ TEST(markers_say_what_names_cannot) {
     expect(MEASURE_LOCKS, "t;a.B.c();pthread_cond_wait;[lock a.B];[held by u]", "lock", "a.B.c()");
     expect(MEASURE_LOCKS, "t;a.B.c();java.lang.Object.wait();pthread_cond_wait;[lock a.B]", "other",
            "a.B.c()");
+}
+
+TEST(a_lock_profile_keeps_locks_and_weighs_what_it_cannot_judge) {
+    struct profile *profile = profile_new();
+    *profile = (struct profile){.measure = MEASURE_LOCKS, .timeline = timeline_new(0), .lost = 7};
+    const char *const lines[] = {"t;main;usleep", "t;main;pthread_mutex_lock", "t;[no stack]",
+                                 "VM Thread;[no stack]"};
+    for (size_t index = 0; index < COUNT_OF(lines); index++) {
+        uint32_t entry = add_entry(profile, lines[index]);
+        profile_entry_absorb(&profile->entries.items[entry], profile_entry_of_sample(1 << index));
+        profile_keep_sample(profile, (struct profile_sample){SECOND, 1 << index, entry});
+    }
+    profile_keep_lock_waits(profile);
+    assert_int_equal(profile->entries.count, 1);
+    assert_int_equal(profile->entries.items[0].weight, 2);
+    assert_int_equal(profile->timeline.cells.count, 1);
+    assert_int_equal(profile->timeline.cells.items[0].entry, 0);
+    assert_int_equal(profile->timeline.cells.items[0].weight, 2);
+    assert_int_equal(profile->unread_weight, 4);
+    assert_int_equal(profile->lost, 7);
+    profile_free(profile);
 }
 
 static uint64_t weight_between(const struct profile *profile, uint64_t from, uint64_t to) {
@@ -128,6 +150,7 @@ int main(void) {
         cmocka_unit_test(a_loop_is_idle_only_where_it_waits_itself),
         cmocka_unit_test(a_service_thread_that_is_stuck_is_not_idle),
         cmocka_unit_test(markers_say_what_names_cannot),
+        cmocka_unit_test(a_lock_profile_keeps_locks_and_weighs_what_it_cannot_judge),
         cmocka_unit_test(a_range_and_a_bucket_get_the_part_of_each_wait_that_lies_in_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
