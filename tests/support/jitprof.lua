@@ -217,7 +217,8 @@ local function cpu_seconds(target)
 end
 
 -- Waits until a process and its descendants have used this much more CPU time, or it has ended.
-function jitprof.await_cpu(pid, seconds)
+-- `midway` is called once half is used, and the other half is counted from its return.
+function jitprof.await_cpu(pid, seconds, midway)
   local target = assert(process.open(pid))
   local goal = cpu_seconds(target) + seconds
   local left = task.countdown(RUN_SECONDS)
@@ -226,7 +227,22 @@ function jitprof.await_cpu(pid, seconds)
     assert(left() > 0, ("process %d did not use %g s of CPU time"):format(pid, seconds))
     task.sleep(math.max(missing / system.cpu_count(), 0.03))
     missing = goal - cpu_seconds(target)
+    if midway and missing <= seconds / 2 then
+      midway()
+      midway, missing = nil, seconds / 2
+      goal = cpu_seconds(target) + missing
+    end
   end
+end
+
+local function is_asleep(pid)
+  local folder = ("/proc/%d/task/"):format(pid)
+  for _, id in ipairs(fs.list(folder) or {}) do
+    if (fs.read(folder .. id .. "/stat") or ""):find "%) [RDT] " then
+      return false
+    end
+  end
+  return true
 end
 
 -- Like `capture`, but goes on until `workload` has printed `count` more lines. Give no -d.
@@ -283,7 +299,12 @@ function jitprof.sample(count, arguments, options)
   local pid = options and options.pid or assert(value_of(line, "--pid"), "whose samples?")
   local bundle = capture(line, options, function(run)
     run.await "sampling: "
-    jitprof.await_cpu(pid, count / value_of(line, "-F") + 2 / system.clock_ticks())
+    jitprof.await_cpu(pid, count / value_of(line, "-F") + 2 / system.clock_ticks(), function()
+      -- A jitprof that is held up loses samples. This way that can cost only one half of them.
+      task.poll(2, 0.01, function()
+        return is_asleep(run.pid)
+      end)
+    end)
     run.signal "INT"
   end)
   if not (options and options.misses_samples) then
