@@ -18,11 +18,15 @@ local function program(name, release)
   return path
 end
 
-local function sample(argv, ...)
+local function sample_for(samples, argv, ...)
   local running = workloads.start(argv)
-  local bundle = jitprof.sample(400, { "auto", "--pid", running.pid, ... })
+  local bundle = jitprof.sample(samples, { "auto", "--pid", running.pid, "-F", 1999, ... })
   running.stop()
   return bundle
+end
+
+local function sample(argv, ...)
+  return sample_for(400, argv, ...)
 end
 
 -- The samples whose stack has all of the parts, and all samples.
@@ -89,8 +93,8 @@ for release, version in pairs(RELEASES) do
 
   test("the vDSO and a signal's handler stand under the code that ran", function()
     expect_under(scene "clock", ";time.now;", MAIN .. "main.clock;time.Now;")
-    -- A signal may also find a thread in the scheduler.
-    local bundle = scene "signalled"
+    -- The handler has only a sixth of the samples, and may also find a thread in the scheduler.
+    local bundle = sample_for(1000, { program("scenes", release), "signalled" })
     local handled = count(bundle, ";runtime.sigtramp;")
     t.share(count(bundle, MAIN .. "main.signalled;", ";runtime.sigtramp;"), handled, { 0.9, 1 })
   end)
@@ -151,7 +155,7 @@ t.test("ps, check, native, top and offcpu know a stripped program in a pod", fun
   t.equal({ listed.runtime, listed.runtime_version:match "%d+%.%d+" }, { "go", "1.26" })
   t.contains(jitprof.run({ "check", "go", "--pod", busy.name }).stdout, "go 1.26")
   jitprof.expect_in_top("main.spin", "--pod", busy.name)
-  local bundle = jitprof.sample(1000, { "native", "--pid", busy.pid })
+  local bundle = jitprof.sample(1000, { "native", "--pid", busy.pid, "-F", 1999 })
   local heavy, light = count(bundle, ";main.heavy;main.spin;"), count(bundle, ";main.light;")
   t.share(heavy, heavy + light, 0.75)
   t.equal(captures.codes(bundle.manifest.reasons)["frames-unread"], nil)
@@ -178,7 +182,8 @@ t.test("a program whose table is not understood makes the verdict say so", funct
   local path = copy_of(program("scenes", "new"))
   local renamed = command.run { "sed", "-i", "s/\\.go\\.module/.go.future/", path }
   t.equal(renamed.code, 0)
-  local bundle = sample { path, "shares" }
+  -- No stack has a known end, so the copies are large. The ring holds this many of them.
+  local bundle = sample_for(100, { path, "shares" })
   t.contains(captures.codes(bundle.manifest.reasons)["frames-unread"].message, "Go")
 end)
 

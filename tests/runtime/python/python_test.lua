@@ -20,7 +20,8 @@ local function start(interpreter, ...)
 end
 
 local function sample(count, running, ...)
-  local bundle = jitprof.sample(count, { "python", "--pid", running.pid, ... })
+  local arguments = { "python", "--pid", running.pid, ... }
+  local bundle = jitprof.sample(count, jitprof.with_defaults(arguments, { ["-F"] = 1999 }))
   running.stop()
   return bundle
 end
@@ -76,7 +77,7 @@ for _, interpreter in ipairs(python.all) do
   end)
 
   t.test(interpreter .. ": threads have their names, and frames from their start", function()
-    local bundle = sample(400, start(interpreter, "threads"), "--lines")
+    local bundle = sample(400, start(interpreter, "threads"), "--lines", "-F", 999)
     expect_share(bundle, "_bootstrap:%d+;.*;scenes%.[^;]+;scenes%.spin:12;", { 0.8, 1 })
     expect_within(bundle, "scenes%.shares", "^the thread with a very long name é;.*scenes%.shares")
     t.at_least(matching(bundle, "scenes%.働く:%d+;scenes%.spin"), 1)
@@ -87,7 +88,11 @@ end
 t.test("a pod shows its known shares, with qualified names", function()
   local started =
     pod.start { command = python.scene(python.DEBIAN, "shares"), binds = { python.folder } }
-  local bundle = jitprof.sample(1000, { "auto", "--pod", started.name }, { pid = started.pid })
+  local bundle = jitprof.sample(
+    1000,
+    { "auto", "--pod", started.name, "-F", 1999 },
+    { pid = started.pid }
+  )
   t.equal(bundle.manifest.target.runtime, "python")
   t.equal(findings.find(bundle.manifest.reasons, "frames-unread"), nil)
   bundle:expect_total("scenes.Shop.heavy", { 0.72, 0.78 }) -- small numbers cost a little less

@@ -39,7 +39,7 @@ local function play(version, scene, flags)
 end
 
 local function sample(target, ...)
-  local bundle = jitprof.sample(SAMPLES, { "node", "--pid", target.pid, ... })
+  local bundle = jitprof.sample(SAMPLES, { "node", "--pid", target.pid, "-F", 1999, ... })
   target.stop()
   return bundle
 end
@@ -75,7 +75,7 @@ for _, version in ipairs(node.VERSIONS) do
   for tier, flags in pairs {
     interpreted = INTERPRETED,
     baseline = { "--always-sparkplug", "--no-opt", "--no-maglev" },
-    optimised = { "--no-maglev" },
+    optimised = { "--no-maglev", "--no-concurrent-recompilation" },
   } do
     test(tier .. " frames have their callers and lines", function()
       local bundle = sample(play(version, "calls", flags), "--lines")
@@ -110,7 +110,7 @@ for _, version in ipairs(node.VERSIONS) do
       local flags = { "--expose-gc", "--stress-compaction", "--no-compilation-cache" }
       local target = play(version, "churn", flags)
       local bundle =
-        jitprof.sample(4 * SAMPLES, { "node", "--pid", target.pid, "--copier", copier })
+        jitprof.sample(4 * SAMPLES, { "node", "--pid", target.pid, "--copier", copier, "-F", 1999 })
       local has_pair = false
       local mixed, all = bundle:count(function(frames)
         local numbers = {}
@@ -137,7 +137,9 @@ end
 t.test("a pod needs no flag, and ps and check give the version", function()
   local started = pod.start { command = node.command("system", {}, "scenes.js", "calls") }
   local before = findings.files(started.tmp)
-  local bundle = jitprof.sample(SAMPLES, { "auto", "--pod", started.name }, { pid = started.pid })
+  -- At this rate the ring outlasts a hold-up of seconds, which would otherwise spoil the verdict.
+  local arguments = { "auto", "--pod", started.name, "-F", 299 }
+  local bundle = jitprof.sample(SAMPLES // 2, arguments, { pid = started.pid })
   expect_most(bundle, CALLS)
   t.equal({ bundle.manifest.target.runtime, bundle.manifest.verdict }, { "node", "complete" })
   t.equal(findings.files(started.tmp), before)
