@@ -15,9 +15,8 @@ static bool is_function(const struct profile *profile, const struct profile_fram
            frame->kind != SYMBOL_MARKER;
 }
 
-static struct charge *charge_stacks(const struct activities *activities, struct patterns focus) {
+static struct charge *charge_stacks(const struct activities *activities, const bool *matches) {
     const struct profile *profile = activities->profile;
-    SCOPED_FREE bool *matches = profile_match_functions(profile, focus);
     struct charge *charges = xcalloc(profile->tree.stacks.count + 1, sizeof *charges);
     charges[EMPTY_STACK].key = (struct blame_key){NO_FRAME, NO_FRAME, NO_FRAME, NO_FRAME, 0};
     for (uint32_t id = 1; id < profile->tree.stacks.count; id++) {
@@ -43,10 +42,13 @@ static struct charge *charge_stacks(const struct activities *activities, struct 
 }
 
 void profile_blame(const struct profile *profile, struct patterns focus, blame_list *list) {
-    SCOPED(activities_free) struct activities activities = activities_of(profile);
-    SCOPED_FREE struct charge *charges = charge_stacks(&activities, focus);
-    SCOPED(item_interner_free) struct item_interner keys = {0};
     list->count = 0;
+    SCOPED_FREE bool *matches = profile_match_functions(profile, focus);
+    if (focus.count && !memchr(matches, true, profile->functions.entries.count))
+        return;
+    SCOPED(activities_free) struct activities activities = activities_of(profile);
+    SCOPED_FREE struct charge *charges = charge_stacks(&activities, matches);
+    SCOPED(item_interner_free) struct item_interner keys = {0};
     vector_each (entry, &profile->entries) {
         if (focus.count && !charges[entry->stack].is_focused)
             continue;

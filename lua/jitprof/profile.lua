@@ -128,6 +128,7 @@ local GROUPINGS = {
 ---@field event string?
 ---@field seconds number the time that it covers
 ---@field package stacks jitprof.native.Profile
+---@field package lacks_owners boolean?
 ---@field package origin jitprof.Origin
 local Profile = {}
 Profile.__index = Profile
@@ -161,8 +162,20 @@ function profile.wrap(stacks, manifest, counters)
   local totals = stacks:totals()
   local source = origin.of(manifest or {}, totals)
   source.counters = counters
-  ownership.assign(stacks, field(manifest, "table", "flags", "app"))
-  return new(stacks, source, totals)
+  local wrapped = new(stacks, source, totals)
+  wrapped.lacks_owners = true
+  return wrapped
+end
+
+---The stacks, once it is decided whose code each function is. Folded stacks and pprof do without.
+---@param self jitprof.Profile
+---@return jitprof.native.Profile
+local function owned(self)
+  if self.lacks_owners then
+    ownership.assign(self.stacks, field(self.origin.manifest, "table", "flags", "app"))
+    self.lacks_owners = nil
+  end
+  return self.stacks
 end
 
 ---@private
@@ -183,7 +196,7 @@ end
 ---@param self jitprof.Profile
 ---@return jitprof.native.Profile
 function profile.stacks_of(self)
-  return self.stacks
+  return owned(self)
 end
 
 ---@param self jitprof.Profile
@@ -231,7 +244,7 @@ function profile.merge(profiles)
   local merged, shifts = origin.merge(origins)
   local stacks = native.new(merged.timeless == nil)
   for index, each in ipairs(profiles) do
-    stacks:add(each.stacks, { time_shift = shifts[index] })
+    stacks:add(owned(each), { time_shift = shifts[index] })
   end
   return new(stacks, merged)
 end
@@ -242,7 +255,7 @@ end
 function Profile:filter(filter)
   local wanted = selection.of(filter, self.origin, self.stacks)
   local stacks = native.new(self.origin.timeless == nil)
-  stacks:add(self.stacks, wanted)
+  stacks:add(owned(self), wanted)
   return new(stacks, origin.narrow(self.origin, filter, wanted, self.samples))
 end
 
@@ -262,7 +275,7 @@ function Profile:group(by)
   elseif by == "pod" then
     return with_shares(self, members.by_pod(self.origin.manifest, self.stacks:group "process"))
   end
-  return with_shares(self, self.stacks:group(by, kinds.of(self).is_interval))
+  return with_shares(self, owned(self):group(by, kinds.of(self).is_interval))
 end
 
 ---The functions that call this one directly, heaviest first. Names match as in a filter.
@@ -313,7 +326,7 @@ end
 ---Iterates over the samples in order of time: `for sample in profile:each_sample() do … end`.
 ---@return fun(): jitprof.Sample?
 function Profile:each_sample()
-  self.stacks:sample(1, {}) -- raises now if it is closed
+  owned(self):sample(1, {}) -- raises now if it is closed
   origin.need_times(self.origin)
   local number, frames = 0, {}
   return function()
@@ -341,7 +354,7 @@ end
 ---@return jitprof.FunctionRow[]
 function Profile:top(limit)
   local rows = {}
-  for index, row in ipairs(self.stacks:functions(limit)) do
+  for index, row in ipairs(owned(self):functions(limit)) do
     rows[index] = {
       name = row.name,
       module = row.module,
@@ -397,7 +410,7 @@ end
 ---@nodoc
 ---@return string
 function Profile:pack()
-  return self.stacks:pack(self.origin.start, kinds.of(self).is_interval)
+  return owned(self):pack(self.origin.start, kinds.of(self).is_interval)
 end
 
 ---Writes what `jitprof report` would print. Without a format, a path that ends in .json gets
