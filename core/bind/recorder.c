@@ -62,6 +62,9 @@ static void set_allocations(lua_State *L, struct allocation_totals totals,
     bind_set_integer(L, "pauses", (lua_Integer)totals.pauses);
     bind_set_integer(L, "highest_rate", (lua_Integer)totals.highest_rate);
     bind_set_integer(L, "processes", totals.processes);
+    double squares = totals.squared_weights;
+    bind_set_number(L, "equal_samples",
+                    squares > 0 ? totals.weights * totals.weights / squares : 0);
     if (problem.error) {
         bind_set_integer(L, "problem_pid", problem.pid);
         bind_push_error(L, error_new(problem.error->code, "%s", problem.error->message));

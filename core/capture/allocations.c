@@ -4,26 +4,32 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/thread.h"
 #include "capture/process_state.h"
 
 #define COUNT_INTERVAL NS_PER_SECOND
-// Putting probes in and taking them out each hold up the capture thread for a moment.
-#define SHORTEST_PAUSE (200 * NS_PER_MILLISECOND)
 // Of CPU time: a process may use the hits of the first at once, and a pause saves up the second.
 #define BURST_SECONDS 1.0
 #define TURN_SECONDS 0.25
 
+// The kernel takes a tenth of a second to close a probe. What a runtime unloads while the capture
+// thread waits for that could not be named, so another thread does it.
+struct armed_probe {
+    int fd;
+    pthread_t closer;
+    bool is_closing;
+};
+
 struct probed {
     uint64_t since; // as in `struct process`
     struct allocator_probe probes[ALLOCATOR_PROBES];
-    int armed[ALLOCATOR_PROBES];
+    struct armed_probe armed[ALLOCATOR_PROBES];
     uint32_t tid; // that they are open on, or 0
     bool has_failed;
 
     double allowance;        // hits
     uint64_t hits, cpu_time; // in this turn, and in all, at the last look
     uint64_t turn_cpu_time;  // when this turn began
-    uint64_t pause_end;
 
     uint64_t count, count_time; // the last reading
     uint64_t sampled_since_count;
@@ -50,17 +56,46 @@ static uint64_t cpu_time_of(uint32_t pid) {
     return proc_read_usage(pid, &usage) ? usage.user + usage.system : 0;
 }
 
+static void *close_probe(void *fd) {
+    release_fd(fd);
+    return NULL;
+}
+
 static void disarm(struct probed *probed) {
-    for (size_t index = 0; index < ALLOCATOR_PROBES; index++)
-        release_fd(&probed->armed[index]);
+    for (size_t index = 0; index < ALLOCATOR_PROBES; index++) {
+        struct armed_probe *armed = &probed->armed[index];
+        if (armed->is_closing || armed->fd < 0)
+            continue;
+        armed->is_closing = thread_start(&armed->closer, close_probe, &armed->fd);
+        if (!armed->is_closing)
+            release_fd(&armed->fd);
+    }
     probed->tid = 0;
+}
+
+static bool has_closed(struct probed *probed) {
+    for (size_t index = 0; index < ALLOCATOR_PROBES; index++) {
+        struct armed_probe *armed = &probed->armed[index];
+        if (armed->is_closing && pthread_tryjoin_np(armed->closer, NULL) != 0)
+            return false;
+        armed->is_closing = false;
+    }
+    return true;
+}
+
+static void probed_free(struct probed *probed) {
+    disarm(probed);
+    for (size_t index = 0; index < ALLOCATOR_PROBES; index++)
+        if (probed->armed[index].is_closing)
+            pthread_join(probed->armed[index].closer, NULL);
+    free(probed);
 }
 
 static struct error *arm_on(struct allocations *allocations, struct probed *probed, int file,
                             uint32_t tid) {
     for (size_t index = 0; index < ALLOCATOR_PROBES; index++)
         TRY(probes_arm(allocations->probes, probed->probes[index], file, tid,
-                       &probed->armed[index]));
+                       &probed->armed[index].fd));
     probed->tid = tid;
     return NULL;
 }
@@ -109,7 +144,7 @@ static void take_up(struct allocations *allocations, struct process *process) {
     const struct runtime_instance *allocator = allocator_of(process);
     struct probed *probed = xcalloc(1, sizeof *probed);
     *probed = (struct probed){.since = process->since,
-                              .armed = {-1, -1},
+                              .armed = {{.fd = -1}, {.fd = -1}},
                               .allowance = BURST_SECONDS * (double)allocations->most_hits,
                               .cpu_time = cpu_time_of(process->pid)};
     id_map_set_pointer(&allocations->probed, process->pid, probed);
@@ -148,20 +183,20 @@ static void pause_probes(struct allocations *allocations, struct probed *probed)
     if (rate > allocations->totals.highest_rate)
         allocations->totals.highest_rate = rate;
     allocations->totals.pauses++;
-    probed->pause_end = clock_now() + SHORTEST_PAUSE;
     disarm(probed);
 }
 
 static void tend(struct allocations *allocations, struct probed *probed, struct process *process) {
     update_allowance(allocations, probed, process->pid);
     const struct thread *thread = tasks_thread(allocations->tasks, probed->tid);
-    bool is_due = clock_now() >= probed->pause_end &&
-                  probed->allowance >= TURN_SECONDS * (double)allocations->most_hits;
     if (!allocations->most_hits)
         probed->allowance = 0;
+    bool has_saved = probed->allowance >= TURN_SECONDS * (double)allocations->most_hits;
     if (probed->tid && probed->allowance < 0)
         pause_probes(allocations, probed);
-    else if (probed->tid ? thread && thread->exited : is_due)
+    else if (probed->tid && thread && thread->exited)
+        disarm(probed);
+    else if (!probed->tid && has_saved && has_closed(probed))
         give_up_on_error(allocations, probed, process->pid, arm(allocations, probed, process));
 }
 
@@ -173,8 +208,7 @@ void allocations_tend(struct allocations *allocations) {
         struct probed *probed = slot->pointer;
         struct process *process = process_of(allocations, slot);
         if (!process) {
-            disarm(probed);
-            free(probed);
+            probed_free(probed);
             vector_push(&ended, (uint32_t)slot->key);
         } else if (!probed->has_failed) {
             tend(allocations, probed, process);
@@ -221,6 +255,9 @@ void allocations_begin_part(struct allocations *allocations) {
 
 void allocations_add_sample(struct allocations *allocations, const struct record *sample) {
     struct probed *probed = id_map_get_pointer(&allocations->probed, sample->pid);
+    double weight = (double)sample->sample.period;
+    allocations->totals.weights += weight;
+    allocations->totals.squared_weights += weight * weight;
     if (probed && sample->time <= probed->count_time)
         allocations->totals.sampled += sample->sample.period;
     else if (probed)
@@ -228,9 +265,9 @@ void allocations_add_sample(struct allocations *allocations, const struct record
 }
 
 void allocations_stop(struct allocations *allocations) {
-    id_map_each (slot, &allocations->probed) {
+    id_map_each (slot, &allocations->probed)
         disarm(slot->pointer);
-        free(slot->pointer);
-    }
+    id_map_each (slot, &allocations->probed)
+        probed_free(slot->pointer);
     id_map_free(&allocations->probed);
 }

@@ -8,12 +8,13 @@
 
 // Of one part.
 struct allocation_totals {
-    uint64_t counted;      // bytes, by the runtimes' own count as it was last read
-    uint64_t sampled;      // bytes, up to those readings
-    uint64_t hits;         // of the probes
-    uint64_t pauses;       // in which a process had no probes, for the budget's sake
-    uint64_t highest_rate; // of hits for each second of CPU time, before a pause
-    unsigned processes;    // that have had probes, in any part
+    uint64_t counted;                // bytes, by the runtimes' own count as it was last read
+    uint64_t sampled;                // bytes, up to those readings
+    uint64_t hits;                   // of the probes
+    uint64_t pauses;                 // in which a process had no probes, for the budget's sake
+    uint64_t highest_rate;           // of hits for each second of CPU time, before a pause
+    double weights, squared_weights; // of all samples
+    unsigned processes;              // that have had probes, in any part
 };
 
 struct allocations {

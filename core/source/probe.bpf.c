@@ -22,7 +22,8 @@ struct pt_regs;
 #include "source/probe_site.h"
 
 enum {
-    LEAST_WIDENING = 1024 // bytes
+    LEAST_WIDENING = 1024, // bytes
+    FEWEST_SHARES = 32,    // of the bytes that were missed, lest one call stand for them all
 };
 
 // Samples are taken at points in the stream of the bytes that one CPU allocates.
@@ -105,7 +106,8 @@ static __always_inline __u64 weigh(struct pt_regs *context, const struct probe_s
         open = buffer;
     }
     __u64 weight = open < 2 * size ? least_of(open, size) : open;
-    __u64 share = least_of(account.missed, weight * site->stretch);
+    __u64 share = least_of(weight * site->stretch, weight + account.missed / FEWEST_SHARES);
+    share = least_of(share, account.missed);
     account = (struct account){total - open + weight, account.missed - share, site->turn};
     bpf_map_update_elem(&accounts, &id, &account, BPF_ANY);
     return weight + share;

@@ -33,6 +33,7 @@ local recorder = {}
 ---@field hits integer
 ---@field pauses integer
 ---@field highest_rate integer
+---@field equal_samples number how many samples of one weight would be as exact as these
 ---@field processes integer
 ---@field problem jitprof.Error?
 ---@field problem_pid integer with a problem

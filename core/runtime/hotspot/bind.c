@@ -66,10 +66,15 @@ static int jvm_can_be_probed(lua_State *L) {
     lua_pushlightuserdata(L, jvm);
     struct jvm_alloc alloc = {0};
     struct allocator_probe probes[ALLOCATOR_PROBES];
-    elf_image_set_debug_finder(jvm->image, (struct debug_finder){search_debug_file, L});
+    // An image looks for its debug file only once, and the view's own has done so in vain.
+    struct jvm_view again = {.bias = jvm->bias};
     struct error *error =
-        jvm_alloc_find(&alloc, jvm->vm, (struct vm_exports){find_export, jvm}, probes);
-    elf_image_set_debug_finder(jvm->image, (struct debug_finder){0});
+        elf_image_open(fcntl(elf_image_file(jvm->image)->fd, F_DUPFD_CLOEXEC, 0), &again.image);
+    if (error)
+        return bind_failure(L, error);
+    elf_image_set_debug_finder(again.image, (struct debug_finder){search_debug_file, L});
+    error = jvm_alloc_find(&alloc, jvm->vm, (struct vm_exports){find_export, &again}, probes);
+    elf_image_close(again.image);
     return bind_outcome(L, error);
 }
 

@@ -12,11 +12,12 @@ local units = require "jitprof.units"
 
 local allocations = {}
 
-local FREQUENCY, MAX_HITS = 499, 5000
+local FREQUENCY, MAX_HITS = 499, 10000
 local UNSAMPLED_LIMIT = 0.1
-local LEAST_UNSAMPLED = 32 << 20 -- bytes; so much may be in buffers that have not filled yet
+local LEAST_UNSAMPLED = 8 << 20 -- bytes; so much may be in buffers that have not filled yet
+local FEW_SAMPLES = 100
 local ACTION = "put two uprobes in the allocator, which the kernel removes when jitprof ends"
-local RESIDUE = "a probed process keeps one page, [uprobes], mapped until it exits"
+local RESIDUE = "a probed process may keep one page, [uprobes], mapped until it exits"
 
 local function check_kernel()
   local works, problem = recorder.check_probes()
@@ -142,10 +143,14 @@ local function judge(capture_folder, totals)
   if totals.pauses > 0 then
     local message = "the probes were hit up to %d times for each second of CPU time, so they were "
       .. "in place only part of the time; later samples stand for the bytes in between"
-    capture_folder:add_finding("notes", {
+    local is_coarse = totals.equal_samples < FEW_SAMPLES
+    if is_coarse then
+      message = message .. ", and a few of them weigh so much that shares may be far off"
+    end
+    capture_folder:add_finding(is_coarse and "reasons" or "notes", {
       code = "probes-paused",
       message = message:format(totals.highest_rate),
-      remedy = enough .. ", which slows the target more",
+      remedy = ("a longer -d, or %s, which slows the target more"):format(enough),
     })
   end
   local missed = totals.counted - totals.sampled

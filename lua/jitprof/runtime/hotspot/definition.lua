@@ -30,8 +30,12 @@ return {
 
   unseen_waits = jdk_release.unseen_waits,
 
+  allocator = require "jitprof.runtime.hotspot.allocator",
+
   mode = function(settings, options, waits)
-    if settings.unwind ~= "frame-pointer" and options and waits and waits.locks then
+    if settings.allocations then
+      return "allocations"
+    elseif settings.unwind ~= "frame-pointer" and options and waits and waits.locks then
       return "locks"
     elseif settings.unwind ~= "frame-pointer" then
       return (options or settings.hotspot) and "outside" or nil
@@ -64,7 +68,9 @@ return {
   end,
 
   advise = function(code, how, cause)
-    if code == "jit-code-unnamed" and how.follows_frame_pointers then
+    if code == "jit-code-unnamed" and how.manifest.kind == "alloc" then
+      return "a longer -d: code and classes are uncertain only when first seen after a collection"
+    elseif code == "jit-code-unnamed" and how.follows_frame_pointers then
       return "--mode outside, which also names interpreted methods"
     elseif code == "jit-code-unnamed" then
       return "--mode agent, which hears of each change to the JVM's code as it happens"
