@@ -62,7 +62,7 @@ local NOT_CODES = [[
   hotspot-agent image-name jitprof-fd jitprof-fd7 jitprof-remote jitprof-types kubectl-jitprof
   kube-system
   ld-musl off-cpu on-cpu output-closed perf-map process-start-time r-xp remote-side rolled-back
-  stem-2 stem-3 stop-trace every-runtime symbols-jit symbols-start
+  stem-2 stem-3 stop-trace every-runtime symbols-jit symbols-start lock-holder wait-site
   ed-delete-next-char ed-delete-prev-word ed-move-to-beg ed-move-to-end ed-prev-word
   ed-search-prev-history em-next-word vi-kill-line-prev
 ]]
