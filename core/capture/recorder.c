@@ -273,9 +273,11 @@ static void end_part(struct recorder *recorder, bool is_last) {
     uint64_t now = clock_now();
     if (now < part->deadline || (is_last && part->status.number == 1))
         part->deadline = now;
-    if (is_last)
+    if (is_last && !recorder->off_cpu)
         source_enable(&recorder->source, false);
     drain(recorder, part->deadline);
+    if (is_last && recorder->off_cpu)
+        waits_read_last(&recorder->waits, &recorder->source, part->deadline);
     waits_cut(&recorder->waits, part->deadline);
     recorder->waits.start = WAITS_UNCOUNTED;
 

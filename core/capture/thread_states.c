@@ -12,6 +12,7 @@
 const struct symbol STATE_QUEUED = STATE("[waiting for a CPU]");
 const struct symbol STATE_THROTTLED = STATE("[throttled]");
 const struct symbol STATE_BLOCKED = STATE("[blocked]");
+const struct symbol STATE_UNKNOWN = STATE("[state unknown]");
 
 enum subject {
     ANYTHING,

@@ -7,6 +7,7 @@
 
 extern const struct symbol STATE_QUEUED, STATE_THROTTLED;
 extern const struct symbol STATE_BLOCKED; // where nothing more is known
+extern const struct symbol STATE_UNKNOWN; // records were lost
 
 // The markers that have been made so far. All zeros is an empty set.
 struct blocked_states {

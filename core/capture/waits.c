@@ -185,13 +185,24 @@ static void judge_found(struct followed *thread, uint64_t time) {
     drop(&thread->found);
 }
 
+// A record shows that the thread is not where it was thought to be, so others were lost.
+static void report_gap(struct waits *waits, struct followed *thread, uint64_t end) {
+    if (!waits->counts_all_time || end <= thread->since)
+        return;
+    struct absence gap = {.end = end, .blocked_state = &STATE_UNKNOWN, .is_unique = true};
+    gap.length = gap.parts[TIME_BLOCKED] = end - thread->since;
+    report(waits, thread, gap);
+    thread->queue.has_shared = false;
+}
+
 static void switch_in(struct waits *waits, struct followed *thread, uint64_t time) {
     if (thread->found.stack && time >= thread->found_from)
         judge_found(thread, time);
     if (thread->queue.read_at && time > thread->queue.read_at)
         report_held(waits, thread);
-    // If it was running, records were lost, and what it did meanwhile is not known.
-    if (thread->place != RUNNING && waits->counts_all_time) {
+    if (thread->place == RUNNING) {
+        report_gap(waits, thread, time);
+    } else if (waits->counts_all_time) {
         vector_push(&thread->queue.held, absence_up_to(waits, thread, time));
         thread->current.stack = NULL;
     } else if (thread->place == BLOCKED) {
@@ -203,7 +214,9 @@ static void switch_in(struct waits *waits, struct followed *thread, uint64_t tim
 
 // For a thread that is seen on a CPU at `time`.
 static void count_running(struct waits *waits, struct followed *thread, uint64_t time) {
-    if (waits->counts_all_time && (thread->place == RUNNING || thread->place == RUNNABLE))
+    if (thread->place == PREEMPTED || thread->place == BLOCKED)
+        report_gap(waits, thread, time);
+    else if (waits->counts_all_time)
         ledger_add_running(&thread->ledger, counted(waits, thread->since, time));
     move(thread, RUNNING, time);
 }
@@ -430,6 +443,30 @@ void waits_catch_up(struct waits *waits, uint64_t horizon) {
         struct followed *thread = slot->pointer;
         struct payee payee = payee_of(waits, thread);
         ledger_pay(&thread->ledger, &payee, horizon);
+    }
+}
+
+static void note_late_record(void *context, const struct record *record) {
+    const struct waits *waits = context;
+    struct followed *thread = id_map_get_pointer(&waits->threads, record->tid);
+    if (thread && record_is_switch(record) && record->time <= thread->found_until)
+        drop(&thread->found);
+    if (record->type != PERF_RECORD_LOST)
+        return;
+    id_map_each (slot, &waits->threads)
+        drop(&((struct followed *)slot->pointer)->found);
+}
+
+void waits_read_last(struct waits *waits, struct source *source, uint64_t end) {
+    use_readings(waits, end);
+    source_sample_switches(source, false);
+    read_sleepers(waits, end + VERY_LONG_WAIT, FIRST_READING_TIME);
+    source_enable(source, false);
+    source_drain(source, UINT64_MAX, (struct record_sink){note_late_record, waits});
+    id_map_each (slot, &waits->threads) {
+        struct followed *thread = slot->pointer;
+        if (thread->found.stack)
+            judge_found(thread, UINT64_MAX);
     }
 }
 

@@ -7,6 +7,7 @@
 #include "capture/ledger.h"
 #include "capture/thread_states.h"
 #include "capture/walker.h"
+#include "source/source.h"
 
 #define WAITS_UNCOUNTED UINT64_MAX
 
@@ -42,6 +43,10 @@ void waits_welcome(struct waits *waits, const struct record *record);
 
 // Call it after each drain, which has delivered all records up to `horizon`.
 void waits_catch_up(struct waits *waits, uint64_t horizon);
+
+// Reads the threads that were blocked at `end` and still lack a stack, and disables the source. All
+// records up to `end` must have been drained; later ones are used up.
+void waits_read_last(struct waits *waits, struct source *source, uint64_t end);
 
 // Reports all time up to `time`. The rest of an open interval is reported later.
 void waits_cut(struct waits *waits, uint64_t time);

@@ -230,6 +230,8 @@ static bool step_without_table(struct unwind_file *file, struct walk *walk,
     const struct traced *traced = trace_once(file, walk, region, file_address);
     if (traced->is_signal_return)
         return leave_signal_frame(walk);
+    if (has_lost_frame_pointer(walk) && traced->keeps_frame_pointer)
+        find_lost_frame_pointer(walk, frame_pc(&walk->frame) - traced->before);
     if (find_debug_row(file, region, file_address)) {
         struct frame caller;
         enum cfi_outcome outcome =
@@ -280,12 +282,11 @@ bool native_step(struct walk *walk) {
     if (!row)
         return step_without_table(file, walk, &region, file_address);
 
-    struct elf_function function;
-    if (frame_fp(&walk->frame) == UNKNOWN_FRAME_POINTER && !HAS_LINK_REGISTER &&
-        cfi_row_has_frame_record(row) &&
-        elf_image_find_function(region.image, file_address, &function))
-        find_lost_frame_pointer(walk, frame_pc(&walk->frame) - !interrupted -
-                                          (file_address - function.start));
+    uint64_t start, end;
+    if (has_lost_frame_pointer(walk) && cfi_row_has_frame_record(row) &&
+        elf_image_find_bounds(region.image, file_address, &start, &end))
+        find_lost_frame_pointer(walk,
+                                frame_pc(&walk->frame) - !interrupted - (file_address - start));
     struct frame caller;
     enum cfi_outcome outcome = cfi_step(file->cfi, row, &walk->frame, &walk->stack, &caller);
     if (outcome == CFI_FAILED)

@@ -1,16 +1,16 @@
-// Threads whose time goes to known places. Each prints what it saw of that itself.
+// Threads whose time goes to known places.
 //
-//   timeline hung      threads that block for good, each in its own way
-//   timeline hidden    one that does so on a stack that cannot be read, beside "mixer"
-//   timeline busy      "mixer" works and sleeps in turn, on one CPU with two "rivals" that only
-//   work timeline chatty N  "chatty" makes N rounds of three short waits of different lengths, and
-//   "slow"
-//                      makes a long wait now and then
-//   timeline pace N STEPS  two threads on one CPU hand over N times, after STEPS of work each
+//   timeline hung          threads that block for good, each in its own way
+//   timeline hidden        one that does so on a stack that cannot be read, beside "mixer"
+//   timeline busy          "mixer" works and sleeps in turn, on one CPU with two "rival"s
+//   timeline chatty N      "chatty" makes N rounds of three short waits, and prints their totals;
+//                          "slow" blocks for good after SIGUSR1
+//   timeline pace N STEPS  two threads on one CPU take N turns of STEPS each, and print the time
 #include <alloca.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +25,7 @@
 static int sockets[2], pipes[2], replies[2];
 static pthread_mutex_t held = PTHREAD_MUTEX_INITIALIZER;
 static volatile long sink;
+static sigset_t cue;
 
 static double microseconds(clockid_t clock) {
     struct timespec time;
@@ -38,7 +39,10 @@ static double now(void) {
 
 static void start(const char *name, void *(*work)(void *), void *argument) {
     pthread_t thread;
-    pthread_create(&thread, NULL, work, argument);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 1 << 20);
+    pthread_create(&thread, &attributes, work, argument);
     pthread_setname_np(thread, name);
 }
 
@@ -141,7 +145,9 @@ APART static void *rival(void *unused) {
     return unused;
 }
 
+// As a batch thread it does not take the CPU from another when it wakes.
 APART static void *mixer(void *unused) {
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     while (now() > 0) {
         work(200);
         usleep(5000);
@@ -159,11 +165,17 @@ APART static void *mixer(void *unused) {
 WAIT(wait_a, 30000)
 WAIT(wait_b, 55000)
 WAIT(wait_c, 250000)
-WAIT(wait_long, 400000000)
+
+APART static void wait_long(void) {
+    puts("blocking");
+    fflush(stdout);
+    pause();
+}
 
 APART static void *slow(void *unused) {
-    while (wait_long() > 0)
-        continue;
+    int number;
+    sigwait(&cue, &number);
+    wait_long();
     return unused;
 }
 
@@ -230,6 +242,8 @@ int main(int count, char **arguments) {
         start("rival", rival, NULL);
         start("mixer", mixer, NULL);
     } else if (strcmp(mode, "chatty") == 0 && count > 2) {
+        sigaddset(&cue, SIGUSR1);
+        pthread_sigmask(SIG_BLOCK, &cue, NULL);
         start("slow", slow, NULL);
         start("chatty", chatty, arguments[2]);
     } else if (strcmp(mode, "pace") == 0 && count > 3) {

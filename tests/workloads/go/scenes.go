@@ -100,6 +100,13 @@ func paced() {
 	fmt.Println(now.Nano())
 }
 
+//go:noinline
+func hang() {
+	var ends [2]int
+	syscall.Pipe(ends[:])
+	syscall.Read(ends[0], make([]byte, 1))
+}
+
 var scenes = map[string]func(){
 	"inlined":   inlined,
 	"shares":    shares,
@@ -109,6 +116,7 @@ var scenes = map[string]func(){
 	"collect":   collect,
 	"signalled": signalled,
 	"nap":       nap,
+	"hang":      hang,
 	"paced":     paced,
 	"mixed": func() {
 		for count := 0; count < 10; count++ {
