@@ -8,7 +8,7 @@ return {
     text = [[
 Shares are of the samples' weight. The three findings about names count together towards the
 [limit of 10%](bundle.md#manifestjson). `cpu-unaccounted`, `idle` and `few-samples` do not
-apply to [off-CPU captures](offcpu.md).]],
+apply to [captures of waits](waits.md).]],
     columns = { "kind", "cause", "remedy" },
     {
       code = "samples-lost",
@@ -85,8 +85,8 @@ apply to [off-CPU captures](offcpu.md).]],
     {
       code = "waits-without-stack",
       kind = "reason above 10%, else note",
-      cause = "[off the CPU](offcpu.md), threads were already blocked at the start",
-      remedy = "a thread dump",
+      cause = "[blocked threads](waits.md#threads-that-never-wake) could not be read, or threads ran or waited too briefly to be sampled",
+      remedy = "root, a longer `-d`, or for `wall` a higher `-F`",
     },
     {
       code = "waits-unseen",
@@ -288,7 +288,7 @@ recipe's own.]],
     },
     {
       code = "bpf-unavailable btf-missing",
-      cause = "`--copier bpf`, or a recipe's [BPF program](offcpu.md), needs what this kernel lacks or forbids",
+      cause = "`--copier bpf`, or a recipe's [BPF program](bpf.md), needs what this kernel lacks or forbids",
       remedy = "the message names it",
     },
     {
