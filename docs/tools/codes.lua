@@ -222,6 +222,21 @@ apply to [captures of waits](waits.md).]],
     },
   },
   {
+    title = "Findings of the diagnosis",
+    text = [[
+These are about the target and not about the capture, so they do not change the verdict.
+[The diagnosis](diagnosis.md#findings) gives their thresholds; `cpu-throttled` is one of them too.]],
+    columns = { "cause" },
+    { code = "hot-code", cause = "one method takes much of the time" },
+    { code = "exceptions", cause = "many exceptions are thrown" },
+    { code = "gc", cause = "much is allocated and collected" },
+    { code = "jit", cause = "the compiler is busy" },
+    { code = "kernel", cause = "one method keeps the kernel busy" },
+    { code = "lock-contention", cause = "threads wait for a lock, or spin on it" },
+    { code = "blocked-io", cause = "threads wait for a socket or a disk" },
+    { code = "cpu-starved", cause = "threads could run, and get no CPU" },
+  },
+  {
     title = "Warnings before a capture",
     text = [[
 `check` and `run` print these and go on, as they do with `user-only`, `kernel-symbols-hidden` and a
