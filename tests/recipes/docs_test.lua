@@ -355,6 +355,7 @@ t.test("bundle.md has exactly the files, keys and columns of real bundles", func
       "--with-binaries",
     },
     jitprof.capture { "offcpu", "--", "sleep", "0.1" },
+    jitprof.capture { "alloc", "--", "true" },
     -- Its generated code is left without names, so that the coverage lists a cause.
     jitprof.capture { "native", "--pid", started.pid, "-d", SECONDS, "-F", 999 },
   }

@@ -9,6 +9,7 @@ import java.util.Random;
  *
  * <p>With "large", the byte[] are larger than any thread's buffer. With "paced", it allocates a
  * gigabyte for each second of CPU time for ever, and prints CLOCK_MONOTONIC after each 16 MB.
+ * With "once", it ends after one round.
  */
 public final class Allocates {
     static final int THREADS = 2;
@@ -75,11 +76,11 @@ public final class Allocates {
     // Finds the amount of computing that makes 16 MB take 16 ms of CPU time.
     static void pace(Random random) {
         int steps = 300;
-        for (int round = 0; round < 200; round++) {
+        for (int round = 0; round < 60; round++) {
             long began = COUNTS.getCurrentThreadCpuTime();
             allocate(random, 16_000_000, false, steps);
             double spent = (COUNTS.getCurrentThreadCpuTime() - began) / 16e6;
-            steps = (int) Math.max(1, steps * (0.8 + 0.2 / spent) + 0.5);
+            steps = (int) Math.max(1, steps * (0.7 + 0.3 / spent) + 0.5);
         }
         System.out.println("ready");
         for (;;) {

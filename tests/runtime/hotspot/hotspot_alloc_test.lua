@@ -14,9 +14,10 @@ local t = require "tests.support.check"
 local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
-local MEGABYTES = 500
+local MEGABYTES = 400
 -- With buffers of one size, the number of hits is the same on any machine.
-local BUFFERS = "-Xms128m -XX:TLABSize=256k -XX:-ResizeTLAB "
+-- The first round fits in the young generation: a collection can cost a late reader its names.
+local BUFFERS = "-Xmx1g -Xmn600m -XX:SurvivorRatio=30 -XX:TLABSize=256k -XX:-ResizeTLAB "
 local SITES = {
   ["[new byte[]]"] = { "Allocates.buffers", 0.5 },
   ["[new long[]]"] = { "Allocates.totals", 0.25 },
@@ -67,10 +68,13 @@ local function begin(jvm, ...)
   return run, path
 end
 
--- Returns the bundle of one round, with the JVM's own count as `counted`.
-local function capture(jvm, ...)
+-- Returns the bundle of some rounds, with the JVM's own count as `counted`.
+local function capture(jvm, rounds, ...)
   local run, path = begin(jvm, ...)
-  local counted = jvm.allocate()
+  local counted = 0
+  for _ = 1, rounds do
+    counted = counted + jvm.allocate()
+  end
   run.signal "INT"
   local result = run.wait()
   t.equal(result.code, 0, result.stderr)
@@ -104,17 +108,21 @@ local function expect_sites(bundle)
   for class, site in pairs(SITES) do
     local ending = (";Allocates.allocate;%s;%s;"):format(site[1], class)
     local found = java.matching(stacks, "^;java.lang.Thread.run;*" .. ending)
-    -- Code and classes that are first seen just after a collection have no name.
+    -- A few samples may be in code that the sweeper could have replaced.
     expect_share(found, { site[2] - 0.04, site[2] + 0.01 }, class .. java.describe(stacks))
   end
 end
+
+local symbols_by_path = {}
 
 -- Whether the code of libjvm.so in a process differs from its file, as it does with a probe in it.
 local function is_patched(pid)
   local subject = assert(process.open(pid))
   local library <close>, base = open_files.library(subject, "libjvm.so")
   local path = subject:read("maps"):match "/%S+/libjvm%.so"
-  local symbols = command.run { "sh", "-c", 'nm "$0" | grep AllocTracer.*_tlab', path }
+  local symbols = symbols_by_path[path]
+    or command.run { "sh", "-c", 'nm "$0" | grep AllocTracer.*_tlab', path }
+  symbols_by_path[path] = symbols
   local memory <close> = assert(fs.open(("/proc/%d/mem"):format(pid), "r"))
   local differs, count = false, 0
   for address in symbols.stdout:gmatch "(%x+) t " do
@@ -131,26 +139,28 @@ for _, case in ipairs {
   -- perf's copies are large, and all of these must fit in the sample buffer.
   { version = 11, flags = "-XX:+UseParallelGC -XX:TLABSize=1m", copier = "perf" },
   { version = 21, flags = "-XX:+UseSerialGC" },
-  { version = 25, flags = "-XX:+UseZGC" },
+  { version = 25, flags = "-XX:+UseZGC -Xmx8g" },
 } do
   t.test(("bytes by class and stack on JDK %d %s"):format(case.version, case.flags), function()
     local copier = case.copier or "bpf"
     local memory = ("--ring-memory=%dM"):format(64 * system.cpu_count())
-    local bundle = capture(start(case), "--copier", copier, "-F", 4999, "--max-hits", 0, memory)
+    local jvm, flags = start(case), { "--copier", copier, "-F", 4999, "--max-hits", 0, memory }
+    local bundle = capture(jvm, 1, table.unpack(flags))
     t.equal(bundle.manifest.sampling.copier, copier)
     expect_bytes(bundle)
     expect_sites(bundle)
+    expect_bytes(capture(jvm, 1, table.unpack(flags)))
   end)
 end
 
 t.test("the plainest command profiles a JVM in a pod, and says what it leaves", function()
-  local jvm = start { in_pod = true, megabytes = 1000 }
-  local bundle = capture(jvm)
+  local jvm = start { in_pod = true }
+  local bundle = capture(jvm, 1)
   local manifest = bundle.manifest
   t.equal({ manifest.kind, manifest.unit }, { "alloc", "bytes" })
   t.equal(codes_of(manifest.reasons)["bytes-unaccounted"], nil)
-  expect_bytes(bundle)
   expect_sites(bundle)
+  expect_bytes(capture(jvm, 3))
   t.contains(bundle.stdout, "Allocates.buffers")
   t.contains(bundle.stderr, "[uprobes]")
   t.contains(manifest.cleanup.residue[1], "[uprobes]")
@@ -160,7 +170,7 @@ t.test("the plainest command profiles a JVM in a pod, and says what it leaves", 
 end)
 
 t.test("an object that is larger than a buffer stands for itself alone", function()
-  local bundle = capture(start { words = "large" }, "-F", 4999, "--max-hits", 0)
+  local bundle = capture(start { words = "large" }, 1, "-F", 4999, "--max-hits", 0)
   expect_bytes(bundle)
   local stacks = java.stacks(bundle)
   local large = java.count(java.matching(stacks, "Allocates.images;[new byte[]]"))
@@ -187,7 +197,7 @@ t.test("a probed JVM starts threads, with inherited events and a recipe's own up
   local object <close> = bpf.load((programs.compile(programs.HEAD .. programs.WATCHER)))
   local library = assert(fs.read(("/proc/%d/maps"):format(jvm.pid))):match "/%S+/libjvm%.so"
   object:attach("probe", { path = library, symbol = "JVM_StartThread", pid = jvm.pid })
-  local bundle = capture(jvm, "--scope", "threads")
+  local bundle = capture(jvm, 1, "--scope", "threads")
   t.equal(bundle.manifest.sampling.scope, "threads")
   t.at_least(java.count(java.stacks(bundle, "worker-1")), 1)
   t.equal(object:map(".bss", { value = "I8" }):get(0), 2)
@@ -196,16 +206,42 @@ t.test("a probed JVM starts threads, with inherited events and a recipe's own up
   end
 end)
 
-t.test("over the budget the probes pause, and the verdict follows the JVM's count", function()
-  local jvm = start { megabytes = 1000 }
-  local manifest = capture(jvm, "--max-hits", 200).manifest
-  local buffers = manifest.allocations.counted_bytes / (256 << 10)
-  t.at_least(manifest.allocations.pauses, 1)
-  t.truthy(manifest.allocations.hits < buffers, "fewer hits than buffers")
-  t.truthy(codes_of(manifest.notes)["probes-paused"] or codes_of(manifest.reasons)["probes-paused"])
-  local is_short = manifest.samples.allocated_bytes < 0.9 * manifest.allocations.counted_bytes
-  t.equal(codes_of(manifest.reasons)["bytes-unaccounted"] == true, is_short)
+local function await_probes(pid, wanted)
+  t.truthy(task.poll(100, 0.03, function()
+    return is_patched(pid) == wanted
+  end))
+end
+
+t.test("over the budget the probes pause, and later samples stand for the pause", function()
+  t.need(system.uid() == 0, "root, to open uprobes")
+  local jvm = workloads.start(java.command(17, BUFFERS .. "-Xmn64m Allocates paced"))
+  local run, path = begin(jvm, "--max-hits", 1000)
+  for _ = 1, 2 do
+    await_probes(jvm.pid, false)
+    await_probes(jvm.pid, true)
+  end
+  run.signal "INT"
+  t.equal(run.wait().code, 0)
+  jvm.stop()
+  local manifest = jitprof.bundle(path).manifest
+  t.at_least(manifest.allocations.pauses, 2)
+  local is_stated = codes_of(manifest.notes)["probes-paused"]
+  t.truthy(is_stated or codes_of(manifest.reasons)["probes-paused"])
+  t.at_least(manifest.samples.allocated_bytes, 1.1 * manifest.allocations.hits * (256 << 10))
   t.at_most(manifest.allocations.accounted, 1.02)
+end)
+
+t.test("bytes that no sample stands for degrade the capture", function()
+  local jvm = start {}
+  local run, path = begin(jvm, "--max-hits", 1)
+  jvm.allocate()
+  await_probes(jvm.pid, false)
+  jvm.allocate()
+  run.signal "INT"
+  t.equal(run.wait().code, 0)
+  local manifest = jitprof.bundle(path).manifest
+  t.equal(manifest.verdict, "degraded")
+  t.truthy(codes_of(manifest.reasons)["bytes-unaccounted"])
 end)
 
 t.test("a command is probed once its JVM has started", function()
@@ -233,7 +269,7 @@ end)
 local function strip_jdk()
   local home, copy, symbols = workloads.java(11):match "^(.*)/bin/java$", t.scratch(), t.scratch()
   local script = [[set -e
-    cd "$1"; mkdir bin; cp -rLs "$0/lib" .; library=lib/server/libjvm.so
+    cd "$1"; mkdir bin; cp -rLs "$0/lib" "$0/conf" .; library=lib/server/libjvm.so
     cp "$0/bin/java" bin/; rm $library
     find lib -name libjli.so -exec cp --remove-destination "$0/{}" {} ';'
     cp "$0/$library" "$2/libjvm.debug"
@@ -279,7 +315,7 @@ t.test("a stripped JVM is refused with its debug package, until its symbols are 
   end
   local checked = jitprof.run { "check", "alloc", "--pid", jvm.pid, "--debug-dir", symbols }
   t.equal(checked.code, 0, checked.stdout)
-  t.contains(capture(jvm, "--debug-dir", symbols):folded(), ";[new byte[]] ")
+  t.contains(capture(jvm, 1, "--debug-dir", symbols):folded(), ";[new byte[]] ")
 end)
 
 t.test("what cannot be probed is refused, with what there is instead", function()
