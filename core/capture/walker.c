@@ -206,6 +206,16 @@ static void tell_of_all_threads(struct walker *walker, struct process_state *sta
                            now);
 }
 
+static bool is_same_plan(const struct plan_builder *one, const struct plan_builder *other) {
+    for (unsigned index = 0; index < one->count; index++) {
+        struct snapshot_step left = one->plan.steps[index], right = other->plan.steps[index];
+        if (left.action != right.action || left.value != right.value || left.other != right.other ||
+            left.size != right.size || left.number != right.number)
+            return false;
+    }
+    return one->count == other->count;
+}
+
 // A helper's instances make their plans too, so that they know what a snapshot holds.
 static void update_plan(struct walker *walker, struct process_state *state, uint64_t thread) {
     if (state->plan_batch == walker->batch)
@@ -221,9 +231,7 @@ static void update_plan(struct walker *walker, struct process_state *state, uint
         state->planned |= (uint32_t)is_final << index;
         if (is_final && is_usable)
             state->plan = longer;
-        bool is_sent = longer.count == state->sent.count &&
-                       memcmp(&longer.plan, &state->sent.plan, sizeof longer.plan) == 0;
-        if (!is_usable || is_sent || walker->number)
+        if (!is_usable || walker->number || is_same_plan(&longer, &state->sent))
             continue;
         state->sent = longer;
         state->drafted |= 1U << index;
