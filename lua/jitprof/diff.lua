@@ -11,6 +11,8 @@ local NARROWEST_SHARE = 0.0002
 -- Of hundreds of functions, several would pass the usual two standard errors by chance.
 local STANDARD_ERRORS = 3
 local CALLERS_LISTED, SMALLEST_CALLER_CHANGE = 5, 0.01
+-- A few stray samples must not put a framework's frame before the application's.
+local APPLICATION_FAVOUR = 1.25
 -- Each costs a walk of the tree.
 local CHANGES_EXAMINED = 20
 
@@ -218,8 +220,11 @@ function Diff:callers()
   local changed, sharpness, rank, places = {}, {}, {}, places_of(self.root)
   for index, row in ipairs(self.rows) do
     local total = row.total
-    if not total.share_is_noise and math.abs(gain(total)) >= SMALLEST_CALLER_CHANGE then
-      sharpness[row] = gain(total) ^ 2 / (total.before + total.after)
+    local is_large = not total.share_is_noise and math.abs(gain(total)) >= SMALLEST_CALLER_CHANGE
+    -- What is in brackets, such as a lock's class, names no code to look at.
+    if is_large and not row.name:find "^%[" then
+      local favour = row.is_application and APPLICATION_FAVOUR or 1
+      sharpness[row] = favour * gain(total) ^ 2 / (total.before + total.after)
       rank[row] = preference(row, places[row.name] or index)
       table.insert(changed, row)
     end
@@ -276,7 +281,7 @@ function diff.compare(before, after)
     errors.refuse(
       "no-samples",
       ("the %s profile has no samples"):format(which),
-      "capture it under load"
+      "capture it under load, or read the other by itself with `jitprof report`"
     )
   end
   local sides = { describe_side(before), describe_side(after) }

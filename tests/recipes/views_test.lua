@@ -244,6 +244,8 @@ t.test("diff names a new caller of old code once, and not the frames around it",
   t.equal(changed_callers(before, before), {})
   local in_library = { ["main;a"] = 500, ["java.lang.Thread.run;java.util.A.f;java.util.B.g"] = 50 }
   t.equal(changed_callers({ ["main;a"] = 500 }, in_library)[1], "java.util.A.f")
+  local contended = { ["java.util.A.f;reserve;[lock Stock]"] = 99, ["java.util.A.f;[lock B]"] = 1 }
+  t.equal(changed_callers({ ["old;[lock C];[held by D]"] = 99 }, contended), { "old", "reserve" })
   -- Neither a change in a function's own code nor one within the noise is a caller's.
   t.equal(changed_callers({ ["main;a"] = 500 }, { ["main;a"] = 500, ["main;b"] = 500 }), {})
   t.equal(changed_callers({ ["main;a"] = 50 }, { ["main;a"] = 50, ["main;new;a"] = 2 }), {})
