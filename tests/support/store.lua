@@ -3,11 +3,14 @@ local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local pod = require "tests.support.pod"
 local t = require "tests.support.check"
+local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
 local store = {}
 
 local TOMCAT = "/usr/share/tomcat10"
+local PATIENCE_SECONDS = 200
+local PAGES_IN_ROUND = 20
 
 function store.tomcat(options)
   t.need(fs.stat(TOMCAT), "Tomcat")
@@ -17,6 +20,7 @@ function store.tomcat(options)
     "-Xms160m",
     "-Xmx160m",
     "-XX:+UseG1GC",
+    "-XX:-UseDynamicNumberOfCompilerThreads", -- no thread takes its CPU time away with it
     "-Dcatalina.home=" .. TOMCAT,
     "-Dcatalina.base=" .. workloads.folder .. "/tomcat",
     "-cp",
@@ -32,18 +36,32 @@ function store.aspnet()
   return pod.start { command = { host, workloads.folder .. "/dotnet/Store.dll" } }
 end
 
--- Sends customers from outside the container until the test ends, and waits for their first pages.
--- `load` is {path, customers (1), pause (0 microseconds), pages (20)}.
+-- Sends customers from outside the container until the test ends.
+-- `load` is {path, customers (1), pause (0 microseconds), pages (to wait for)}. The result has
+-- `await(pages)`, which waits for that many more.
 function store.visit(server, load)
-  return workloads.start {
+  local customers = workloads.start {
     workloads.program "nsenter",
     ("--net=/proc/%d/ns/net"):format(server.pid),
     workloads.folder .. "/customers",
     load.path,
     load.customers or 1,
     load.pause or 0,
-    load.pages or 20,
+    PAGES_IN_ROUND,
   }
+  local function served()
+    assert(not customers.child:wait(0), "the customers left: " .. customers.log():sub(-500))
+    return select(2, customers.log():gsub("ready\n", "")) * PAGES_IN_ROUND
+  end
+  function customers.await(pages)
+    local goal = served() + pages
+    local is_served = task.poll(PATIENCE_SECONDS, 0.05, function()
+      return served() >= goal
+    end)
+    t.truthy(is_served, pages .. " more pages")
+  end
+  customers.await(load.pages or 0)
+  return customers
 end
 
 local function run(argv)
@@ -68,8 +86,9 @@ function store.crowd(server)
   t.defer(function()
     run { "taskset", "--all-tasks", "--pid", "--cpu-list", cpus, server.pid }
   end)
+  local busy = { "taskset", "--cpu-list", one, workloads.folder .. "/paced", "compute" }
   for _ = 1, 2 do
-    pod.start { command = { "taskset", "--cpu-list", one, workloads.folder .. "/paced", "compute" } }
+    pod.start { command = busy }
   end
 end
 

@@ -3,7 +3,7 @@
 //   customers PATH COUNT PAUSE REQUESTS
 //
 // Each of COUNT customers asks port 8080 for PATH for ever, and rests for PAUSE microseconds after
-// each page. "ready" is printed once they have had REQUESTS pages. This program is also the store's
+// each page. "ready" is printed after every REQUESTS pages. This program is also the store's
 // supplier, on port 8081, who takes 50 ms over each call.
 #include <arpa/inet.h>
 #include <err.h>
@@ -22,7 +22,8 @@ enum {
 
 static const char *path;
 static useconds_t pause_microseconds;
-static atomic_long pages_until_ready;
+static long pages_in_round;
+static atomic_long pages;
 
 static struct sockaddr_in loopback(uint16_t port) {
     return (struct sockaddr_in){
@@ -56,7 +57,7 @@ static void get_page(int store) {
 static void *shop(void *unused) {
     for (int store = enter_store();; usleep(pause_microseconds)) {
         get_page(store);
-        if (--pages_until_ready == 0)
+        if (++pages % pages_in_round == 0)
             puts("ready");
     }
     return unused;
@@ -77,7 +78,7 @@ int main(int count, char **arguments) {
     setlinebuf(stdout);
     path = arguments[1];
     pause_microseconds = (useconds_t)strtol(arguments[3], NULL, 10);
-    pages_until_ready = strtol(arguments[4], NULL, 10);
+    pages_in_round = strtol(arguments[4], NULL, 10);
     int supplier = open_supplier();
     for (long left = strtol(arguments[2], NULL, 10); left > 0; left--)
         pthread_create(&(pthread_t){0}, NULL, shop, NULL);

@@ -31,6 +31,7 @@ public class Store extends HttpServlet {
             case "/allocation" -> Report.export();
             case "/exceptions" -> Cart.total();
             case "/socket" -> Supplier.quote();
+            case "/checkout" -> Checkout.step();
             default -> 0;
         };
         response.setContentType("text/html");
