@@ -9,7 +9,7 @@ local task = require "jitprof.task"
 
 local TOP, MOST_POINTS = 10, 3
 local SECONDS = bench.setting("BENCH_WINDOW", 20)
-local LOAD = { path = "/checkout", customers = 8, pages = 20000 }
+local LOAD = { path = "/checkout", customers = 8, pages = 5000 }
 
 -- Its --total counts bytes or nanoseconds. `unit` is what one of jitprof's counts is in those.
 local KINDS = {
@@ -38,7 +38,7 @@ local function sites_of(folded, method_of)
     if stack:find "NioEndpoint$SocketProcessor.doRun" then
       local site
       for frame in stack:gmatch "[^;]+" do
-        local method = method_of(frame) or ""
+        local method = method_of((frame:gsub("/", "."))) or ""
         if method:find "^com%.shop%." or method:find "^org%.apache%." then
           site = method
         end
@@ -51,7 +51,7 @@ local function sites_of(folded, method_of)
 end
 
 local function with_async_profiler(flags)
-  local argv = { asprof, "-d", SECONDS, "--total", "--ann", "--dot", "-o", "collapsed" }
+  local argv = { asprof, "-d", SECONDS, "--total", "--ann", "-o", "collapsed" }
   table.move(flags, 1, #flags, #argv + 1, argv)
   table.insert(argv, server.pid)
   return assert(fs.read(bench.measure(argv).output, 1 << 30))

@@ -20,7 +20,7 @@ function store.tomcat(options)
     "-Xms160m",
     "-Xmx160m",
     "-XX:+UseG1GC",
-    "-XX:-UseDynamicNumberOfCompilerThreads", -- no thread takes its CPU time away with it
+    "-XX:CICompilerCount=2", -- the same on any machine, and neither of them ever ends
     "-Dcatalina.home=" .. TOMCAT,
     "-Dcatalina.base=" .. workloads.folder .. "/tomcat",
     "-cp",
@@ -70,9 +70,9 @@ local function run(argv)
   return result.stdout
 end
 
--- Allows the container a tenth of a CPU until the test ends.
+-- Allows the container a twentieth of a CPU until the test ends.
 function store.limit(server)
-  run { workloads.program "runc", "update", "--cpu-quota=10000", server.id }
+  run { workloads.program "runc", "update", "--cpu-quota=5000", server.id }
   t.defer(function()
     run { workloads.program "runc", "update", "--cpu-quota=-1", server.id }
   end)
