@@ -189,10 +189,9 @@ static void pause_probes(struct allocations *allocations, struct probed *probed)
 static void tend(struct allocations *allocations, struct probed *probed, struct process *process) {
     update_allowance(allocations, probed, process->pid);
     const struct thread *thread = tasks_thread(allocations->tasks, probed->tid);
-    if (!allocations->most_hits)
-        probed->allowance = 0;
-    bool has_saved = probed->allowance >= TURN_SECONDS * (double)allocations->most_hits;
-    if (probed->tid && probed->allowance < 0)
+    bool has_saved = !allocations->most_hits ||
+                     probed->allowance >= TURN_SECONDS * (double)allocations->most_hits;
+    if (probed->tid && allocations->most_hits && probed->allowance < 0)
         pause_probes(allocations, probed);
     else if (probed->tid && thread && thread->exited)
         disarm(probed);

@@ -99,8 +99,7 @@ struct error *probes_arm(struct probes *probes, struct allocator_probe probe, in
     if (event < 0 || ioctl(event, PERF_EVENT_IOC_SET_BPF, probes->loaded->program) < 0)
         return error_errno("cannot open a uprobe");
     release_fd(armed);
-    *armed = event;
-    event = -1;
+    *armed = take_fd(&event);
     return NULL;
 }
 
