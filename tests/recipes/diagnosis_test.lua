@@ -294,6 +294,13 @@ t.test("a wall-clock profile tells running from being held back", function()
     codes { [SERVLET] = 200, [SERVLET .. "[waiting for a CPU]"] = 800 },
     { "cpu-starved 80 shop.Store.get()" }
   )
+  local poller = "org.apache.Poller.run();java.util.concurrent.locks.ReentrantLock.lock();[blocked]"
+  t.equal(codes { [poller] = 900 }, { "lock-contention 100 org.apache.Poller.run()" })
+  t.equal(
+    codes { [poller] = 400, [SERVLET .. "[waiting for a CPU]"] = 600 },
+    { "cpu-starved 60 false" },
+    "a library's lock whose holder has no CPU"
+  )
   t.equal(codes {}, {})
 end)
 
@@ -441,6 +448,13 @@ t.test("the next capture has the same target, and the same way to it", function(
   table.insert(two, { pid = 7, runtime = "hotspot" })
   local found = findings({ ["gc:sun.Heap.scan()"] = 900 }, { flags = ssh, processes = two })
   t.equal(found[1][4], "jitprof run alloc --pid 6 --ssh me@node7 --sudo")
+  for kind, target in pairs { all = "--pid 6", pod = "--pod api" } do
+    local manifest = { selection = { kind = kind, name = "api" }, processes = { two[1], two[2] } }
+    t.equal(
+      findings({ ["gc:sun.Heap.scan()"] = 900 }, manifest)[1][4],
+      "jitprof run alloc " .. target
+    )
+  end
 end)
 
 local HOSTILE = "it's $(touch pwned) <img src=x>"

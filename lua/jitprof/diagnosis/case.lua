@@ -58,7 +58,7 @@ local function describe_whole(profile, is_filtered)
   elseif profile.kind == "alloc" then
     what = "allocated bytes"
   elseif profile.kind == "locks" then
-    what = "time spent waiting for locks"
+    what = "waiting time"
   elseif profile.kind == "off-cpu" then
     what = "time in which threads were held up"
   elseif profile.kind ~= "wall" then
@@ -105,6 +105,26 @@ end
 function Case:waits(class, focus)
   self.parts[class] = self.parts[class] or self.profile:filter { wait = class }
   return portion.of(self.stacks_of(self.parts[class]):blame(focus or {}), self.whole)
+end
+
+---@class jitprof.WaitSite: jitprof.Portion
+---@field is_own boolean its function is the application's
+---@field lock string? the class of the lock, where that is known
+
+---The waits of one class by the function that waits, as the table has them, heaviest first.
+---@param class string
+---@return jitprof.WaitSite[]
+function Case:wait_sites(class)
+  local is_own, sites = {}, {}
+  for _, part in ipairs(self:waits(class):by "method") do
+    is_own[part.name] = true
+  end
+  for _, row in ipairs(self.parts[class]:group "wait-site") do
+    local site = portion.of({ row }, self.whole, row.name) --[[@as jitprof.WaitSite]]
+    site.is_own, site.lock = is_own[row.name] == true, row.lock
+    table.insert(sites, site)
+  end
+  return sites
 end
 
 ---The samples; of a profile of waits, only those in which a thread ran.

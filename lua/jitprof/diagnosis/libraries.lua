@@ -31,7 +31,7 @@ end
 ---@param separator string between its parts: "." or "::"
 ---@return boolean
 function libraries.has(name, separator)
-  local finish = 0
+  local finish = 0 ---@type integer?
   for _ = 1, 3 do
     finish = name:find(separator, finish + #separator, true)
     if not finish then

@@ -34,8 +34,8 @@ local HOSTS = { java = true, dotnet = true, node = true, nodejs = true }
 ---@param patterns string[]
 ---@return boolean
 local function is_in(place, patterns)
-  for _, pattern in ipairs(place and patterns or {}) do
-    if place:find(pattern) then
+  for _, pattern in ipairs(patterns) do
+    if place and place:find(pattern) then
       return true
     end
   end

@@ -45,7 +45,7 @@ end
 local function load_rule(name)
   local source, path = rulebook.source(name)
   if not path then
-    return require("jitprof.diagnosis.rules." .. name)
+    return (require("jitprof.diagnosis.rules." .. name))
   end
   local chunk, problem = load(assert(source):gsub("^\u{FEFF}", ""), "@" .. path, "t")
   local rule = (chunk or error(problem, 0))()

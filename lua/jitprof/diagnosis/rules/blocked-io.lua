@@ -7,8 +7,8 @@ return {
   order = 90,
   find = function(case)
     for _, class in ipairs { "socket", "disk" } do
-      for _, site in ipairs(case:waits(class):by("method", class == "disk" and "leaf" or nil)) do
-        if case:holds_up(site, 0.05) then
+      for _, site in ipairs(case:wait_sites(class)) do
+        if case:holds_up(site, 0.05) and (site.is_own or class == "disk") then
           case:add {
             code = "blocked-io",
             share = site.share,

@@ -31,6 +31,18 @@ local function unnamed_allocation(case)
   end)
 end
 
+---That recipe takes one JVM, which it finds by itself in a pod or a container that has no other.
+---@param case jitprof.Case
+---@return string?
+local function run_alloc(case)
+  local jvms, selection = case:pids_of "hotspot", case.manifest.selection
+  local kind = type(selection) == "table" and selection.kind
+  if jvms[2] or jvms[1] and kind ~= "pod" and kind ~= "container" then
+    return case:run("alloc", jvms[1])
+  end
+  return jvms[1] and case:run "alloc"
+end
+
 ---@type jitprof.Rule
 return {
   kinds = { "on-cpu", "wall" },
@@ -49,14 +61,12 @@ return {
       what = "allocation and garbage collection"
     end
     local under, frames = case:blame(garbage, "under")
-    local jvms = case:pids_of "hotspot"
     case:add {
       code = "gc",
       share = garbage.share,
       message = ("%s goes into %s%s."):format(case:share(garbage), what, under),
       frames = frames,
-      next = jvms[1] and case:run("alloc", jvms[2] and jvms[1])
-        or case:report { callers = frames[1] },
+      next = run_alloc(case) or case:report { callers = frames[1] },
     }
   end,
 }

@@ -13,6 +13,7 @@ return {
         share = compiling.share,
         message = case:share(compiling)
           .. " goes into compiling code. That is normal while it warms up, and should then end.",
+        frames = {},
         next = case:run(case.kind == "wall" and "wall" or "auto") or case:report { by = "thread" },
       }
     end

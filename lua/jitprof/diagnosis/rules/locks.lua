@@ -1,24 +1,14 @@
 -- Threads that wait for a lock which another one holds.
 
----@param case jitprof.Case
----@param method string
----@return string
-local function describe_lock(case, method)
-  for _, site in ipairs(case.kind == "locks" and case.profile:group "wait-site" or {}) do
-    if site.name == method and site.lock then
-      return "a lock of the class " .. site.lock
-    end
-  end
-  return "a lock"
-end
-
 ---@type jitprof.Rule
 return {
   kinds = { "off-cpu", "wall", "locks" },
   order = 90,
   find = function(case)
-    for _, site in ipairs(case:waits("lock"):by("method", "leaf")) do
-      if case:holds_up(site, 0.05) then
+    -- Where CPUs are short, threads queue for a library's lock because its holder has none.
+    local without_cpu = case:waits("waiting for a CPU").weight + case:waits("throttled").weight
+    for _, site in ipairs(case:wait_sites "lock") do
+      if case:holds_up(site, 0.05) and (site.is_own or site.weight > without_cpu) then
         case:add {
           code = "lock-contention",
           share = site.share,
@@ -26,7 +16,7 @@ return {
             case:share(site),
             case:short(site.name),
             case:rate(site),
-            describe_lock(case, site.name)
+            site.lock and "a lock of the class " .. site.lock or "a lock"
           ),
           frames = { site.name },
           next = case.kind ~= "locks" and case:run "locks" or case:report { callers = site.name },
