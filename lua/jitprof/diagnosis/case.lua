@@ -120,7 +120,8 @@ function Case:wait_sites(class)
     is_own[part.name] = true
   end
   for _, row in ipairs(self.parts[class]:group "wait-site") do
-    local site = portion.of({ row }, self.whole, row.name) --[[@as jitprof.WaitSite]]
+    local sum = { activity = "application", samples = row.samples, weight = row.weight }
+    local site = portion.of({ sum }, self.whole, row.name) --[[@as jitprof.WaitSite]]
     site.is_own, site.lock = is_own[row.name] == true, row.lock
     table.insert(sites, site)
   end
