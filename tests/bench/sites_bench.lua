@@ -8,7 +8,7 @@ local t = require "tests.support.check"
 local task = require "jitprof.task"
 
 local TOP, MOST_POINTS = 10, 3
-local SECONDS = bench.setting("BENCH_WINDOW", 20)
+local SECONDS = bench.setting("BENCH_WINDOW", 30)
 local LOAD = { path = "/checkout", customers = 8, pages = 5000 }
 
 -- Its --total counts bytes or nanoseconds. `unit` is what one of jitprof's counts is in those.

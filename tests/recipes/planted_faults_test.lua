@@ -109,7 +109,9 @@ local function follow(line, server, customers, pages, wanted)
   local run = jitprof.start(jitprof.with_defaults(arguments, { ["-o"] = bundle, ["-d"] = 300 }))
   run.await "sampling: "
   local first = kernel_times(server)
-  customers.await(pages)
+  customers.await(pages // 2)
+  jitprof.await_idle(run)
+  customers.await(pages // 2)
   local sampled = kernel_times(server).cpu - first.cpu
   run.signal "INT"
   local result = run.wait()

@@ -245,6 +245,13 @@ local function is_asleep(pid)
   return true
 end
 
+-- A jitprof that is held up loses samples. With this halfway, that can cost only half of them.
+function jitprof.await_idle(run)
+  task.poll(2, 0.01, function()
+    return is_asleep(run.pid)
+  end)
+end
+
 -- Like `capture`, but goes on until `workload` has printed `count` more lines. Give no -d.
 function jitprof.capture_lines(count, workload, arguments)
   local function lines()
@@ -300,10 +307,7 @@ function jitprof.sample(count, arguments, options)
   local bundle = capture(line, options, function(run)
     run.await "sampling: "
     jitprof.await_cpu(pid, count / value_of(line, "-F") + 2 / system.clock_ticks(), function()
-      -- A jitprof that is held up loses samples. This way that can cost only one half of them.
-      task.poll(2, 0.01, function()
-        return is_asleep(run.pid)
-      end)
+      jitprof.await_idle(run)
     end)
     run.signal "INT"
   end)
