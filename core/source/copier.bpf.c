@@ -60,7 +60,7 @@ enum {
 
     // About this many switches are copied in each window, of all CPUs together.
     WINDOW_NANOSECONDS = 250000000,
-    COPIES_IN_WINDOW = 500,
+    COPIES_IN_WINDOW = 250,
 };
 
 // The verifier knows a program's context by the name of its type. In probe.bpf.c the copier is

@@ -7,7 +7,7 @@
 #define CYCLE_FOR_EACH_DESCRIPTOR (NS_PER_MILLISECOND / 10) // each is switched by a system call
 
 enum {
-    COPIES_A_SECOND = 1000,
+    COPIES_A_SECOND = 500,
     SWITCHES_COUNTED = 250, // for one estimate of their rate; a ring has room for as many copies
 };
 

@@ -137,7 +137,7 @@ for _, copier in ipairs { "bpf", "perf" } do
     t.at_least(wall.time(bundle, "^slow;.*;slow;wait_long;pause;%[blocked in p"), 1)
     t.at_least(wall.time(bundle, "^chatty;.*;chatty;wait_c;.*%[blocked"), 1)
     -- A sampled wait makes up to four samples, and the first of them are all sampled.
-    t.at_most(bundle.manifest.samples.count, 4 * (1500 + 2500 * wall.span(bundle) / 1e6))
+    t.at_most(bundle.manifest.samples.count, 4 * (1000 + 1500 * wall.span(bundle) / 1e6))
   end)
 end
 
