@@ -12,6 +12,7 @@ enum {
     LARGE_READ = 32 << 10,
     DEEPEST_STACK = 4 << 20,
     BLIND_COPY = 256 << 10, // of a stack whose top is not known
+    MOST_CACHED = 64 << 20,
     GLIBC_BLOCK_SIZE = 2048,
     MUSL_WORDS_TO_TID = 10,
     LARGEST_MAPPING_SEARCHED = 256 << 10,
@@ -129,8 +130,10 @@ static struct wait_facts read_facts(const struct sleeper *sleeper, struct remote
     return facts;
 }
 
-static void copy_memory(struct sleeper *sleeper, struct walker *walker, struct remote *memory,
-                        uint64_t sp) {
+static void copy_memory(struct sleeper *sleeper, struct walker *walker,
+                        struct remote_cache *pages) {
+    struct remote *memory = pages->source;
+    uint64_t sp = sleeper->call.sp;
     if (!*sleeper->thread_pointer)
         *sleeper->thread_pointer = find_thread_pointer(sleeper, memory, sp);
     struct snapshot_thread thread = {.sp = sp};
@@ -138,7 +141,7 @@ static void copy_memory(struct sleeper *sleeper, struct walker *walker, struct r
         thread.pointer = *sleeper->thread_pointer;
     const struct snapshot_plan *plan =
         walker_plan_for(walker, sleeper->process, sleeper->tid, &thread.word);
-    uint64_t top = snapshot_take(plan, memory, thread, &sleeper->extras);
+    uint64_t top = snapshot_take(plan, &pages->remote, thread, &sleeper->extras);
     if (top - sp > DEEPEST_STACK)
         top = thread.pointer;
     bool has_top = top - sp <= DEEPEST_STACK;
@@ -147,22 +150,37 @@ static void copy_memory(struct sleeper *sleeper, struct walker *walker, struct r
     sleeper->is_cut = !has_top && sleeper->stack.size == most;
 }
 
-void sleeper_copy(struct sleeper *sleeper, struct walker *walker) {
-    struct remote *memory = &walker_visit(walker, sleeper->process)->live.remote;
-    struct proc_call call;
+static bool locate(struct sleeper *sleeper, struct walker *walker) {
+    const struct proc_call *call = &sleeper->call;
+    walker_visit(walker, sleeper->process);
     sleeper->from = clock_now();
-    if (!proc_thread_call(sleeper->process->pid, sleeper->tid, &call))
-        return;
-    if (call.sp && (call.sp | call.pc) <= UINT32_MAX) // a 32-bit process
-        return;
-    if (call.sp) {
-        sleeper->registers[SAMPLED_FP] = UNKNOWN_FRAME_POINTER;
-        sleeper->registers[SAMPLED_SP] = call.sp;
-        sleeper->registers[SAMPLED_PC] = call.pc;
-        sleeper->facts = read_facts(sleeper, memory, &call);
-        copy_memory(sleeper, walker, memory, call.sp);
+    if (!proc_thread_call(sleeper->process->pid, sleeper->tid, &sleeper->call))
+        return false;
+    return !call->sp || (call->sp | call->pc) > UINT32_MAX; // or it is a 32-bit process
+}
+
+// A plan may search a list of all threads, so their reads share a cache. That is filled only after
+// all of them have been seen asleep.
+void sleepers_copy(struct sleeper *sleepers, size_t count, struct walker *walker) {
+    for (size_t index = 0; index < count; index++)
+        if (!locate(&sleepers[index], walker))
+            sleepers[index].from = 0;
+    SCOPED(remote_cache_free) struct remote_cache pages = remote_cache_new(NULL, MOST_CACHED);
+    for (struct sleeper *sleeper = sleepers; sleeper < sleepers + count; sleeper++) {
+        struct remote *memory = &process_state(sleeper->process)->live.remote;
+        if (pages.source != memory || pages.size > MOST_CACHED / 2) {
+            remote_cache_free(&pages);
+            pages.source = memory;
+        }
+        if (sleeper->from && sleeper->call.sp) {
+            sleeper->registers[SAMPLED_FP] = UNKNOWN_FRAME_POINTER;
+            sleeper->registers[SAMPLED_SP] = sleeper->call.sp;
+            sleeper->registers[SAMPLED_PC] = sleeper->call.pc;
+            sleeper->facts = read_facts(sleeper, memory, &sleeper->call);
+            copy_memory(sleeper, walker, &pages);
+        }
+        sleeper->until = sleeper->from ? clock_now() : 0;
     }
-    sleeper->until = clock_now();
 }
 
 struct sampled_stack sleeper_walk(const struct sleeper *sleeper, struct walker *walker) {

@@ -13,6 +13,7 @@ struct sleeper {
     uint64_t *thread_pointer; // where it is remembered for the thread; 0 until it is looked for
 
     uint64_t from, until; // when the copy was made; `until` is 0 if there is none
+    struct proc_call call;
     struct wait_facts facts;
     uint64_t registers[REGISTER_COUNT]; // as in a sample
     struct buffer stack, extras;
@@ -21,8 +22,9 @@ struct sleeper {
 
 void sleeper_free(struct sleeper *sleeper);
 
-// Copies what the BPF copier would. Call it for several threads, and then begin a batch of walks.
-void sleeper_copy(struct sleeper *sleeper, struct walker *walker);
+// Copies what the BPF copier would. Those of one process should follow each other.
+void sleepers_copy(struct sleeper *sleepers, size_t count, struct walker *walker);
 
-// For one that has a copy. The frames last until the walker's next walk.
+// For one that has a copy, in a batch that began after it was made. The frames last until the
+// walker's next walk.
 struct sampled_stack sleeper_walk(const struct sleeper *sleeper, struct walker *walker);

@@ -11,11 +11,13 @@
 // How long the rings may be left alone for that.
 #define READING_TIME (20 * NS_PER_MILLISECOND)
 #define FIRST_READING_TIME (200 * NS_PER_MILLISECOND)
+#define LAST_READING_TIME (2 * NS_PER_SECOND)
 // Reading a thread's counter takes a small part of this, and so of jitprof's time.
 #define PAUSE_FOR_EACH_READING (NS_PER_MILLISECOND / 5)
 
 enum {
-    SLEEPERS_AT_ONCE = 16
+    LONG_WAITS_READ = 16, // in one turn
+    SLEEPERS_AT_ONCE = 128,
 };
 
 enum place {
@@ -315,14 +317,14 @@ void waits_welcome(struct waits *waits, const struct record *record) {
 typedef VECTOR(struct followed *) thread_list;
 
 static void read_together(struct waits *waits, struct followed **threads, size_t count) {
-    struct sleeper sleepers[SLEEPERS_AT_ONCE];
+    SCOPED_FREE struct sleeper *sleepers = xcalloc(count, sizeof *sleepers);
     for (size_t index = 0; index < count; index++) {
         struct followed *thread = threads[index];
         sleepers[index] = (struct sleeper){.process = tasks_process(waits->tasks, thread->pid),
                                            .tid = thread->tid,
                                            .thread_pointer = &thread->thread_pointer};
-        sleeper_copy(&sleepers[index], waits->walker);
     }
+    sleepers_copy(sleepers, count, waits->walker);
     walker_begin_batch(waits->walker, waits->tasks);
     for (size_t index = 0; index < count; index++) {
         struct followed *thread = threads[index];
@@ -369,16 +371,15 @@ static void read_sleepers(struct waits *waits, uint64_t horizon, uint64_t allowa
         if (is_worth_reading(waits, slot->pointer, horizon))
             vector_push(&wanted, slot->pointer);
     vector_sort(&wanted, longest_first);
+    size_t count = 0;
+    vector_each (thread, &wanted)
+        count += (*thread)->was_found_so || horizon >= (*thread)->since + VERY_LONG_WAIT;
+    count = wanted.count - count < LONG_WAITS_READ ? wanted.count : count + LONG_WAITS_READ;
     uint64_t deadline = clock_now() + allowance;
-    for (size_t done = 0; done < wanted.count; done += SLEEPERS_AT_ONCE) {
-        const struct followed *next = wanted.items[done];
-        bool is_urgent = next->was_found_so || horizon >= next->since + VERY_LONG_WAIT;
-        if (done && (!is_urgent || clock_now() > deadline))
-            break;
-        size_t left = wanted.count - done;
+    for (size_t done = 0; done < count && (!done || clock_now() < deadline);
+         done += SLEEPERS_AT_ONCE)
         read_together(waits, wanted.items + done,
-                      left < SLEEPERS_AT_ONCE ? left : SLEEPERS_AT_ONCE);
-    }
+                      count - done < SLEEPERS_AT_ONCE ? count - done : SLEEPERS_AT_ONCE);
     vector_free(&wanted);
 }
 
@@ -460,7 +461,7 @@ static void note_late_record(void *context, const struct record *record) {
 void waits_read_last(struct waits *waits, struct source *source, uint64_t end) {
     use_readings(waits, end);
     source_sample_switches(source, false);
-    read_sleepers(waits, end + VERY_LONG_WAIT, FIRST_READING_TIME);
+    read_sleepers(waits, end + VERY_LONG_WAIT, LAST_READING_TIME);
     source_enable(source, false);
     source_drain(source, UINT64_MAX, (struct record_sink){note_late_record, waits});
     id_map_each (slot, &waits->threads) {

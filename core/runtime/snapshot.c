@@ -5,7 +5,7 @@
 #include "unwind/machine.h"
 
 enum {
-    MOST_TURNS = SNAPSHOT_ROUNDS * SNAPSHOT_ROUNDS,
+    MOST_TURNS = 1 << 17, // more than the copier's, as nobody is held up meanwhile
     MOST_TAKEN = 8 << 20,
     SP_IN_REGISTERS = FOR_THIS_MACHINE(19, ARM64_SP) * WORD, // in the kernel's pt_regs
 };

@@ -116,7 +116,10 @@ end
 local function note_throttling(case)
   local cpu = case.manifest.cpu
   if cpu.throttled_share ~= json.null and cpu.throttled_share >= WORTH_A_NOTE then
-    local message = "the target ran into its %s in %s of periods; throttled time yields no samples"
+    local message = "the target ran into its %s in %s of periods"
+    if case.manifest.kind ~= "wall" then
+      message = message .. "; throttled time yields no samples"
+    end
     local limit = cpu.limit_cores == json.null and "CPU limit"
       or ("limit of %g cores"):format(cpu.limit_cores)
     case.note(
