@@ -19,7 +19,7 @@ end
 function jdk_release.unseen_waits(version)
   local major = tonumber((version or ""):match "^%d+")
   if not major or major >= 21 then
-    return "a virtual thread that is unmounted while it waits"
+    return "if the JVM uses virtual threads, one that waits unmounted"
   end
 end
 
