@@ -403,7 +403,8 @@ for _, jvm in ipairs {
     local jar = t.scratch() .. "/burn.jar"
     local pack = { "sh", "-c", 'zip -q "$0" BurnCPU*.class', jar }
     t.equal(command.run(pack, { cwd = workloads.folder }).code, 0)
-    local argv = { workloads.java(jvm[1]), "-Xmx128m", table.unpack(jvm, 2) }
+    -- In so large a heap no collection moves the objects that are read.
+    local argv = { workloads.java(jvm[1]), "-Xmx1g", table.unpack(jvm, 2) }
     local started =
       workloads.start(table.move({ "-cp", jar, "BurnCPU", "60" }, 1, 4, #argv + 1, argv))
     local bundle = jitprof.sample(100, { "hotspot", "--pid", started.pid })
