@@ -340,6 +340,7 @@ end
 local OTHER_VALUES = [[
   complete degraded refused failed null true on-cpu signal output-closed exit exec budget stopped
   error killed stack-copy frame-pointer stub -- --label COMMAND all node pids perf copier_problem
+  app ssh
 ]]
 
 t.test("bundle.md has exactly the files, keys and columns of real bundles", function()
@@ -355,6 +356,8 @@ t.test("bundle.md has exactly the files, keys and columns of real bundles", func
       "--with-binaries",
     },
     jitprof.capture { "offcpu", "--", "sleep", "0.1" },
+    jitprof.capture { "wall", "--", "sleep", "0.1" },
+    jitprof.capture { "locks", "--", "sleep", "0.1" },
     jitprof.capture { "alloc", "--", "true" },
     -- Its generated code is left without names, so that the coverage lists a cause.
     jitprof.capture { "native", "--pid", started.pid, "-d", SECONDS, "-F", 999 },

@@ -1,5 +1,5 @@
 -- What a capture's verdict owes to single processes. One that hardly ran does not degrade it.
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local runtime = require "jitprof.runtime"
 local units = require "jitprof.units"
 

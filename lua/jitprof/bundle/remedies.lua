@@ -2,7 +2,7 @@
 -- remedy must never be the command that was just run.
 local field = require "jitprof.report.field"
 local findings = require "jitprof.bundle.findings"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local perf_access = require "jitprof.capture.perf_access"
 local runtime = require "jitprof.runtime"
 

@@ -1,7 +1,7 @@
 -- Judges a capture by its own figures. docs/troubleshooting.md lists these thresholds.
 local field = require "jitprof.report.field"
 local json = require "jitprof.json"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local perf_access = require "jitprof.capture.perf_access"
 local runtime = require "jitprof.runtime"
 local units = require "jitprof.units"

@@ -1,7 +1,7 @@
 -- What a rule is given: the parts of a profile, and the means to state a finding.
 local commands = require "jitprof.diagnosis.commands"
 local field = require "jitprof.report.field"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local origin = require "jitprof.report.origin"
 local portion = require "jitprof.diagnosis.portion"
 local tables = require "jitprof.base.tables"

@@ -1,7 +1,7 @@
 -- Says what is wrong in a profile, by the rules in rules/, and what to run next.
 local case_of = require("jitprof.diagnosis.case").of
 local json = require "jitprof.json"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local rulebook = require "jitprof.diagnosis.rulebook"
 
 local diagnosis = {}

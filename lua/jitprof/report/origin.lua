@@ -2,7 +2,7 @@
 local errors = require "jitprof.errors"
 local field = require "jitprof.report.field"
 local json = require "jitprof.json"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local units = require "jitprof.units"
 local verdict = require "jitprof.bundle.verdict"
 

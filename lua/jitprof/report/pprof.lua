@@ -1,6 +1,6 @@
 -- What a pprof file says besides its stacks.
 local field = require "jitprof.report.field"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local origin = require "jitprof.report.origin"
 
 local pprof = {}

@@ -1,6 +1,6 @@
 -- The `html` format: what lua/jitprof/report/web/report.js is told about a profile.
 local json = require "jitprof.json"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local origin = require "jitprof.report.origin"
 local page = require "jitprof.report.page"
 local summary = require "jitprof.report.summary"

@@ -1,6 +1,6 @@
 -- Checks a profile's filter, and puts it as C takes it.
 local errors = require "jitprof.errors"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local members = require "jitprof.report.members"
 local origin = require "jitprof.report.origin"
 local tables = require "jitprof.base.tables"

@@ -2,7 +2,7 @@
 local commands = require "jitprof.diagnosis.commands"
 local console = require "jitprof.base.console"
 local field = require "jitprof.report.field"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local selection = require "jitprof.target.selection"
 local text = require "jitprof.text"
 local units = require "jitprof.units"

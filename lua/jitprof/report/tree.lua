@@ -1,5 +1,5 @@
 -- The tree of `--format tree`, `--callers` and `--callees`.
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local units = require "jitprof.units"
 
 local tree = {}

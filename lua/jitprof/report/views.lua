@@ -2,7 +2,7 @@
 local allocation_sites = require "jitprof.report.allocation_sites"
 local calls = require "jitprof.report.calls"
 local field = require "jitprof.report.field"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local members = require "jitprof.report.members"
 local tree = require "jitprof.report.tree"
 local units = require "jitprof.units"

@@ -1,5 +1,5 @@
 -- How the terminal shows waits: by what is waited for, under the method that waits.
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local units = require "jitprof.units"
 
 local waits = {}

@@ -1,7 +1,7 @@
 -- The formats of a report.
 local errors = require "jitprof.errors"
 local json = require "jitprof.json"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local origin = require "jitprof.report.origin"
 local report_page = require "jitprof.report.report_page"
 local summary = require "jitprof.report.summary"

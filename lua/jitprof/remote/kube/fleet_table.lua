@@ -1,7 +1,7 @@
 -- A captured fleet, as text for a terminal.
 local columns = require "jitprof.report.columns"
 local json = require "jitprof.json"
-local kinds = require "jitprof.kinds"
+local kinds = require "jitprof.bundle.kinds"
 local shell_words = require "jitprof.base.shell_words"
 local text = require "jitprof.text"
 local units = require "jitprof.units"
