@@ -61,6 +61,7 @@ enum {
     // About this many switches are copied in each window, of all CPUs together.
     WINDOW_NANOSECONDS = 250000000,
     COPIES_IN_WINDOW = 250,
+    MOST_SAVED = 1500, // of those that quiet windows leave over, so that a burst is copied whole
 };
 
 // The verifier knows a program's context by the name of its type. In probe.bpf.c the copier is
@@ -120,6 +121,7 @@ struct {
 
 struct switch_count {
     __u64 window_start, in_window, in_last_window;
+    __s64 saved;
 };
 
 struct {
@@ -358,13 +360,22 @@ static __always_inline int can_afford_switch(void) {
     __u64 now = bpf_ktime_get_ns(), elapsed = now - count->window_start;
     if ((__s64)elapsed > WINDOW_NANOSECONDS) {
         count->in_last_window = count->in_window * WINDOW_NANOSECONDS / elapsed;
+        __s64 left_over = elapsed / (WINDOW_NANOSECONDS / COPIES_IN_WINDOW) - count->in_window;
+        if (left_over > 0)
+            count->saved =
+                count->saved + left_over < MOST_SAVED ? count->saved + left_over : MOST_SAVED;
         count->in_window = 0;
         count->window_start = now;
     }
     __u64 rate = ++count->in_window;
     if (rate < count->in_last_window)
         rate = count->in_last_window;
-    return rate <= COPIES_IN_WINDOW || bpf_get_prandom_u32() % rate < COPIES_IN_WINDOW;
+    if (rate <= COPIES_IN_WINDOW || bpf_get_prandom_u32() % rate < COPIES_IN_WINDOW)
+        return 1;
+    if (count->saved <= 0)
+        return 0;
+    count->saved--;
+    return 1;
 }
 
 static __always_inline __u64 word_of(const struct pt_regs *registers, int on_x86, int on_arm64) {

@@ -10,8 +10,10 @@ local t = require "tests.support.check"
 local wall = require "tests.support.wall"
 local workloads = require "tests.support.workloads"
 
+-- That goes for the runtime's own threads too.
 local function expect_whole(bundle)
-  t.at_least(bundle.manifest.coverage.rooted, 0.99, bundle.all_folded)
+  t.equal(wall.time(bundle, ";%[broken.*;%[blocked"), 0, bundle.all_folded)
+  t.equal(wall.time(bundle, ";%[truncated.*;%[blocked"), 0, bundle.all_folded)
 end
 
 -- The first two have stale frame records in their buffers, and the last is 300 KB deep.

@@ -122,7 +122,7 @@ for _, copier in ipairs { "bpf", "perf" } do
   t.test("frequent switches are thinned, and a long wait keeps its stack: " .. copier, function()
     local running = workloads.start { wall.TIMELINE, "chatty", "100000000" }
     local bundle = capture_during({ "wall", "--pid", running.pid, "--copier", copier }, function()
-      jitprof.await_cpu(running.pid, 0.1)
+      jitprof.await_cpu(running.pid, 0.3)
       running.child:signal "USR1"
       t.truthy(task.poll(60, 0.02, function()
         for _, thread in pairs(running.log():find "blocking" and wall.threads(running.pid) or {}) do
@@ -137,7 +137,7 @@ for _, copier in ipairs { "bpf", "perf" } do
     t.at_least(wall.time(bundle, "^slow;.*;slow;wait_long;pause;%[blocked in p"), 1)
     t.at_least(wall.time(bundle, "^chatty;.*;chatty;wait_c;.*%[blocked"), 1)
     -- A sampled wait makes up to four samples, and the first of them are all sampled.
-    t.at_most(bundle.manifest.samples.count, 4 * (1000 + 1500 * wall.span(bundle) / 1e6))
+    t.at_most(bundle.manifest.samples.count, 4 * (2500 + 1500 * wall.span(bundle) / 1e6))
   end)
 end
 

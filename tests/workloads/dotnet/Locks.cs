@@ -23,10 +23,12 @@ static class Locks {
         Monitor.Exit(ledger);
     }
 
+    // It enters the monitor only once, since that is a wait for a lock if a collection holds it up.
     [MethodImpl(MethodImplOptions.NoInlining)]
     static void AwaitNews() {
         lock (news)
-            Monitor.Wait(news, 20);
+            while (true)
+                Monitor.Wait(news, 20);
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]
