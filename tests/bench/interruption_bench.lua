@@ -1,4 +1,4 @@
--- How long one sample holds up the target, as the target itself times it.
+-- How long one sample and one context switch hold up the target, as the target itself times it.
 local bench = require "tests.support.bench"
 local fs = require "jitprof.fs"
 local t = require "tests.support.check"
@@ -25,14 +25,14 @@ end
 t.test("one sample of a 13 KB stack", function()
   local function by(copier)
     return function()
-      return captured(copier, "native", "--copier", copier, "-F", FREQUENCY, "--", TARGET)
+      return captured(copier, "native", "--copier", copier, "-F", FREQUENCY, "--", TARGET, "spin")
     end
   end
   local function address_only()
     -- stylua: ignore
     return timed(bench.measure {
       workloads.program "perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", FREQUENCY,
-      "-o", t.scratch() .. "/perf.data", TARGET,
+      "-o", t.scratch() .. "/perf.data", TARGET, "spin",
     })
   end
   local ours, theirs, by_perf = bench.interleave(ROUNDS, { by "bpf", address_only, by "perf" })
@@ -45,5 +45,31 @@ t.test("one sample of a 13 KB stack", function()
     key = "time",
     unit = "µs",
     aim = 1.4,
+  }
+end, { timeout = 600 })
+
+t.test("one context switch under off-CPU capture", function()
+  local function by(copier)
+    return function()
+      return captured(copier, "offcpu", "--copier", copier, "--", TARGET, "switch")
+    end
+  end
+  local function alone()
+    return timed(bench.measure { TARGET, "switch" })
+  end
+  local ours, theirs, plain = bench.interleave(ROUNDS, { by "bpf", by "perf", alone })
+  bench.say("with no profiler, a switch takes %.1f µs", 1e6 * bench.median(plain, "time"))
+  for round, unprofiled in ipairs(plain) do
+    ours[round].added = ours[round].time - unprofiled.time
+    theirs[round].added = theirs[round].time - unprofiled.time
+  end
+  bench.compare {
+    work = "Time added to a context switch by `offcpu`",
+    peer = "`--copier perf`",
+    ours = ours,
+    theirs = theirs,
+    key = "added",
+    unit = "µs",
+    aim = 0.2,
   }
 end, { timeout = 600 })
