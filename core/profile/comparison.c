@@ -1,6 +1,8 @@
 #include "profile/comparison.h"
 
 #include "base/memory.h"
+#include "base/text.h"
+#include "profile/waits.h"
 
 void comparison_free(struct comparison *comparison) {
     interner_free(&comparison->names);
@@ -19,9 +21,13 @@ static uint32_t *add_stacks(struct comparison *comparison, const struct profile 
 
     // A stack always has a higher number than its caller.
     uint32_t *stack_of = xcalloc(profile->tree.stacks.count, sizeof(uint32_t));
-    for (uint32_t id = 1; id < profile->tree.stacks.count; id++)
-        stack_of[id] = stack_tree_extend(&comparison->tree, stack_of[profile_caller(profile, id)],
-                                         name_of[profile_leaf(profile, id)->function]);
+    for (uint32_t id = 1; id < profile->tree.stacks.count; id++) {
+        uint32_t function = profile_leaf(profile, id)->function;
+        stack_of[id] = stack_of[profile_caller(profile, id)];
+        // Which thread of a pool held a lock differs by chance.
+        if (!text_starts_with(names[function], HOLDER_MARK))
+            stack_of[id] = stack_tree_extend(&comparison->tree, stack_of[id], name_of[function]);
+    }
 
     while (comparison->functions.count < comparison->names.entries.count)
         vector_push(&comparison->functions, (struct compared_function){0});

@@ -261,6 +261,16 @@ t.test("diff names a new caller of old code once, and not the frames around it",
   t.equal(diff_table.format(compared, about, { by = "self" }):find "audit", nil)
 end)
 
+t.test("diff compares locks, whichever thread held them", function()
+  local before = loaded { ["take;[lock A];[held by exec-1]"] = 500, ["put;[lock B]"] = 500 }
+  local after = loaded { ["take;[lock A];[held by exec-2]"] = 900, ["put;[lock B]"] = 100 }
+  local shares = {}
+  for _, row in ipairs(diff.compare(before, after).rows) do
+    shares[row.name] = row.self.after > 0 and row.self.after or nil
+  end
+  t.equal(shares, { ["[lock A]"] = 0.9, ["[lock B]"] = 0.1 })
+end)
+
 t.test("diff refuses unlike kinds, also in one unit", function()
   local profiles = {}
   for index, kind in ipairs { "on-cpu", "off-cpu", "wall", "locks", "alloc" } do
