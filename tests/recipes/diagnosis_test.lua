@@ -234,6 +234,10 @@ t.test("no ill is invented, and a slow program that hardly runs is sent to wall"
     ["nearly idle"] = { { [SERVLET] = 30, ["gc:sun.Heap.scan()"] = 30, ["jit:work"] = 30 } },
     ["ten samples"] = { { [THROWN] = 10 }, few },
     ["within chance"] = { with_spread(60, { [SERVLET] = 25 }), few },
+    ["a queue beside idle CPUs"] = {
+      server,
+      { cpu = { seconds = 10, queued_share = 0.6, queued_seconds = 9, idle_share = 0.4 } },
+    },
     ["a moment's wait"] = { server, { cpu = { queued_share = 0.5, queued_seconds = 0.1 } } },
   } do
     local found = diagnose(table.unpack(case))

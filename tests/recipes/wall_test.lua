@@ -100,6 +100,12 @@ t.test("a CPU profile says how long threads waited for a CPU", function()
   t.equal(cpu.queued_threads[1].pid, running.pid)
 end)
 
+t.test("idle time counts only on the CPUs that the target may use", function()
+  local running = workloads.start { wall.TIMELINE, "busy" }
+  local bundle = jitprof.sample(300, { "native", "--pid", running.pid })
+  t.at_most(bundle.manifest.cpu.idle_share, 0.1, "the rivals never leave their one CPU idle")
+end)
+
 t.test("time under a CPU limit is throttled, for as long as the kernel says", function()
   local started = pod.start { command = { wall.TIMELINE, "busy" }, cpu_quota = 5000 }
   local group, before, after = cgroup.of(assert(process.open(started.pid))), nil, nil

@@ -14,7 +14,7 @@ local manifest = {}
 local rounded = units.rounded
 
 local CPU_KEYS = "user_seconds system_seconds seconds cores accounted "
-  .. "limit_cores throttled_share throttled_seconds queued_seconds queued_share"
+  .. "limit_cores throttled_share throttled_seconds queued_seconds queued_share idle_share"
 -- Copied from the facts as they are.
 local PLAIN_KEYS = "recipe flags target selection command kind event frequency unit sampling "
   .. "ending host labels identity extra"
@@ -44,6 +44,7 @@ local function describe_cpu(facts, measured)
     limit_cores = facts.cpu_limit,
     queued_seconds = queue.seconds,
     queued_share = queue.share,
+    idle_share = queue.idle_share,
     queued_threads = with_names(queue.threads or {}, measured.stacks),
   }
   if first and last.time > first.time then

@@ -1,5 +1,5 @@
 -- How long the sampled threads have run, and how long they have waited for a CPU. The kernel counts
--- both for each thread, in its schedstat file.
+-- both for each thread, in its schedstat file. Whether CPUs were short shows in their idle time.
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local procfs = require "jitprof.process.procfs"
@@ -21,10 +21,16 @@ local THREADS_LISTED = 10
 ---@field queued integer
 ---@field turns integer on a CPU
 
+---@class jitprof.QueueBase
+---@field time integer
+---@field threads table<string, jitprof.ThreadTimes>
+---@field ticks {idle: integer, all: integer}
+
 ---@class jitprof.RunQueue
+---@field private cpus table<integer, boolean> those that the target may use
 ---@field private list_pids fun(): integer[]
 ---@field private window number? nanoseconds
----@field private bases {time: integer, threads: table<string, jitprof.ThreadTimes>}[] oldest first
+---@field private bases jitprof.QueueBase[] oldest first
 ---@field private latest table<string, jitprof.ThreadTimes> by tid, also of threads that have ended
 ---@field private present table<string, jitprof.ThreadTimes>
 ---@field private remembered integer
@@ -59,16 +65,46 @@ local function read_threads(pids)
   return threads, count
 end
 
+---@param pid integer?
+---@return table<integer, boolean>
+local function allowed_cpus(pid)
+  local status, cpus = pid and fs.read(("/proc/%d/status"):format(pid)) or "", {}
+  for first, last in (status:match "Cpus_allowed_list:%s*(%S+)" or ""):gmatch "(%d+)%-?(%d*)" do
+    for cpu = tonumber(first), tonumber(last) or tonumber(first) do
+      cpus[cpu] = true
+    end
+  end
+  return cpus
+end
+
+---@param cpus table<integer, boolean>
+---@return {idle: integer, all: integer}
+local function read_ticks(cpus)
+  local ticks = { idle = 0, all = 0 }
+  local line = "\ncpu(%d+)" .. (" (%d+)"):rep(8)
+  for cpu, user, nice, system, idle, disk, irq, soft, stolen in
+    (fs.read "/proc/stat" or ""):gmatch(line)
+  do
+    if cpus[tonumber(cpu)] then
+      ticks.idle = ticks.idle + idle + disk
+      ticks.all = ticks.all + user + nice + system + idle + disk + irq + soft + stolen
+    end
+  end
+  return ticks
+end
+
 ---Takes the first reading.
 ---@param list_pids fun(): integer[] the processes being sampled, the target first
 ---@param keep_last number? seconds
 ---@return jitprof.RunQueue
 function run_queue.start(list_pids, keep_last)
-  local threads, count = read_threads(list_pids())
+  local pids = list_pids()
+  local cpus, threads, count = allowed_cpus(pids[1]), read_threads(pids)
   return setmetatable({
+    cpus = cpus,
     list_pids = list_pids,
     window = keep_last and keep_last * SECOND,
-    bases = { { time = task.now(), threads = threads } },
+    bases = { { time = task.now(), threads = threads, ticks = read_ticks(cpus) } },
     latest = {},
     present = threads,
     remembered = 0,
@@ -101,7 +137,7 @@ function RunQueue:read()
   end
   self.present, self.next_reading = threads, now + count * TIME_FOR_EACH_THREAD
   if self.window and now - self.bases[#self.bases].time > self.window / 8 then
-    table.insert(self.bases, { time = now, threads = threads })
+    table.insert(self.bases, { time = now, threads = threads, ticks = read_ticks(self.cpus) })
   end
   while self.window and self.bases[2] and self.bases[2].time <= now - self.window do
     table.remove(self.bases, 1)
@@ -164,11 +200,14 @@ function RunQueue:finish()
       lasting.seconds = lasting.seconds + thread.running / SECOND
     end
   end
+  local first, last = self.bases[1].ticks, read_ticks(self.cpus)
+  local idle, all = math.max(last.idle - first.idle, 0), last.all - first.all
   return {
     turns = lasting.count > 0 and lasting or nil,
     run_queue = running + queued > 0 and {
       seconds = units.rounded(queued / SECOND),
       share = units.rounded(queued / (running + queued)),
+      idle_share = all > 0 and units.rounded(idle / all) or nil,
       threads = list_longest_queued(waiters),
     } or nil,
   }

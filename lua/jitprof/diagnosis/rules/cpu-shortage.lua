@@ -1,6 +1,7 @@
 -- Threads that could run, and get no CPU: because of their own limit, or because none is free.
 local LEAST_THROTTLED, LEAST_QUEUED = 0.1, 0.3
 local LEAST_SECONDS, LEAST_THREADS = 0.2, 0.25
+local AMPLE_IDLE, DIRE_QUEUED = 0.25, 0.8
 
 ---@param case jitprof.Case
 ---@return string sentence
@@ -39,6 +40,11 @@ end
 ---@param share number
 ---@param time string
 local function starved(case, share, time)
+  -- Threads that yield to each other, or wake together, also queue while CPUs are to spare.
+  local has_room = (case:figure("cpu", "idle_share") or 0) >= AMPLE_IDLE
+  if has_room and (case:figure("cpu", "queued_share") or 0) < DIRE_QUEUED then
+    return
+  end
   local cause = "other processes take its CPUs, or it has more busy threads than CPUs"
   if (case:figure("cpu", "cores") or 0) >= 0.8 * (case:figure("host", "cpus") or math.huge) then
     cause = "it has more busy threads than the machine has CPUs"
