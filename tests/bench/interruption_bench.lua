@@ -6,6 +6,7 @@ local workloads = require "tests.support.workloads"
 
 -- At this rate, samples far outnumber the other interruptions.
 local ROUNDS, FREQUENCY = 7, 4999
+local SWITCHES, PERF_COPY = 4000, 16384
 local TARGET = workloads.folder .. "/interrupted"
 
 local function timed(cost)
@@ -49,15 +50,26 @@ t.test("one sample of a 13 KB stack", function()
 end, { timeout = 600 })
 
 t.test("one context switch under off-CPU capture", function()
-  local function by(copier)
-    return function()
-      return captured(copier, "offcpu", "--copier", copier, "--", TARGET, "switch")
-    end
+  local function offcpu()
+    return captured("bpf", "offcpu", "--copier", "bpf", "--", TARGET, "switch")
   end
   local function alone()
     return timed(bench.measure { TARGET, "switch" })
   end
-  local ours, theirs, plain = bench.interleave(ROUNDS, { by "bpf", by "perf", alone })
+  -- 16 KB holds the whole stack, and the buffers hold several bursts.
+  local function every_switch()
+    local data = t.scratch() .. "/perf.data"
+    -- stylua: ignore
+    local cost = bench.measure {
+      workloads.program "perf", "record", "-q", "-N", "-e", "context-switches", "-c", 1,
+      "--switch-events", "--call-graph", "dwarf," .. PERF_COPY, "-m", "32M", "-o", data,
+      TARGET, "switch",
+    }
+    t.at_least(fs.stat(data).size, 0.9 * SWITCHES * PERF_COPY, "perf's copies")
+    os.remove(data)
+    return timed(cost)
+  end
+  local ours, theirs, plain = bench.interleave(ROUNDS, { offcpu, every_switch, alone })
   bench.say("with no profiler, a switch takes %.1f µs", 1e6 * bench.median(plain, "time"))
   for round, unprofiled in ipairs(plain) do
     ours[round].added = ours[round].time - unprofiled.time
@@ -65,7 +77,7 @@ t.test("one context switch under off-CPU capture", function()
   end
   bench.compare {
     work = "Time added to a context switch by `offcpu`",
-    peer = "`--copier perf`",
+    peer = "`perf record`, the stack at every switch",
     ours = ours,
     theirs = theirs,
     key = "added",
