@@ -22,6 +22,11 @@ enum {
     SMALLEST_WANTED_RING = 512 * 1024
 };
 
+// A ring has room for a burst of perf's copies. The copier takes about half of what it is offered,
+// one by one at random, and keeps to its own limit while jitprof is held up.
+static const struct thinning THINNING_FOR_PERF = {.allowed = 500, .burst = 250};
+static const struct thinning THINNING_FOR_COPIER = {.allowed = 2000, .burst = 2000};
+
 // At least a third of a second of samples, so that loading a large library's symbols loses none.
 static size_t wanted_ring_size(const struct source_settings *settings, size_t copy, size_t least) {
     if (settings->off_cpu)
@@ -140,6 +145,7 @@ struct error *source_open(struct source *source, const struct source_settings *s
     attr->exclude_callchain_user = settings->copies_stacks;
     attr->exclude_callchain_kernel = settings->omits_kernel_frames;
     TRY(open_rings(source, settings));
+    source->thinning = source->copier ? THINNING_FOR_COPIER : THINNING_FOR_PERF;
     source->hit_lock_limit = source->rings.hit_lock_limit;
     if (!settings->at_probes)
         return NULL;
@@ -172,12 +178,8 @@ size_t source_memory(const struct source *source) {
     return source->rings.size * source->rings.all.count;
 }
 
-static bool thins_by_pauses(const struct source *source) {
-    return source->attr.context_switch && !source->copier;
-}
-
 void source_wait(struct source *source, int wake_fd, uint64_t nanoseconds) {
-    if (thins_by_pauses(source))
+    if (source->attr.context_switch)
         source_sample_switches(
             source, thinning_is_on(&source->thinning, source->descriptors, &nanoseconds));
     rings_wait(&source->rings, wake_fd, nanoseconds);
@@ -214,8 +216,7 @@ static void deliver(void *context, const struct record *record) {
     struct record completed = *record;
     completed.is_of_switch = record->type == PERF_RECORD_SAMPLE &&
                              id_map_get(&delivery->source->switch_events, record->event_id);
-    if (record_is_switch(record) && (record->misc & PERF_RECORD_MISC_SWITCH_OUT) &&
-        thins_by_pauses(delivery->source))
+    if (record_is_switch(record) && (record->misc & PERF_RECORD_MISC_SWITCH_OUT))
         thinning_count(&delivery->source->thinning, record->time);
     if (delivery->source->probes.loaded && record->type == PERF_RECORD_SAMPLE)
         completed.sample.period = record->sample.raw_word;

@@ -6,17 +6,13 @@
 #define SHORTEST_CYCLE (20 * NS_PER_MILLISECOND)
 #define CYCLE_FOR_EACH_DESCRIPTOR (NS_PER_MILLISECOND / 10) // each is switched by a system call
 
-enum {
-    COPIES_A_SECOND = 500,
-    SWITCHES_COUNTED = 250, // for one estimate of their rate; a ring has room for as many copies
-};
-
 void thinning_count(struct thinning *thinning, uint64_t time) {
     if (!thinning->switches++)
         thinning->counted_since = time;
     uint64_t elapsed = time - thinning->counted_since;
-    uint64_t affordable = thinning->switches * NS_PER_SECOND / COPIES_A_SECOND;
-    if (thinning->switches < SWITCHES_COUNTED && elapsed < NS_PER_SECOND / 4)
+    uint64_t affordable = thinning->switches * NS_PER_SECOND / thinning->allowed;
+    if (thinning->switches < thinning->burst &&
+        elapsed < thinning->burst * NS_PER_SECOND / thinning->allowed)
         return;
     thinning->skipped = elapsed < affordable ? 1 - (double)elapsed / (double)affordable : 0;
     thinning->switches = 0;

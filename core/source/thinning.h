@@ -1,13 +1,16 @@
-// Where perf copies the stacks, nothing in the kernel can choose among the switches. So their event
-// is on only for a part of the time, at random moments, if they come too often.
+// The event that samples switches is on only for a part of the time, at random moments, if they
+// come too often. The copier can refuse a sample too, but by then the kernel has prepared it.
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-// All zeros is one that leaves the event on.
+// Start one with its first two members.
 struct thinning {
+    uint64_t allowed; // switches a second
+    uint64_t burst;   // so many are counted for one estimate of their rate
+
     uint64_t switches, counted_since;
     double skipped; // the share of the time in which the event is off
     uint64_t on_until, off_until;

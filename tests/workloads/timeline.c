@@ -217,10 +217,11 @@ static int pace(long switches, long steps) {
     stay_on_one_cpu();
     steps_in_turn = steps;
     start("partner", partner, NULL);
-    double before = now();
+    double before = now(), used_before = microseconds(CLOCK_PROCESS_CPUTIME_ID);
     sink += write(pipes[1], "", 1);
     take_turns(replies[0], pipes[1], switches / 2, steps);
-    printf("took %.0f\n", now() - before);
+    printf("took %.0f, on a CPU %.0f\n", now() - before,
+           microseconds(CLOCK_PROCESS_CPUTIME_ID) - used_before);
     return 0;
 }
 
