@@ -94,6 +94,8 @@ static int status(lua_State *L) {
     bind_set_boolean(L, "per_thread", now.per_thread);
     bind_set_boolean(L, "samples_kernel", now.samples_kernel);
     bind_set_integer(L, "unwinders", now.unwinders);
+    bind_set_integer(L, "switches", (lua_Integer)now.part.switches.all);
+    bind_set_integer(L, "copied_switches", (lua_Integer)now.part.switches.copied);
     bind_set_boolean(L, "has_copier", now.has_copier);
     bind_set_text(L, "copier_problem", now.copier_problem ? now.copier_problem->message : NULL);
     set_problems(L, now.problems);

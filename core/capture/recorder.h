@@ -8,6 +8,7 @@
 #include "capture/allocations.h"
 #include "capture/segment.h"
 #include "capture/usage.h"
+#include "capture/waits.h"
 #include "capture/walker.h"
 #include "source/source.h"
 
@@ -49,6 +50,7 @@ struct part_status {
     uint64_t unwritten;     // bytes of the journal
     unsigned segment_count; // that have begun
     struct allocation_totals allocations;
+    struct switch_counts switches;
 };
 
 struct recorder_status {

@@ -230,6 +230,10 @@ static void switch_out(struct waits *waits, struct followed *thread, const struc
     count_running(waits, thread, time);
     bool is_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
     move(thread, is_preempted ? PREEMPTED : BLOCKED, time);
+    if (time >= waits->start && (waits->counts_all_time || !is_preempted)) {
+        waits->switches.all++;
+        waits->switches.copied += is_sampled;
+    }
     thread->cpu = record->cpu;
     thread->current = thread->upcoming;
     thread->upcoming = (struct taken_stack){0};

@@ -11,6 +11,11 @@
 
 #define WAITS_UNCOUNTED UINT64_MAX
 
+// The times that a thread left the CPU for a stay that counts.
+struct switch_counts {
+    uint64_t all, copied;
+};
+
 // Start one with the members up to `start`.
 struct waits {
     const struct tasks *tasks;
@@ -22,6 +27,7 @@ struct waits {
     bool marks_states;
     uint64_t start; // earlier time is not counted, and none with WAITS_UNCOUNTED
 
+    struct switch_counts switches;
     struct cpu_limits limits;
     struct id_map threads;
     struct blocked_states states;

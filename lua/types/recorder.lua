@@ -17,6 +17,8 @@ local recorder = {}
 ---@field is_deserted boolean all of its processes have ended
 ---@field disk_is_full boolean
 ---@field counted_share number? of a finished part's time, in which the event had a counter
+---@field switches integer off the CPU: the times that a thread left it, for a stay that counts
+---@field copied_switches integer those of them at which its stack was copied
 ---@field unwinders integer the most threads that have walked stacks together
 ---@field has_copier boolean BPF copies the stacks
 ---@field copier_problem string? why it does not

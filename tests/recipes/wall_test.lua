@@ -147,6 +147,17 @@ for _, copier in ipairs { "bpf", "perf" } do
   end)
 end
 
+t.test("the manifest says how many switches there were, and how many were copied", function()
+  t.need(system.uid() == 0, "root, to sample context switches")
+  local turns = 50000 -- on one CPU, so each takes a switch
+  local bundle =
+    jitprof.capture { "wall", "--copier", "bpf", "--", wall.TIMELINE, "pace", turns, 0 }
+  local sampling = bundle.manifest.sampling
+  t.at_least(sampling.switches + bundle.manifest.samples.lost, turns)
+  t.at_least(sampling.copied_switches, 1)
+  t.at_most(sampling.copied_switches, 4000 + 1500 * wall.span(bundle) / 1e6)
+end)
+
 t.test("a command's threads count for as long as they live", function()
   t.need(system.uid() == 0, "root, to sample context switches")
   local bundle = jitprof.capture { "wall", "--", workloads.folder .. "/waits", 1 }

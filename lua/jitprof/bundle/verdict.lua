@@ -52,7 +52,9 @@ local function judge_losses(case)
       and "capture while the target switches less often"
     or "-F " .. math.max(1, case.manifest.frequency // 4)
   if samples.lost > 0 then
-    local share = samples.lost / (samples.count + samples.lost)
+    -- A switch makes a record as the thread leaves and one as it returns, even if it has no sample.
+    local kept = samples.count + 2 * (case.manifest.sampling.switches or 0)
+    local share = samples.lost / (kept + samples.lost)
     local message = ("%d records (%s) were lost in the kernel"):format(samples.lost, percent(share))
     local report = share > LOST_LIMIT and case.degrade or case.note
     if case.facts.rings_hit_lock_limit then

@@ -46,6 +46,7 @@ local ON_CPU_EVENTS =
 ---@field package shared jitprof.SharedRecorder
 ---@field package part integer its number in the recorder
 ---@field package settings jitprof.SampleSettings
+---@field package measures_waits boolean
 ---@field package on_stop fun()
 ---@field package folder jitprof.Folder
 ---@field package plan jitprof.Plan
@@ -273,6 +274,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
   self.news = self.recorder:open_news(self.part)
   local status = self.recorder:status(self.part)
   self.start = status.start
+  self.measures_waits = waits ~= nil
   capture_folder:set {
     runtimes_read = select(2, sampling.check_settings(settings)),
     through_exec = settings.through_exec,
@@ -399,6 +401,11 @@ function Sampling:stop(reason)
     bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
     unsampled_cpus = hotplug.unsampled_since(self.shared.cpus, status.per_thread),
   }
+  if self.measures_waits then
+    self.folder:set {
+      sampling = { switches = status.switches, copied_switches = status.copied_switches },
+    }
+  end
   if self.settings.allocations then
     allocations.record_end(self.folder, status)
   end
