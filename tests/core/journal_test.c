@@ -165,11 +165,12 @@ TEST(mappings_replace_one_another_as_mmap_does) {
 TEST(a_process_whose_second_thread_called_exec_ends_with_one_exit) {
     SCOPED(tasks_free) struct tasks tasks = {0};
     const struct record records[] = {
-        {PERF_RECORD_COMM, 0, PID, PID, .time = 1, .comm = "before"},
-        {PERF_RECORD_FORK, 0, PID, PID + 1, .time = 2, .parent = {PID, PID}},
-        {PERF_RECORD_EXIT, 0, PID, PID, .time = 3},
-        {PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, PID, PID, .time = 4, .comm = "after"},
-        {PERF_RECORD_EXIT, 0, PID, PID, .time = 5},
+        {PERF_RECORD_COMM, .pid = PID, .tid = PID, .time = 1, .comm = "before"},
+        {PERF_RECORD_FORK, .pid = PID, .tid = PID + 1, .time = 2, .parent = {PID, PID}},
+        {PERF_RECORD_EXIT, .pid = PID, .tid = PID, .time = 3},
+        {PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, .pid = PID, .tid = PID, .time = 4,
+         .comm = "after"},
+        {PERF_RECORD_EXIT, .pid = PID, .tid = PID, .time = 5},
     };
     const size_t running[] = {1, 2, 1, 1, 0};
     for (size_t index = 0; index < COUNT_OF(records); index++) {

@@ -49,7 +49,8 @@ static struct probe_site find_buffer(const struct vmstructs *vm) {
 // Where the kernel's pt_regs has a function's argument, counted from 0.
 static uint32_t probe_argument_place(unsigned number) {
     static const uint8_t x86[] = {14, 13, 12, 11, 9, 8}; // di, si, dx, cx, r8, r9
-    return (uint32_t)WORD * FOR_THIS_MACHINE(x86[number], number);
+    bool is_x86 = FOR_THIS_MACHINE(true, false);
+    return (uint32_t)WORD * (is_x86 ? x86[number] : number);
 }
 
 static bool find_probe(const struct jvm_alloc *alloc, struct vm_exports exports,

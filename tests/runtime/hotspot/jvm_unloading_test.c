@@ -100,7 +100,8 @@ struct reading {
 
 static void begin_reading(struct reading *reading, struct target *target) {
     reading->pages = remote_cache_new(&target->process.remote, 64 << 20);
-    struct jvm_source source = {&target->process.remote, &reading->pages, {find_export, target}, 0};
+    struct jvm_source source = {&target->process.remote, &reading->pages,
+                                .exports = {find_export, target}};
     assert_ok(jvm_open(&source, &reading->jvm));
 }
 
