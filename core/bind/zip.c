@@ -225,11 +225,13 @@ static int again(lua_State *L) {
 }
 
 static int open_writer(lua_State *L) {
+    bool is_small = lua_toboolean(L, 2);
     struct zip *zip = new_zip(L, &writer_class, bind_check_fd(L, 1));
     zip->archive = archive_write_new();
     archive_write_set_format_zip(zip->archive);
     // The fastest level suits a pod's grace period, and stays under the ratio that readers refuse.
-    archive_write_set_options(zip->archive, "zip:compression-level=1");
+    archive_write_set_options(zip->archive,
+                              is_small ? "zip:compression-level=6" : "zip:compression-level=1");
     archive_write_set_bytes_in_last_block(zip->archive, 1);
     check_written(L, zip, archive_write_open_fd(zip->archive, zip->fd) == ARCHIVE_OK);
     return 1;

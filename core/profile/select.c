@@ -80,6 +80,7 @@ static bool *match_entries(const struct profile *profile, const struct selection
 struct copying {
     struct profile *to;
     const struct profile *from;
+    uint32_t id_shift;
     uint32_t *stacks, *entries; // the copy's number (plus 1 for an entry), or 0
     VECTOR(uint32_t) path;
 };
@@ -117,7 +118,8 @@ static uint32_t copy_entry(struct copying *copying, size_t id) {
         const struct profile_entry *entry = &copying->from->entries.items[id];
         const struct profile_thread *thread = profile_thread(copying->from, entry->thread);
         struct profile_entry copy = {
-            .thread = profile_add_thread(copying->to, thread->pid, thread->tid, thread->name),
+            .thread = profile_add_thread(copying->to, thread->pid + copying->id_shift,
+                                         thread->tid + copying->id_shift, thread->name),
             .stack = copy_stack(copying, entry->stack),
             .rooted = entry->rooted,
         };
@@ -177,7 +179,11 @@ void profile_add_selection(struct profile *to, const struct profile *from,
     SCOPED_FREE bool *wanted = match_entries(from, selection);
     SCOPED_FREE uint32_t *stacks = xcalloc(from->tree.stacks.count, sizeof(uint32_t));
     SCOPED_FREE uint32_t *entries = xcalloc(from->entries.count, sizeof(uint32_t));
-    struct copying copying = {.to = to, .from = from, .stacks = stacks, .entries = entries};
+    struct copying copying = {.to = to,
+                              .from = from,
+                              .id_shift = selection->id_shift,
+                              .stacks = stacks,
+                              .entries = entries};
     to->measure = from->measure;
     if (from->keeps_times)
         copy_samples(&copying, wanted, selection);

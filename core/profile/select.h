@@ -18,6 +18,7 @@ struct selection {
     bool by_time;                  // needs a profile that keeps times; intervals are clipped
     uint64_t from, to;             // `to` is the first moment left out
     uint64_t time_shift;           // added to the times of the copies
+    uint32_t id_shift;             // added to their process and thread ids
 };
 
 void profile_add_selection(struct profile *to, const struct profile *from,

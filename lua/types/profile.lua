@@ -107,6 +107,7 @@ function Profile:write_pprof(output, description) end
 ---@field from integer?
 ---@field to integer?
 ---@field time_shift integer?
+---@field id_shift integer? added to the ids of processes and threads
 
 ---@param other jitprof.native.Profile
 ---@param selection jitprof.native.Selection

@@ -49,7 +49,8 @@ function Writer:close() end
 function zip.reader(file) end
 
 ---@param file jitprof.File
+---@param is_small boolean? take longer, for a smaller zip
 ---@return jitprof.native.ZipWriter
-function zip.writer(file) end
+function zip.writer(file, is_small) end
 
 return zip

@@ -26,14 +26,15 @@ function packing.discard_unfinished(path)
 end
 
 ---@param path string a sealed folder
+---@param aim "small"? for a zip that is kept for long; by default it is made quickly
 ---@return jitprof.File archive
 ---@return string path of that, inside the folder
-function packing.pack(path)
+function packing.pack(path, aim)
   local names = contents.in_order(contents.open(path))
   fs.make_directory(path .. "/" .. folder.WORKING)
   local packed = path .. "/" .. UNFINISHED_ZIP
   local archive <close> = assert(fs.open(packed, "x", PRIVATE))
-  local writer <close> = zip.writer(archive)
+  local writer <close> = zip.writer(archive, aim == "small")
   for _, name in ipairs(names) do
     local source <close> = assert(fs.open_regular(path .. "/" .. name))
     writer:add(name, source)
