@@ -207,10 +207,22 @@ static int open_binary(lua_State *L) {
     return 1;
 }
 
-static const luaL_Reg methods[] = {
-    {"add_part", add_part},       {"binaries", binaries},   {"cut", cut},
-    {"open_binary", open_binary}, {"open_news", open_news}, {"processes", processes},
-    {"status", status},           {"stop", stop},           {0}};
+static int add_cgroup(lua_State *L) {
+    struct recorder *recorder = check_recorder(L);
+    bind_try(L, recorder_add_cgroup(recorder, bind_check_fd(L, 2), bind_check_text(L, 3)));
+    return 0;
+}
+
+static const luaL_Reg methods[] = {{"add_cgroup", add_cgroup},
+                                   {"add_part", add_part},
+                                   {"binaries", binaries},
+                                   {"cut", cut},
+                                   {"open_binary", open_binary},
+                                   {"open_news", open_news},
+                                   {"processes", processes},
+                                   {"status", status},
+                                   {"stop", stop},
+                                   {0}};
 static const struct bind_class recorder_class = {"Recorder", sizeof(struct recorder_handle),
                                                  methods, release};
 

@@ -151,6 +151,17 @@ unsigned recorder_add_part(struct recorder *recorder, const struct part_request 
     return number;
 }
 
+struct error *recorder_add_cgroup(struct recorder *recorder, int directory,
+                                  const char *usage_file) {
+    int own = fcntl(directory, F_DUPFD_CLOEXEC, 0);
+    if (own < 0)
+        return error_errno("cannot sample another cgroup");
+    pthread_mutex_lock(&recorder->lock);
+    vector_push(&recorder->new_cgroups, (struct new_cgroup){own, xstrdup(usage_file)});
+    pthread_mutex_unlock(&recorder->lock);
+    return NULL;
+}
+
 void recorder_cut(struct recorder *recorder, const struct segment_files *files) {
     pthread_mutex_lock(&recorder->lock);
     segment_files_close(&recorder->next_segment);
@@ -214,6 +225,11 @@ void recorder_free(struct recorder *recorder) {
         binaries_free(&recorder->parts[index].binaries);
         release_fd(&recorder->parts[index].news_fd);
     }
+    vector_each (added, &recorder->new_cgroups) {
+        release_fd(&added->directory);
+        free(added->usage_file);
+    }
+    vector_free(&recorder->new_cgroups);
     usage_free(&recorder->usage);
     release_fd(&recorder->wake_fd);
     error_free(recorder->failure);

@@ -19,7 +19,7 @@ typedef VECTOR(const char *) text_list;
 struct part_request {
     struct segment_files files; // duplicated
     uint64_t not_before;        // it starts then, or now if that has passed
-    uint64_t duration;          // nanoseconds; 0 runs until stopped
+    uint64_t duration;          // nanoseconds; 0 runs until stopped, or until the next part starts
     bool has_successor;         // the recorder then waits for another part
 };
 
@@ -80,6 +80,11 @@ MUST_CHECK struct error *recorder_start(const struct recorder_settings *settings
 
 // Queues the next part, and returns its number; or 0 if the last one has not begun yet.
 unsigned recorder_add_part(struct recorder *recorder, const struct part_request *request);
+
+// Has a recorder that takes whole cgroups sample one more within a moment. It lets go of those that
+// are removed. The arguments are copied.
+MUST_CHECK struct error *recorder_add_cgroup(struct recorder *recorder, int directory,
+                                             const char *usage_file);
 
 // Has the current part go on in another segment within a moment. The files are duplicated.
 void recorder_cut(struct recorder *recorder, const struct segment_files *files);

@@ -1,5 +1,6 @@
 #include "capture/recorder_thread.h"
 
+#include <errno.h>
 #include <sys/eventfd.h>
 
 #include "base/memory.h"
@@ -266,6 +267,49 @@ static void cut_if_asked(struct recorder *recorder, uint64_t time) {
     begin_segment(recorder, files, time);
 }
 
+// The events of a cgroup that came later are a group, numbered by its descriptor.
+static uint64_t group_of(int directory) {
+    return (uint64_t)directory + 1;
+}
+
+static bool is_removed(int cgroup) {
+    return faccessat(cgroup, "cgroup.procs", F_OK, 0) < 0 && (errno == ENOENT || errno == ENODEV);
+}
+
+static void take_new_cgroups(struct recorder *recorder) {
+    pthread_mutex_lock(&recorder->lock);
+    new_cgroups taken = recorder->new_cgroups;
+    recorder->new_cgroups = (new_cgroups){0};
+    pthread_mutex_unlock(&recorder->lock);
+    vector_each (added, &taken) {
+        struct error *error =
+            source_add_cgroup(&recorder->source, added->directory, group_of(added->directory));
+        if (error && is_removed(added->directory))
+            error_free(error);
+        else
+            keep_first_failure(recorder, error);
+        vector_push(&recorder->tracker.cgroups, added->directory);
+        usage_add_file(&recorder->usage, added->usage_file);
+        free(added->usage_file);
+    }
+    if (taken.count)
+        tracker_rescan(&recorder->tracker);
+    vector_free(&taken);
+}
+
+static void drop_removed_cgroups(struct recorder *recorder) {
+    size_t kept = 0;
+    vector_each (directory, &recorder->tracker.cgroups) {
+        if (is_removed(*directory)) {
+            source_detach(&recorder->source, group_of(*directory));
+            release_fd(directory);
+        } else {
+            recorder->tracker.cgroups.items[kept++] = *directory;
+        }
+    }
+    recorder->tracker.cgroups.count = kept;
+}
+
 static bool is_due(uint64_t *next, uint64_t now, uint64_t interval) {
     if (now < *next)
         return false;
@@ -290,8 +334,18 @@ static void do_chores(struct recorder *recorder, uint64_t now) {
             cut_if_asked(recorder, now - SETTLING_TIME);
         }
     }
-    if (is_due(&recorder->next_eviction, now, EVICTION_INTERVAL))
+    take_new_cgroups(recorder);
+    if (is_due(&recorder->next_eviction, now, EVICTION_INTERVAL)) {
+        drop_removed_cgroups(recorder);
         tracker_evict(&recorder->tracker, now);
+    }
+}
+
+// A part with no end of its own ends where the next one starts.
+static void settle_deadline(struct recorder *recorder) {
+    const struct part *next = recorder_queued_part(recorder);
+    if (next && recorder->part && recorder->part->deadline == NEVER)
+        recorder->part->deadline = next->start;
 }
 
 // When the current part ends or the queued one begins, and all earlier records have arrived.
@@ -319,6 +373,7 @@ void *recorder_run(void *context) {
     for (;;) {
         wait_for_work(recorder);
         uint64_t now = clock_now();
+        settle_deadline(recorder);
         bool is_at_boundary = now >= next_boundary(recorder);
         if (recorder->must_stop || recorder->failure || recorder->segment.disk_is_full ||
             (is_at_boundary && recorder->part && !recorder->part->has_successor))

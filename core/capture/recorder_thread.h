@@ -28,6 +28,13 @@ struct part {
     int news_fd;
 };
 
+struct new_cgroup {
+    int directory;
+    char *usage_file;
+};
+
+typedef VECTOR(struct new_cgroup) new_cgroups;
+
 struct recorder {
     struct source source;
     struct tracker tracker;
@@ -57,6 +64,7 @@ struct recorder {
     struct part parts[PARTS_KEPT];
     unsigned parts_added;
     struct segment_files next_segment;
+    new_cgroups new_cgroups;
     struct recorder_status status;
     sampled_processes processes;
 };

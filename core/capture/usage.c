@@ -1,14 +1,16 @@
 #include "capture/usage.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "linux/proc_scan.h"
 
 void usage_free(struct usage *usage) {
-    vector_each (path, &usage->files)
-        free(*path);
+    vector_each (file, &usage->files)
+        free(file->path);
     vector_free(&usage->files);
     id_map_each (slot, &usage->readings)
         free(slot->pointer);
@@ -17,7 +19,13 @@ void usage_free(struct usage *usage) {
 }
 
 void usage_add_file(struct usage *usage, const char *path) {
-    vector_push(&usage->files, xstrdup(path));
+    usage->counts_groups = true;
+    vector_each (file, &usage->files)
+        if (strcmp(file->path, path) == 0)
+            return;
+    struct proc_usage now = {0};
+    if (proc_add_group_usage(path, &now))
+        vector_push(&usage->files, (struct usage_file){xstrdup(path), now.user, now.system});
 }
 
 // False when the process is gone, or its pid is now another's.
@@ -86,17 +94,38 @@ static bool add_processes(struct usage *usage, const struct tasks *sampled,
     return true;
 }
 
-static bool add_groups(const struct usage *usage, struct proc_usage *total) {
-    vector_each (path, &usage->files)
-        if (!proc_add_group_usage(*path, total))
-            return false;
-    return true;
+// A cgroup that is made again under the same name counts from zero.
+static uint64_t growth(uint64_t *last, uint64_t now) {
+    uint64_t grown = now > *last ? now - *last : 0;
+    *last = now;
+    return grown;
+}
+
+static bool add_groups(struct usage *usage, struct proc_usage *total) {
+    size_t kept = 0;
+    bool has_reading = false;
+    vector_each (file, &usage->files) {
+        struct proc_usage now = {0};
+        if (proc_add_group_usage(file->path, &now)) {
+            usage->group_user += growth(&file->user, now.user);
+            usage->group_system += growth(&file->system, now.system);
+            has_reading = true;
+        } else if (access(file->path, F_OK) < 0) {
+            free(file->path);
+            continue;
+        }
+        usage->files.items[kept++] = *file;
+    }
+    usage->files.count = kept;
+    total->user = usage->group_user;
+    total->system = usage->group_system;
+    return has_reading;
 }
 
 void usage_read(struct usage *usage, const struct tasks *sampled) {
     uint64_t time = clock_now();
     struct proc_usage total = {.threads = (uint32_t)sampled->running_threads};
-    if (!(usage->files.count ? add_groups(usage, &total) : add_processes(usage, sampled, &total)))
+    if (!(usage->counts_groups ? add_groups(usage, &total) : add_processes(usage, sampled, &total)))
         return;
     usage->row.size = 0;
     buffer_printf(&usage->row, "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%" PRIu64 "\n",

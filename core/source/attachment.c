@@ -168,12 +168,19 @@ static struct error *attach_threads(struct source *source, const struct source_s
     return has_attached ? NULL : error_new("ESRCH", "the process has exited");
 }
 
+struct error *source_add_cgroup(struct source *source, int directory, uint64_t group) {
+    struct source_scope scope = {.group = group};
+    struct error *error = attach_to(source, &scope, directory, PERF_FLAG_PID_CGROUP);
+    if (error)
+        source_detach(source, group);
+    return error;
+}
+
 static bool attach_cgroups(struct source *source, const struct source_scope *scope) {
     for (size_t index = 0; index < scope->cgroup_count; index++) {
-        struct error *error = attach_to(source, scope, scope->cgroups[index], PERF_FLAG_PID_CGROUP);
+        struct error *error = source_add_cgroup(source, scope->cgroups[index], scope->group);
         if (error) {
             error_free(error);
-            source_detach(source, scope->group);
             return false;
         }
     }

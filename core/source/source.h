@@ -72,6 +72,9 @@ void source_close(struct source *source);
 // What was attached before a failure stays attached.
 MUST_CHECK struct error *source_attach(struct source *source, const struct source_scope *scope);
 
+// For a source that is attached to cgroups. A failure leaves nothing of the group.
+MUST_CHECK struct error *source_add_cgroup(struct source *source, int directory, uint64_t group);
+
 // Also ends the events that were inherited from the group's.
 void source_detach(struct source *source, uint64_t group);
 

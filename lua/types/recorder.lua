@@ -68,6 +68,11 @@ function Recorder:open_news(part) end
 ---@return integer part
 function Recorder:add_part(files, request) end
 
+---Samples one more cgroup within a moment, and until that is removed.
+---@param directory jitprof.File
+---@param usage_file string counts its CPU time
+function Recorder:add_cgroup(directory, usage_file) end
+
 ---@param files jitprof.native.SegmentFiles
 function Recorder:cut(files) end
 

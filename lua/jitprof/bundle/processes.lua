@@ -1,34 +1,28 @@
 -- The manifest's `processes`: what each sampled process runs, where, and how well it is covered.
-local container = require "jitprof.container"
+local homes = require "jitprof.capture.homes"
 local json = require "jitprof.json"
 local segments = require "jitprof.capture.segments"
 local units = require "jitprof.units"
+local workload = require "jitprof.container.workload"
 
 local processes = {}
 
 -- Further ones are merged, by container, so that a build's compilers do not swell the manifest.
 local MOST_LISTED = 1000
 
----@class jitprof.ProcessHome
----@field container table
----@field pod table
-
----@param home jitprof.Container
----@return jitprof.ProcessHome
-function processes.describe_home(home)
-  return {
-    container = { id = home.id, name = home.name or json.null },
-    pod = home.pod and { namespace = home.pod.namespace or json.null, name = home.pod.name }
-      or json.null,
-  }
-end
-
----A container that began during the capture is looked for now. Of one that has gone again, only the
----id is known, and the pod if that is what was sampled.
+---A container that was first sampled in the last moment is looked for now. Of one that has left no
+---trace, only the id is known, and the pod if that is what was sampled.
 ---@param facts table
+---@param list jitprof.ProcessSums[]
 ---@return fun(id: string): jitprof.ProcessHome
-local function home_finder(facts)
-  local homes, has_looked = facts.homes or {}, false
+local function home_finder(facts, list)
+  local noted, unknown = facts.homes or {}, {}
+  for _, sums in ipairs(list) do
+    if sums.container ~= "" and not noted[sums.container] then
+      unknown[sums.container] = true
+    end
+  end
+  local found = homes.find(unknown, facts.runtime_root)
   local target, kind = facts.target, facts.selection and facts.selection.kind
   return function(id)
     if id == "" and kind ~= "all" and kind ~= "cgroup" and target.container ~= json.null then
@@ -36,15 +30,21 @@ local function home_finder(facts)
     elseif id == "" then
       return { container = json.null, pod = json.null }
     end
-    if not homes[id] and not has_looked then
-      has_looked = true
-      for _, each in ipairs((container.all { runtime_root = facts.runtime_root })) do
-        homes[each.id] = homes[each.id] or processes.describe_home(each)
-      end
-    end
-    local pod = kind == "pod" and target.pod or json.null
-    return homes[id] or { container = { id = id, name = json.null }, pod = pod }
+    local pod = kind == "pod" and not facts.is_segment and target.pod or json.null
+    return noted[id] or found[id] or { container = { id = id, name = json.null }, pod = pod }
   end
+end
+
+---@param home jitprof.ProcessHome
+---@param name string? the process's
+---@return any
+local function service_of(home, name)
+  if home.pod ~= json.null then
+    return workload.name(home.pod.name)
+  elseif home.container ~= json.null and home.container.name ~= json.null then
+    return home.container.name
+  end
+  return name or json.null
 end
 
 ---@class jitprof.ProcessSums
@@ -122,9 +122,10 @@ end
 ---@param stacks jitprof.native.Profile
 ---@return table[] heaviest first
 function processes.describe(capture_folder, facts, stacks)
-  local described, home_of = json.array(), home_finder(facts)
+  local list = merge_lightest(sum_by_process(capture_folder, facts.target, stacks))
+  local described, home_of = json.array(), home_finder(facts, list)
   local all = math.max(stacks:totals().all.weight, 1)
-  for index, sums in ipairs(merge_lightest(sum_by_process(capture_folder, facts.target, stacks))) do
+  for index, sums in ipairs(list) do
     local home, weight = home_of(sums.container), math.max(sums.weight, 1)
     described[index] = {
       pid = sums.pids[2] and json.null or sums.pids[1],
@@ -134,6 +135,7 @@ function processes.describe(capture_folder, facts, stacks)
       runtimes = sums.runtimes,
       container = home.container,
       pod = home.pod,
+      service = service_of(home, sums.name),
       samples = sums.samples,
       share = units.rounded(sums.weight / all),
       coverage = {

@@ -87,8 +87,10 @@ local function resolve(capture_folder, history)
 
   local hits <close> = assert(fs.open(capture_folder:file "symbols.tsv", "w"))
   symbols:write_hits(hits)
-  local directory <close> = assert(fs.open(capture_folder.path, "r"))
-  symbols:write_perf_maps(directory)
+  if not history.facts.is_segment then
+    local directory <close> = assert(fs.open(capture_folder.path, "r"))
+    symbols:write_perf_maps(directory)
+  end
 
   return stacks,
     {
@@ -199,8 +201,10 @@ function seal.seal(capture_folder)
   local described = manifest.build(history, measured)
   fs.write(path .. "/manifest.json", json.encode(described, { pretty = true }) .. "\n")
   local loaded = stacks and profile.wrap(stacks, described)
-  local has_page = write_page(path, described, loaded)
-  if loaded then
+  -- Few segments of a continuous recording are ever looked at, so they get no reports.
+  local wants_reports = not history.facts.is_segment
+  local has_page = wants_reports and write_page(path, described, loaded)
+  if loaded and wants_reports then
     add_report(path, "profile.pb.gz", "pprof", function(file)
       local output <close> = assert(fs.open(file, "w"))
       loaded:write_pprof(output)

@@ -11,10 +11,6 @@ local USUAL_RESERVE = 8 << 20
 local SAMPLING_SHARE = 0.9
 local PAGE_SIZE = 64 << 10 -- of report.html, before any data
 
--- The parts of a series share one floor, which would otherwise sink as they fill the disk.
----@type integer?
-local series_floor = nil
-
 ---@class jitprof.Budget
 ---@field private folder jitprof.Folder
 ---@field private max_size integer
@@ -29,8 +25,8 @@ Budget.__index = Budget
 function budget.new(capture_folder, plan)
   local floor, free = disk.floor(capture_folder.path)
   if plan.series then
-    series_floor = series_floor or floor
-    floor = series_floor
+    floor = plan.series.shared.disk_floor or floor
+    plan.series.shared.disk_floor = floor
   end
   local reserve <close> = assert(fs.open(capture_folder:file(folder.RESERVE), "a"))
   local room = plan.min_free and free or free - floor

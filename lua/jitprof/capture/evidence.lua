@@ -3,10 +3,10 @@ local cgroup = require "jitprof.cgroup"
 local container = require "jitprof.container"
 local elf = require "jitprof.native.elf"
 local fs = require "jitprof.fs"
+local homes = require "jitprof.capture.homes"
 local json = require "jitprof.json"
 local perf_access = require "jitprof.capture.perf_access"
 local process = require "jitprof.process"
-local processes = require "jitprof.bundle.processes"
 local system = require "jitprof.system"
 
 local evidence = {}
@@ -58,15 +58,15 @@ function evidence.record_before(capture_folder, plan)
   if plan.command then
     before.executable_build_id = json.null -- it is still jitprof's
   end
-  local chosen, homes = plan.target.selection, {}
+  local chosen, known = plan.target.selection, {}
   for _, member in ipairs(chosen and chosen.processes or { plan.target }) do
     if member.container then
-      homes[member.container.id] = processes.describe_home(member.container)
+      known[member.container.id] = known[member.container.id] or homes.describe(member.container)
     end
   end
   capture_folder:set {
     selection = chosen and { kind = chosen.kind, name = chosen.name or json.null },
-    homes = homes,
+    homes = known,
     host = describe_host(),
     labels = plan.labels,
     identity = { before = before },
@@ -87,7 +87,9 @@ local function identify_again(facts)
   local options, home = { runtime_root = facts.runtime_root }, nil
   if before.container_id ~= json.null then
     home = subject and container.of(subject, options)
-    for _, each in ipairs(home and {} or container.all(options)) do
+    for _, each in
+      ipairs(home and {} or container.with_ids({ [before.container_id] = true }, options))
+    do
       home = each.id == before.container_id and each or home
     end
   end

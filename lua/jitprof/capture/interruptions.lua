@@ -35,6 +35,14 @@ function Interruptions:interrupt(reason)
   end
 end
 
+---Ends the sampling of every capture, and cancels none.
+---@param reason string
+function Interruptions:stop_sampling(reason)
+  for each in pairs(self.captures) do
+    each.stop(reason)
+  end
+end
+
 ---@return jitprof.Interruptions
 function interruptions.watch()
   local self = setmetatable({ happened = task.event(), captures = {}, tasks = {} }, Interruptions)

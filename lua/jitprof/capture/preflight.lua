@@ -309,16 +309,16 @@ local function check_probes(plan, known)
   end
 end
 
----@type {[1]: string, [2]: jitprof.Check, of_target: boolean?}[]
+---@type {[1]: string, [2]: jitprof.Check, of_target: boolean?, of_node: boolean?}[]
 local CHECKS = {
-  { "perf_event", check_perf_event, of_target = true },
+  { "perf_event", check_perf_event, of_target = true, of_node = true },
   { "target", check_target, of_target = true },
   { "runtime", check_runtime },
-  { "stack copies", check_copier },
+  { "stack copies", check_copier, of_node = true },
   { "identity", check_expectations },
-  { "locked memory", check_locked_memory },
+  { "locked memory", check_locked_memory, of_node = true },
   { "descriptors", check_descriptors, of_target = true },
-  { "kernel symbols", check_kernel_symbols },
+  { "kernel symbols", check_kernel_symbols, of_node = true },
   { "disk", check_disk },
   { "leftovers", check_leftovers },
   { "recipe", check_recipe, of_target = true },
@@ -338,12 +338,14 @@ end
 
 ---Checks that have nothing to go on, after an earlier one has failed, are left out.
 ---@param plan jitprof.Plan
----@param extent "target"|"all"? only what differs between processes; or also what a capture skips
+---@param extent "target"|"node"|"all"? only what differs between processes; only what does not; or
+---also what a capture skips
 ---@return jitprof.Checked[]
 function preflight.run(plan, extent)
   local results, known, refused = {}, { is_thorough = extent == "all" }, false
   for _, check in ipairs(CHECKS) do
-    if (check.of_target or extent ~= "target") and not (refused and check[2] == check_recipe) then
+    local is_asked = (check.of_target or extent ~= "target") and (check.of_node or extent ~= "node")
+    if is_asked and not (refused and check[2] == check_recipe) then
       local passed, detail, warnings = errors.try(check[2], plan, known)
       if not passed and not (errors.is(detail) and detail.status == errors.REFUSED) then
         error(detail, 0)

@@ -201,11 +201,14 @@ local function default_output(subject)
 end
 
 ---Finds the target, or starts it paused, and says what it is.
+---@param subject jitprof.Target? one that the caller has found
 ---@return jitprof.Plan
-function Request:plan()
+function Request:plan(subject)
   local host, launches = self.flags, self.line.command ~= nil
-  local subject = launches and self:launch() or self:find_target()
-  console.say("target: " .. target.describe(subject))
+  if not subject then
+    subject = launches and self:launch() or self:find_target()
+    console.say("target: " .. target.describe(subject))
+  end
 
   local file, definition, options = self.file, self.recipe, self.line.values[2]
   if definition.choose then

@@ -8,6 +8,7 @@ local errors = require "jitprof.errors"
 local flags = require "jitprof.cli.flags"
 local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
+local homes = require "jitprof.capture.homes"
 local hotplug = require "jitprof.capture.hotplug"
 local perf = require "jitprof.perf"
 local perf_access = require "jitprof.capture.perf_access"
@@ -324,7 +325,7 @@ function Sampling:show_progress(status)
   local time = duration and ("%.0f of %g s"):format(elapsed, duration)
     or ("%.0f s (Ctrl-C ends it)"):format(elapsed)
   local lost = status.lost > 0 and (", %d lost"):format(status.lost) or ""
-  if elapsed >= 0 then
+  if elapsed >= 0 and not self.plan.is_continuous then
     console.progress(("sampling: %s, %d samples%s"):format(time, status.samples, lost))
   end
   return duration and duration - elapsed or math.huge
@@ -343,8 +344,15 @@ function Sampling:watch()
   local exited <close> = task.spawn(function()
     return chosen and self.ended:wait() or self.plan.target:wait_exit() or true
   end)
+  local note_homes = homes.noter(self.folder, self.plan.runtime_root)
   while not self.reason do
+    if chosen then
+      note_homes()
+    end
     local status = self.recorder:status(self.part)
+    -- A continuous recording waits in its empty cgroups for what starts there next.
+    local may_refill = chosen and chosen.kind == "all"
+      or self.plan.is_continuous and not status.per_thread
     local left = self:show_progress(status)
     if self.window then
       self.window:slide(self.recorder, status)
@@ -355,7 +363,7 @@ function Sampling:watch()
       self:stop "budget"
     elseif status.target_has_execed and not self.plan.child and not self.settings.through_exec then
       self:stop "exec"
-    elseif chosen and chosen.kind ~= "all" and status.is_deserted then
+    elseif chosen and not may_refill and status.is_deserted then
       self:stop "exit"
     elseif exited:wait(math.min(math.max(left, LAST_LOOK), PROGRESS_INTERVAL)) then
       self:stop "exit"

@@ -48,6 +48,26 @@ local function add_flag(arguments, name, value)
   end
 end
 
+---@param arguments string[]
+---@param settings jitprof.CaptureSettings
+---@return string[] arguments
+local function add_settings(arguments, settings)
+  local values = {}
+  for name, value in pairs(node.settings()) do
+    values[name] = value
+  end
+  for name in pairs(FLAGS) do
+    values[name] = settings[name]
+  end
+  for name, value in pairs(settings.options or {}) do
+    values[name] = value
+  end
+  for name, value in pairs(values) do
+    add_flag(arguments, name, value)
+  end
+  return arguments
+end
+
 ---@param subject any
 ---@param settings jitprof.CaptureSettings
 ---@return string[]
@@ -70,20 +90,7 @@ local function command_line(subject, settings)
   else
     add_flag(arguments, chosen.kind, chosen.name or true)
   end
-  local values = {}
-  for name, value in pairs(node.settings()) do
-    values[name] = value
-  end
-  for name in pairs(FLAGS) do
-    values[name] = settings[name]
-  end
-  for name, value in pairs(settings.options or {}) do
-    values[name] = value
-  end
-  for name, value in pairs(values) do
-    add_flag(arguments, name, value)
-  end
-  return arguments
+  return add_settings(arguments, settings)
 end
 
 ---A request sets the node's roots, which must not outlast it.
@@ -93,6 +100,25 @@ local function keep_roots()
   return handle.on_close(function()
     node.configure(before)
   end)
+end
+
+---Raises a usage error for settings that no target would make right.
+---@param settings jitprof.CaptureSettings
+function scripted.validate(settings)
+  local _ <close> = keep_roots()
+  local _ <close> = request.parse("run", add_settings({ settings.recipe }, settings))
+end
+
+---The plan for a target that is not looked for again.
+---@param subject jitprof.Target
+---@param settings jitprof.CaptureSettings
+---@return jitprof.Plan
+function scripted.plan(subject, settings)
+  local _ <close> = keep_roots()
+  local arguments = subject.selection and command_line(subject, settings)
+    or add_settings({ settings.recipe, "--pid=" .. subject.pid }, settings)
+  local asked <close> = assert(request.parse("run", arguments))
+  return asked:plan(subject)
 end
 
 ---@param subject any

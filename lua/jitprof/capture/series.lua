@@ -19,6 +19,7 @@ local LOOK_SECONDS = 0.05
 ---@field recorder jitprof.native.Recorder? once the first part has started it
 ---@field frequency integer?
 ---@field cpus table<integer, integer>?
+---@field disk_floor integer? which would sink as the parts fill the disk, if each had its own
 
 ---@param number integer
 ---@return string
@@ -27,14 +28,13 @@ function series.suffix(number)
 end
 
 ---@param whole jitprof.Plan
----@param number integer
----@param seconds number
 ---@param place jitprof.SeriesPlace
+---@param seconds number? without them, it lasts until the next part begins
 ---@return jitprof.Plan
-local function part_of(whole, number, seconds, place)
+function series.part_of(whole, place, seconds)
   local plan = { duration = seconds, series = place }
   for key, value in pairs(whole) do
-    if plan[key] == nil and (key ~= "command" or number == 1) then
+    if plan[key] == nil and (key ~= "command" or not place.not_before) then
       plan[key] = value
     end
   end
@@ -62,7 +62,7 @@ function series.run(whole, period, interrupted, capture)
       is_last = left < 1e-6,
       shared = shared,
     }
-    local current = task.spawn(capture, part_of(whole, number, seconds, place))
+    local current = task.spawn(capture, series.part_of(whole, place, seconds))
     if previous then
       previous:wait()
     end

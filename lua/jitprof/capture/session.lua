@@ -47,6 +47,7 @@ local session = {}
 ---@field keep_last number? seconds
 ---@field during fun(capture: jitprof.Capture)? runs beside the recipe, while it samples
 ---@field series jitprof.SeriesPlace? with --rotate
+---@field is_continuous boolean? it is a segment of a continuous recording
 
 ---@param source table?
 ---@param keys string[]
@@ -94,7 +95,8 @@ end
 ---@param plan jitprof.Plan
 ---@param running jitprof.Capture
 local function run_recipe(plan, running)
-  local refusals, warnings = preflight.findings(preflight.run(plan))
+  -- A continuous recording has checked the node, and no one process may stand in its way.
+  local refusals, warnings = preflight.findings(plan.is_continuous and {} or preflight.run(plan))
   for _, finding in ipairs(#refusals == 0 and warnings or {}) do
     console.say("warning: " .. errors.describe(finding))
   end
@@ -199,6 +201,7 @@ function session.run(plan, interruptions)
     recipe = plan.recipe_file.name,
     flags = plan.flags,
     launched = plan.child ~= nil,
+    is_segment = plan.is_continuous,
   }
   evidence.record_before(capture_folder, plan)
   local running = capture.new(capture_folder, plan)

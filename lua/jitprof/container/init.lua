@@ -129,6 +129,15 @@ function container.all(options)
   return find { runtime_root = options and options.runtime_root }
 end
 
+--- The running containers that have one of these ids. Quicker than `all`.
+---@private
+---@param ids table<string, true>
+---@param options jitprof.ContainerOptions?
+---@return jitprof.Container[]
+function container.with_ids(ids, options)
+  return (find { runtime_root = options and options.runtime_root, ids = ids })
+end
+
 --- The running containers of the pods whose names start with `prefix`. Quicker than `all`.
 ---@private
 ---@param prefix string
@@ -203,7 +212,7 @@ end
 ---@return jitprof.Container?
 function container.of(member, options)
   local root, id = options and options.runtime_root, groups.id((member:read "cgroup"))
-  local named = id and find({ runtime_root = root, id = id })[1] or nil
+  local named = id and container.with_ids({ [id] = true }, options)[1] or nil
   local found = named and named.runtime and named
     or container.finder((find { runtime_root = root, only_with_state = true }))(member)
     or named
@@ -228,7 +237,7 @@ end
 --- The container with this id as its state reads now, or nil if it no longer runs.
 ---@return jitprof.Container?
 function Container:refresh()
-  local now = find({ runtime_root = sources[self].root, id = self.id })[1]
+  local now = container.with_ids({ [self.id] = true }, { runtime_root = sources[self].root })[1]
   return now and now:load()
 end
 

@@ -29,9 +29,9 @@ local RUNTIMES = { (require "jitprof.container.runc"), (require "jitprof.contain
 ---@field annotations table?
 ---@field link jitprof.LogLink?
 
---- A scan may leave out the containers that `id` or `pod` rule out.
+--- A scan may leave out the containers that `ids` or `pod` rule out.
 ---@class jitprof.ScanOptions: jitprof.ContainerOptions
----@field id string?
+---@field ids table<string, true>?
 ---@field pod string? the start of a pod's name
 ---@field only_with_state boolean? spares a look at every process
 
@@ -115,19 +115,26 @@ end
 ---@param id string
 ---@return boolean
 local function is_wanted(self, id)
-  return not self.settled[id] and (self.options.id or id) == id
+  return not self.settled[id] and (not self.options.ids or self.options.ids[id] == true)
 end
 
----@param self jitprof.Scan
-local function read_roots(self)
-  local roots, extra = {}, self.options.runtime_root or node.settings().runtime_root
-  for _, root in ipairs(files.expand(known.places.roots, self.unreadable)) do
+---@param options jitprof.ContainerOptions
+---@param unreadable string[]?
+---@return string[]
+local function list_roots(options, unreadable)
+  local roots, extra = {}, options.runtime_root or node.settings().runtime_root
+  for _, root in ipairs(files.expand(known.places.roots, unreadable)) do
     table.insert(roots, files.locate(root))
   end
   if extra then
     table.insert(roots, 1, scan.locate_root(extra))
   end
-  for _, root in ipairs(roots) do
+  return roots
+end
+
+---@param self jitprof.Scan
+local function read_roots(self)
+  for _, root in ipairs(list_roots(self.options, self.unreadable)) do
     local ids, failure = fs.list(root)
     local status = ids and fs.lstat(root)
     if status and status.uid == 0 then
@@ -172,13 +179,32 @@ function scan.node(options)
   local self =
     { options = options, link = kubelet.links(), states = {}, settled = {}, unreadable = {} }
   read_roots(self)
-  if not self.settled[options.id] and not options.only_with_state then
+  local is_complete = options.ids ~= nil
+  for id in pairs(options.ids or {}) do
+    is_complete = is_complete and self.settled[id] == true
+  end
+  if not is_complete and not options.only_with_state then
     add_stateless(self)
   end
   for id, state in pairs(self.states) do
     state.link = self.link(id)
   end
   return self.states, self.unreadable
+end
+
+--- A text that changes when a container is made or removed. It costs far less than a scan.
+---@param options jitprof.ContainerOptions
+---@return string
+function scan.signature(options)
+  local folders, parts = list_roots(options), {}
+  for _, path in ipairs(files.expand(known.places.logs)) do
+    table.insert(folders, files.locate(path))
+  end
+  for _, folder in ipairs(folders) do
+    local status = fs.stat(folder)
+    table.insert(parts, status and ("%s %s %s"):format(folder, status.modified, status.links) or "")
+  end
+  return table.concat(parts, "\n")
 end
 
 return scan

@@ -224,13 +224,14 @@ end
 
 --- The process that stands for a selection: of those that fit the recipe best, the one that has
 --- used the most CPU.
----@param query jitprof.TargetQuery
+---@private
 ---@param chosen jitprof.Selection
+---@param matches (fun(process: jitprof.Process): any)?
 ---@return jitprof.Target
-local function representative(query, chosen)
+function target.standing_for(chosen, matches)
   local fitting = chosen.processes
   if chosen.kind ~= "all" and fitting[2] then
-    local matching = query.matches and search.matching(fitting, query.matches) or {}
+    local matching = matches and search.matching(fitting, matches) or {}
     matching = matching[1] and matching or search.matching(fitting)
     fitting = matching[1] and matching or fitting
   end
@@ -274,14 +275,14 @@ local function find_process(query, selector)
     end
   )
   if selector.all then
-    return representative(query, selection.of_node(processes))
+    return target.standing_for(selection.of_node(processes))
   elseif selector.cgroup then
-    return representative(query, selection.of_cgroup(selector.cgroup, processes))
+    return target.standing_for(selection.of_cgroup(selector.cgroup, processes), query.matches)
   elseif query.whole and named and processes[1] then
     local kind = selector.container and "container" or "pod"
     local name = selector.container and (scope[1].name or scope[1].id)
       or wording.pod_name(scope[1].pod)
-    return representative(query, selection.of_containers(kind, name, processes))
+    return target.standing_for(selection.of_containers(kind, name, processes), query.matches)
   end
   local found = search.matching(processes, query.matches)
   if #found == 0 then
@@ -380,10 +381,11 @@ local function with_details(subject)
   return subject
 end
 
+--- Raises a usage error for a selector that could name nothing.
+---@private
 ---@param selector jitprof.TargetSelector
 ---@param options jitprof.TargetOptions
----@return jitprof.Target
-local function resolve(selector, options)
+function target.check_selector(selector, options)
   local given = {}
   for _, name in ipairs { "pid", selector.pod and "pod" or "container", "cgroup", "all" } do
     if selector[name] then
@@ -405,6 +407,14 @@ local function resolve(selector, options)
       "give the folder that runc or crun takes as --root"
     )
   end
+end
+
+---@param selector jitprof.TargetSelector
+---@param options jitprof.TargetOptions
+---@return jitprof.Target
+local function resolve(selector, options)
+  target.check_selector(selector, options)
+  local root = selector.runtime_root or options.runtime_root
   ---@type jitprof.TargetQuery
   local query = {
     containers = {},

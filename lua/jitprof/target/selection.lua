@@ -80,9 +80,10 @@ local function folder_in(controller, path)
 end
 
 ---@param word string a path below the cgroup mount, or a whole one
----@param everyone jitprof.Target[] the processes on the node
----@return jitprof.Selection
-function selection.of_cgroup(word, everyone)
+---@return string? directory nil if there is no such cgroup
+---@return string? name
+---@return table<string, string|false>? places as `with_cgroups` takes them
+function selection.folder_of(word)
   local path = ("/" .. word .. "/"):gsub("/+", "/"):gsub("^" .. USUAL_MOUNT .. "/", "/")
   -- With cgroup v1 each hierarchy has a folder of its own in the mount.
   for _, candidate in ipairs { path:sub(1, -2), (path:sub(1, -2):gsub("^/[^/]+", "")) } do
@@ -90,17 +91,33 @@ function selection.of_cgroup(word, everyone)
     local is_meant = candidate ~= "" or path == "/"
     local directory = sampled or counted or folder_in("memory", candidate)
     if directory and is_meant and not path:find "/%.%./" then
-      local pids, members = cgroup.pids_below(directory), {}
-      for _, each in ipairs(everyone) do
-        if pids[each.pid] then
-          table.insert(members, each)
-        end
-      end
-      local chosen = { kind = "cgroup", name = candidate, processes = members }
-      return with_cgroups(chosen, sampled and { [sampled] = counted or false } or {})
+      return directory, candidate, sampled and { [sampled] = counted or false } or {}
     elseif not fs.stat(USUAL_MOUNT .. path:match "^/[^/]*" .. "/cgroup.procs") then
-      break
+      return nil
     end
+  end
+end
+
+---@param word string as for `folder_of`
+---@return table<integer, true>
+function selection.pids_in(word)
+  local directory = selection.folder_of(word)
+  return directory and cgroup.pids_below(directory) or {}
+end
+
+---@param word string as for `folder_of`
+---@param everyone jitprof.Target[] the processes on the node
+---@return jitprof.Selection
+function selection.of_cgroup(word, everyone)
+  local directory, name, places = selection.folder_of(word)
+  if directory and places then
+    local pids, members = cgroup.pids_below(directory), {}
+    for _, each in ipairs(everyone) do
+      if pids[each.pid] then
+        table.insert(members, each)
+      end
+    end
+    return with_cgroups({ kind = "cgroup", name = name, processes = members }, places)
   end
   return errors.refuse(
     "no-such-cgroup",

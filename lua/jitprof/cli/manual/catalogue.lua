@@ -14,6 +14,7 @@ local PUBLIC = {
   "jitprof.cgroup",
   "jitprof.command",
   "jitprof.container",
+  "jitprof.continuous",
   "jitprof.diff",
   "jitprof.dotnet",
   "jitprof.errors",

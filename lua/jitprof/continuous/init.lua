@@ -1,0 +1,238 @@
+--- Records without end, in segments that are ordinary bundles. docs/continuous.md has the rules.
+local console = require "jitprof.base.console"
+local errors = require "jitprof.errors"
+local fs = require "jitprof.fs"
+local host_flags = require "jitprof.cli.host_flags"
+local interruptions = require "jitprof.capture.interruptions"
+local jp = require "jitprof"
+local json = require "jitprof.json"
+local preflight = require "jitprof.capture.preflight"
+local scripted = require "jitprof.capture.scripted"
+local session = require "jitprof.capture.session"
+local stretch = require "jitprof.continuous.stretch"
+local subjects = require "jitprof.continuous.subject"
+local task = require "jitprof.task"
+
+local continuous = {}
+
+local LOOK_SECONDS = 1
+local LONGEST_PAUSE = 30 -- seconds between tries, while they fail
+local REPEAT_SECONDS = 3600 -- before the same kind of problem is told again
+local SHORTEST_SEGMENT, LONGEST_SEGMENT = 1, 3600
+-- These flags of every capture are passed on to each segment.
+local PASSED_ON = { "label", "debug_dir", "copier", "ring_memory", "min_free" }
+-- A first segment that is refused for any other reason would be refused again.
+local PASSING = { ["no-such-process"] = true, ["disk-full"] = true }
+
+---@class jitprof.SegmentSteps
+---@field place fun(): string a new folder for the segment that is about to begin
+---@field sealed fun(segment: {path: string, manifest: table}) takes a finished one
+---@field failed fun(path: string)? is told of a folder that has samples but could not be sealed
+
+---Adds to a recipe's options those that `continuous.record` reads.
+---@param options table<string, jitprof.Option>
+---@return table<string, jitprof.Option> options
+function continuous.options(options)
+  local own = {
+    pod = { value = "[NAMESPACE/]NAME", help = "a workload's pods; NAMESPACE/ is all pods there" },
+    segment = { default = "60s", type = "duration", help = "how long each bundle is" },
+    duration = { short = "d", type = "duration", help = "how long (default: until SIGTERM)" },
+    frequency = { short = "F", default = 19, value = "HZ", help = "samples for each CPU second" },
+  }
+  for _, name in ipairs(PASSED_ON) do
+    for _, flag in ipairs(host_flags.list) do
+      if flag.name == name then
+        own[name] = { help = flag.help, type = flag.type, value = flag.value }
+        own[name].default, own[name].choices = flag.default, flag.choices
+      end
+    end
+  end
+  for name, option in pairs(own) do
+    options[name] = options[name] or option
+  end
+  return jp.with_target_options(options)
+end
+
+---@param options table
+---@return jitprof.CaptureSettings
+local function settings_of(options)
+  if options.segment < SHORTEST_SEGMENT or options.segment > LONGEST_SEGMENT then
+    errors.usage("bad-value", "--segment takes 1s to 1h", "for example: --segment 60s")
+  end
+  local passed = { children = true }
+  for _, name in ipairs(PASSED_ON) do
+    passed[name] = options[name]
+  end
+  return { recipe = "every-runtime", frequency = options.frequency, duration = 0, options = passed }
+end
+
+---Raises a usage error for options that `continuous.record` could not work with.
+---@param options table
+---@param argv string[]? a command, which it does not take
+function continuous.validate(options, argv)
+  if argv then
+    errors.usage("bad-usage", "a command cannot be recorded continuously", "give --all or --pod")
+  end
+  subjects.new(options)
+  scripted.validate(settings_of(options))
+end
+
+---The running containers that the options cover.
+---@param options table
+---@return jitprof.Container[]
+function continuous.containers(options)
+  return (subjects.new(options):containers())
+end
+
+---Whether `continuous.record` would work. Raises the first refusal, or returns warnings.
+---@param options table
+---@return jitprof.Error[] warnings
+function continuous.check(options)
+  local subject = subjects.new(options)
+  local found = subject:find()
+  if not found then
+    return { errors.new("not-running", subject:describe() .. " would be waited for") }
+  end
+  local refusals, warnings =
+    preflight.findings(preflight.run(scripted.plan(found, settings_of(options)), "node"))
+  if refusals[1] then
+    error(refusals[1], 0)
+  end
+  return warnings
+end
+
+---@class jitprof.Recording
+---@field steps jitprof.SegmentSteps
+---@field watched jitprof.Interruptions
+---@field told table<string, integer> when each kind of problem was last printed
+---@field sealed integer how many segments were
+---@field failure any of the latest segment, if it failed
+
+---@param self jitprof.Recording
+---@param problem any
+local function warn(self, problem)
+  local kind = errors.is(problem) and problem.code or "other"
+  if not self.told[kind] or task.now() - self.told[kind] > REPEAT_SECONDS * 1e9 then
+    self.told[kind] = task.now()
+    console.say("warning: " .. errors.describe(problem))
+  end
+end
+
+---@param self jitprof.Recording
+---@param plan jitprof.Plan
+local function take_segment(self, plan)
+  plan.output = self.steps.place()
+  local ran, sealed, failure = errors.try(session.run, plan, self.watched)
+  if not ran and self.steps.failed and fs.stat(plan.output .. "/perf.data") then
+    self.steps.failed(plan.output)
+  end
+  if not ran then
+    error(sealed, 0)
+  elseif not sealed then
+    return
+  elseif sealed.profile then
+    sealed.profile:close()
+  end
+  if sealed.manifest.time == json.null then
+    fs.remove_tree(sealed.path)
+  else
+    self.sealed = self.sealed + 1
+    self.steps.sealed { path = sealed.path, manifest = sealed.manifest }
+  end
+  if failure then
+    error(failure, 0)
+  elseif sealed.manifest.ending == "budget" or sealed.manifest.ending == "error" then
+    local reason = sealed.manifest.reasons[1]
+    errors.fail(reason.code, reason.message)
+  end
+end
+
+---@param self jitprof.Recording
+---@param subject jitprof.Subject
+---@return jitprof.Target? nil after a signal
+local function await(self, subject)
+  local found, hint = subject:find()
+  if not found then
+    console.say(("waiting for %s%s"):format(subject:describe(), hint and "; " .. hint or ""))
+  end
+  while not found and not self.watched.happened:wait(LOOK_SECONDS) do
+    found = subject:may_have_appeared() and subject:find() or nil
+  end
+  return found
+end
+
+---@param self jitprof.Recording
+---@param subject jitprof.Subject
+---@param plan jitprof.Plan
+---@param period number
+local function record_stretch(self, subject, plan, period)
+  plan.is_continuous = true
+  self.failure = nil
+  stretch.run {
+    subject = subject,
+    plan = plan,
+    period = period,
+    interrupted = self.watched.happened,
+    capture = function(part)
+      local finished, problem = errors.try(take_segment, self, part)
+      if not finished and not errors.is(problem, "cancelled") then
+        self.failure = problem
+        if part.series.started:get() or part.series.not_before then
+          warn(self, problem)
+        end
+      end
+    end,
+    stop = function(reason)
+      self.watched:stop_sampling(reason)
+    end,
+  }
+end
+
+---Records what the options name until a signal comes or `duration` is over, and waits for it
+---whenever it is not there. A segment that fails is reported, and the next one is tried.
+---@param options table as `continuous.options` declares them
+---@param steps jitprof.SegmentSteps
+function continuous.record(options, steps)
+  local subject, settings = subjects.new(options), settings_of(options)
+  local watched <close> = interruptions.watch()
+  local self = { steps = steps, watched = watched, told = {}, sealed = 0 }
+  local _ <close> = (options.duration or 0) > 0
+      and task.spawn(function()
+        task.sleep(options.duration)
+        watched.happened:set()
+        watched:stop_sampling "duration"
+      end)
+    or nil
+
+  local pause = 0
+  while not watched.happened:wait(pause) do
+    local found = await(self, subject)
+    if not found or watched.happened:get() then
+      break
+    end
+    local plan = scripted.plan(found, settings)
+    if not self.failure then
+      console.say(("recording %s at %d Hz"):format(subject:describe(), plan.frequency))
+    end
+    for _, warning in
+      ipairs(self.sealed == 0 and select(2, preflight.findings(preflight.run(plan, "node"))) or {})
+    do
+      warn(self, warning)
+    end
+    record_stretch(self, subject, plan, options.segment)
+
+    local failure = self.failure
+    local is_refusal = errors.is(failure) and failure.status ~= 1 and not PASSING[failure.code]
+    if is_refusal and self.sealed == 0 then
+      error(failure, 0)
+    elseif options.pid and not found:running() then
+      local remedy = "--pod, --container and --cgroup follow restarts"
+      errors.fail("target-exited", ("process %d has ended"):format(options.pid), remedy)
+    elseif failure then
+      warn(self, failure)
+    end
+    pause = failure and math.min(2 * pause + LOOK_SECONDS, LONGEST_PAUSE) or 0
+  end
+end
+
+return continuous

@@ -1,0 +1,176 @@
+-- What a continuous recording is of. Pods, containers and cgroups come and go under one name, so
+-- it is looked for again and again.
+local container = require "jitprof.container"
+local errors = require "jitprof.errors"
+local fs = require "jitprof.fs"
+local node = require "jitprof.node"
+local scan = require "jitprof.container.scan"
+local search = require "jitprof.target.search"
+local selection = require "jitprof.target.selection"
+local system = require "jitprof.system"
+local target = require "jitprof.target"
+local task = require "jitprof.task"
+local text = require "jitprof.text"
+local wording = require "jitprof.target.wording"
+local workload = require "jitprof.container.workload"
+
+local subject = {}
+
+-- An engine makes a container's folder some time before the container runs.
+local LOOKS_AFTER_A_CHANGE = { [0] = true, true, true, [4] = true, [8] = true, [16] = true }
+local FULL_LOOK_SECONDS = 60
+local SHORTEST_ID = 12
+
+---@class jitprof.Subject
+---@field private options table
+---@field private signature string?
+---@field private quiet_looks integer since the signature changed
+---@field private until_full_look fun(): number
+local Subject = {}
+Subject.__index = Subject
+
+---Raises a usage error unless the options name exactly one thing.
+---@param options table
+---@return jitprof.Subject
+function subject.new(options)
+  if not (options.pid or options.pod or options.container or options.cgroup or options.all) then
+    errors.usage("bad-target", "nothing is named to record", "give --all, --pod or --cgroup")
+  end
+  target.check_selector(options, { whole = true })
+  if options.pod and not (options.pod:find "^[^/]+/?$" or options.pod:find "^[^/]+/[^/]+$") then
+    local message = '--pod takes [NAMESPACE/]NAME or NAMESPACE/, not "%s"'
+    errors.usage("bad-target", message:format(text.printable(options.pod)))
+  elseif options.container == "" then
+    errors.usage("bad-target", "--container takes a name or an id")
+  end
+  return setmetatable(
+    { options = options, quiet_looks = 0, until_full_look = task.countdown(0) },
+    Subject
+  )
+end
+
+---@return string
+function Subject:describe()
+  local options, parts = self.options, {}
+  for _, flag in ipairs { "container", "pod", "cgroup", "pid" } do
+    if options[flag] then
+      table.insert(parts, ("%s %s"):format(flag, text.printable(tostring(options[flag]))))
+    end
+  end
+  return parts[1] and table.concat(parts, " of ") or "every process on the node"
+end
+
+---Whether --pod and --container leave this container. No start of a name counts, since it could
+---also be the start of another that comes later.
+---@param options table
+---@param home jitprof.Container
+---@return boolean
+local function is_named(options, home)
+  local word = options.container
+  if home.pause or options.pod and not (home.pod and workload.follows(options.pod, home.pod)) then
+    return false
+  end
+  return not word or home.name == word or #word >= SHORTEST_ID and home.id:sub(1, #word) == word
+end
+
+---The running containers that it covers.
+---@return jitprof.Container[] covered
+---@return jitprof.Container[] all
+function Subject:containers()
+  local options = self.options
+  local all, unreadable = container.all(options)
+  local is_by_name = options.pod or options.container
+  if is_by_name and not all[1] and unreadable[1] and system.uid() ~= 0 then
+    local message = "reading the state of containers takes root: " .. text.printable(unreadable[1])
+    errors.refuse("root-needed", message, "run jitprof as root")
+  end
+  local pids = nil
+  if options.pid then
+    pids = { [options.pid] = true }
+  elseif options.cgroup then
+    pids = selection.pids_in(options.cgroup)
+  end
+  local covered = search.filter(all, function(each)
+    return is_named(options, each) and (not pids or pids[each.pid])
+  end)
+  return covered, all
+end
+
+---@private
+---@return jitprof.Target? nil while there is none
+---@return string? hint
+function Subject:find_containers()
+  local options, problem = self.options, node.pid_problem()
+  local covered, all = self:containers()
+  local is_covered = {}
+  for _, each in ipairs(covered) do
+    is_covered[each] = true
+  end
+  local members = search.filter(covered[1] and search.processes(all, covered) or {}, function(each)
+    return is_covered[each.container]
+  end)
+  if members[1] then
+    local kind = options.container and "container" or "pod"
+    local chosen = selection.of_containers(kind, options.container or options.pod, members)
+    return target.standing_for(chosen)
+  elseif problem then
+    errors.refuse(problem.code, problem.message, problem.remedy)
+  end
+  local near = options.pod and search.in_pods(all, nil, options.pod:match "[^/]*$")[1]
+  if near and not options.container then
+    local pod = { namespace = near.pod.namespace, name = workload.name(near.pod.name) }
+    return nil, "one that runs here is " .. text.printable(wording.pod_name(pod))
+  end
+end
+
+---The target as it is now. Raises for what waiting would not mend.
+---@return jitprof.Target? nil while there is none
+---@return string? hint
+function Subject:find()
+  local options = self.options
+  local found, hint
+  local _, problem = errors.attempt(function()
+    if options.pod or options.container then
+      found, hint = self:find_containers()
+    else
+      found = target.resolve(options, { whole = true, lenient = true })
+    end
+  end)
+  if problem and problem.code ~= "no-such-cgroup" and problem.code ~= "no-matching-process" then
+    error(problem, 0)
+  end
+  return found, hint
+end
+
+---Whether `find` may give something new. It costs little, and is to be asked about once a second.
+---@return boolean
+function Subject:may_have_changed()
+  local options, signature = self.options, nil
+  if options.all or options.pid then
+    return false
+  elseif options.cgroup then
+    local directory = selection.folder_of(options.cgroup)
+    signature = tostring(directory and (fs.stat(directory) or {}).inode)
+  else
+    signature = scan.signature(options)
+  end
+  self.quiet_looks = signature == self.signature and self.quiet_looks + 1 or 0
+  self.signature = signature
+  if LOOKS_AFTER_A_CHANGE[self.quiet_looks] or self.until_full_look() <= 0 then
+    self.until_full_look = task.countdown(FULL_LOOK_SECONDS)
+    return true
+  end
+  return false
+end
+
+---Like `may_have_changed`, while there is no target.
+---@return boolean
+function Subject:may_have_appeared()
+  local options = self.options
+  if options.pod or options.container then
+    return self:may_have_changed()
+  end
+  return not options.cgroup or next(selection.pids_in(options.cgroup)) ~= nil
+end
+
+return subject
