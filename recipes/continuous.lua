@@ -1,8 +1,8 @@
 -- Always on: records in segments, each an ordinary bundle, and keeps them in a store.
 local continuous = require "jitprof.continuous"
 local errors = require "jitprof.errors"
-local fs = require "jitprof.fs"
 local jp = require "jitprof"
+local store = require "jitprof.store"
 
 ---@param options table
 ---@param argv string[]?
@@ -10,6 +10,9 @@ local function validate(options, argv)
   continuous.validate(options, argv)
   if not options.store then
     errors.usage("bad-usage", "--store is missing", "for example: --store /var/lib/jitprof")
+  elseif options.keep < options.segment or options.keep_size == 0 then
+    local message = "--keep and --keep-size must have room for a segment"
+    errors.usage("bad-value", message, "for example: --keep 24h --keep-size 1G")
   end
 end
 
@@ -17,6 +20,8 @@ return jp.recipe {
   summary = "Always on: records pods, a cgroup or the node into a store",
   options = continuous.options {
     store = { value = "DIR", help = "the folder that keeps the segments" },
+    keep = { default = "24h", type = "duration", help = "delete segments older than this" },
+    keep_size = { default = "1G", type = "size", help = "delete the oldest, to stay within this" },
   },
 
   check_main = function(options, argv)
@@ -26,16 +31,20 @@ return jp.recipe {
 
   main = function(options, argv)
     validate(options, argv)
-    if not fs.stat(options.store) then
-      fs.make_directory(options.store, tonumber("700", 8))
-    end
-    local count = 0
+    local kept <close> =
+      store.open(options.store, { keep = options.keep, keep_size = options.keep_size })
+
     continuous.record(options, {
       place = function()
-        count = count + 1
-        return ("%s/%s-%d"):format(options.store, os.date "!%Y%m%dT%H%M%SZ", count)
+        return kept:next_folder()
       end,
-      sealed = function() end,
+      take = function(folder)
+        local _, problem = kept:add(folder)
+        kept:prune()
+        if problem then
+          error(problem) -- It is printed, and the recording goes on.
+        end
+      end,
     })
   end,
 }

@@ -1,11 +1,9 @@
 --- Records without end, in segments that are ordinary bundles. docs/continuous.md has the rules.
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
-local fs = require "jitprof.fs"
 local host_flags = require "jitprof.cli.host_flags"
 local interruptions = require "jitprof.capture.interruptions"
 local jp = require "jitprof"
-local json = require "jitprof.json"
 local preflight = require "jitprof.capture.preflight"
 local scripted = require "jitprof.capture.scripted"
 local session = require "jitprof.capture.session"
@@ -20,14 +18,13 @@ local LONGEST_PAUSE = 30 -- seconds between tries, while they fail
 local REPEAT_SECONDS = 3600 -- before the same kind of problem is told again
 local SHORTEST_SEGMENT, LONGEST_SEGMENT = 1, 3600
 -- These flags of every capture are passed on to each segment.
-local PASSED_ON = { "label", "debug_dir", "copier", "ring_memory", "min_free" }
+local PASSED_ON = { "label", "debug_dir", "copier", "ring_memory" }
 -- A first segment that is refused for any other reason would be refused again.
 local PASSING = { ["no-such-process"] = true, ["disk-full"] = true }
 
 ---@class jitprof.SegmentSteps
 ---@field place fun(): string a new folder for the segment that is about to begin
----@field sealed fun(segment: {path: string, manifest: table}) takes a finished one
----@field failed fun(path: string)? is told of a folder that has samples but could not be sealed
+---@field take fun(path: string) is given each of those folders afterwards, whatever became of it
 
 ---Adds to a recipe's options those that `continuous.record` reads.
 ---@param options table<string, jitprof.Option>
@@ -59,7 +56,7 @@ local function settings_of(options)
   if options.segment < SHORTEST_SEGMENT or options.segment > LONGEST_SEGMENT then
     errors.usage("bad-value", "--segment takes 1s to 1h", "for example: --segment 60s")
   end
-  local passed = { children = true }
+  local passed = { children = true, min_free = 0 } -- Whoever takes the segments watches the disk.
   for _, name in ipairs(PASSED_ON) do
     passed[name] = options[name]
   end
@@ -123,26 +120,19 @@ end
 local function take_segment(self, plan)
   plan.output = self.steps.place()
   local ran, sealed, failure = errors.try(session.run, plan, self.watched)
-  if not ran and self.steps.failed and fs.stat(plan.output .. "/perf.data") then
-    self.steps.failed(plan.output)
-  end
-  if not ran then
-    error(sealed, 0)
-  elseif not sealed then
-    return
-  elseif sealed.profile then
+  if ran and sealed and sealed.profile then
     sealed.profile:close()
-  end
-  if sealed.manifest.time == json.null then
-    fs.remove_tree(sealed.path)
-  else
     self.sealed = self.sealed + 1
-    self.steps.sealed { path = sealed.path, manifest = sealed.manifest }
   end
-  if failure then
-    error(failure, 0)
-  elseif sealed.manifest.ending == "budget" or sealed.manifest.ending == "error" then
-    local reason = sealed.manifest.reasons[1]
+  local is_taken, problem = errors.try(self.steps.take, plan.output)
+  if not is_taken then
+    warn(self, problem)
+  end
+  local ending = ran and sealed and sealed.manifest.ending
+  if not ran or failure then
+    error(failure or sealed, 0)
+  elseif ending == "budget" or ending == "error" then
+    local reason = assert(sealed).manifest.reasons[1]
     errors.fail(reason.code, reason.message)
   end
 end

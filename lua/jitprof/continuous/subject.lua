@@ -145,7 +145,8 @@ end
 ---Whether `find` may give something new. It costs little, and is to be asked about once a second.
 ---@return boolean
 function Subject:may_have_changed()
-  local options, signature = self.options, nil
+  local options = self.options
+  local signature
   if options.all or options.pid then
     return false
   elseif options.cgroup then

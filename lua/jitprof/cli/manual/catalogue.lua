@@ -36,6 +36,7 @@ local PUBLIC = {
   "jitprof.profile",
   "jitprof.runtime",
   "jitprof.screen",
+  "jitprof.store",
   "jitprof.system",
   "jitprof.target",
   "jitprof.task",
