@@ -12,12 +12,14 @@ local SCRIPT = assert(fs.realpath "tests/support/pod.sh")
 
 -- Each is passed as POD_<NAME>; pod.sh says what they mean.
 local SETTINGS = {
+  "cgroup_parent",
   "container",
   "cpu_quota",
   "cwd",
   "image",
   "image_id",
   "memory",
+  "own_uid",
   "read_only",
   "restarts",
   "runtime_root",
@@ -62,6 +64,17 @@ end
 -- A name that no other pod on this machine has, nor starts with.
 function pod.unique_name(stem)
   return ("%s-%08x"):format(stem or "test", math.random(0, 0xffffffff) ~ system.pid())
+end
+
+-- A new `cgroup_parent`. Call it before starting the pods, so that it is removed after them.
+function pod.cgroup_parent()
+  local parent = "/" .. pod.unique_name "jitprof-node"
+  t.defer(function()
+    for point in fs.read("/proc/self/mounts"):gmatch "(%S+) cgroup2? " do
+      pcall(fs.remove, point .. parent)
+    end
+  end)
+  return parent
 end
 
 -- Starts `options.command` as PID 1 and uid 1000, and waits for it to print "ready". The workloads

@@ -17,6 +17,7 @@
 #   POD_IMAGE           image name                  POD_IMAGE_ID    image id
 #   POD_CPU_QUOTA       microseconds per 100 ms     POD_MEMORY      limit in bytes
 #   POD_RUNTIME_ROOT    runc's state (/run/runc)    POD_SHARE_PIDS  join this pid's pid namespace
+#   POD_CGROUP_PARENT   a cgroup to put it in       POD_OWN_UID     the pod's uid, to join one
 # and these switches, which are on when not empty:
 #   POD_READ_ONLY       nothing is writable         POD_TMPFS       /tmp is a writable tmpfs
 #   POD_USER_NAMESPACE  uid 0 is the host's 100000  POD_SANDBOX     it is a pod's pause container
@@ -132,11 +133,11 @@ start() {
   local name=$1 namespace=$2 hex pod_uid binds pid
   shift 2
   hex=$(random_hex 16)
-  pod_uid=${hex:0:8}-${hex:8:4}-${hex:12:4}-${hex:16:4}-${hex:20}
+  pod_uid=${POD_OWN_UID:-${hex:0:8}-${hex:8:4}-${hex:12:4}-${hex:16:4}-${hex:20}}
   id=$(random_hex 32)
   runtime_root=${POD_RUNTIME_ROOT:-/run/runc}
   # The last two levels of a node's path. No parent is shared, so parallel runs cannot race.
-  cgroup=/kubepods-burstable-pod${pod_uid//-/_}.slice/crio-$id.scope
+  cgroup=${POD_CGROUP_PARENT:-}/kubepods-burstable-pod${pod_uid//-/_}.slice/crio-$id.scope
   printf '%s\n' "$id" "$runtime_root" "$cgroup" >"$dir/identity"
 
   chmod 755 "$dir"
