@@ -62,12 +62,12 @@ ALWAYS_UTF8 := nl_langinfo iswprint wcwidth wctomb wcrtomb mbstowcs _archive_ent
 UTF8_LIBRARIES := $(ALWAYS_UTF8:%=-Wl,--wrap=%) -Wl,--gc-sections \
 	-l:libedit.a -ltinfo -lbsd -l:libarchive.a -lbz2
 LDLIBS = -l:libbpf.a $(LIMITED_LIBDW) $(UTF8_LIBRARIES) \
-	$(shell pkg-config --libs $(filter-out libdw,$(LIBRARIES))) -liberty -lunistring -lm -pthread
+	$(shell pkg-config --libs $(filter-out libdw,$(LIBRARIES))) -liberty -lunistring -lresolv -lm -pthread
 # core/bind/static_link.c replaces these. glibc warns of any others like them, which stops the link.
 REPLACED := dlopen __libc_dlopen_mode getpwuid_r
 STATIC_LDFLAGS := -static-pie -Wl,--gc-sections,--fatal-warnings,-z,now $(REPLACED:%=-Wl,--wrap=%)
 STATIC_LDLIBS := -llua5.4 -luv_a -lbpf $(LIMITED_LIBDW) $(UTF8_LIBRARIES) -lelf -llzma \
-	-lnettle -lz -lzstd -ldeflate -liberty -lunistring -lm -pthread
+	-lnettle -lz -lzstd -ldeflate -liberty -lunistring -lresolv -lm -pthread
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 MAIN := core/bind/main.c

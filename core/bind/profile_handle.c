@@ -1,6 +1,7 @@
 #include "bind/profile_handle.h"
 
 #include "bind/profile_blame.h"
+#include "bind/profile_description.h"
 #include "profile/call_tree.h"
 #include "profile/comparison.h"
 #include "profile/folded.h"
@@ -8,6 +9,7 @@
 #include "profile/groups.h"
 #include "profile/packed.h"
 #include "profile/pprof.h"
+#include "profile/requests.h"
 #include "profile/totals.h"
 #include "runtime/waits.h"
 
@@ -155,31 +157,19 @@ static int pack(lua_State *L) {
 
 static int write_pprof(lua_State *L) {
     const struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
-    luaL_checktype(L, 3, LUA_TTABLE);
-    struct pprof_description description = {
-        .type = bind_field_text(L, 3, "type", "events"),
-        .unit = bind_field_text(L, 3, "unit", "count"),
-        .program = bind_field_text(L, 3, "program", NULL),
-        .comment = bind_field_text(L, 3, "comment", NULL),
-        .period = (uint64_t)bind_field_integer(L, 3, "period", 0, INT64_MAX, 0),
-        .start = (uint64_t)bind_field_integer(L, 3, "start", 0, INT64_MAX, 0),
-        .duration = (uint64_t)bind_field_integer(L, 3, "duration", 0, INT64_MAX, 0),
-    };
-    size_t count = bind_push_field(L, 3, "labels", LUA_TTABLE) ? lua_rawlen(L, -1) : 0;
-    struct pprof_label *labels = lua_newuserdatauv(L, count * sizeof *labels, 0);
-    for (size_t index = 0; index < count; index++) {
-        lua_rawgeti(L, -2, (lua_Integer)index + 1);
-        int label = lua_gettop(L);
-        luaL_checktype(L, label, LUA_TTABLE);
-        labels[index].key = bind_field_text(L, label, "key", "");
-        labels[index].value = bind_field_text(L, label, "value", "");
-        labels[index].pid = (uint32_t)bind_field_integer(L, label, "pid", 0, UINT32_MAX, 0);
-        lua_pop(L, 1);
-    }
-    description.labels = labels;
-    description.label_count = count;
+    struct description description = bind_check_description(L, 3);
     bind_try(L, profile_write_pprof(handle->profile, &description, bind_check_fd(L, 2)));
     return 0;
+}
+
+static int requests(lua_State *L) {
+    static const char *const formats[] = {"pyroscope", "otlp", NULL};
+    const struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
+    enum request_format format = (enum request_format)luaL_checkoption(L, 2, NULL, formats);
+    struct description description = bind_check_description(L, 3);
+    bind_try(L, profile_append_requests(bind_new_buffer(L), handle->profile, &description, format));
+    bind_finish_buffer(L);
+    return 1;
 }
 
 // Pushes what holds the result, which is valid while the list at `index` is unchanged.
@@ -438,6 +428,7 @@ static const luaL_Reg methods[] = {
     {"write_folded", write_folded},
     {"pack", pack},
     {"write_pprof", write_pprof},
+    {"requests", requests},
     {"add", add},
     {"group", group},
     {"neighbours", neighbours},

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "bind/bind.h"
 #include "bind/file.h"
+#include "linux/dns.h"
 #include "linux/spool.h"
 #include "linux/unix_socket.h"
 
@@ -125,10 +126,23 @@ static int stream_spool(lua_State *L) {
     return 1;
 }
 
+static int stream_look_up(lua_State *L) {
+    const char *name = bind_check_text(L, 1);
+    bind_try(L, dns_start_lookup(name, bind_check_fd(L, 2)));
+    bind_take_fd(L, 2);
+    return 0;
+}
+
 const luaL_Reg bind_stream_module[] = {
-    {"accept", stream_accept},   {"connect_tcp", stream_connect_tcp},
-    {"connect", stream_connect}, {"listen", stream_listen},
-    {"peer", stream_peer},       {"pipe", stream_pipe},
-    {"read", stream_read},       {"spool", stream_spool},
-    {"write", stream_write},     {0},
+    {"look_up", stream_look_up},
+    {"accept", stream_accept},
+    {"connect_tcp", stream_connect_tcp},
+    {"connect", stream_connect},
+    {"listen", stream_listen},
+    {"peer", stream_peer},
+    {"pipe", stream_pipe},
+    {"read", stream_read},
+    {"spool", stream_spool},
+    {"write", stream_write},
+    {0},
 };

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <nettle/base64.h>
 #include <unistr.h>
 #include <uniwidth.h>
 
@@ -63,7 +64,22 @@ static int to_utf16(lua_State *L) {
     return 1;
 }
 
+static int base64(lua_State *L) {
+    size_t size;
+    const uint8_t *bytes = (const uint8_t *)luaL_checklstring(L, 1, &size);
+    struct buffer *out = bind_new_buffer(L);
+    base64_encode_raw(buffer_reserve(out, BASE64_ENCODE_RAW_LENGTH(size)), size, bytes);
+    out->size = BASE64_ENCODE_RAW_LENGTH(size);
+    bind_finish_buffer(L);
+    return 1;
+}
+
 const luaL_Reg bind_text_module[] = {
-    {"fit", fit},           {"from_utf16", from_utf16},     {"printable", printable},
-    {"to_utf16", to_utf16}, {"without_mark", without_mark}, {0},
+    {"base64", base64},
+    {"fit", fit},
+    {"from_utf16", from_utf16},
+    {"printable", printable},
+    {"to_utf16", to_utf16},
+    {"without_mark", without_mark},
+    {0},
 };

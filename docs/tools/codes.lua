@@ -895,6 +895,11 @@ recipe's own.]],
       status = 1,
       cause = "a result or a zip could not be written, or nothing reads the zip; a bundle stays in the folder named. A reader that leaves a printed result early is no error",
     },
+    {
+      code = "push-failed",
+      status = 1,
+      cause = "a receiver of profiles could not be reached, or rejected some or all of a profile",
+    },
     { code = "broken-recipe", status = 1, cause = "a recipe cannot be loaded, or extends itself" },
     {
       code = "bad-container-table",

@@ -66,19 +66,37 @@ local function read_response(peer, url, left)
   return { status = status, headers = headers, body = body }
 end
 
---- Fetches "http://ADDRESS[:PORT]/PATH", of up to 64 MiB. It follows no redirect, and has no TLS.
+---Tries each of the host's addresses.
+---@param host string
+---@param port integer
+---@return jitprof.Stream?
+---@return jitprof.Error?
+local function connect_by_name(host, port)
+  local peer, problem = nil, errors.new("bad-address", "no address is known for " .. host)
+  for _, address in ipairs(net.addresses(host)) do
+    if not peer then
+      peer, problem = net.connect_tcp(address, port)
+    end
+  end
+  return peer, problem
+end
+
+---@param connect fun(host: string, port: integer, options: jitprof.TcpOptions?): jitprof.Stream?, any
+---@param method string
 ---@param url string
----@param options jitprof.TcpOptions? `timeout` is for the whole exchange
+---@param headers string[]
+---@param body string
+---@param options jitprof.TcpOptions?
 ---@return jitprof.Response?
 ---@return jitprof.Error?
-function http.get(url, options)
+local function exchange(connect, method, url, headers, body, options)
   local authority, path = tostring(url):match "^[Hh][Tt][Tt][Pp]://([^/?#]+)([^#]*)"
   if not authority or url:find "[%c ]" then
-    error(("'%s' is not a URL such as http://localhost:8080/metrics"):format(url), 2)
+    error(("'%s' is not a URL such as http://localhost:8080/metrics"):format(url), 3)
   end
   local host, port = authority:match "^(.-):(%d+)$"
   local left = task.countdown((options or {}).timeout or 10)
-  local peer <close>, problem = net.connect_tcp(
+  local peer <close>, problem = connect(
     (host or authority):match "^%[?(.-)%]?$",
     tonumber(port or 80) --[[@as integer]],
     options
@@ -87,9 +105,14 @@ function http.get(url, options)
     return nil, problem
   end
   local answered, result = errors.try(function()
-    local request =
-      "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: jitprof\r\nConnection: close\r\n\r\n"
-    peer:write(request:format(path:find "^/" and path or "/" .. path, authority), left())
+    local lines = {
+      ("%s %s HTTP/1.1"):format(method, path:find "^/" and path or "/" .. path),
+      "Host: " .. authority,
+      "User-Agent: jitprof",
+      "Connection: close",
+      table.unpack(headers),
+    }
+    peer:write(table.concat(lines, "\r\n") .. "\r\n\r\n" .. body, left())
     return read_response(peer, url, left)
   end)
   if answered then
@@ -100,6 +123,30 @@ function http.get(url, options)
     error(result, 0)
   end
   return nil, result
+end
+
+--- Fetches "http://ADDRESS[:PORT]/PATH", of up to 64 MiB. It follows no redirect, and has no TLS.
+---@param url string
+---@param options jitprof.TcpOptions? `timeout` is for the whole exchange
+---@return jitprof.Response?
+---@return jitprof.Error?
+function http.get(url, options)
+  local response, problem = exchange(net.connect_tcp, "GET", url, {}, "", options)
+  return response, problem
+end
+
+---Unlike `get`, it looks names up.
+---@private
+---@param url string
+---@param headers string[] each "Name: value"
+---@param body string
+---@param options jitprof.TcpOptions?
+---@return jitprof.Response?
+---@return jitprof.Error?
+function http.post(url, headers, body, options)
+  local all = { "Content-Length: " .. #body, table.unpack(headers) }
+  local response, problem = exchange(connect_by_name, "POST", url, all, body, options)
+  return response, problem
 end
 
 return http

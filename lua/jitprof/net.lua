@@ -85,6 +85,32 @@ function net.connect_tcp(host, port, options)
   return (stream.new(socket, name))
 end
 
+--- The addresses of a host, by /etc/hosts or else by DNS. It has none if neither knows it.
+---@private
+---@param host string
+---@return string[]
+function net.addresses(host)
+  if host:lower() == "localhost" or host:find "^[%d.]+$" or host:find ":" then
+    return { host }
+  end
+  local addresses = {}
+  for line in (fs.read "/etc/hosts" or ""):lower():gsub("#[^\n]*", ""):gmatch "[^\n]+" do
+    if (line:gsub("%s+", " ") .. " "):find(" " .. host:lower() .. " ", 1, true) then
+      table.insert(addresses, line:match "%S+")
+    end
+  end
+  if not addresses[1] then
+    local ours, theirs = native.pipe(host, false)
+    local answer <close> = stream.new(ours, "the addresses of " .. host)
+    local _ <close> = theirs
+    native.look_up(host, theirs)
+    for address in answer:read_all(nil, math.huge):gmatch "%S+" do
+      table.insert(addresses, address)
+    end
+  end
+  return addresses
+end
+
 ---@class jitprof.Listener
 ---@field path string
 ---@field package file jitprof.File

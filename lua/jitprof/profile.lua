@@ -199,6 +199,15 @@ function profile.stacks_of(self)
   return owned(self)
 end
 
+---For writers that do not ask whose code a function is.
+---@private
+---@param self jitprof.Profile
+---@return jitprof.Origin
+---@return jitprof.native.Profile
+function profile.parts_of(self)
+  return self.origin, self.stacks
+end
+
 ---@param self jitprof.Profile
 ---@param weight integer
 ---@return number
@@ -404,7 +413,7 @@ end
 ---Writes pprof's gzipped format, with labels for the pod, the container and the thread.
 ---@param output jitprof.File
 function Profile:write_pprof(output)
-  self.stacks:write_pprof(output, pprof.describe(self.origin))
+  pprof.write(self.origin, self.stacks, output)
 end
 
 ---@nodoc

@@ -77,24 +77,30 @@ function Profile:write_folded(output, unit) end
 ---@return string packed for the HTML report
 function Profile:pack(start, is_off_cpu) end
 
----@class jitprof.native.PprofLabel
----@field key string
----@field value string
----@field pid integer whose samples get it; 0 for all
+---@class jitprof.native.Series
+---@field labels string[] each name, and then its value
+---@field pids integer[]
 
----@class jitprof.native.PprofDescription
+---@class jitprof.native.Description
 ---@field type string of a sample's weight
 ---@field unit string
+---@field period_type string?
+---@field period_unit string?
 ---@field period integer?
 ---@field start integer? nanoseconds from 1970
 ---@field duration integer?
 ---@field program string?
 ---@field comment string?
----@field labels jitprof.native.PprofLabel[]
+---@field series jitprof.native.Series[]?
 
 ---@param output jitprof.File
----@param description jitprof.native.PprofDescription
+---@param description jitprof.native.Description
 function Profile:write_pprof(output, description) end
+
+---@param format string "pyroscope" or "otlp"
+---@param description jitprof.native.Description
+---@return string bodies each after its size, in four bytes
+function Profile:requests(format, description) end
 
 ---@class jitprof.native.Selection
 ---@field threads string[]?

@@ -47,4 +47,9 @@ function stream.peer(socket) end
 ---@return jitprof.File
 function stream.spool(socket) end
 
+--- Writes the addresses that DNS has for a name to a pipe, a line for each, and closes that.
+---@param name string
+---@param pipe jitprof.File
+function stream.look_up(name, pipe) end
+
 return stream

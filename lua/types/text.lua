@@ -26,4 +26,8 @@ function text.from_utf16(bytes) end
 ---@return string bytes little-endian
 function text.to_utf16(utf8_text) end
 
+---@param bytes string
+---@return string
+function text.base64(bytes) end
+
 return text

@@ -17,6 +17,7 @@ local COMMANDS = {
   { "report", "INPUT [options]", "print the profile in a bundle or a perf.data" },
   { "diff", "BEFORE AFTER [options]", "show what got hotter or colder" },
   { "verify", "BUNDLE", "check that a bundle is as it was sealed" },
+  { "push", "BUNDLE URL [options]", "send a bundle to Pyroscope, or by OTLP" },
   { "recover", "DIR", "seal a capture that was cut off, and finish its cleanup" },
   { "fetch", "NODE:PATH [options]", "bring a bundle that --kube had to leave on a node" },
   { "repl", "[TARGET]", "ask questions in Lua, at a prompt" },

@@ -18,6 +18,7 @@ local PUBLIC = {
   "jitprof.diff",
   "jitprof.dotnet",
   "jitprof.errors",
+  "jitprof.export",
   "jitprof.fs",
   "jitprof.hotspot",
   "jitprof.hotspot.agent",

@@ -1,0 +1,91 @@
+-- jitprof push
+local console = require "jitprof.base.console"
+local errors = require "jitprof.errors"
+local export = require "jitprof.export"
+local fs = require "jitprof.fs"
+local host_flags = require "jitprof.cli.host_flags"
+local inputs = require "jitprof.bundle.inputs"
+local receivers = require "jitprof.export.receiver"
+local retry = require "jitprof.export.retry"
+local scratch = require "jitprof.bundle.scratch"
+local tables = require "jitprof.base.tables"
+local task = require "jitprof.task"
+local usage = require "jitprof.cli.usage"
+
+local USAGE = {
+  synopsis = "push BUNDLE URL [options]",
+  summary = "Sends the profile in a bundle (- is stdin) to Pyroscope or to an OTLP receiver.",
+  least = 2,
+  flags = {
+    { name = "label", type = "list", value = "KEY=VALUE", help = "one more; may be repeated" },
+    { name = "now", type = "boolean", help = "send it as if it had just been captured" },
+    {
+      name = "retry_for",
+      type = "duration",
+      default = "30s",
+      help = "how long to try a receiver that is down or busy",
+    },
+  },
+}
+for _, name in ipairs(tables.sorted_keys(export.RECEIVER_OPTIONS)) do
+  local option = export.RECEIVER_OPTIONS[name]
+  table.insert(
+    USAGE.flags,
+    { name = name, value = option.value, choices = option.choices, help = option.help }
+  )
+end
+
+---Raises unless the receiver has the last word on the request in time.
+---@param receiver jitprof.Receiver
+---@param path string
+---@param seconds number
+---@return jitprof.Error? rejection
+local function deliver(receiver, path, seconds)
+  local left, rejection = task.countdown(seconds), nil
+  for failures = 1, math.maxinteger do
+    local delivery = receiver:send(path)
+    rejection = delivery.is_lost and delivery.problem or rejection
+    if delivery.state == "done" then
+      break
+    end
+    local problem, delay = assert(delivery.problem), retry.delay(failures, delivery.delay)
+    -- A remedy means that waiting will not help.
+    if delivery.state == "aside" or problem.remedy and not delivery.is_lost or delay > left() then
+      problem.remedy = problem.remedy or "check the receiver, or give it longer with --retry-for"
+      error(problem)
+    end
+    console.say(("%s; trying again in %.1f s"):format(problem.message, delay))
+    task.sleep(delay)
+  end
+  return rejection
+end
+
+---@param arguments string[]
+return function(arguments)
+  local options, words = usage.parse(USAGE, arguments)
+  if not options then
+    return
+  end
+  local receiver, labels = receivers.new(words[2], options), host_flags.labels(options.label)
+  local profile <close> = inputs.load(words[1], { lines = true, times = false, map = {} })
+  local requests = receiver:requests(profile, options.now, labels)
+  if not requests[1] then
+    errors.fail("no-samples", words[1] .. " has no samples to send", "capture while it is busy")
+  end
+  local path, rejection = scratch.folder() .. "/request", nil
+  for index, body in ipairs(requests) do
+    fs.write(path, body)
+    local rejected, failure = errors.attempt(deliver, receiver, path, options.retry_for)
+    if failure and index > 1 then
+      console.say(("Only %d of %d requests were sent."):format(index - 1, #requests))
+    end
+    if failure then
+      error(failure)
+    end
+    rejection = rejection or rejected
+  end
+  if rejection then
+    error(rejection)
+  end
+  console.print(("Sent %d samples to %s\n"):format(profile.samples, receiver.url))
+end
