@@ -304,6 +304,7 @@ static int start(lua_State *L) {
         .walking = field_walk_rules(L),
         .unwinders = (unsigned)bind_field_integer(L, 1, "unwinders", 1, MOST_WALKERS, 0),
         .keeps_binaries = bind_field_boolean(L, 1, "with_binaries", false),
+        .is_continuous = bind_field_boolean(L, 1, "is_continuous", false),
         .most_hits = (uint64_t)bind_field_integer(L, 1, "most_hits", 0, INT32_MAX, 0),
         .marks_states = bind_field_boolean(L, 1, "marks_states", false),
         .first_part = check_part_request(L),

@@ -39,6 +39,7 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
     recorder->launched = settings->launched;
     recorder->off_cpu = settings->source.off_cpu;
     recorder->keeps_binaries = settings->keeps_binaries;
+    recorder->is_continuous = settings->is_continuous;
     bool is_slow = settings->source.frequency < SLOW_FREQUENCY && !recorder->off_cpu;
     recorder->runtime_drain_interval =
         is_slow && !settings->launched ? SLOW_RUNTIME_DRAIN_INTERVAL : RUNTIME_DRAIN_INTERVAL;

@@ -38,6 +38,7 @@ struct recorder_settings {
     unsigned unwinders; // threads, up to MOST_WALKERS; 0 for as many as are needed
     uint64_t most_hits; // of probes; see allocations.h
     bool keeps_binaries;
+    bool is_continuous; // it saves work where it can, and lists only processes that it looked into
     struct part_request first_part;
 };
 

@@ -12,6 +12,7 @@
 #define LAUNCH_TIME (100 * NS_PER_MILLISECOND)
 #define USAGE_INTERVAL (250 * NS_PER_MILLISECOND)
 #define FLUSH_INTERVAL NS_PER_SECOND
+#define CONTINUOUS_ROLL_CALL_INTERVAL (60 * NS_PER_SECOND)
 // A record is stamped a little before it appears, so another CPU may still deliver an older one.
 #define SETTLING_TIME (2 * NS_PER_MILLISECOND)
 
@@ -162,9 +163,11 @@ void recorder_publish(struct recorder *recorder) {
     uint64_t digest = 0;
     id_map_each (slot, &recorder->tracker.tasks.processes) {
         const struct process *process = slot->pointer;
+        present |= process->runtimes;
+        if (recorder->is_continuous && !process->state)
+            continue;
         vector_push(&recorder->processes,
                     (struct sampled_process){process->pid, process->runtimes});
-        present |= process->runtimes;
         digest += (uint64_t)id_hash(process->pid) * (2 * process->runtimes + 1);
     }
     for (size_t index = 0; index < PARTS_KEPT && digest != recorder->processes_digest; index++)
@@ -322,7 +325,10 @@ static void do_chores(struct recorder *recorder, uint64_t now) {
         tracker_rescan(&recorder->tracker);
     allocations_tend(&recorder->allocations);
     waits_catch_up(&recorder->waits, now - SETTLING_TIME);
-    if (is_due(&recorder->next_usage, now, USAGE_INTERVAL))
+    // A reading is written only once a second. The others are in case the target ends meanwhile.
+    bool reads_often = !recorder->is_continuous;
+    if (reads_often ? is_due(&recorder->next_usage, now, USAGE_INTERVAL)
+                    : now >= recorder->next_flush)
         read_usage(recorder);
     if (is_due(&recorder->next_flush, now, FLUSH_INTERVAL)) {
         if (recorder->missed_records)
@@ -337,6 +343,9 @@ static void do_chores(struct recorder *recorder, uint64_t now) {
     take_new_cgroups(recorder);
     if (is_due(&recorder->next_eviction, now, EVICTION_INTERVAL)) {
         drop_removed_cgroups(recorder);
+        if (!recorder->is_continuous ||
+            is_due(&recorder->next_roll_call, now, CONTINUOUS_ROLL_CALL_INTERVAL))
+            tracker_notice_missed_exits(&recorder->tracker);
         tracker_evict(&recorder->tracker, now);
     }
 }

@@ -48,12 +48,12 @@ struct recorder {
     struct part *part; // the one in progress, or NULL between two
     unsigned parts_begun;
     struct error *failure;
-    uint64_t lost, next_usage, next_flush, next_eviction;
+    uint64_t lost, next_usage, next_flush, next_eviction, next_roll_call;
     uint64_t runtime_drain_interval;
     uint64_t processes_digest; // of the list that was last published
     uint32_t target;
     bool missed_records, target_has_execed, target_pid_is_reused;
-    bool off_cpu, launched, keeps_binaries, has_readable_runtime;
+    bool off_cpu, launched, keeps_binaries, has_readable_runtime, is_continuous;
 
     pthread_t thread;
     bool thread_runs;

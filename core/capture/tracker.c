@@ -181,8 +181,7 @@ static void list_unknown_children(const struct tracker *tracker, uint32_t pid, i
             vector_push(unknown, *child);
 }
 
-// The record of an exit may be lost, or be written outside the capture's cgroups.
-static void notice_missed_exits(struct tracker *tracker) {
+void tracker_notice_missed_exits(struct tracker *tracker) {
     SCOPED(id_list_free) id_list gone = {0};
     id_map_each (slot, &tracker->tasks.threads) {
         const struct thread *thread = slot->pointer;
@@ -207,7 +206,7 @@ static bool list_present(const struct tracker *tracker, struct id_map *present) 
 }
 
 void tracker_rescan(struct tracker *tracker) {
-    notice_missed_exits(tracker);
+    tracker_notice_missed_exits(tracker);
     SCOPED(id_map_free) struct id_map present = {0};
     bool is_listed = list_present(tracker, &present);
     SCOPED(id_list_free) id_list pids = {0};
@@ -345,7 +344,6 @@ void tracker_restate(struct tracker *tracker, uint64_t time) {
 }
 
 void tracker_evict(struct tracker *tracker, uint64_t now) {
-    notice_missed_exits(tracker);
     tasks_evict(&tracker->tasks, now);
     SCOPED(id_map_free) struct id_map absent = tracker->absent;
     tracker->absent = (struct id_map){0};

@@ -40,5 +40,9 @@ void tracker_name_thread(struct tracker *tracker, uint32_t pid, uint32_t tid, co
 // Tells a journal that starts at `time` about every process, thread and mapping.
 void tracker_restate(struct tracker *tracker, uint64_t time);
 
+// Asks the kernel whether each thread is still there. The record of an exit may be lost, or be
+// written outside the capture's cgroups.
+void tracker_notice_missed_exits(struct tracker *tracker);
+
 // Lets go of the processes that have ended, and of the files and texts that only they used.
 void tracker_evict(struct tracker *tracker, uint64_t now);

@@ -11,7 +11,7 @@ local NO_MEMORY_LIMIT = 1 << 62 -- v1 has no word for it
 ---@class jitprof.Cgroup
 ---@field private v1 table<string, string> the path in each v1 controller's hierarchy
 ---@field private v2 string? the path in the unified hierarchy
----@field private mountinfo string?
+---@field package mountinfo string?
 ---@field package member jitprof.Process? whose groups these are
 ---@field private found table<string, string> the folder of each controller, once it is known
 local Cgroup = {}
@@ -135,12 +135,24 @@ local function mounts_elsewhere(member)
   return fs.read(viewer .. "/mountinfo", FILE_LIMIT) or "", top
 end
 
+--- A node has a few lines of mounts for each container, and none of those is wanted.
+---@return string mountinfo
+local function own_cgroup_mounts()
+  local lines = {}
+  for line in (fs.read("/proc/self/mountinfo", FILE_LIMIT) or ""):gmatch "[^\n]+" do
+    if line:find(" - cgroup", 1, true) then
+      table.insert(lines, line)
+    end
+  end
+  return table.concat(lines, "\n")
+end
+
 ---@private
 ---@param controller string
 ---@return string?
 function Cgroup:find(controller)
   local member = self.member
-  self.mountinfo = self.mountinfo or fs.read("/proc/self/mountinfo", FILE_LIMIT) or ""
+  self.mountinfo = self.mountinfo or own_cgroup_mounts()
   for _, route in ipairs(self:routes(controller, self.mountinfo)) do
     if route.hidden == 0 then
       return route.point .. route.rest
@@ -379,9 +391,10 @@ end
 
 --- The groups that a process is in now. One that has ended is in none.
 ---@param member jitprof.Process
+---@param sibling jitprof.Cgroup? of another process just now, which spares reading the mounts again
 ---@return jitprof.Cgroup
-function cgroup.of(member)
-  local group = cgroup.parse(member:read "cgroup" or "")
+function cgroup.of(member, sibling)
+  local group = cgroup.parse(member:read "cgroup" or "", sibling and sibling.mountinfo)
   group.member = member
   return group
 end

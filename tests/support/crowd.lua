@@ -34,7 +34,7 @@ function crowd.pod_name(service)
 end
 
 -- Each waits, frozen, until all have started, so that the last ones get a CPU to start on.
--- Returns {parent, set_frozen(boolean)}; they are frozen at first.
+-- Returns {parent, set_frozen(boolean), cpu_seconds()}; they are frozen at first.
 function crowd.start(count)
   local parent, commands, switches = pod.cgroup_parent(), kinds(), {}
   local function set_frozen(is_frozen)
@@ -57,7 +57,10 @@ function crowd.start(count)
     table.insert(switches, group .. "/cgroup.freeze")
     fs.write(switches[#switches], "1")
   end
-  return { parent = parent, set_frozen = set_frozen }
+  local function cpu_seconds()
+    return fs.read(switches[1]:match "^(.*)/kubepods" .. "/cpu.stat"):match "%d+" / 1e6
+  end
+  return { parent = parent, set_frozen = set_frozen, cpu_seconds = cpu_seconds }
 end
 
 return crowd

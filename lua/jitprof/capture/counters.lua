@@ -29,6 +29,7 @@ local COLUMNS = "time,elapsed_seconds,cores,user_seconds,system_seconds,threads,
 ---@field private folder jitprof.Folder
 ---@field private target jitprof.Process
 ---@field private group jitprof.Cgroup
+---@field private is_broad boolean?
 ---@field private own table<string, number?> the latest figures of the recipe's
 ---@field private readers table<string, fun(): number?>
 ---@field private tasks jitprof.Task[]
@@ -43,12 +44,14 @@ Counters.__index = Counters
 
 ---@param capture_folder jitprof.Folder
 ---@param target jitprof.Process
+---@param is_broad boolean? the target is one of very many, so its limit and threads say nothing
 ---@return jitprof.Counters
-function counters.new(capture_folder, target)
+function counters.new(capture_folder, target, is_broad)
   return setmetatable({
     folder = capture_folder,
     target = target,
     group = cgroup.of(target),
+    is_broad = is_broad,
     seen_tids = {},
     tids_noted = 0,
     own = {},
@@ -60,7 +63,7 @@ end
 ---Notes the ids that new threads have in their container, a limited number at a time.
 ---@private
 function Counters:note_ns_tids()
-  if self.target.ns_pid == self.target.pid or self.tids_noted >= MOST_NS_TIDS then
+  if self.is_broad or self.target.ns_pid == self.target.pid or self.tids_noted >= MOST_NS_TIDS then
     return
   end
   local threads, seen, found, count = ("/proc/%d/task/"):format(self.target.pid), {}, {}, 0
@@ -79,7 +82,7 @@ end
 
 ---@private
 function Counters:record()
-  local cpu = self.group:cpu()
+  local cpu = self.is_broad and {} or self.group:cpu()
   local row = { load1 = tonumber((fs.read "/proc/loadavg" or ""):match "%S+") }
   -- The group can be removed between one read and the next.
   if cpu.periods and cpu.throttled_periods and cpu.throttled_seconds then
@@ -162,10 +165,12 @@ end
 function Counters:start(time, list_pids, keep_last)
   self.started = time
   self:record()
-  self.run_queue = run_queue.start(list_pids, keep_last)
+  self.run_queue = not self.is_broad and run_queue.start(list_pids, keep_last) or nil
   self:each_second(time, function()
     self:record()
-    self.run_queue:tick()
+    if self.run_queue then
+      self.run_queue:tick()
+    end
   end)
   for name in pairs(self.readers) do
     self:follow(name, time)

@@ -11,10 +11,18 @@ local IDLE_SECONDS = 2 -- between looks while nothing changes, since waking up i
 -- A look into /proc costs, so on a whole node the recorder says which processes run what.
 local MOST_BEFORE_SAMPLING, MOST_IN_ONE_LOOK = 200, 10
 
----@class jitprof.Followed
----@field process jitprof.Process?
+local MOST_PATIENCE = 600
+
+---What one segment of a continuous recording need not find out again.
+---@class jitprof.Learned
 ---@field next_look number when to ask whether it runs a fallback runtime
 ---@field patience number seconds from one such question to the next
+---@field readable table<string, true> the runtimes whose `follow` found nothing to do
+
+---@class jitprof.Followed
+---@field process jitprof.Process?
+---@field learned jitprof.Learned
+---@field has_problem boolean?
 ---@field tasks table<string, jitprof.Task> by runtime
 ---@field mapped table<string, true> the runtimes that the recorder last saw in it
 
@@ -23,6 +31,9 @@ local MOST_BEFORE_SAMPLING, MOST_IN_ONE_LOOK = 200, 10
 ---@field private capture jitprof.Capture
 ---@field private wanted table<string, table> options, by runtime
 ---@field private by_pid table<integer, jitprof.Followed>
+---@field private learned table<integer, jitprof.Learned>
+---@field private interval number the fewest seconds between looks
+---@field private is_continuous boolean?
 ---@field private running table<jitprof.Task, true>
 ---@field private ended jitprof.Event sampling has
 ---@field private looker jitprof.Task?
@@ -30,9 +41,15 @@ local Followers = {}
 Followers.__index = Followers
 
 ---@param capture jitprof.Capture
+---@param plan jitprof.Plan
 ---@return jitprof.Followers
-function followers.new(capture)
+function followers.new(capture, plan)
+  local shared = plan.is_continuous and plan.series and plan.series.shared or {}
+  shared.learned = shared.learned or {}
   return setmetatable({
+    learned = shared.learned,
+    interval = plan.look_interval or LOOK_SECONDS,
+    is_continuous = plan.is_continuous,
     capture = capture,
     met = {},
     wanted = {},
@@ -46,14 +63,19 @@ end
 ---@param pid integer
 ---@return jitprof.Followed
 function Followers:entry(pid)
-  self.by_pid[pid] = self.by_pid[pid]
-    or {
-      next_look = task.now() / 1e9 + LOOK_SECONDS,
-      patience = LOOK_SECONDS,
-      tasks = {},
-      mapped = {},
-    }
+  if not self.by_pid[pid] then
+    self.learned[pid] = self.learned[pid]
+      or { next_look = task.now() / 1e9 + LOOK_SECONDS, patience = self.interval, readable = {} }
+    self.by_pid[pid] = { learned = self.learned[pid], tasks = {}, mapped = {} }
+  end
   return self.by_pid[pid]
+end
+
+---@param pid integer
+function Followers:note_problem(pid)
+  if self.by_pid[pid] then
+    self.by_pid[pid].has_problem = true
+  end
 end
 
 ---@private
@@ -70,8 +92,10 @@ end
 ---@param found jitprof.Runtime
 ---@return jitprof.Event? ready for sampling to begin
 function Followers:follow(pid, found)
-  local options, tasks = self.wanted[found.name], self:entry(pid).tasks
-  local subject = options and not found.is_native and not tasks[found.name] and self:open(pid)
+  local options, entry = self.wanted[found.name], self:entry(pid)
+  local tasks, readable = entry.tasks, entry.learned.readable
+  local is_new = not found.is_native and not tasks[found.name] and not readable[found.name]
+  local subject = options and is_new and self:open(pid)
   if not subject then
     return nil
   end
@@ -80,7 +104,7 @@ function Followers:follow(pid, found)
     ready:set(true)
     local left = task.countdown(seconds or math.huge)
     repeat
-      if self.ended:wait(math.max(math.min(left(), LOOK_SECONDS), 0)) or not subject:running() then
+      if self.ended:wait(math.max(math.min(left(), self.interval), 0)) or not subject:running() then
         return true
       end
     until left() <= 0
@@ -97,6 +121,10 @@ function Followers:follow(pid, found)
       self.capture:degrade_for(subject, problem)
     elseif not finished then
       error(problem, 0)
+    elseif
+      self.is_continuous and not (found.is_fallback or entry.has_problem or self.ended:get())
+    then
+      readable[found.name] = true
     end
   end)
   self.running[tasks[found.name]] = true
@@ -126,11 +154,12 @@ end
 ---@private
 ---@param pid integer
 function Followers:look_for_fallback(pid)
-  local entry, subject = self:entry(pid), self:open(pid)
-  entry.patience = entry.patience * 2
-  entry.next_look = task.now() / 1e9 + entry.patience
+  local learned, subject = self:entry(pid).learned, self:open(pid)
+  learned.patience = math.min(learned.patience * 2, MOST_PATIENCE)
+  learned.next_look = task.now() / 1e9 + learned.patience
   for _, each in ipairs(runtime.all()) do
     if subject and each.is_fallback and self.wanted[each.name] and each.matches(subject) then
+      learned.next_look = 0 -- for the next segment
       self:follow(pid, each)
     end
   end
@@ -140,10 +169,12 @@ end
 ---@param runtimes_by_pid table<integer, table<string, true>>
 ---@return number seconds until the next look is due
 function Followers:look(runtimes_by_pid)
-  local allowance, now, idle = MOST_IN_ONE_LOOK, task.now() / 1e9, IDLE_SECONDS
+  local allowance = MOST_IN_ONE_LOOK * self.interval / LOOK_SECONDS
+  local now, idle = task.now() / 1e9, IDLE_SECONDS * self.interval / LOOK_SECONDS
   for pid, mapped in pairs(runtimes_by_pid) do
     local entry = self:entry(pid)
     for name in pairs(entry.mapped) do
+      entry.learned.readable[name] = mapped[name] and entry.learned.readable[name]
       if not mapped[name] and entry.tasks[name] and entry.process:running() then
         entry.tasks[name]:close() -- It has become another program.
         self.running[entry.tasks[name]], entry.tasks[name] = nil, nil
@@ -157,16 +188,22 @@ function Followers:look(runtimes_by_pid)
       is_native = is_native and found.is_native == true
     end
     if is_native and not next(entry.tasks) then
-      if allowance > 0 and (now >= entry.next_look or self.ended:get()) then
+      local is_last_chance = self.ended:get() and not self.is_continuous
+      if allowance > 0 and (now >= entry.learned.next_look or is_last_chance) then
         allowance = allowance - 1
         self:look_for_fallback(pid)
       end
-      idle = math.min(idle, entry.next_look - now)
+      idle = math.min(idle, entry.learned.next_look - now)
     end
   end
   for pid, entry in pairs(self.by_pid) do
     if not runtimes_by_pid[pid] and not (next(entry.tasks) and entry.process:running()) then
       self.by_pid[pid] = nil
+    end
+  end
+  for pid in pairs(self.learned) do
+    if not runtimes_by_pid[pid] then
+      self.learned[pid] = nil
     end
   end
   return idle
@@ -181,8 +218,8 @@ function Followers:watch(sampling)
       and task.spawn(function()
         local idle = 0
         repeat
-          local is_last = sampling:wait(LOOK_SECONDS)
-            or sampling:wait_for_news(math.max(idle - LOOK_SECONDS, 0))
+          local is_last = sampling:wait(self.interval)
+            or sampling:wait_for_news(math.max(idle - self.interval, 0))
           if is_last then
             self.ended:set(true)
           end

@@ -78,6 +78,9 @@ function capture.new(capture_folder, plan)
   for _, member in ipairs(chosen and chosen.processes or {}) do
     known[member.pid] = member
   end
+  local is_broad = plan.is_continuous
+    and chosen
+    and (chosen.kind == "all" or chosen.kind == "cgroup")
   local self = setmetatable({
     target = plan.target,
     path = capture_folder.path,
@@ -86,13 +89,13 @@ function capture.new(capture_folder, plan)
     folder = capture_folder,
     names = names.new(capture_folder),
     undo = undo.new(capture_folder),
-    counters = counters.new(capture_folder, plan.target),
+    counters = counters.new(capture_folder, plan.target, is_broad),
     snapshots = snapshot.new(capture_folder),
     plan = plan,
     known = known,
     blames = 0,
   }, Capture)
-  self.followers = followers.new(self)
+  self.followers = followers.new(self, plan)
   return self
 end
 
@@ -374,6 +377,7 @@ end
 ---@param problem jitprof.Error
 function Capture:degrade_for(subject, problem)
   self.blames = self.blames + 1
+  self.followers:note_problem(subject.pid)
   if subject.pid == self.target.pid and not self.target.selection then
     self:degrade(problem)
   elseif self.blames <= MOST_BLAMES then

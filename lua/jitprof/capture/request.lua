@@ -2,6 +2,7 @@
 local command = require "jitprof.command"
 local commands = require "jitprof.diagnosis.commands"
 local console = require "jitprof.base.console"
+local container = require "jitprof.container"
 local errors = require "jitprof.errors"
 local flags = require "jitprof.cli.flags"
 local host_flags = require "jitprof.cli.host_flags"
@@ -16,6 +17,7 @@ local system = require "jitprof.system"
 local target = require "jitprof.target"
 local text = require "jitprof.text"
 local way_here = require "jitprof.remote.way_here"
+local workload = require "jitprof.container.workload"
 
 local request = {}
 
@@ -158,9 +160,10 @@ function request.parse(verb, arguments)
 end
 
 ---@private
+---@param selector jitprof.TargetSelector? in place of the flags
 ---@return jitprof.Target
-function Request:find_target()
-  return target.resolve(self.flags, {
+function Request:find_target(selector)
+  return target.resolve(selector or self.flags, {
     matches = self.recipe.matches,
     whole = self.recipe.whole,
     lenient = self.recipe.lenient or self.recipe.choose ~= nil,
@@ -255,6 +258,25 @@ function Request:plan(subject)
     min_free = host.min_free,
     keep_last = host.keep_last,
   }
+end
+
+---The plan for a target that has restarted, or for the pod that has replaced it.
+---@return jitprof.Plan? nil while there is none
+function Request:plan_again()
+  local found, problem = errors.attempt(self.find_target, self)
+  for _, each in ipairs(errors.is(problem, "no-such-pod") and container.all(self.flags) or {}) do
+    if not found and each.pod and workload.follows(self.flags.pod, each.pod) then
+      local pod = each.pod.namespace and each.pod.namespace .. "/" .. each.pod.name or each.pod.name
+      local selector = setmetatable({ pod = pod }, { __index = self.flags })
+      found = errors.attempt(self.find_target, self, selector)
+    end
+  end
+  if not found and problem.status ~= errors.REFUSED then
+    error(problem, 0)
+  elseif found then
+    console.say("target: " .. target.describe(found))
+    return self:plan(found)
+  end
 end
 
 function Request:close()

@@ -141,11 +141,12 @@ local function sampled_processes(plan)
   return processes
 end
 
----The processes that run already. A command is still paused.
+---The processes to get ready before sampling begins. A command is still paused, and a continuous
+---recording looks into a process only once it has run.
 ---@param plan jitprof.Plan
 ---@return jitprof.Process[]
 function sampling.present(plan)
-  return plan.command and {} or sampled_processes(plan)
+  return (plan.command or plan.is_continuous) and {} or sampled_processes(plan)
 end
 
 ---@param capture_folder jitprof.Folder
@@ -216,6 +217,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       lines = settings.lines,
       debug_dirs = plan.debug_dirs,
       with_binaries = plan.with_binaries,
+      is_continuous = plan.is_continuous,
     }, files, part_request(plan))
   end)
   if not started then
@@ -312,6 +314,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
   self.bystanders = bystanders.read(plan)
   self.watcher = task.spawn(Sampling.watch, self)
   if plan.series then
+    shared.latest_start = status.start
     plan.series.started:set(status.start)
   end
   return self
@@ -345,6 +348,7 @@ function Sampling:watch()
     return chosen and self.ended:wait() or self.plan.target:wait_exit() or true
   end)
   local note_homes = homes.noter(self.folder, self.plan.runtime_root)
+  local interval = self.plan.look_interval or PROGRESS_INTERVAL
   while not self.reason do
     if chosen then
       note_homes()
@@ -354,6 +358,10 @@ function Sampling:watch()
     local may_refill = chosen and chosen.kind == "all"
       or self.plan.is_continuous and not status.per_thread
     local left = self:show_progress(status)
+    local successor = self.plan.is_continuous and self.shared.latest_start or 0
+    if successor > self.start then
+      left = (successor - task.now()) / 1e9
+    end
     if self.window then
       self.window:slide(self.recorder, status)
     end
@@ -365,7 +373,7 @@ function Sampling:watch()
       self:stop "exec"
     elseif chosen and not may_refill and status.is_deserted then
       self:stop "exit"
-    elseif exited:wait(math.min(math.max(left, LAST_LOOK), PROGRESS_INTERVAL)) then
+    elseif exited:wait(math.min(math.max(left, LAST_LOOK), interval)) then
       self:stop "exit"
     end
   end

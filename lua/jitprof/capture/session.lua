@@ -48,6 +48,7 @@ local session = {}
 ---@field during fun(capture: jitprof.Capture)? runs beside the recipe, while it samples
 ---@field series jitprof.SeriesPlace? with --rotate
 ---@field is_continuous boolean? it is a segment of a continuous recording
+---@field look_interval number? seconds between Lua's looks at it, where they are to be few
 
 ---@param source table?
 ---@param keys string[]

@@ -138,6 +138,15 @@ function container.with_ids(ids, options)
   return (find { runtime_root = options and options.runtime_root, ids = ids })
 end
 
+--- The running containers that have a runtime's state, and none of these ids. Quicker than `all`.
+---@private
+---@param ids table<string, true>
+---@param options jitprof.ContainerOptions
+---@return jitprof.Container[]
+function container.besides(ids, options)
+  return (find { runtime_root = options.runtime_root, except = ids, only_with_state = true })
+end
+
 --- The running containers of the pods whose names start with `prefix`. Quicker than `all`.
 ---@private
 ---@param prefix string

@@ -32,6 +32,7 @@ local RUNTIMES = { (require "jitprof.container.runc"), (require "jitprof.contain
 --- A scan may leave out the containers that `ids` or `pod` rule out.
 ---@class jitprof.ScanOptions: jitprof.ContainerOptions
 ---@field ids table<string, true>?
+---@field except table<string, true>? ids
 ---@field pod string? the start of a pod's name
 ---@field only_with_state boolean? spares a look at every process
 
@@ -115,7 +116,8 @@ end
 ---@param id string
 ---@return boolean
 local function is_wanted(self, id)
-  return not self.settled[id] and (not self.options.ids or self.options.ids[id] == true)
+  local ids, except = self.options.ids, self.options.except
+  return not (self.settled[id] or ids and not ids[id] or except and except[id])
 end
 
 ---@param options jitprof.ContainerOptions
@@ -175,9 +177,18 @@ end
 ---@return table<string, jitprof.ContainerState>, string[]
 function scan.node(options)
   known.load_site_file()
+  local link_of = nil
   ---@type jitprof.Scan
-  local self =
-    { options = options, link = kubelet.links(), states = {}, settled = {}, unreadable = {} }
+  local self = {
+    options = options,
+    link = function(id)
+      link_of = link_of or kubelet.links()
+      return link_of(id)
+    end,
+    states = {},
+    settled = {},
+    unreadable = {},
+  }
   read_roots(self)
   local is_complete = options.ids ~= nil
   for id in pairs(options.ids or {}) do

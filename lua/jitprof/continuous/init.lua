@@ -146,7 +146,7 @@ local function await(self, subject)
     console.say(("waiting for %s%s"):format(subject:describe(), hint and "; " .. hint or ""))
   end
   while not found and not self.watched.happened:wait(LOOK_SECONDS) do
-    found = subject:may_have_appeared() and subject:find() or nil
+    found = subject:may_have_changed(true) and subject:find() or nil
   end
   return found
 end
@@ -156,7 +156,7 @@ end
 ---@param plan jitprof.Plan
 ---@param period number
 local function record_stretch(self, subject, plan, period)
-  plan.is_continuous = true
+  plan.is_continuous, plan.look_interval = true, math.min(LOOK_SECONDS, period / 4)
   self.failure = nil
   stretch.run {
     subject = subject,

@@ -1,8 +1,8 @@
 -- What a continuous recording is of. Pods, containers and cgroups come and go under one name, so
 -- it is looked for again and again.
+local cgroup = require "jitprof.cgroup"
 local container = require "jitprof.container"
 local errors = require "jitprof.errors"
-local fs = require "jitprof.fs"
 local node = require "jitprof.node"
 local scan = require "jitprof.container.scan"
 local search = require "jitprof.target.search"
@@ -16,13 +16,14 @@ local workload = require "jitprof.container.workload"
 
 local subject = {}
 
--- An engine makes a container's folder some time before the container runs.
-local LOOKS_AFTER_A_CHANGE = { [0] = true, true, true, [4] = true, [8] = true, [16] = true }
-local FULL_LOOK_SECONDS = 60
+-- A full look also finds the containers whose runtime keeps no state that jitprof knows.
+local FULL_LOOK_SECONDS, STATELESS_LOOK_SECONDS = 600, 10
 local SHORTEST_ID = 12
 
 ---@class jitprof.Subject
 ---@field private options table
+---@field private seen table<string, true> the ids of the containers that are nothing new
+---@field private directory string? of the cgroup
 ---@field private signature string?
 ---@field private quiet_looks integer since the signature changed
 ---@field private until_full_look fun(): number
@@ -44,7 +45,7 @@ function subject.new(options)
     errors.usage("bad-target", "--container takes a name or an id")
   end
   return setmetatable(
-    { options = options, quiet_looks = 0, until_full_look = task.countdown(0) },
+    { options = options, seen = {}, quiet_looks = 0, until_full_look = task.countdown(0) },
     Subject
   )
 end
@@ -109,6 +110,19 @@ function Subject:find_containers()
   local members = search.filter(covered[1] and search.processes(all, covered) or {}, function(each)
     return is_covered[each.container]
   end)
+  local look_seconds = all[1] and FULL_LOOK_SECONDS or STATELESS_LOOK_SECONDS
+  self.seen = {}
+  for _, each in ipairs(all) do
+    self.seen[each.id] = not is_covered[each] and each.name ~= nil or nil
+    if not each.runtime and not each.isolation then
+      look_seconds = STATELESS_LOOK_SECONDS
+    end
+  end
+  -- One that is covered counts as new until it has a process.
+  for _, member in ipairs(members) do
+    self.seen[member.container.id] = true
+  end
+  self.until_full_look = task.countdown(look_seconds)
   if members[1] then
     local kind = options.container and "container" or "pod"
     local chosen = selection.of_containers(kind, options.container or options.pod, members)
@@ -142,36 +156,36 @@ function Subject:find()
   return found, hint
 end
 
----Whether `find` may give something new. It costs little, and is to be asked about once a second.
+---@private
 ---@return boolean
-function Subject:may_have_changed()
-  local options = self.options
-  local signature
-  if options.all or options.pid then
-    return false
-  elseif options.cgroup then
-    local directory = selection.folder_of(options.cgroup)
-    signature = tostring(directory and (fs.stat(directory) or {}).inode)
-  else
-    signature = scan.signature(options)
-  end
+function Subject:has_new_container()
+  local signature = scan.signature(self.options)
   self.quiet_looks = signature == self.signature and self.quiet_looks + 1 or 0
   self.signature = signature
-  if LOOKS_AFTER_A_CHANGE[self.quiet_looks] or self.until_full_look() <= 0 then
-    self.until_full_look = task.countdown(FULL_LOOK_SECONDS)
-    return true
+  -- The first looks after a change are close together, and then they become rare.
+  local is_due = self.quiet_looks & (self.quiet_looks - 1) == 0
+  for _, each in ipairs(is_due and container.besides(self.seen, self.options) or {}) do
+    if is_named(self.options, each) then
+      return true
+    elseif each.name then
+      self.seen[each.id] = true
+    end
   end
   return false
 end
 
----Like `may_have_changed`, while there is no target.
+---Whether `find` may give something new. It costs little, and is to be asked about once a second.
+---@param is_waiting boolean? `find` gave nothing last time
 ---@return boolean
-function Subject:may_have_appeared()
+function Subject:may_have_changed(is_waiting)
   local options = self.options
   if options.pod or options.container then
-    return self:may_have_changed()
+    return self:has_new_container() or self.until_full_look() <= 0
+  elseif is_waiting and options.cgroup then
+    self.directory = self.directory or selection.folder_of(options.cgroup)
+    return self.directory ~= nil and next(cgroup.pids_below(self.directory)) ~= nil
   end
-  return not options.cgroup or next(selection.pids_in(options.cgroup)) ~= nil
+  return is_waiting == true
 end
 
 return subject

@@ -52,11 +52,12 @@ end
 ---@return jitprof.Selection
 function selection.of_containers(kind, name, members)
   local chosen, places, seen = { kind = kind, name = name, processes = members }, {}, {}
+  local group = nil
   for _, member in ipairs(members) do
     local home = member.container --[[@as jitprof.Container]]
     if not seen[home] and member:running() then
       seen[home] = true
-      local group = cgroup.of(member)
+      group = cgroup.of(member, group)
       local uid = kind == "pod" and home.pod and home.pod.uid or nil
       local function place(controller)
         local directory = group:directory(controller)

@@ -15,7 +15,7 @@ local whereabouts = require "jitprof.bundle.whereabouts"
 ---@param plan jitprof.Plan
 ---@param asked jitprof.Request
 ---@param watched jitprof.Interruptions
----@return string? verdict
+---@return table? manifest
 local function capture(plan, asked, watched)
   local flags = asked.flags
   local planned = output.plan(flags.output, plan.output, plan.series and plan.series.suffix)
@@ -40,7 +40,7 @@ local function capture(plan, asked, watched)
   if failure then
     error(failure, 0)
   end
-  return sealed.manifest.verdict
+  return sealed.manifest
 end
 
 ---@param arguments string[]
@@ -55,11 +55,27 @@ return function(arguments)
   local watched <close> = interruptions.watch()
 
   ---@param plan jitprof.Plan
+  ---@return string? ending
   local function capture_one(plan)
-    verdicts[capture(plan, asked, watched) or "none"] = true
+    local manifest = capture(plan, asked, watched)
+    verdicts[manifest and manifest.verdict or "none"] = true
+    return manifest and manifest.ending
+  end
+  local function plan_again()
+    local again = asked:plan_again()
+    if again then
+      again.output = whole.output
+    end
+    return again
   end
   if flags.rotate then
-    series.run(whole, flags.rotate, watched.happened, capture_one)
+    series.run {
+      plan = whole,
+      period = flags.rotate,
+      interrupted = watched.happened,
+      capture = capture_one,
+      plan_again = (flags.pod or flags.container or whole.target.selection) and plan_again or nil,
+    }
   else
     capture_one(whole)
   end
