@@ -116,7 +116,7 @@ t.test("memory and descriptors under churn", function()
   end
   local last = #readings - length + 1
   bench.remark(
-    "Churn of %d processes in %d pods over %d segments: %.1f MB and %.0f descriptors in the quarter "
+    "Churn of %d processes in %d pods, %d segments: %.1f MB and %.0f descriptors in the quarter "
       .. "after the start, %.1f MB and %.0f in the last.",
     total,
     pods,
