@@ -250,9 +250,13 @@ end
 ---@param runtime string
 ---@return integer[]
 function Case:pids_of(runtime)
-  local pids = {}
+  local pids, is_shown = {}, {}
+  for _, row in ipairs(self.profile:group "process") do
+    is_shown[row.pid or 0] = true
+  end
   for _, entry in ipairs(field(self.manifest, "table", "processes") or { self.manifest.target }) do
-    if field(entry, "string", "runtime") == runtime then
+    local is_left_out = self.manifest.processes and not is_shown[field(entry, "number", "pid")]
+    if field(entry, "string", "runtime") == runtime and not is_left_out then
       table.insert(pids, field(entry, "number", "pid"))
     end
   end
@@ -303,6 +307,10 @@ end
 ---@param pid integer? only this process
 ---@return string?
 function Case:run(recipe, pid)
+  if self.manifest.range then
+    local busiest = self.profile:group("process")[1]
+    return commands.run_later(self.manifest, self.way, recipe, pid or busiest and busiest.pid)
+  end
   return commands.run(self.manifest, self.way, recipe, pid)
 end
 

@@ -152,6 +152,27 @@ function commands.run(manifest, way, recipe, pid)
   return write(way, words, values, TARGET, ROUTE, TRUSTED_ROUTE)
 end
 
+---A capture of what a process in a store belonged to, since its pid may be another's by now.
+---@param manifest table of a range
+---@param way jitprof.Way
+---@param recipe string
+---@param pid integer?
+---@return string? nil unless it was in a pod or a container
+function commands.run_later(manifest, way, recipe, pid)
+  for _, entry in ipairs(field(manifest, "table", "processes") or {}) do
+    if entry.pid == pid then
+      local values, pod = flags_of(manifest, way), field(entry, "string", "pod", "name")
+      local namespace = field(entry, "string", "pod", "namespace")
+      values.pod = pod and (namespace and namespace .. "/" .. pod or pod)
+      values.container = not pod and field(entry, "string", "container", "name") or nil
+      values.node = not pod and values.node or nil
+      if values.pod or values.container then
+        return write(way, { "run", recipe }, values, { "pod", "container", "app" }, ROUTE, TRUSTED_ROUTE)
+      end
+    end
+  end
+end
+
 ---The list of what else runs on the target's machine.
 ---@param manifest table
 ---@param way jitprof.Way

@@ -8,6 +8,7 @@ local NO_POD, SEVERAL = "[no pod]", "[several pods]"
 
 ---@class jitprof.Member
 ---@field pod string
+---@field service string? the pod's workload
 ---@field name string?
 ---@field runtime string?
 
@@ -39,6 +40,7 @@ local function add_manifest(manifest, pids, found)
         pod = found[pid] and found[pid].pod ~= pod and SEVERAL or pod,
         name = field(entry, "number", "pid") and field(entry, "string", "name"),
         runtime = field(entry, "string", "runtime"),
+        service = field(entry, "string", "service"),
       }
     end
   end
@@ -79,7 +81,8 @@ function members.by_pod(manifest, processes)
   return rows
 end
 
----The pids, as text, of the pods that `words` name. An exact name beats the start of one.
+---The pids, as text, of the pods that `words` name. A pod's whole name, or that of its workload,
+---beats the start of a name.
 ---@param manifest table
 ---@param processes jitprof.GroupRow[]
 ---@param words string[] each [NAMESPACE/]NAME
@@ -94,7 +97,8 @@ function members.in_pods(manifest, processes, words)
         local message = ("pid %s is in several pods of the merged profiles"):format(pid)
         errors.usage("bad-usage", message, "filter each input by itself")
       elseif name:sub(1, #word) == word then
-        table.insert(name == word and exact or begun, tostring(pid))
+        local is_whole = name == word or word:match "[^/]*$" == member.service
+        table.insert(is_whole and exact or begun, tostring(pid))
       end
     end
     for _, pid in ipairs(exact[1] and exact or begun) do

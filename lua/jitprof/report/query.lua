@@ -28,7 +28,7 @@ query.FLAGS = {
     value = "NAME|TID",
     help = "only these threads; * is any text",
   },
-  { name = "from", value = "TIME", help = "only from then: 10s, -1m (before the end) or RFC 3339" },
+  { name = "from", value = "TIME", help = "only from then: 10s, -1m (before the end) or RFC 3339; in a store 03:00 or 10m (ago)" },
   { name = "to", value = "TIME", help = "only until then" },
   { name = "focus", type = "list", value = "FUNCTION", help = "only stacks with this function" },
   { name = "ignore", type = "list", value = "FUNCTION", help = "no stacks with this function" },

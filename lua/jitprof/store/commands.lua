@@ -12,6 +12,7 @@ local reading = require "jitprof.store.reading"
 local system = require "jitprof.system"
 local text = require "jitprof.text"
 local times = require "jitprof.store.times"
+local units = require "jitprof.units"
 
 local commands = {}
 
@@ -47,27 +48,66 @@ function commands.load(paths, asked, options)
     errors.usage("bad-usage", "a store has its own names and one event", remedy)
   end
   return range.load(paths, asked, {
-    name = options.store_name,
     lines = options.lines,
     times = options.format == "html",
   })
 end
 
----The ranges of the two sides of a diff. One store is compared with the stretch just before.
+---The ends that a range turned out to have.
+---@param manifest table
+---@return jitprof.Range
+function commands.range_of(manifest)
+  return { from = units.parse_time(manifest.time.start), to = units.parse_time(manifest.time["end"]) }
+end
+
+---Whether `report` is to list the busiest periods, as it does for a store and nothing more.
+---@param asked jitprof.Range? nil unless the inputs are stores
+---@param filter jitprof.Filter
 ---@param options table
----@param is_one_store boolean
----@return jitprof.Range before
----@return jitprof.Range after
-function commands.ranges_to_compare(options, is_one_store)
+---@return boolean
+function commands.wants_periods(asked, filter, options)
+  if options.by ~= "period" then
+    local has_view = options.by or options.callers or options.callees or options.format ~= "top"
+    return asked ~= nil and not has_view and not next(filter)
+  elseif not asked then
+    errors.usage("bad-usage", "only a store has periods", "a bundle's page has a timeline")
+  elseif
+    options.format ~= "top"
+    or filter.pid
+    or filter.thread
+    or filter.focus
+    or filter.ignore
+    or filter.wait
+  then
+    local remedy = "narrow it with --pod, --from and --to alone"
+    errors.usage("bad-usage", "--by period is a table, and reads no samples", remedy)
+  end
+  return true
+end
+
+---The ranges of those sides of a diff that are stores. One store is compared with the stretch just
+---before.
+---@param paths string[]
+---@param options table
+---@return jitprof.Range? before
+---@return jitprof.Range? after
+function commands.ranges_to_compare(paths, options)
+  local is_store = { commands.are_stores { paths[1] }, commands.are_stores { paths[2] } }
+  if not is_store[1] and (options.before_from or options.before_to) then
+    local message = ("--before-from and --before-to are for a store, and %s is none"):format(paths[1])
+    errors.usage("bad-usage", message, "leave them out")
+  elseif not is_store[1] then
+    return nil, is_store[2] and times.range(options.from, options.to) or nil
+  end
   local after = times.range(options.from, options.to)
   local before = times.range(options.before_from, options.before_to, "--before-")
   local length = after.from and (after.to or system.realtime() // 1000000 * 1000000) - after.from
   if next(before) then
     before.from = before.from or length and math.max(before.to - length, 0)
     before.to = before.to or length and before.from + length
-    return before, after
-  elseif not is_one_store then
-    return after, after
+    return before, is_store[2] and after or nil
+  elseif fs.realpath(paths[1]) ~= fs.realpath(paths[2]) then
+    return after, is_store[2] and after or nil
   elseif not length then
     local remedy = "give --from and --to; --before-from says what to compare that with"
     errors.usage("bad-usage", "both sides are the whole of one store", remedy)

@@ -11,12 +11,13 @@ local json = require "jitprof.json"
 local kinds = require "jitprof.bundle.kinds"
 local profile = require "jitprof.profile"
 local query = require "jitprof.report.query"
+local store_commands = require "jitprof.store.commands"
 local usage = require "jitprof.cli.usage"
 local waits = require "jitprof.report.waits"
 
 local USAGE = {
   synopsis = "diff BEFORE AFTER [options]",
-  summary = "Shows what got hotter or colder between two bundles or perf.data files.",
+  summary = "Shows what got hotter or colder between two bundles, perf.data files or stores.",
   least = 2,
   flags = {
     {
@@ -29,6 +30,12 @@ local USAGE = {
       choices = { "self", "total" },
       help = "which share the table shows (default: changed callers, then self)",
     },
+    {
+      name = "before-from",
+      value = "TIME",
+      help = "of a store: where BEFORE starts (default: just before --from, if AFTER is the same)",
+    },
+    { name = "before-to", value = "TIME", help = "where it ends (default: it is as long as AFTER)" },
     table.unpack(query.FLAGS),
   },
 }
@@ -47,7 +54,7 @@ local function describe(path, manifest, shown, side)
     labels[tostring(key)] = tostring(value)
   end
   return {
-    path = path,
+    path = manifest.range and manifest.source or path,
     samples = shown.samples,
     seconds = shown.seconds,
     rate = side.rate,
@@ -77,6 +84,19 @@ local function narrow(path, whole, filter, options)
   return shown
 end
 
+---@param path string
+---@param range jitprof.Range? for a store
+---@param options table
+---@return jitprof.Profile
+---@return table manifest
+local function load_side(path, range, options)
+  local reading = { lines = false, times = options.times, map = {}, jitdump = {}, nettrace = {} }
+  if range then
+    return store_commands.load({ path }, range, reading)
+  end
+  return inputs.load(path, reading)
+end
+
 ---@param arguments string[]
 return function(arguments)
   local options, words = usage.parse(USAGE, arguments)
@@ -90,9 +110,12 @@ return function(arguments)
     local message = ("-o names a %s file, which cannot hold a comparison"):format(options.format)
     errors.usage("bad-value", message, "end the name in .txt, .html or .json, or give --format")
   end
-  local reading = { lines = false, times = options.times, map = {}, jitdump = {}, nettrace = {} }
-  local all_before <close>, of_before = inputs.load(words[1], reading)
-  local all_after <close>, of_after = inputs.load(words[2], reading)
+  local range_before, range_after = store_commands.ranges_to_compare(words, options)
+  if range_before or range_after then
+    filter.from, filter.to, options.times = nil, nil, false
+  end
+  local all_before <close>, of_before = load_side(words[1], range_before, options)
+  local all_after <close>, of_after = load_side(words[2], range_after, options)
   diff.check_alike(all_before, all_after)
   local before <close> = narrow(words[1], all_before, filter, options)
   local after <close> = narrow(words[2], all_after, filter, options)

@@ -6,10 +6,13 @@ local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local inputs = require "jitprof.bundle.inputs"
 local ownership = require "jitprof.diagnosis.ownership"
+local periods = require "jitprof.store.periods"
 local profile = require "jitprof.profile"
 local query = require "jitprof.report.query"
+local store_commands = require "jitprof.store.commands"
 local summary = require "jitprof.report.summary"
 local system = require "jitprof.system"
+local times = require "jitprof.store.times"
 local usage = require "jitprof.cli.usage"
 local writers = require "jitprof.report.writers"
 
@@ -17,9 +20,12 @@ local STDOUT = 1
 local VIEW_FLAGS =
   { format = true, output = true, limit = true, by = true, callers = true, callees = true }
 
+local VIEWS = { table.unpack(writers.VIEWS) }
+table.insert(VIEWS, "period")
+
 local USAGE = {
   synopsis = "report INPUT... [options]",
-  summary = "Prints the profile in a bundle, or in any perf.data (- is stdin). Several are merged.",
+  summary = "Prints the profile in a bundle, a store or a perf.data (- is stdin). Several are merged.",
   least = 1,
   most = math.maxinteger - 1,
   flags = {
@@ -28,7 +34,7 @@ local USAGE = {
       choices = writers.FORMATS,
       help = "the form of the report (default: by the name after -o, else top)",
     },
-    { name = "by", choices = writers.VIEWS, help = "what the table's rows are (default: self)" },
+    { name = "by", choices = VIEWS, help = "what the table's rows are (default: self)" },
     { name = "callers", value = "FUNCTION", help = "show who calls it, and who calls those" },
     { name = "callees", value = "FUNCTION", help = "show what it calls, and what those call" },
     ownership.FLAG,
@@ -38,18 +44,30 @@ local USAGE = {
 table.move(inputs.FLAGS, 1, #inputs.FLAGS, #USAGE.flags + 1, USAGE.flags)
 
 ---@param paths string[]
----@param options table
----@return jitprof.Profile
----@return boolean has_foreign whether a perf.data is among them
-local function load_all(paths, options)
-  local loaded, seen, has_foreign = {}, {}, false
-  for index, path in ipairs(paths) do
+local function check_distinct(paths)
+  local seen = {}
+  for _, path in ipairs(paths) do
     local real = fs.realpath(path) or path
     if seen[real] then
       errors.usage("bad-usage", path .. " is named twice", "name each input once")
     end
+    seen[real] = true
+  end
+end
+
+---@param paths string[]
+---@param options table
+---@param range jitprof.Range? if they are stores
+---@return jitprof.Profile
+---@return boolean has_foreign whether a perf.data is among them
+local function load_all(paths, options, range)
+  if range then
+    return store_commands.load(paths, range, options), false
+  end
+  local loaded, has_foreign = {}, false
+  for index, path in ipairs(paths) do
     local each, manifest = inputs.load(path, options)
-    loaded[index], seen[real], has_foreign = each, true, has_foreign or manifest.source ~= nil
+    loaded[index], has_foreign = each, has_foreign or manifest.source ~= nil
   end
   if #loaded == 1 then
     return loaded[1], has_foreign
@@ -79,18 +97,40 @@ end
 
 ---The arguments that choose the samples, which a suggested report must repeat.
 ---@param line jitprof.CommandLine
+---@param range jitprof.Range? of a store; it is written so that it means the same tomorrow
 ---@return string[]
-local function choice_of_samples(line)
+local function choice_of_samples(line, range)
   local words = {}
   for index, word in ipairs(line.words) do
     words[index] = commands.input(word)
   end
   for _, given in ipairs(line.given) do
-    if not VIEW_FLAGS[given.name] then
+    local is_time = given.name == "from" or given.name == "to"
+    if not VIEW_FLAGS[given.name] and not (range and is_time) then
       table.move(given.written, 1, #given.written, #words + 1, words)
     end
   end
+  for _, name in ipairs { "from", "to" } do
+    if range and range[name] then
+      table.move({ "--" .. name, times.exact(range[name]) }, 1, 2, #words + 1, words)
+    end
+  end
   return words
+end
+
+---@param paths string[] of stores
+---@param range jitprof.Range
+---@param options table
+---@param line jitprof.CommandLine
+local function list_periods(paths, range, options, line)
+  local surveys = {}
+  for index, path in ipairs(paths) do
+    surveys[index] = periods.survey(path, range, options.pod[1] and options.pod, options.limit)
+  end
+  local listing = periods.format(surveys, { inputs = choice_of_samples(line, {}) }, options.limit)
+  destination.write(options.output, function(file)
+    file:write(listing)
+  end)
 end
 
 ---@param arguments string[]
@@ -112,8 +152,17 @@ return function(arguments)
     )
   end
   check_view(options)
+  check_distinct(words)
+  local range = store_commands.are_stores(words) and times.range(options.from, options.to) or nil
+  if store_commands.wants_periods(range, filter, options) then
+    return list_periods(words, assert(range), options, line)
+  end
   options.times = options.times or options.format == "html"
-  local whole <close>, has_foreign = load_all(words, options)
+  local whole <close>, has_foreign = load_all(words, options, range)
+  if range then
+    filter.from, filter.to = nil, nil
+    range = store_commands.range_of(profile.manifest_of(whole))
+  end
   if options.app[1] and not ownership.assign(profile.stacks_of(whole), options.app) then
     errors.usage(
       "bad-value",
@@ -125,12 +174,12 @@ return function(arguments)
   local shown = part or whole
   local advice = query.advise(whole, shown, filter, options)
   -- This format has no room for findings.
-  if options.format == "folded" and (has_foreign or #words > 1) then
+  if options.format == "folded" and (has_foreign or range or #words > 1) then
     console.say(summary.findings(profile.manifest_of(whole)))
   end
   destination.write(options.output, function(file)
     shown:write(file, options.format, {
-      way = { inputs = choice_of_samples(line) },
+      way = { inputs = choice_of_samples(line, range) },
       limit = options.limit,
       by = options.by,
       idle = options.idle,

@@ -3,6 +3,7 @@ local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
 local inputs = require "jitprof.bundle.inputs"
 local integrity = require "jitprof.bundle.integrity"
+local store_commands = require "jitprof.store.commands"
 local text = require "jitprof.text"
 local usage = require "jitprof.cli.usage"
 
@@ -10,7 +11,7 @@ local MISMATCHES_LISTED = 50
 
 local USAGE = {
   synopsis = "verify BUNDLE",
-  summary = "Checks that a bundle, as a folder or a zip (- is stdin), is as it was sealed.",
+  summary = "Checks that a bundle, as a folder or a zip (- is stdin), or a store is as it was sealed.",
   least = 1,
 }
 
@@ -19,6 +20,8 @@ return function(arguments)
   local options, words = usage.parse(USAGE, arguments)
   if not options then
     return
+  elseif store_commands.are_stores(words) then
+    return store_commands.verify(words[1])
   end
   local files <close> = inputs.contents(words[1])
   local result = integrity.check(files)
