@@ -86,8 +86,9 @@ end
 ---@param manifest table
 ---@param processes jitprof.GroupRow[]
 ---@param words string[] each [NAMESPACE/]NAME
+---@param is_strict boolean? the start of a name does not count, but NAMESPACE/ does
 ---@return table<string, true>
-function members.in_pods(manifest, processes, words)
+function members.in_pods(manifest, processes, words, is_strict)
   local known, pids = members.of(manifest, processes), {}
   for _, word in ipairs(words) do
     local exact, begun = {}, {}
@@ -97,11 +98,11 @@ function members.in_pods(manifest, processes, words)
         local message = ("pid %s is in several pods of the merged profiles"):format(pid)
         errors.usage("bad-usage", message, "filter each input by itself")
       elseif name:sub(1, #word) == word then
-        local is_whole = name == word or word:match "[^/]*$" == member.service
+        local is_whole = name == word or word:match "[^/]*$" == member.service or word:find "/$"
         table.insert(is_whole and exact or begun, tostring(pid))
       end
     end
-    for _, pid in ipairs(exact[1] and exact or begun) do
+    for _, pid in ipairs((exact[1] or is_strict) and exact or begun) do
       pids[pid] = true
     end
   end

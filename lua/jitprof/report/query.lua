@@ -2,7 +2,9 @@
 local destination = require "jitprof.report.destination"
 local errors = require "jitprof.errors"
 local inputs = require "jitprof.bundle.inputs"
+local members = require "jitprof.report.members"
 local near_names = require "jitprof.report.near_names"
+local profile = require "jitprof.profile"
 local writers = require "jitprof.report.writers"
 
 local query = {}
@@ -113,6 +115,14 @@ function query.advise(whole, shown, filter, options)
       miss = ("%s The busiest are %s."):format(miss, table.concat(busiest, ", "))
     end
     table.insert(lines, 1, miss)
+  end
+  -- A pod that was idle just then must not be mistaken for one whose name starts with its own.
+  local manifest = profile.manifest_of(whole)
+  if manifest.range and filter.pod and shown.samples > 0 then
+    if not next(members.in_pods(manifest, {}, options.pod, true)) then
+      local form = "No pod or workload of just that name has samples then, so this is of %s and the like."
+      table.insert(lines, form:format(shown:group("pod")[1].name))
+    end
   end
   return lines[1] and table.concat(lines, "\n")
 end

@@ -63,7 +63,7 @@ end
 ---@return {name: string, cores: number}[] busiest first
 local function users_in(stored, pods)
   local manifest, users, by_name = read_manifest(stored.path), json.array(), {}
-  local is_wanted = pods and members.in_pods(manifest, {}, pods)
+  local is_wanted = pods and members.in_pods(manifest, {}, pods, true)
   for _, entry in ipairs(field(manifest, "table", "processes") or {}) do
     local pid = field(entry, "number", "pid") or (field(entry, "table", "pids") or {})[1]
     if not is_wanted or is_wanted[tostring(pid)] then

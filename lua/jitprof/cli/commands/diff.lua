@@ -31,11 +31,11 @@ local USAGE = {
       help = "which share the table shows (default: changed callers, then self)",
     },
     {
-      name = "before-from",
+      name = "before_from",
       value = "TIME",
       help = "of a store: where BEFORE starts (default: just before --from, if AFTER is the same)",
     },
-    { name = "before-to", value = "TIME", help = "where it ends (default: it is as long as AFTER)" },
+    { name = "before_to", value = "TIME", help = "where it ends (default: it is as long as AFTER)" },
     table.unpack(query.FLAGS),
   },
 }
