@@ -7,8 +7,10 @@ local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local pod = require "tests.support.pod"
+local segments = require "tests.support.segments"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
+local times = require "jitprof.store.times"
 local workloads = require "tests.support.workloads"
 
 local SECONDS = "0.3"
@@ -217,6 +219,19 @@ t.test("lines for another machine get as far as a stand-in for ssh or kubectl", 
   end
 end)
 
+-- Has the times that the manual asks for, also if the clock passes one of them meanwhile.
+local function make_store(path, bundle)
+  local model = segments.read(bundle.path)
+  for _, time in ipairs { "02:00", "03:00" } do
+    local last = times.range(time).from
+    for _, start in ipairs { last, times.range(time, nil, nil, last + 26 * 60 * segments.MINUTE).from } do
+      segments.put(path, model, start)
+      segments.put(path, model, start - segments.MINUTE)
+    end
+  end
+  segments.put(path, model, times.range("1m").from)
+end
+
 t.test("lines for this machine run", function()
   workloads.program "perf"
   local jvm, files = pod.start { command = workloads.burn_java(), cpu_quota = 50000 }, t.scratch()
@@ -232,6 +247,8 @@ t.test("lines for this machine run", function()
     mkdir -p profiles fleet/pods; cp -a bundle fleet/pods/a; cp -a bundle fleet/pods/b
     jitprof show native >mine.lua]]):format(bundle.path)
   ))
+
+  make_store(files .. "/jitprof", bundle)
 
   run_each("local", files, function(arguments, folder)
     if arguments:find "^recover " then
