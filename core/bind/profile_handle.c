@@ -192,6 +192,7 @@ static int add(lua_State *L) {
         .from = (uint64_t)bind_field_integer(L, 3, "from", 0, INT64_MAX, 0),
         .to = (uint64_t)bind_field_integer(L, 3, "to", 0, INT64_MAX, INT64_MAX),
         .time_shift = (uint64_t)bind_field_integer(L, 3, "time_shift", INT64_MIN, INT64_MAX, 0),
+        .id_shift = (uint32_t)bind_field_integer(L, 3, "id_shift", 0, INT32_MAX, 0),
     };
     selection.threads = field_patterns(L, 3, "threads");
     selection.tids = field_patterns(L, 3, "tids");

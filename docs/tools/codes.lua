@@ -663,6 +663,28 @@ recipe's own.]],
       cause = "shares are of the samples that a filter left; the verdict is of all",
     },
     {
+      code = "store-gap",
+      kind = "reason above 10% of the range, else note",
+      cause = "[a store](continuous.md#reporting-a-range) has no segment for part of the range",
+      remedy = "`jitprof report` on the store shows what it holds",
+    },
+    {
+      code = "segment-damaged",
+      kind = "reason",
+      cause = "a segment of the range cannot be read, and is left out",
+      remedy = "`jitprof verify` on the store lists all such",
+    },
+    {
+      code = "detail-captured",
+      kind = "note",
+      cause = "the store also has a detailed capture from this time, which a range never counts",
+    },
+    {
+      code = "pids-reused",
+      kind = "note",
+      cause = "several processes in the range had one pid, so each later one has 10,000,000 added",
+    },
+    {
       code = "frequencies-differ",
       kind = "note",
       cause = "the inputs of a merge may differ in rate, so shares go by weight",

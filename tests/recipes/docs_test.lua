@@ -224,7 +224,10 @@ local function make_store(path, bundle)
   local model = segments.read(bundle.path)
   for _, time in ipairs { "02:00", "03:00" } do
     local last = times.range(time).from
-    for _, start in ipairs { last, times.range(time, nil, nil, last + 26 * 60 * segments.MINUTE).from } do
+    for _, start in ipairs {
+      last,
+      times.range(time, nil, nil, last + 26 * 60 * segments.MINUTE).from,
+    } do
       segments.put(path, model, start)
       segments.put(path, model, start - segments.MINUTE)
     end

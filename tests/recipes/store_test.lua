@@ -17,7 +17,19 @@ local HOUR = 60 * segments.MINUTE
 
 local function record(path, segment, ...)
   local burn = workloads.start { workloads.folder .. "/burn", "--seconds", "600" }
-  return jitprof.start { "run", "continuous", "--pid", burn.pid, "--store", path, "--segment", segment, "-F", 199, ... }
+  return jitprof.start {
+    "run",
+    "continuous",
+    "--pid",
+    burn.pid,
+    "--store",
+    path,
+    "--segment",
+    segment,
+    "-F",
+    199,
+    ...,
+  }
 end
 
 local function await(what, condition)
@@ -102,12 +114,21 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
 
   -- A power cut leaves files short, empty or ending in zeros.
   local captures = layout.in_progress(path)
-  for _, name in ipairs { "perf.data", "unsealed/names.tsv", "unsealed/log.jsonl", "unsealed/usage.csv", "unsealed/processes.csv" } do
+  for _, name in ipairs {
+    "perf.data",
+    "unsealed/names.tsv",
+    "unsealed/log.jsonl",
+    "unsealed/usage.csv",
+    "unsealed/processes.csv",
+  } do
     for _, harm in ipairs { "empty", "short", "zeros" } do
       local copy = copy_of(path)
       local file = copy .. captures[1].path:sub(#path + 1) .. "/" .. name
       local bytes = assert(fs.read(file))
-      fs.write(file, harm == "empty" and "" or bytes:sub(1, -12) .. ("\0"):rep(harm == "zeros" and 4096 or 0))
+      fs.write(
+        file,
+        harm == "empty" and "" or bytes:sub(1, -12) .. ("\0"):rep(harm == "zeros" and 4096 or 0)
+      )
       store.open(copy, {}):close()
       local label, kept = name .. " " .. harm, layout.sealed(copy, {})
       t.equal(layout.in_progress(copy), {}, label)
@@ -136,7 +157,9 @@ t.test("a writer that was cut off while it took a segment in counts it once", fu
   local zip = put(path, system.realtime() - HOUR)
   local opened <close> = require("jitprof.bundle").open(zip)
   local function leave_folder()
-    local folder = layout.workshop(path, segments.ID) .. "/" .. layout.capture_name("segment", system.realtime() - 2 * HOUR)
+    local folder = layout.workshop(path, segments.ID)
+      .. "/"
+      .. layout.capture_name("segment", system.realtime() - 2 * HOUR)
     opened:save(folder)
     packing.pack(folder):close()
   end

@@ -41,7 +41,8 @@ function segments.put(store, model, start, options)
     table.insert(sums, ("%s  %s\n"):format(fs.sha256(file), name))
   end
   fs.write(folder .. "/SHA256SUMS", table.concat(sums))
-  local stored = { kind = options.kind or "segment", start = start, finish = finish, cores = options.cores or 1 }
+  local stored =
+    { kind = options.kind or "segment", start = start, finish = finish, cores = options.cores or 1 }
   local path = layout.path_of(store, options.id or segments.ID, stored)
   fs.make_directory(layout.workshop(store, segments.ID))
   fs.make_directory(path:match "^(.*)/")

@@ -167,7 +167,14 @@ function commands.run_later(manifest, way, recipe, pid)
       values.container = not pod and field(entry, "string", "container", "name") or nil
       values.node = not pod and values.node or nil
       if values.pod or values.container then
-        return write(way, { "run", recipe }, values, { "pod", "container", "app" }, ROUTE, TRUSTED_ROUTE)
+        return write(
+          way,
+          { "run", recipe },
+          values,
+          { "pod", "container", "app" },
+          ROUTE,
+          TRUSTED_ROUTE
+        )
       end
     end
   end

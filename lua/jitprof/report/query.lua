@@ -30,7 +30,11 @@ query.FLAGS = {
     value = "NAME|TID",
     help = "only these threads; * is any text",
   },
-  { name = "from", value = "TIME", help = "only from then: 10s, -1m (before the end) or RFC 3339; in a store 03:00 or 10m (ago)" },
+  {
+    name = "from",
+    value = "TIME",
+    help = "only from then: 10s, -1m (before the end) or RFC 3339; in a store 03:00 or 10m (ago)",
+  },
   { name = "to", value = "TIME", help = "only until then" },
   { name = "focus", type = "list", value = "FUNCTION", help = "only stacks with this function" },
   { name = "ignore", type = "list", value = "FUNCTION", help = "no stacks with this function" },
@@ -120,7 +124,8 @@ function query.advise(whole, shown, filter, options)
   local manifest = profile.manifest_of(whole)
   if manifest.range and filter.pod and shown.samples > 0 then
     if not next(members.in_pods(manifest, {}, options.pod, true)) then
-      local form = "No pod or workload of just that name has samples then, so this is of %s and the like."
+      local form =
+        "No pod or workload of just that name has samples then, so this is of %s and the like."
       table.insert(lines, form:format(shown:group("pod")[1].name))
     end
   end

@@ -57,7 +57,10 @@ end
 ---@param manifest table
 ---@return jitprof.Range
 function commands.range_of(manifest)
-  return { from = units.parse_time(manifest.time.start), to = units.parse_time(manifest.time["end"]) }
+  return {
+    from = units.parse_time(manifest.time.start),
+    to = units.parse_time(manifest.time["end"]),
+  }
 end
 
 ---Whether `report` is to list the busiest periods, as it does for a store and nothing more.
@@ -94,7 +97,9 @@ end
 function commands.ranges_to_compare(paths, options)
   local is_store = { commands.are_stores { paths[1] }, commands.are_stores { paths[2] } }
   if not is_store[1] and (options.before_from or options.before_to) then
-    local message = ("--before-from and --before-to are for a store, and %s is none"):format(paths[1])
+    local message = ("--before-from and --before-to are for a store, and %s is none"):format(
+      paths[1]
+    )
     errors.usage("bad-usage", message, "leave them out")
   elseif not is_store[1] then
     return nil, is_store[2] and times.range(options.from, options.to) or nil
@@ -127,7 +132,8 @@ end
 function commands.verify(path)
   local whole, samples, damage, segments = 0, 0, {}, {}
   for _, stored in ipairs(layout.sealed(path, {})) do
-    local result, cause = nil, stored.path .. ": it could not be sealed" ---@type jitprof.Integrity?, string?
+    ---@type jitprof.Integrity?, string?
+    local result, cause = nil, "it could not be sealed"
     if stored.kind ~= "damaged" then
       result, cause = reading.attempt(check, stored.path)
     end
@@ -136,7 +142,10 @@ function commands.verify(path)
       whole, samples = whole + 1, samples + result.samples
     elseif fs.lstat(stored.path) then -- The writer may have just deleted it.
       cause = mismatch and ("%s: %s"):format(mismatch.file, mismatch.problem) or assert(cause)
-      table.insert(damage, text.printable(cause:find(stored.path, 1, true) and cause or stored.path .. ": " .. cause))
+      table.insert(
+        damage,
+        text.printable(cause:find(stored.path, 1, true) and cause or stored.path .. ": " .. cause)
+      )
     end
     if stored.kind == "segment" then
       table.insert(segments, stored)
@@ -150,7 +159,11 @@ function commands.verify(path)
       whole,
       table.concat(damage, "\n  ", 1, math.min(#damage, DAMAGE_LISTED))
     )
-    errors.fail("damaged-bundle", message, "reports leave them out; delete them, or let them expire")
+    errors.fail(
+      "damaged-bundle",
+      message,
+      "reports leave them out; delete them, or let them expire"
+    )
   end
   local line = "%s: OK: %d bundles match their sums, and %d samples their manifests\n"
   console.print(line:format(name, whole, samples))

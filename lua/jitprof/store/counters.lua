@@ -1,7 +1,8 @@
 -- One counters.csv for a range, from those of its segments. Each of them counts from its own start.
 local counters = {}
 
-local SUMS = { "user_seconds", "system_seconds", "periods", "throttled_periods", "throttled_seconds" }
+local SUMS =
+  { "user_seconds", "system_seconds", "periods", "throttled_periods", "throttled_seconds" }
 
 ---@class jitprof.JoinedCounters
 ---@field private from integer
@@ -38,7 +39,9 @@ function Joined:add(csv, start)
       end
       for index, name in ipairs(SUMS) do
         if row[name] then
-          self.sums[name] = (self.sums[name] or 0) + row[name] - ((before or row)[name] or row[name])
+          self.sums[name] = (self.sums[name] or 0)
+            + row[name]
+            - ((before or row)[name] or row[name])
         end
         cells[index + 1] = row[name] and self.sums[name] or ""
       end

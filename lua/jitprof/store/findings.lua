@@ -64,7 +64,8 @@ function Findings:merged(segments)
     local finding = group.finding
     if segments > 1 then
       local form = "%s (in %d of %d segments, first at %s)"
-      finding.message = form:format(finding.message, group.count, segments, times.describe(group.start))
+      finding.message =
+        form:format(finding.message, group.count, segments, times.describe(group.start))
     end
     table.insert(merged[group.list], finding)
   end
@@ -89,7 +90,8 @@ function findings.describe_gaps(gaps)
     return a.to - a.from > b.to - b.from
   end)
   for index, gap in ipairs(longest) do
-    texts[index] = times.describe_span(gap.from, gap.to) .. (gap.store and " in " .. gap.store or "")
+    texts[index] = times.describe_span(gap.from, gap.to)
+      .. (gap.store and " in " .. gap.store or "")
     length = length + gap.to - gap.from
   end
   return ("there is no record of %s: %s"):format(times.describe_length(length), first_few(texts)),
@@ -113,7 +115,8 @@ function findings.add_absences(manifest, length)
     table.insert(list, {
       code = "store-gap",
       message = message,
-      remedy = list == manifest.reasons and "`jitprof report` on the store shows what it holds" or nil,
+      remedy = list == manifest.reasons and "`jitprof report` on the store shows what it holds"
+        or nil,
     })
   end
   if range.details[1] then

@@ -72,7 +72,8 @@ local function users_in(stored, pods)
         by_name[name] = { name = name, cores = 0 }
         table.insert(users, by_name[name])
       end
-      by_name[name].cores = by_name[name].cores + (field(entry, "number", "share") or 0) * stored.cores
+      by_name[name].cores = by_name[name].cores
+        + (field(entry, "number", "share") or 0) * stored.cores
     end
   end
   table.sort(users, function(a, b)
@@ -106,7 +107,13 @@ local function grow(segments, loads, peak, usual)
     used, length, loads[index] = used + loads[index] * own, length + own, -1
   end
   local from, to = segments[first].start, segments[last].finish
-  return { from = from, to = to, cores = used / math.max(length, 1), peak_cores = peak_cores, users = json.array() }
+  return {
+    from = from,
+    to = to,
+    cores = used / math.max(length, 1),
+    peak_cores = peak_cores,
+    users = json.array(),
+  }
 end
 
 ---@param path string
@@ -150,7 +157,8 @@ function periods.survey(path, range, pods, limit)
   local details = json.array()
   for index = #holdings.detail, math.max(#holdings.detail - MOST_DETAILS + 1, 1), -1 do
     local stored = holdings.detail[index]
-    local trigger = field(reading.attempt(read_manifest, stored.path), "string", "labels", "trigger")
+    local trigger =
+      field(reading.attempt(read_manifest, stored.path), "string", "labels", "trigger")
     table.insert(details, { path = stored.path, from = stored.start, trigger = trigger })
   end
   return {
@@ -174,7 +182,10 @@ local function add_heading(lines, survey)
   if survey.from and survey.to then
     local form = "%s: %s, %d segments in %s, usually %.2f cores"
     local span = times.describe_span(survey.from, survey.to)
-    table.insert(lines, form:format(name, span, survey.segments, units.format_size(survey.bytes), survey.usual_cores))
+    table.insert(
+      lines,
+      form:format(name, span, survey.segments, units.format_size(survey.bytes), survey.usual_cores)
+    )
   else
     table.insert(lines, name .. ": no segments")
   end
@@ -198,7 +209,10 @@ local function add_period(lines, period, place, way)
     users[index] = ("%s %.2f"):format(user.name, user.cores)
   end
   if users[1] then
-    table.insert(lines, ("  at its peak of %.2f: %s"):format(period.peak_cores, table.concat(users, ", ")))
+    table.insert(
+      lines,
+      ("  at its peak of %.2f: %s"):format(period.peak_cores, table.concat(users, ", "))
+    )
   end
   local inputs = { table.unpack(way.inputs or {}) }
   local from, to = period.from // SECOND * SECOND, -(-period.to // SECOND) * SECOND
@@ -232,7 +246,10 @@ function periods.format(surveys, way, limit)
   for _, survey in ipairs(surveys) do
     if survey.details[1] then
       table.insert(lines, "")
-      table.insert(lines, ("The latest detailed captures%s:"):format(survey.node and ", on " .. survey.node or ""))
+      table.insert(
+        lines,
+        ("The latest detailed captures%s:"):format(survey.node and ", on " .. survey.node or "")
+      )
     end
     for _, detail in ipairs(survey.details) do
       table.insert(lines, ("  %s  %s"):format(times.describe(detail.from), detail.trigger or ""))

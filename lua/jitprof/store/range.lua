@@ -54,7 +54,7 @@ end
 ---@param segment jitprof.Profile
 ---@param store string
 local function add(sum, segment, store)
-  local stacks, source = profile.parts_of(segment)
+  local source, stacks = profile.parts_of(segment)
   local manifest, offset = source.manifest, assert(source.realtime_offset)
   local from, to = sum.asked.from or 0, sum.asked.to or math.maxinteger + math.min(offset, 0)
   local by_shift = sum.roster:add(manifest, store)
@@ -118,7 +118,8 @@ local function refuse_empty(paths, asked, name, cause)
   errors.fail(
     cause and "damaged-bundle" or "no-samples",
     ("%s has no record%s%s"):format(name, when, cause and " that can be read: " .. cause or ""),
-    "see what it holds: jitprof report " .. (name == table.concat(paths, ", ") and shell_words.join(paths) or "STORE")
+    "see what it holds: jitprof report "
+      .. (name == table.concat(paths, ", ") and shell_words.join(paths) or "STORE")
   )
 end
 
@@ -157,10 +158,14 @@ local function describe(sum, whole, facts)
   manifest.processes, changed = sum.roster:describe(sum.stacks)
   if changed then
     local message = "some pids were used by several processes, so %d is a later one with the pid %d"
-    table.insert(manifest.notes, { code = "pids-reused", message = message:format(changed, changed % roster.STEP) })
+    table.insert(
+      manifest.notes,
+      { code = "pids-reused", message = message:format(changed, changed % roster.STEP) }
+    )
   end
   if sum.is_uneven then
-    local message = "frequencies differ, so shares go by weight, and folded stacks count microseconds"
+    local message =
+      "frequencies differ, so shares go by weight, and folded stacks count microseconds"
     table.insert(manifest.notes, { code = "frequencies-differ", message = message })
   end
   return manifest
@@ -185,7 +190,11 @@ end
 ---@return table manifest
 function range.load(paths, asked, options)
   options = options or {}
-  options = { name = options.name or table.concat(paths, ", "), lines = options.lines, times = options.times }
+  options = {
+    name = options.name or table.concat(paths, ", "),
+    lines = options.lines,
+    times = options.times,
+  }
   local now, all_holdings, first, last = system.realtime(), {}, math.maxinteger, 0
   local _ <close> = handle.on_close(function()
     for _, holdings in ipairs(all_holdings) do
@@ -215,12 +224,16 @@ function range.load(paths, asked, options)
     spans = {},
     lost = 0,
   }
-  local facts = { segments = 0, gaps = json.array(), damaged = json.array(), details = json.array() }
+  local facts =
+    { segments = 0, gaps = json.array(), damaged = json.array(), details = json.array() }
   for index, path in ipairs(paths) do
     local read = add_store(sum, path, all_holdings[index], facts)
     facts.segments = facts.segments + #read
     for _, gap in ipairs(reading.gaps(read, whole)) do
-      table.insert(facts.gaps, { from = gap.from, to = gap.to, store = paths[2] and path:match "([^/]*)/*$" })
+      table.insert(
+        facts.gaps,
+        { from = gap.from, to = gap.to, store = paths[2] and path:match "([^/]*)/*$" }
+      )
     end
   end
   if facts.segments == 0 then
@@ -235,7 +248,7 @@ function range.load(paths, asked, options)
     gap.from, gap.to = units.format_time(gap.from), units.format_time(gap.to)
   end
   local loaded = profile.wrap(sum.stacks, manifest, sum.counters and sum.counters:text())
-  local _, source = profile.parts_of(loaded)
+  local source = profile.parts_of(loaded)
   source.spans, source.is_uneven = sum.spans, sum.is_uneven
   loaded.seconds = origin.seconds(source)
   return loaded, manifest

@@ -109,10 +109,18 @@ local function snapshot(capture, holdings)
       if state[1](path) then
         local stored = manifest and layout.measure(manifest)
         if stored then
-          return { path = copy, kind = "segment", start = stored.start, finish = stored.finish, cores = stored.cores }
+          return {
+            path = copy,
+            kind = "segment",
+            start = stored.start,
+            finish = stored.finish,
+            cores = stored.cores,
+          }
         end
         local made = capture.made
-        return not manifest and { path = path, kind = "damaged", start = made, finish = made + 1, cores = 0 } or nil
+        return not manifest
+            and { path = path, kind = "damaged", start = made, finish = made + 1, cores = 0 }
+          or nil
       end
     end
   end
@@ -136,7 +144,11 @@ function reading.open(path, range)
     is_sealed[stored.kind .. stored.start] = true
   end
   for _, stored in ipairs(unfinished) do
-    if stored.start < to and stored.finish > from and not is_sealed[stored.kind .. stored.start] then
+    if
+      stored.start < to
+      and stored.finish > from
+      and not is_sealed[stored.kind .. stored.start]
+    then
       table.insert(holdings[stored.kind], stored)
     end
   end

@@ -35,7 +35,11 @@ local USAGE = {
       value = "TIME",
       help = "of a store: where BEFORE starts (default: just before --from, if AFTER is the same)",
     },
-    { name = "before_to", value = "TIME", help = "where it ends (default: it is as long as AFTER)" },
+    {
+      name = "before_to",
+      value = "TIME",
+      help = "where it ends (default: it is as long as AFTER)",
+    },
     table.unpack(query.FLAGS),
   },
 }

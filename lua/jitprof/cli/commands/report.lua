@@ -25,7 +25,7 @@ table.insert(VIEWS, "period")
 
 local USAGE = {
   synopsis = "report INPUT... [options]",
-  summary = "Prints the profile in a bundle, a store or a perf.data (- is stdin). Several are merged.",
+  summary = "Prints the profile in bundles, stores or perf.data files (- is stdin), merged.",
   least = 1,
   most = math.maxinteger - 1,
   flags = {

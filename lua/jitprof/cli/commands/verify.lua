@@ -11,7 +11,7 @@ local MISMATCHES_LISTED = 50
 
 local USAGE = {
   synopsis = "verify BUNDLE",
-  summary = "Checks that a bundle, as a folder or a zip (- is stdin), or a store is as it was sealed.",
+  summary = "Checks that a store, or a bundle as a folder or zip (- is stdin), is as sealed.",
   least = 1,
 }
 
