@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "elf/debug_search.h"
 #include "linux/root.h"
-#include "perf/tasks.h"
 #include "unwind/remote.h"
 
 enum {
@@ -21,6 +20,8 @@ enum {
 struct module {
     struct elf_image *image;
     uint64_t device;
+    int own_fd;                     // if the image is another module's; else -1
+    uint32_t first_pid, latest_pid; // that mapped it
     // Where it was first seen, which is where its debug file is looked for.
     const struct modules *modules;
     uint32_t tid;
@@ -37,10 +38,16 @@ void modules_open(struct modules *modules, uint32_t target_pid) {
     *modules = (struct modules){.root = open_root(target_pid)};
 }
 
+static bool borrows(const struct module *module) {
+    return module->own_fd >= 0;
+}
+
 static bool close_unless_used(struct module *module, const struct id_map *used) {
     if (id_map_get(used, (uintptr_t)module->image))
         return false;
-    elf_image_close(module->image);
+    if (!borrows(module))
+        elf_image_close(module->image);
+    release_fd(&module->own_fd);
     free(module);
     return true;
 }
@@ -144,6 +151,77 @@ static bool search_debug_file(void *context, const struct debug_query *query) {
            debug_search_tree(query, SYSTEM_DEBUG_FOLDER, origin->path);
 }
 
+static bool is_same_time(struct timespec one, struct timespec other) {
+    return one.tv_sec == other.tv_sec && one.tv_nsec == other.tv_nsec;
+}
+
+static bool is_file_of(const struct elf_image *image, int fd, const struct stat *status) {
+    const struct stat *known = &elf_image_file(image)->when_opened;
+    uint8_t head[ELF_HEAD_SIZE] = {0};
+    return known->st_ino == status->st_ino && known->st_size == status->st_size &&
+           is_same_time(known->st_mtim, status->st_mtim) &&
+           is_same_time(known->st_ctim, status->st_ctim) && pread(fd, head, sizeof head, 0) > 0 &&
+           elf_image_has_head(image, head);
+}
+
+static bool module_is_current(const struct module *module) {
+    struct stat status;
+    if (borrows(module) &&
+        (fstat(module->own_fd, &status) < 0 || !is_file_of(module->image, module->own_fd, &status)))
+        return false;
+    return elf_image_is_current(module->image);
+}
+
+static bool is_in_use(const struct module *module, const struct tasks *running) {
+    return tasks_process(running, module->first_pid) || tasks_process(running, module->latest_pid);
+}
+
+static void hand_over(struct module *owner, struct module *heir) {
+    if (dup3(heir->own_fd, elf_image_file(owner->image)->fd, O_CLOEXEC) < 0)
+        return;
+    owner->own_fd = take_fd(&heir->own_fd);
+    elf_image_set_debug_finder(heir->image, (struct debug_finder){search_debug_file, heir});
+}
+
+void modules_leave_containers(struct modules *modules, const struct tasks *running) {
+    if (!modules->shares_layers)
+        return;
+    SCOPED(id_map_free) struct id_map heirs = {0};
+    id_map_each (slot, &modules->files) {
+        struct module *module = slot->pointer;
+        if (borrows(module) && is_in_use(module, running))
+            id_map_set_pointer(&heirs, (uintptr_t)module->image, module);
+    }
+    struct id_map kept = {0};
+    id_map_each (slot, &modules->files) {
+        struct module *module = slot->pointer;
+        bool is_left = !is_in_use(module, running);
+        struct module *heir = id_map_get_pointer(&heirs, (uintptr_t)module->image);
+        if (is_left && !borrows(module) && heir && module_is_current(heir))
+            hand_over(module, heir);
+        if (is_left && borrows(module))
+            close_unless_used(module, &(struct id_map){0});
+        else
+            id_map_set_pointer(&kept, slot->key, module);
+    }
+    id_map_free(&modules->files);
+    modules->files = kept;
+}
+
+// The image of the same file, as another container has it.
+static struct elf_image *find_shared(const struct modules *modules, int fd) {
+    struct stat status;
+    if (!modules->shares_layers || fstat(fd, &status) < 0)
+        return NULL;
+    id_map_each (slot, &modules->files) {
+        const struct module *module = slot->pointer;
+        if (!borrows(module) && is_file_of(module->image, fd, &status) &&
+            elf_image_is_current(module->image))
+            return module->image;
+    }
+    return NULL;
+}
+
 static void retire(struct modules *modules, uint64_t key) {
     vector_push(&modules->overwritten, id_map_get_pointer(&modules->files, key));
     id_map_set_pointer(&modules->files, key, NULL);
@@ -156,16 +234,22 @@ static struct module *open_module(struct modules *modules, const struct record *
         fd = open_through(record->pid, mmap);
     if (fd < 0)
         fd = open_under(modules->root, mmap->path, mmap);
-    struct elf_image *image = NULL;
-    if (fd >= 0)
-        error_free(elf_image_open(fd, &image));
+    struct elf_image *image = fd >= 0 ? find_shared(modules, fd) : NULL;
+    if (fd >= 0 && !image)
+        error_free(elf_image_open(take_fd(&fd), &image));
     if (!image)
         return NULL;
     size_t size = strlen(mmap->path) + 1;
     struct module *module = xcalloc(1, sizeof *module + size);
-    *module = (struct module){image, id_pair(mmap->major, mmap->minor), modules, record->tid};
+    *module = (struct module){.image = image,
+                              .device = id_pair(mmap->major, mmap->minor),
+                              .own_fd = fd,
+                              .first_pid = record->pid,
+                              .modules = modules,
+                              .tid = record->tid};
     memcpy(module->path, mmap->path, size);
-    elf_image_set_debug_finder(image, (struct debug_finder){search_debug_file, module});
+    if (!borrows(module))
+        elf_image_set_debug_finder(image, (struct debug_finder){search_debug_file, module});
     return module;
 }
 
@@ -173,8 +257,10 @@ static struct elf_image *current_image(struct modules *modules, const struct rec
     uint64_t device = id_pair(record->mmap.major, record->mmap.minor);
     uint64_t key = record->mmap.inode ^ device * UINT64_C(0x9e3779b97f4a7c15);
     struct module *module = id_map_get_pointer(&modules->files, key);
-    if (module && module->device == device && elf_image_is_current(module->image))
+    if (module && module->device == device && module_is_current(module)) {
+        module->latest_pid = record->pid;
         return module->image;
+    }
     if (module) {
         retire(modules, key);
         modules->has_news = true;
@@ -237,7 +323,8 @@ struct elf_image *modules_find(struct modules *modules, const struct record *rec
 bool modules_take_news(struct modules *modules) {
     id_map_each (slot, &modules->files) {
         const struct module *module = slot->pointer;
-        if (elf_image_take_hit(module->image) && !elf_image_is_current(module->image)) {
+        if (!borrows(module) && elf_image_take_hit(module->image) &&
+            !elf_image_is_current(module->image)) {
             retire(modules, slot->key);
             modules->has_news = true;
             break; // The table has changed. Any others are found by the look that follows.

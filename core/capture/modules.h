@@ -6,12 +6,16 @@
 #include "base/vector.h"
 #include "elf/elf_image.h"
 #include "perf/record.h"
+#include "perf/tasks.h"
 
 struct modules {
     int root;            // the target's root, for processes that have already exited; or -1
     struct id_map files; // `struct module` by device and inode
     VECTOR(struct module *) overwritten; // mappings may still point to these
     bool has_news; // a file was overwritten, so live mappings of it need another look
+    // Each container's overlay shows a layer's file under a device of its own. With this they share
+    // one image of it, which then must have no twins.
+    bool shares_layers;
     struct elf_image *vdso;
     VECTOR(char *) debug_folders;
 };
@@ -28,6 +32,10 @@ struct elf_image *modules_find(struct modules *modules, const struct record *rec
 
 // Whether a file was overwritten since the last call. Its live mappings then hold the new contents.
 bool modules_take_news(struct modules *modules);
+
+// Closes the shared files of containers that have ended, which would keep their mounts alive. Such
+// a file's image goes on reading through another container.
+void modules_leave_containers(struct modules *modules, const struct tasks *running);
 
 // Closes every file whose image is not among the keys of `used`.
 void modules_evict(struct modules *modules, const struct id_map *used);

@@ -11,6 +11,7 @@
 #define RUNTIME_DRAIN_INTERVAL (20 * NS_PER_MILLISECOND)
 #define SLOW_RUNTIME_DRAIN_INTERVAL (50 * NS_PER_MILLISECOND)
 #define SLOW_FREQUENCY 200
+#define CONTINUOUS_DRAIN_INTERVAL (100 * NS_PER_MILLISECOND)
 
 // The lock must be held once the thread runs.
 static struct part *add_part(struct recorder *recorder, const struct part_request *request) {
@@ -43,6 +44,8 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
     bool is_slow = settings->source.frequency < SLOW_FREQUENCY && !recorder->off_cpu;
     recorder->runtime_drain_interval =
         is_slow && !settings->launched ? SLOW_RUNTIME_DRAIN_INTERVAL : RUNTIME_DRAIN_INTERVAL;
+    if (is_slow && settings->is_continuous)
+        recorder->runtime_drain_interval = CONTINUOUS_DRAIN_INTERVAL;
     recorder->usage =
         (struct usage){.target = settings->target, .counts_children = settings->follows_children};
     recorder->tracker = (struct tracker){
@@ -53,7 +56,10 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
         .time = clock_now(),
     };
     const id_list *pids = settings->scope.pids;
-    modules_open(&recorder->tracker.modules, pids->count ? pids->items[0] : 0);
+    // Holding one container's root for months would keep its file system from being released.
+    bool holds_root = pids->count && (!settings->is_continuous || settings->target);
+    modules_open(&recorder->tracker.modules, holds_root ? pids->items[0] : 0);
+    recorder->tracker.modules.shares_layers = settings->is_continuous;
     vector_each (folder, &settings->debug_folders)
         modules_add_debug_folder(&recorder->tracker.modules, *folder);
     walker_open(&recorder->walker, &settings->walking);
@@ -61,7 +67,7 @@ static struct recorder *recorder_new(const struct recorder_settings *settings) {
                                    .tracker = &recorder->tracker,
                                    .take = recorder_add_record,
                                    .context = recorder};
-    crew_open(&recorder->crew, settings->unwinders);
+    crew_open(&recorder->crew, settings->is_continuous ? 1 : settings->unwinders);
     recorder->chain.namer =
         (struct namer){tsv_writer_sink(&recorder->segment.names), runtime_of_unnamed_code};
     recorder->waits = (struct waits){.tasks = &recorder->tracker.tasks,

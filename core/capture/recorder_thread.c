@@ -12,6 +12,9 @@
 #define LAUNCH_TIME (100 * NS_PER_MILLISECOND)
 #define USAGE_INTERVAL (250 * NS_PER_MILLISECOND)
 #define FLUSH_INTERVAL NS_PER_SECOND
+#define RENAME_INTERVAL NS_PER_SECOND
+// At a low rate, most samples would otherwise have their thread's name read again.
+#define CONTINUOUS_RENAME_INTERVAL (60 * NS_PER_SECOND)
 #define CONTINUOUS_ROLL_CALL_INTERVAL (60 * NS_PER_SECOND)
 // A record is stamped a little before it appears, so another CPU may still deliver an older one.
 #define SETTLING_TIME (2 * NS_PER_MILLISECOND)
@@ -42,7 +45,8 @@ void recorder_store_sample(void *context, struct record *sample,
     if (!is_in_part(recorder, sample->time))
         return;
     struct process *process = tracker_sampled_process(&recorder->tracker, sample);
-    thread_names_update(&recorder->tracker, process_state(process), sample);
+    thread_names_update(&recorder->tracker, process_state(process), sample,
+                        recorder->is_continuous ? CONTINUOUS_RENAME_INTERVAL : RENAME_INTERVAL);
     const struct thread *first = tasks_thread(&recorder->tracker.tasks, process->pid);
     segment_list_process(&recorder->segment, process, first && first->name ? first->name : "");
     chain_build(&recorder->chain, process, stack, sample);
@@ -391,6 +395,9 @@ void *recorder_run(void *context) {
             drain(recorder, now - SETTLING_TIME);
             do_chores(recorder, now);
             crew_adapt(&recorder->crew, clock_now());
+            if (recorder->is_continuous && recorder->next_publication == recorder->next_flush)
+                continue;
+            recorder->next_publication = recorder->next_flush;
         } else if (recorder->part) {
             end_part(recorder, false);
         } else {

@@ -48,7 +48,7 @@ struct recorder {
     struct part *part; // the one in progress, or NULL between two
     unsigned parts_begun;
     struct error *failure;
-    uint64_t lost, next_usage, next_flush, next_eviction, next_roll_call;
+    uint64_t lost, next_usage, next_flush, next_eviction, next_roll_call, next_publication;
     uint64_t runtime_drain_interval;
     uint64_t processes_digest; // of the list that was last published
     uint32_t target;

@@ -7,8 +7,6 @@
 // A name is read a little after the sample. Of a thread that is renamed for each piece of work, it
 // may by then be the next one's.
 #define SETTLING_TIME NS_PER_SECOND
-// The kernel hears nothing when a thread that it knows by the launcher's name is renamed.
-#define REREAD_INTERVAL NS_PER_SECOND
 #define FIRST_RETRY (5 * NS_PER_MILLISECOND)
 
 enum {
@@ -32,7 +30,7 @@ static const struct runtime_instance *namer_of_threads(const struct process_stat
 }
 
 void thread_names_update(struct tracker *tracker, const struct process_state *state,
-                         const struct record *sample) {
+                         const struct record *sample, uint64_t reread_interval) {
     const struct runtime_instance *namer = namer_of_threads(state);
     struct thread *thread = namer ? tasks_thread(&tracker->tasks, sample->tid) : NULL;
     if (!thread || !thread->name || !is_due(&thread->naming, sample->time))
@@ -52,7 +50,7 @@ void thread_names_update(struct tracker *tracker, const struct process_state *st
     const char *name = was_read ? buffer_text(&full) : naming.next_read ? thread->name : known;
     naming.kernel_name = known;
     if (was_read || is_whole) {
-        naming.next_read = is_inherited ? sample->time + REREAD_INTERVAL : UINT64_MAX;
+        naming.next_read = is_inherited ? sample->time + reread_interval : UINT64_MAX;
     } else {
         naming.next_read = sample->time + (FIRST_RETRY << naming.failures);
         naming.failures += naming.failures < MOST_DOUBLINGS;

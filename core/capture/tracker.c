@@ -358,5 +358,6 @@ void tracker_evict(struct tracker *tracker, uint64_t now) {
         for (size_t index = 0; state && index < state->instances.count; index++)
             id_map_set(&mapped, (uintptr_t)state->instances.items[index].image, true);
     }
+    modules_leave_containers(&tracker->modules, &tracker->tasks);
     modules_evict(&tracker->modules, &mapped);
 }

@@ -1,5 +1,6 @@
 -- What `run continuous` costs on a crowded node, and whether churn makes it grow.
--- BENCH_CONTAINERS, BENCH_WARM_SECONDS, BENCH_ROUNDS (minutes) and BENCH_PROCESSES set the sizes.
+-- BENCH_CONTAINERS, BENCH_WARM_SECONDS, BENCH_ROUNDS (of one segment each), BENCH_SEGMENT_SECONDS
+-- and BENCH_PROCESSES set the sizes.
 local bench = require "tests.support.bench"
 local continuous = require "tests.support.continuous"
 local crowd = require "tests.support.crowd"
@@ -26,12 +27,13 @@ end
 
 t.test("a crowded node at 19 Hz", function()
   local count = bench.setting("BENCH_CONTAINERS", 200)
+  local segment = bench.setting("BENCH_SEGMENT_SECONDS", 60)
   local node = crowd.start(count)
   node.set_frozen(false)
-  local run = continuous.start { "--cgroup", node.parent, "-F", 19, "--segment", "60s" }
+  local run = continuous.start { "--cgroup", node.parent, "-F", 19, "--segment", segment }
   run.await "recording"
 
-  -- A minute holds exactly one seal, wherever it starts.
+  -- A round holds exactly one seal, wherever it starts.
   local function spend(seconds)
     local own, sampled = own_cpu(run), node.cpu_seconds()
     task.sleep(seconds)
@@ -45,7 +47,7 @@ t.test("a crowded node at 19 Hz", function()
 
   local ours, theirs = {}, {}
   for round = 1, bench.setting("BENCH_ROUNDS", 3) do
-    ours[round], theirs[round] = spend(60)
+    ours[round], theirs[round] = spend(segment)
   end
   local peak = memory(run, "VmHWM")
   node.set_frozen(true)
@@ -54,7 +56,7 @@ t.test("a crowded node at 19 Hz", function()
   local rings = run.segments()[1].sampling.ring_bytes
   bench.remark("%d containers: %.1f MB at the peak, rings included.", count, (peak + rings) / 1e6)
   bench.compare {
-    work = ("a minute of `continuous` on %d containers"):format(count),
+    work = ("%d s of `continuous` on %d containers"):format(segment, count),
     peer = "the sampled CPU time",
     ours = ours,
     theirs = theirs,
@@ -84,6 +86,7 @@ t.test("memory and descriptors under churn", function()
       local started = pod.start {
         namespace = namespace,
         name = crowd.pod_name "job",
+        layered = true,
         command = {
           "sh",
           "-c",

@@ -103,6 +103,37 @@ t.test("a container that ends before its segment is sealed keeps its names", fun
   t.equal({ entry.pod.name, entry.container.name, entry.service }, { brief.name, "app", "report" })
 end)
 
+t.test("containers of one image share its files, and one that ends is let go of", function()
+  local parent = pod.cgroup_parent()
+  local first = start_pod { cgroup_parent = parent, layered = true }
+  local run = continuous.start { "--cgroup", parent }
+  run.await_process(first.pid)
+  local second = start_pod { cgroup_parent = parent, layered = true }
+  run.await_process(second.pid)
+
+  local device = fs.stat(("/proc/%d/exe"):format(first.pid)).device
+  t.truthy(device ~= fs.stat(("/proc/%d/exe"):format(second.pid)).device)
+  first.stop()
+  local descriptors = ("/proc/%d/fd/"):format(run.pid)
+  t.truthy(task.poll(60, 0.2, function()
+    for _, number in ipairs(fs.list(descriptors)) do
+      if (fs.stat(descriptors .. number) or {}).device == device then
+        return false
+      end
+    end
+    return true
+  end))
+
+  local count = #run.segments()
+  jitprof.await_cpu(second.pid, 0.3)
+  run.finish()
+  local stacks = ""
+  for _, each in ipairs { table.unpack(run.segments(), count + 1) } do
+    stacks = stacks .. jitprof.run({ "report", each.path, "--format", "folded" }).stdout
+  end
+  t.contains(stacks, "heavy")
+end)
+
 t.test("a segment that cannot begin leaves the one before to go on", function()
   local recipe = t.scratch() .. "/flaky.lua"
   local source = jitprof.run({ "show", "continuous" }).stdout

@@ -50,6 +50,7 @@ function crowd.start(count)
       container = kind[1],
       command = kind[2],
       cgroup_parent = parent,
+      layered = true,
       binds = { python.folder },
     }
     local group = cgroup.of(process.open(started.pid)):directory "unified"

@@ -18,6 +18,7 @@ local SETTINGS = {
   "cwd",
   "image",
   "image_id",
+  "layered",
   "memory",
   "own_uid",
   "read_only",

@@ -21,6 +21,7 @@
 # and these switches, which are on when not empty:
 #   POD_READ_ONLY       nothing is writable         POD_TMPFS       /tmp is a writable tmpfs
 #   POD_USER_NAMESPACE  uid 0 is the host's 100000  POD_SANDBOX     it is a pod's pause container
+#   POD_LAYERED         /usr, /opt and POD_BINDS, all folders, come through overlays of its own
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 umask 022
@@ -58,6 +59,8 @@ print_config() {
     def mount($at; $type; $options):
       {destination: $at, type: $type, source: $type, options: ($options | split(","))};
     def bind: split(":") | {source: .[0], destination: .[-1], type: "bind", options: ["rbind", "ro"]};
+    def layer: bind | {destination, type: "overlay", source: "overlay",
+      options: ["lowerdir=\(.source):\($root)/../lower/home"]};
     (setting("UID"; "1000") | tonumber) as $uid
     | [{containerID: 0, hostID: $mapped_root, size: 65536}] as $id_map
     | {
@@ -81,7 +84,7 @@ print_config() {
         mount("/sys"; "sysfs"; "nosuid,noexec,nodev,ro"),
         mount("/sys/fs/cgroup"; "cgroup"; "nosuid,noexec,nodev,ro"),
         (select(on("TMPFS")) | mount("/tmp"; "tmpfs"; "nosuid,nodev,mode=1777"))
-      ] + ($binds | lines | map(bind))),
+      ] + ($binds | lines | map(if on("LAYERED") and . != "/etc" then layer else bind end))),
       annotations: {
         "io.container.manager": "cri-o",
         "io.kubernetes.pod.name": $name,

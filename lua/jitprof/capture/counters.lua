@@ -12,6 +12,7 @@ local units = require "jitprof.units"
 local counters = {}
 
 local SECOND = 1000000000
+local LOAD_INTERVAL = 5 * SECOND -- at which the kernel computes it
 local THREADS_WATCHED = 256
 local MOST_NS_TIDS = 10000
 local COLUMNS = "time,elapsed_seconds,cores,user_seconds,system_seconds,threads,rss_bytes,"
@@ -108,13 +109,15 @@ end
 ---@private
 ---@param from integer
 ---@param action fun()
-function Counters:each_second(from, action)
+---@param step integer? in place of a second
+function Counters:each_second(from, action, step)
+  step = step or SECOND
   table.insert(
     self.tasks,
     task.spawn(function()
       while true do
         local late = task.now() - from
-        task.sleep((late < 0 and -late or SECOND - late % SECOND) / SECOND)
+        task.sleep((late < 0 and -late or step - late % step) / SECOND)
         action()
       end
     end)
@@ -171,7 +174,7 @@ function Counters:start(time, list_pids, keep_last)
     if self.run_queue then
       self.run_queue:tick()
     end
-  end)
+  end, self.is_broad and not next(self.readers) and LOAD_INTERVAL or nil)
   for name in pairs(self.readers) do
     self:follow(name, time)
   end

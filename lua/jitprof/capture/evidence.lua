@@ -54,13 +54,19 @@ end
 ---@param capture_folder jitprof.Folder
 ---@param plan jitprof.Plan
 function evidence.record_before(capture_folder, plan)
-  local before = identify(plan.target, plan.target.container)
+  -- The processes of a continuous recording come and go, and are noted as they are sampled.
+  local is_of_many = plan.is_continuous and plan.target.selection ~= nil
+  local identity =
+    { before = json.null, after = json.null, changed = json.array(), unchanged = json.null }
+  if not is_of_many then
+    identity = { before = identify(plan.target, plan.target.container) }
+  end
   if plan.command then
-    before.executable_build_id = json.null -- it is still jitprof's
+    identity.before.executable_build_id = json.null -- it is still jitprof's
   end
   local chosen, known = plan.target.selection, {}
   for _, member in ipairs(chosen and chosen.processes or { plan.target }) do
-    if member.container then
+    if member.container and not is_of_many then
       known[member.container.id] = known[member.container.id] or homes.describe(member.container)
     end
   end
@@ -69,7 +75,7 @@ function evidence.record_before(capture_folder, plan)
     homes = known,
     host = describe_host(),
     labels = plan.labels,
-    identity = { before = before },
+    identity = identity,
     runtime_root = plan.runtime_root,
     own_pid = system.pid(),
   }

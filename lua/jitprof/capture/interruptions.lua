@@ -43,8 +43,9 @@ function Interruptions:stop_sampling(reason)
   end
 end
 
+---@param look_seconds number? between looks at whether the terminal has been closed
 ---@return jitprof.Interruptions
-function interruptions.watch()
+function interruptions.watch(look_seconds)
   local self = setmetatable({ happened = task.event(), captures = {}, tasks = {} }, Interruptions)
   self.signals = task.on_signal({ "INT", "TERM", "HUP", "USR1" }, function(name)
     -- A terminal that closes shows in two ways, which must not count as two signals.
@@ -64,7 +65,7 @@ function interruptions.watch()
     end
   end)
   self.tasks[1] = task.spawn(function()
-    while not self.happened:wait(LOOK_SECONDS) do
+    while not self.happened:wait(look_seconds or LOOK_SECONDS) do
       if console.is_closed() then
         self:interrupt "output-closed"
       end

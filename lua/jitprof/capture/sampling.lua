@@ -25,6 +25,7 @@ local task = require "jitprof.task"
 local sampling = {}
 
 local PROGRESS_INTERVAL = 0.25
+local LOOKS_FOR_BUDGET = 10 -- in a continuous recording, whose files grow slowly
 local LAST_LOOK = 0.003 -- seconds between looks once the time is up
 local SETTINGS = {
   unwind = "string",
@@ -349,7 +350,9 @@ function Sampling:watch()
   end)
   local note_homes = homes.noter(self.folder, self.plan.runtime_root)
   local interval = self.plan.look_interval or PROGRESS_INTERVAL
+  local looks = 0
   while not self.reason do
+    looks = looks + 1
     if chosen then
       note_homes()
     end
@@ -367,7 +370,10 @@ function Sampling:watch()
     end
     if status.finish or status.failure then
       self:stop "duration"
-    elseif self.budget:is_spent(status) then
+    elseif
+      (looks % LOOKS_FOR_BUDGET == 0 or not self.plan.is_continuous)
+      and self.budget:is_spent(status)
+    then
       self:stop "budget"
     elseif status.target_has_execed and not self.plan.child and not self.settings.through_exec then
       self:stop "exec"

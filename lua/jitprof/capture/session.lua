@@ -48,6 +48,7 @@ local session = {}
 ---@field during fun(capture: jitprof.Capture)? runs beside the recipe, while it samples
 ---@field series jitprof.SeriesPlace? with --rotate
 ---@field is_continuous boolean? it is a segment of a continuous recording
+---@field described_target table? for the manifest, where that is known already
 ---@field look_interval number? seconds between Lua's looks at it, where they are to be few
 
 ---@param source table?
@@ -198,7 +199,7 @@ function session.run(plan, interruptions)
     fs.write(capture_folder:file(("recipe-base-%d.lua"):format(number)), base.source)
   end
   capture_folder:set {
-    target = session.describe_target(plan),
+    target = plan.described_target or session.describe_target(plan),
     recipe = plan.recipe_file.name,
     flags = plan.flags,
     launched = plan.child ~= nil,

@@ -56,7 +56,8 @@ local function settings_of(options)
   if options.segment < SHORTEST_SEGMENT or options.segment > LONGEST_SEGMENT then
     errors.usage("bad-value", "--segment takes 1s to 1h", "for example: --segment 60s")
   end
-  local passed = { children = true, min_free = 0 } -- Whoever takes the segments watches the disk.
+  -- Whoever takes the segments watches the disk.
+  local passed = { children = true, min_free = 0 }
   for _, name in ipairs(PASSED_ON) do
     passed[name] = options[name]
   end
@@ -184,15 +185,16 @@ end
 ---@param steps jitprof.SegmentSteps
 function continuous.record(options, steps)
   local subject, settings = subjects.new(options), settings_of(options)
-  local watched <close> = interruptions.watch()
+  -- A service outlives the reader of its log.
+  local watched <close> = interruptions.watch(math.huge)
   local self = { steps = steps, watched = watched, told = {}, sealed = 0 }
-  local _ <close> = (options.duration or 0) > 0
-      and task.spawn(function()
-        task.sleep(options.duration)
-        watched.happened:set()
-        watched:stop_sampling "duration"
-      end)
-    or nil
+  local _ <close> = task.spawn(function()
+    if (options.duration or 0) > 0 then
+      task.sleep(options.duration)
+      watched.happened:set()
+      watched:stop_sampling "duration"
+    end
+  end)
 
   local pause = 0
   while not watched.happened:wait(pause) do
@@ -204,10 +206,11 @@ function continuous.record(options, steps)
     if not self.failure then
       console.say(("recording %s at %d Hz"):format(subject:describe(), plan.frequency))
     end
-    for _, warning in
-      ipairs(self.sealed == 0 and select(2, preflight.findings(preflight.run(plan, "node"))) or {})
-    do
-      warn(self, warning)
+    if self.sealed == 0 then
+      local _, warnings = preflight.findings(preflight.run(plan, "node"))
+      for _, warning in ipairs(warnings) do
+        warn(self, warning)
+      end
     end
     record_stretch(self, subject, plan, options.segment)
 

@@ -4,6 +4,7 @@ local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
 local series = require "jitprof.capture.series"
+local session = require "jitprof.capture.session"
 local system = require "jitprof.system"
 local task = require "jitprof.task"
 
@@ -20,6 +21,7 @@ local CLOCK_ERROR = 500000 -- nanoseconds, so that a boundary is not printed as 
 ---@field interrupted jitprof.Event
 ---@field capture fun(plan: jitprof.Plan) takes and seals one segment
 ---@field stop fun(reason: string) ends the segments in progress
+---@field package ended jitprof.Target? the last one that was seen to end
 ---@field package shared jitprof.SharedRecorder?
 ---@field package cgroups table<string, integer>? the inode of each folder that is being sampled
 
@@ -66,13 +68,22 @@ local function follow(self, per_thread)
   if not before or before.kind == "all" then
     return true
   end
-  local found = self.subject:may_have_changed() and self.subject:find() or nil
+  local has_changed = self.subject:may_have_changed()
+  -- A segment's counters are those of the process that stands for its pod.
+  if
+    before.kind ~= "cgroup"
+    and self.plan.target ~= self.ended
+    and not self.plan.target:running()
+  then
+    has_changed, self.ended = true, self.plan.target
+  end
+  local found = has_changed and self.subject:find() or nil
   local now = found and found.selection
   if now and (per_thread or not now.cgroups[1]) then
     return container_ids(now) == container_ids(before)
   elseif found and now then
     add_cgroups(self, now)
-    self.plan.target = found
+    self.plan.target, self.plan.described_target = found, nil
   end
   for directory, inode in pairs(self.cgroups) do
     if inode_of(directory) ~= inode then
@@ -104,6 +115,8 @@ local function begin_segment(self, not_before)
     is_last = false,
     shared = self.shared,
   }
+  self.plan.described_target = self.plan.described_target
+    or errors.attempt(session.describe_target, self.plan)
   local plan, over = series.part_of(self.plan, place), task.event()
   local running = task.spawn(function()
     local _ <close> = handle.on_close(function()
