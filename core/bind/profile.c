@@ -4,6 +4,7 @@
 #include "bind/symbols.h"
 #include "elf/debug_search.h"
 #include "perf/journal.h"
+#include "perf/thinning.h"
 #include "profile/load.h"
 #include "profile/pattern.h"
 #include "profile/select.h"
@@ -110,6 +111,12 @@ static int trim_journal(lua_State *L) {
     return 0;
 }
 
+static int thin_journal(lua_State *L) {
+    int to = bind_check_fd(L, 1), from = bind_check_fd(L, 2);
+    bind_try(L, journal_thin(to, from));
+    return 0;
+}
+
 static int append_journal(lua_State *L) {
     int to = bind_check_fd(L, 1), from = bind_check_fd(L, 2);
     bind_try(L, journal_append(to, from, (uint64_t)bind_check_range(L, 3, 0, INT64_MAX)));
@@ -126,5 +133,6 @@ const luaL_Reg bind_profile_module[] = {{"load", load},
                                         {"matches", matches},
                                         {"new_follower", new_follower},
                                         {"append_journal", append_journal},
+                                        {"thin_journal", thin_journal},
                                         {"trim_journal", trim_journal},
                                         {0}};

@@ -120,6 +120,24 @@ struct error *journal_append(int to, int from, uint64_t cutoff) {
     return appending.failure ? appending.failure : error;
 }
 
+static bool read_record_header(int fd, uint64_t offset, struct perf_event_header *record) {
+    return pread(fd, record, sizeof *record, (off_t)offset) == sizeof *record &&
+           record->size >= sizeof *record;
+}
+
+// Each flush ends with a FINISHED_ROUND, which is nothing but a header.
+static uint64_t end_of_whole_flushes(int fd, uint64_t start, uint64_t end) {
+    struct perf_event_header record;
+    if (read_record_header(fd, end - sizeof record, &record) &&
+        record.type == RECORD_FINISHED_ROUND)
+        return end;
+    uint64_t whole = start;
+    for (uint64_t at = start; at < end && read_record_header(fd, at, &record); at += record.size)
+        if (record.type == RECORD_FINISHED_ROUND)
+            whole = at + sizeof record;
+    return whole;
+}
+
 struct error *journal_trim(int fd) {
     struct perf_file_header header;
     struct stat file;
@@ -127,7 +145,15 @@ struct error *journal_trim(int fd) {
         memcmp(header.magic, PERF_FILE_MAGIC, sizeof header.magic) != 0)
         return error_new("malformed", "perf.data has no header");
     uint64_t end = header.data.offset + header.data.size;
-    if (end >= header.data.offset && end < (uint64_t)file.st_size && ftruncate(fd, (off_t)end) < 0)
+    if (end < header.data.offset)
+        return NULL;
+    end = end_of_whole_flushes(fd, header.data.offset, end);
+    if (end - header.data.offset != header.data.size) {
+        header.data.size = end - header.data.offset;
+        if (pwrite(fd, &header, sizeof header, 0) < 0)
+            return error_errno("perf.data: cannot write");
+    }
+    if (end < (uint64_t)file.st_size && ftruncate(fd, (off_t)end) < 0)
         return error_errno("cannot shorten perf.data");
     return NULL;
 }

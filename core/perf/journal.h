@@ -30,5 +30,6 @@ MUST_CHECK struct error *journal_flush(struct journal *journal);
 // Samples and losses before the time `cutoff` are left out, and waits are clipped to it.
 MUST_CHECK struct error *journal_append(int to, int from, uint64_t cutoff);
 
-// Cuts off what a writer that died had not yet entered in the header.
+// Cuts off what a writer that died had not yet entered in the header. If the machine died
+// too, the header may be ahead of the records, and is set back to the last flush that is whole.
 MUST_CHECK struct error *journal_trim(int fd);

@@ -209,6 +209,11 @@ function profile.load(journal, symbols, options) end
 ---@param cutoff integer samples before it are left out
 function profile.append_journal(to, from, cutoff) end
 
+---Copies a journal, less the mappings and threads that no sample needs.
+---@param to jitprof.File
+---@param from jitprof.File
+function profile.thin_journal(to, from) end
+
 ---@param journal jitprof.File
 function profile.trim_journal(journal) end
 

@@ -1,9 +1,12 @@
 -- A store's writer: what it deletes, and how it carries on after a crash or on a full disk.
+local bundle = require "jitprof.bundle"
+local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local layout = require "jitprof.store.layout"
+local native_profile = require "jitprof.native.profile"
 local packing = require "jitprof.bundle.packing"
 local range = require "jitprof.store.range"
 local segments = require "tests.support.segments"
@@ -63,6 +66,9 @@ local function killed_store()
     local found = report(path)
     return found and found.samples.count > 50 and found
   end)
+  await("a later second", function()
+    return assert(report(path)).samples.count > seen.samples.count
+  end)
   local second = jitprof.run { "run", "continuous", "--pid", system.pid(), "--store", path }
   t.equal(second.code, 3, second.stderr)
   writer.signal "KILL"
@@ -113,7 +119,8 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
   t.at_least(left, seen.samples.count)
 
   -- A power cut leaves files short, empty or ending in zeros.
-  local captures = layout.in_progress(path)
+  local cut_off = layout.in_progress(path)[1].path
+  fs.append(cut_off .. "/unsealed/log.jsonl", '{"add":"actions","item":"of the last second"}\n')
   for _, name in ipairs {
     "perf.data",
     "unsealed/names.tsv",
@@ -123,7 +130,7 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
   } do
     for _, harm in ipairs { "empty", "short", "zeros" } do
       local copy = copy_of(path)
-      local file = copy .. captures[1].path:sub(#path + 1) .. "/" .. name
+      local file = copy .. cut_off:sub(#path + 1) .. "/" .. name
       local bytes = assert(fs.read(file))
       fs.write(
         file,
@@ -136,7 +143,7 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
         t.equal(kept[1].kind, "damaged", label)
       else
         local loaded <close> = range.load({ copy }, {})
-        t.at_least(loaded.samples, left - 1, label)
+        t.at_least(loaded.samples, name == "perf.data" and seen.samples.count or left, label)
       end
     end
   end
@@ -155,7 +162,7 @@ end)
 t.test("a writer that was cut off while it took a segment in counts it once", function()
   local path = t.scratch()
   local zip = put(path, system.realtime() - HOUR)
-  local opened <close> = require("jitprof.bundle").open(zip)
+  local opened <close> = bundle.open(zip)
   local function leave_folder()
     local folder = layout.workshop(path, segments.ID)
       .. "/"
@@ -227,4 +234,36 @@ t.test("on a disk that stays full, the oldest make room, once for each segment",
     kept:prune()
   end
   t.equal(sealed(disk), { table.unpack(before, 2) })
+end)
+
+t.test("a segment's journal is thinned, and reads as the whole one does, in perf too", function()
+  local burn = workloads.burn .. " --cpu-seconds 0.15"
+  local script = ("%s & (i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done) & %s; wait"):format(
+    burn,
+    burn
+  )
+  local whole = jitprof.capture { "native", "-F", 999, "--", "sh", "-c", script }
+  local thinned = copy_of(whole.path)
+  local from <close> = assert(fs.open(whole.path .. "/perf.data"))
+  local to <close> = assert(fs.open(thinned .. "/perf.data", "w"))
+  native_profile.thin_journal(to, from)
+  t.at_most(to:stat().size, from:stat().size - 1)
+  local sums = assert(fs.read(thinned .. "/SHA256SUMS"))
+  fs.write(thinned .. "/SHA256SUMS", (sums:gsub(from:sha256(), fs.sha256(thinned .. "/perf.data"))))
+
+  local function in_order(text)
+    local lines = {}
+    for line in text:gmatch "[^\n]+" do
+      table.insert(lines, line)
+    end
+    table.sort(lines)
+    return lines
+  end
+  local function read(path)
+    local script_text =
+      captures.perf("script", "-i", path .. "/perf.data", "-F", "comm,tid,time,ip,dso")
+    return { in_order(jitprof.bundle(path):folded()), in_order(script_text) }
+  end
+  t.contains(whole:folded(), "heavy")
+  t.equal(read(thinned), read(whole.path))
 end)

@@ -25,6 +25,7 @@ local COUNTERS_LIMIT = 1 << 30
 local NO_SAMPLES = { first_time = 0, last_time = 0 }
 local NO_REPORT = "The bundle has no %s (%s); `jitprof report --format %s` makes one."
 local KIB_FOR_SUMS = 64
+local MADE_BY_SEALING = { "manifest.json", "symbols.tsv", "counters.csv" }
 
 seal.SUMS = "SHA256SUMS"
 
@@ -39,6 +40,21 @@ seal.SUMS = "SHA256SUMS"
 ---@field stacks jitprof.native.Profile
 ---@field processes table[]
 ---@field readings jitprof.Reading[]
+
+---@param capture_folder jitprof.Folder
+local function thin_journal(capture_folder)
+  local path = capture_folder:file(folder.WORKING .. "/thinned.data")
+  local _, problem = errors.attempt(function()
+    local whole <close> = assert(fs.open(capture_folder:file "perf.data"))
+    local thinned <close> = assert(fs.open(path, "w"))
+    native_profile.thin_journal(thinned, whole)
+    thinned:sync()
+    fs.rename(path, capture_folder:file "perf.data")
+  end)
+  if problem then -- as on a full disk, where the whole journal will do
+    fs.remove(path)
+  end
+end
 
 ---Names the samples, and keeps of all the names only those that were needed.
 ---@param capture_folder jitprof.Folder
@@ -57,6 +73,9 @@ local function resolve(capture_folder, history)
   else
     local writable <close> = assert(fs.open(capture_folder:file "perf.data", "r+"))
     native_profile.trim_journal(writable)
+  end
+  if history.facts.is_segment then
+    thin_journal(capture_folder)
   end
   counters.write_csv(capture_folder, readings, clock, history.lists.counters)
 
@@ -209,6 +228,11 @@ function seal.seal(capture_folder)
       local output <close> = assert(fs.open(file, "w"))
       loaded:write_pprof(output)
     end)
+  end
+  -- A segment must outlast a cut in the power, and what these were made from is about to go.
+  for _, name in ipairs(history.facts.is_segment and stacks and MADE_BY_SEALING or {}) do
+    local file <close> = assert(fs.open(path .. "/" .. name))
+    file:sync()
   end
   write_sums(path)
   capture_folder:remove_working_files()
