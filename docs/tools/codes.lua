@@ -920,7 +920,7 @@ recipe's own.]],
     {
       code = "push-failed",
       status = 1,
-      cause = "a receiver of profiles could not be reached, or rejected some or all of a profile",
+      cause = "a [receiver](push.md#when-the-receiver-fails) could not be reached, or rejected some or all of a profile",
     },
     { code = "broken-recipe", status = 1, cause = "a recipe cannot be loaded, or extends itself" },
     {

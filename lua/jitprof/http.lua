@@ -81,7 +81,7 @@ local function connect_by_name(host, port)
   return peer, problem
 end
 
----@param connect fun(host: string, port: integer, options: jitprof.TcpOptions?): jitprof.Stream?, any
+---@param connect function as `net.connect_tcp`
 ---@param method string
 ---@param url string
 ---@param headers string[]

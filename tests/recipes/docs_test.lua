@@ -7,6 +7,7 @@ local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local pod = require "tests.support.pod"
+local receivers = require "tests.support.receiver"
 local segments = require "tests.support.segments"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
@@ -83,6 +84,7 @@ local PLACEHOLDERS = {
   PATH = "/var/tmp/jitprof-api.zip",
   RECIPE = "hotspot",
   TARGET = "--pid 4242",
+  URL = "http://localhost:4040",
   VIEW = "total",
 }
 -- Prose may name a command without its operands.
@@ -91,6 +93,7 @@ local OPERANDS = {
   diff = "BEFORE AFTER",
   eval = "CODE",
   fetch = "NODE:PATH",
+  push = "BUNDLE URL",
   recover = "DIR",
   report = "INPUT",
   run = "RECIPE",
@@ -131,7 +134,7 @@ local function new_shell()
   return function(folder, text)
     return command.run({ "bash", "-c", "set -e -o pipefail; " .. text .. "; exit" }, {
       cwd = folder,
-      env = { HOME = folder, PATH = programs .. ":" .. os.getenv "PATH" },
+      env = receivers.environment { HOME = folder, PATH = programs .. ":" .. os.getenv "PATH" },
     })
   end
 end
@@ -252,6 +255,8 @@ t.test("lines for this machine run", function()
   ))
 
   make_store(files .. "/jitprof", bundle)
+  fs.write(files .. "/token.txt", "t0ken\n")
+  local receiver = receivers.start()
 
   run_each("local", files, function(arguments, folder)
     if arguments:find "^recover " then
@@ -261,7 +266,7 @@ t.test("lines for this machine run", function()
       cut_off.signal "KILL"
       cut_off.wait()
     end
-    return "", aimed(arguments, jvm)
+    return "", (aimed(arguments, jvm):gsub("https?://%S+", receiver.url))
   end)
 end)
 

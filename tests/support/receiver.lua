@@ -34,9 +34,15 @@ function receiver.segments(store)
   return paths
 end
 
--- The names in a store's queue.
+-- The names of the requests in a store's queue.
 function receiver.queued(store)
-  return fs.list(store .. "/push-queue") or {}
+  local names = {}
+  for _, name in ipairs(fs.list(store .. "/push-queue") or {}) do
+    if name:find "%.pyroscope$" or name:find "%.otlp$" then
+      table.insert(names, name)
+    end
+  end
+  return names
 end
 
 -- When a capture began, in milliseconds since 1970.
@@ -47,7 +53,8 @@ end
 local function make_certificate(folder)
   local script = [[
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=standin \
-      -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem && cat ca.pem key.pem >server.pem]]
+      -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out ca.pem &&
+    cat ca.pem key.pem >server.pem]]
   workloads.program "openssl"
   local made = command.run({ "sh", "-c", script }, { cwd = folder })
   t.equal(made.code, 0, made.stderr)

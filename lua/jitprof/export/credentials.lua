@@ -69,7 +69,7 @@ end
 ---@param line string
 ---@return string
 local function authorization(line)
-  local scheme, value = line:match "^(%a+) +(%S+)$"
+  local scheme, value = line:gsub("^[Aa]uthorization: +", ""):match "^(%a+) +(%S+)$"
   if scheme then
     return ("Authorization: %s %s"):format(scheme, value)
   elseif line:find ":" then

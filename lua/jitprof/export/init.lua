@@ -66,14 +66,14 @@ function export.check(options)
   receiver_of(options)
 end
 
----Starts to send what is queued in `folder`, which no other jitprof may be using. Without
+---Starts to send what is queued in a store, which the caller must have open. Without
 ---`options.push` it returns nil.
 ---@param options jitprof.PushOptions
----@param folder string
+---@param store string its path
 ---@return jitprof.PushQueue?
-function export.open(options, folder)
+function export.open(options, store)
   local found = receiver_of(options)
-  return found and queue.open(folder, found, options.push_queue or QUEUE_SIZE)
+  return found and queue.open(store, found, options.push_queue or QUEUE_SIZE)
 end
 
 return export

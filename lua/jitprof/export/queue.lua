@@ -3,7 +3,9 @@ local bundle = require "jitprof.bundle"
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
+local layout = require "jitprof.store.layout"
 local retry = require "jitprof.export.retry"
+local system = require "jitprof.system"
 local task = require "jitprof.task"
 local units = require "jitprof.units"
 
@@ -13,13 +15,19 @@ local PRIVATE_FOLDER, PRIVATE_FILE = tonumber("700", 8), tonumber("600", 8)
 local BLOCK_SIZE = 4096
 local LAST_CHANCE_SECONDS = 5
 local REMINDER_SECONDS = 600
-local REQUEST_NAME = "^(%d%d%d%d%d%d%d%d%d%d%d%d)%.(%l+)$"
-local HALF_WRITTEN_NAME = "^%d+%.%l+%.%x+%.new$"
+-- A request is named after its bundle's start, in milliseconds, and its place in that bundle.
+local REQUEST_NAME = "^%d+%-%d+%.(%l+)$"
+local HALF_WRITTEN_NAME = "^[%l%d.-]+%.%x+%.new$"
+-- Holds the start of the last bundle that was queued. Only a run that is cut off leaves it behind.
+local MARK = "/queued-until"
+-- Such a run has no more segments than these on their way to the queue.
+local MOST_MISSED = 4
 
 ---@class jitprof.QueuedRequest
 ---@field path string
 ---@field size integer that it takes of the disk
 ---@field can_be_sent boolean false for another format's, which only waits to be pushed out
+---@field is_removed boolean?
 ---@field is_aside boolean? until another request gets through
 
 ---Sends bundles to a receiver, in the background.
@@ -28,7 +36,7 @@ local HALF_WRITTEN_NAME = "^%d+%.%l+%.%x+%.new$"
 ---@field package receiver jitprof.Receiver
 ---@field package limit integer
 ---@field package requests jitprof.QueuedRequest[] oldest first
----@field package number integer of the newest
+---@field package caught_up table<string, true> the bundles that `open` has queued, by path
 ---@field package arrival jitprof.Event
 ---@field package sender jitprof.Task
 ---@field package failures integer in a row
@@ -59,10 +67,11 @@ local function remove(self, request)
   for index, each in ipairs(self.requests) do
     if each == request then
       table.remove(self.requests, index)
-      errors.attempt(fs.remove, request.path)
-      return
+      break
     end
   end
+  request.is_removed = true
+  errors.attempt(fs.remove, request.path)
 end
 
 ---@param self jitprof.PushQueue
@@ -106,11 +115,14 @@ end
 local function send(self, request)
   local delivery, failure = errors.attempt(self.receiver.send, self.receiver, request.path)
   if not delivery then
-    -- A request that is gone was pushed out of the queue meanwhile, or deleted by somebody.
+    -- Somebody may have deleted the file.
     delivery = { state = fs.stat(request.path) and "later" or "done", problem = failure }
   end
   if delivery.is_lost then
     console.say("Not sent: " .. errors.describe(delivery.problem))
+  end
+  if request.is_removed then
+    remove(self, request) -- It was pushed out meanwhile, and a part may have been written back.
   end
   if delivery.state == "done" then
     remove(self, request)
@@ -148,12 +160,11 @@ end
 ---Takes over what an earlier run left. It touches no file but those with the queue's own names.
 ---@param self jitprof.PushQueue
 local function take_over(self)
-  for _, name in ipairs(assert(fs.list(self.folder))) do
+  for _, name in ipairs(fs.list(self.folder) or {}) do
     local path = self.folder .. "/" .. name
-    local number, format = name:match(REQUEST_NAME)
+    local format = name:match(REQUEST_NAME)
     local status = fs.lstat(path)
-    if number and status and status.type == "file" then
-      self.number = math.tointeger(tonumber(number)) or 0
+    if format and status and status.type == "file" then
       local can_be_sent = format == self.receiver.protocol.name
       table.insert(
         self.requests,
@@ -170,52 +181,78 @@ local function take_over(self)
   make_room(self, 0)
 end
 
----@param folder string
----@param receiver jitprof.Receiver
----@param limit integer bytes
----@return jitprof.PushQueue
-function queue.open(folder, receiver, limit)
-  local self = setmetatable({
-    folder = folder,
-    receiver = receiver,
-    limit = limit,
-    requests = {},
-    number = 0,
-    arrival = task.event(),
-    failures = 0,
-    said = {},
-  }, Queue)
-  if fs.stat(folder) then
-    take_over(self)
-  end
-  self.sender = task.spawn(keep_sending, self)
-  return self
-end
-
+---Requests that an earlier run had already queued of this bundle are replaced.
 ---@param self jitprof.PushQueue
 ---@param path string
 local function enqueue(self, path)
   local opened <close> = bundle.open(path)
   local profile <close> = opened:profile { times = false }
+  local start = (layout.measure(opened.manifest) or { start = system.realtime() }).start
   fs.make_directory(self.folder, PRIVATE_FOLDER)
-  for _, body in ipairs(self.receiver:requests(profile)) do
-    self.number = self.number + 1
-    local file = ("%s/%012d.%s"):format(self.folder, self.number, self.receiver.protocol.name)
-    make_room(self, in_blocks(#body))
+  for index, body in ipairs(self.receiver:requests(profile)) do
+    local format = self.receiver.protocol.name
+    local file = ("%s/%013d-%04d.%s"):format(self.folder, start // 1000000, index, format)
+    local is_queued = fs.stat(file)
+    make_room(self, is_queued and 0 or in_blocks(#body))
     fs.replace(file, body, PRIVATE_FILE)
-    table.insert(self.requests, { path = file, size = in_blocks(#body), can_be_sent = true })
-    self.arrival:set()
+    if not is_queued then
+      table.insert(self.requests, { path = file, size = in_blocks(#body), can_be_sent = true })
+    end
   end
+  self.arrival:set()
+  errors.attempt(fs.replace, self.folder .. MARK, tostring(start), PRIVATE_FILE)
 end
 
 ---Queues a sealed bundle, which may then be deleted. It never waits for the receiver. If the bundle
 ---cannot be queued, as on a full disk, it says so and does not raise.
 ---@param path string
 function Queue:add(path)
+  if self.caught_up[path] then
+    return
+  end
   local _, problem = errors.attempt(enqueue, self, path)
   if problem and problem.code ~= "no-samples" then
     console.say(("%s will not be sent: %s"):format(path, problem.message))
   end
+end
+
+---Queues the segments that a run was cut off from queueing.
+---@param self jitprof.PushQueue
+---@param store string
+local function catch_up(self, store)
+  local mark = math.tointeger(tonumber(fs.read(self.folder .. MARK) or ""))
+  local left = MOST_MISSED
+  for _, stored in ipairs(mark and mark > 0 and layout.sealed(store, { from = mark }) or {}) do
+    if stored.kind == "segment" and stored.start > mark and left > 0 then
+      self:add(stored.path)
+      self.caught_up[stored.path], left = true, left - 1
+    end
+  end
+  errors.attempt(fs.replace, self.folder .. MARK, tostring(system.realtime()), PRIVATE_FILE)
+end
+
+---@param store string
+---@param receiver jitprof.Receiver
+---@param limit integer bytes
+---@return jitprof.PushQueue
+function queue.open(store, receiver, limit)
+  store = store:gsub("(.)/+$", "%1")
+  local self = setmetatable({
+    folder = store .. "/push-queue",
+    receiver = receiver,
+    limit = limit,
+    requests = {},
+    caught_up = {},
+    arrival = task.event(),
+    failures = 0,
+    said = {},
+  }, Queue)
+  -- On a full disk the recording must still start.
+  errors.attempt(fs.make_directory, self.folder, PRIVATE_FOLDER)
+  take_over(self)
+  catch_up(self, store)
+  self.sender = task.spawn(keep_sending, self)
+  return self
 end
 
 ---Gives a receiver that works five seconds to take the rest. What is left waits for the next run.
@@ -227,6 +264,7 @@ function Queue:close()
     return not next_request(self) or self.failures > 0
   end)
   self.sender:close()
+  errors.attempt(fs.remove, self.folder .. MARK)
   if self.requests[1] then
     local message = "%d requests stay in %s, and the next run will send them."
     console.say(message:format(#self.requests, self.folder))

@@ -26,7 +26,9 @@ end
 local function of_process(manifest, process)
   local container = field(process, "string", "container", "name")
   local found = {
-    node = field(manifest, "string", "host", "name"),
+    -- In a pod, the host's name is the pod's own.
+    node = field(manifest, "string", "labels", "kubernetes.node")
+      or field(manifest, "string", "host", "name"),
     namespace = field(process, "string", "pod", "namespace"),
     pod = field(process, "string", "pod", "name"),
     container = container,

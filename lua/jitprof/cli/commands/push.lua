@@ -14,7 +14,7 @@ local usage = require "jitprof.cli.usage"
 
 local USAGE = {
   synopsis = "push BUNDLE URL [options]",
-  summary = "Sends the profile in a bundle (- is stdin) to Pyroscope or to an OTLP receiver.",
+  summary = "Sends the profile in a bundle or a perf.data (- is stdin) to Pyroscope, or by OTLP.",
   least = 2,
   flags = {
     { name = "label", type = "list", value = "KEY=VALUE", help = "one more; may be repeated" },
@@ -34,6 +34,7 @@ for _, name in ipairs(tables.sorted_keys(export.RECEIVER_OPTIONS)) do
     { name = name, value = option.value, choices = option.choices, help = option.help }
   )
 end
+table.move(inputs.FLAGS, 1, #inputs.FLAGS, #USAGE.flags + 1, USAGE.flags)
 
 ---Raises unless the receiver has the last word on the request in time.
 ---@param receiver jitprof.Receiver
@@ -67,7 +68,8 @@ return function(arguments)
     return
   end
   local receiver, labels = receivers.new(words[2], options), host_flags.labels(options.label)
-  local profile <close> = inputs.load(words[1], { lines = true, times = false, map = {} })
+  options.times = false
+  local profile <close> = inputs.load(words[1], options)
   local requests = receiver:requests(profile, options.now, labels)
   if not requests[1] then
     errors.fail("no-samples", words[1] .. " has no samples to send", "capture while it is busy")
