@@ -42,6 +42,7 @@ local PUBLIC = {
   "jitprof.target",
   "jitprof.task",
   "jitprof.text",
+  "jitprof.trigger",
   "jitprof.units",
 }
 
