@@ -4,6 +4,7 @@ local jitprof = require "tests.support.jitprof"
 local layout = require "jitprof.store.layout"
 local pod = require "tests.support.pod"
 local process = require "jitprof.process"
+local receivers = require "tests.support.receiver"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
@@ -17,7 +18,8 @@ local function throttled_pod(namespace)
 end
 
 local function start(store, target, ...)
-  return jitprof.start { "run", "continuous", "--pod", target, "--store", store, ... }
+  local arguments = { "run", "continuous", "--pod", target, "--store", store, ... }
+  return jitprof.start(arguments, { env = receivers.environment() })
 end
 
 local function stop(run)
@@ -66,10 +68,11 @@ local function samples_in(...)
   return count
 end
 
-t.test("a throttled pod gets one detailed capture, which is listed and is in no range", function()
+t.test("a throttled pod gets one detailed capture, which is listed and not counted", function()
   local hot, store = throttled_pod(), t.scratch() .. "/store"
   local name = "default/" .. hot.name
-  local run = start(store, name, "--trigger-duration", "10m", "--label", "team=shop")
+  local flags = { "--label", "team=shop", "--push", receivers.start({ down = true }).url }
+  local run = start(store, name, "--trigger-duration", "10m", "-F", 99, table.unpack(flags))
   await_detail(run)
   jitprof.await_cpu(hot.pid, 0.1)
   stop(run)
@@ -88,10 +91,12 @@ t.test("a throttled pod gets one detailed capture, which is listed and is in no 
   t.contains(listing, manifest.labels.trigger)
   t.contains(listing, name)
 
-  local in_segments = 0
+  local in_segments, worth_pushing = 0, 0
   for _, path in ipairs(stored(store, "segment")) do
-    in_segments = in_segments + manifest_of(path).samples.count
+    local count = manifest_of(path).samples.count
+    in_segments, worth_pushing = in_segments + count, worth_pushing + math.min(count, 1)
   end
+  t.equal(#receivers.queued(store), worth_pushing)
   t.equal(samples_in(store, "--from", "2020-01-01T00:00:00Z"), in_segments)
 
   run = start(store, name)
