@@ -61,6 +61,7 @@ local NOT_CODES = [[
   content-length transfer-encoding utf-8 cri-o enable-bat frame-pointer stack-copy helper-namespace
   hotspot-agent image-name jitprof-fd jitprof-fd7 jitprof-remote jitprof-types kubectl-jitprof
   kube-system
+  connect-timeout content-type data-binary max-time retry-after show-error user-agent
   ld-musl off-cpu on-cpu output-closed perf-map process-start-time r-xp remote-side rolled-back
   stem-2 stem-3 stop-trace every-runtime symbols-jit symbols-start lock-holder wait-site
   ed-delete-next-char ed-delete-prev-word ed-move-to-beg ed-move-to-end ed-prev-word

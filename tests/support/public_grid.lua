@@ -109,6 +109,10 @@ local MAKERS = {
   Counter = function()
     return require("jitprof.perf").count(subject, "page-faults")
   end,
+  -- Nothing is ever queued, so nothing is sent.
+  PushQueue = function()
+    return require("jitprof.export").open({ push = "http://127.0.0.1:1" }, "queue")
+  end,
   Screen = require("jitprof.screen").open,
   Event = task.event,
   Task = function()

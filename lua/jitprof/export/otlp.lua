@@ -54,7 +54,7 @@ function otlp.translate(own)
 end
 
 ---@param response jitprof.Response
----@return jitprof.Reading
+---@return jitprof.ReceiverAnswer
 function otlp.read(response)
   local is_protobuf = (response.headers["content-type"] or ""):find "protobuf"
   if response.status >= 300 then

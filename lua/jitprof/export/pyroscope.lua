@@ -65,7 +65,7 @@ end
 
 ---@param response jitprof.Response
 ---@param request string
----@return jitprof.Reading
+---@return jitprof.ReceiverAnswer
 function pyroscope.read(response, request)
   local message = field(json.decode(response.body), "string", "message") or response.body
   local causes = causes_in(message)

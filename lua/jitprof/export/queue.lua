@@ -3,6 +3,7 @@ local bundle = require "jitprof.bundle"
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
+local handle = require "jitprof.base.handle"
 local layout = require "jitprof.store.layout"
 local retry = require "jitprof.export.retry"
 local system = require "jitprof.system"
@@ -39,6 +40,7 @@ local MOST_MISSED = 4
 ---@field package caught_up table<string, true> the bundles that `open` has queued, by path
 ---@field package arrival jitprof.Event
 ---@field package sender jitprof.Task
+---@field package is_closed boolean?
 ---@field package failures integer in a row
 ---@field package said table<string, fun(): number> the time until each subject may come up again
 local Queue = {}
@@ -207,6 +209,7 @@ end
 ---cannot be queued, as on a full disk, it says so and does not raise.
 ---@param path string
 function Queue:add(path)
+  handle.refuse_closed(self.is_closed, "PushQueue")
   if self.caught_up[path] then
     return
   end
@@ -257,9 +260,10 @@ end
 
 ---Gives a receiver that works five seconds to take the rest. What is left waits for the next run.
 function Queue:close()
-  if self.sender:done() then
-    return self.sender:close()
+  if self.is_closed then
+    return
   end
+  self.is_closed = true
   task.shield(2 * LAST_CHANCE_SECONDS, task.poll, LAST_CHANCE_SECONDS, 0.02, function()
     return not next_request(self) or self.failures > 0
   end)

@@ -30,9 +30,9 @@ local CHECK_CREDENTIALS = "check --push-auth FILE, and --push-headers FILE for a
 ---@field set_aside table<integer, true> those that may be the request's fault, or the receiver's
 ---@field describe fun(description: jitprof.native.Description): jitprof.Labels for every series
 ---@field translate fun(own: jitprof.Labels): jitprof.Labels
----@field read fun(response: jitprof.Response, request: string): jitprof.Reading
+---@field read fun(response: jitprof.Response, request: string): jitprof.ReceiverAnswer
 
----@class jitprof.Reading
+---@class jitprof.ReceiverAnswer
 ---@field message string
 ---@field rejected integer the profiles that it will never take, if it says which
 ---@field rest string? a request of those that it may take later, if it says which
