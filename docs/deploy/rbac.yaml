@@ -58,10 +58,10 @@ metadata:
   name: jitprof
 rules:
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, nodes]
     verbs: [get, list]
   - apiGroups: [""]
-    resources: [nodes, services, replicationcontrollers]
+    resources: [services, replicationcontrollers]
     verbs: [get]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets, replicasets]

@@ -140,6 +140,12 @@ t.test("make install works in any DESTDIR, and uninstall leaves no file", functi
   same_file(prefix .. "/bin/kubectl-jitprof", binary_of(NATIVE))
   t.contains(assert(fs.read(prefix .. "/share/man/man1/kubectl-jitprof.1")), ".TH JITPROF 1")
   t.contains(assert(fs.read(prefix .. "/share/doc/jitprof/THIRD-PARTY-NOTICES.txt")), "glibc=")
+  local unit = "jitprof-continuous.service"
+  same_file(prefix .. "/lib/systemd/system/" .. unit, "docs/deploy/" .. unit)
+  t.equal(
+    fs.read(prefix .. "/lib/systemd/system-preset/80-jitprof.preset"),
+    "disable " .. unit .. "\n"
+  )
   does_main_job(prefix .. "/bin/jitprof")
   make("uninstall", table.unpack(places))
   t.equal(files_in(stage), "")
