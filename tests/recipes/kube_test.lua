@@ -430,6 +430,88 @@ case " $* " in
 *" create "*) tee -a "$HOME/made" | sed s/node2/node1/ | "$real" "$@"; exit ;;
 esac]]
 
+-- The DaemonSet of docs/deploy, in a laptop's namespace, recording only the Deployment's pods.
+local function the_daemon_set(laptop)
+  local image = t.scratch()
+  fs.make_directory(image .. "/usr/bin", tonumber("755", 8))
+  captures.copy(jitprof.path, image .. "/usr/bin/jitprof")
+  cluster.import("localhost/alone:1", image)
+  local file = DEPLOY .. "/daemonset.yaml"
+  local set = json.decode(cluster.kubectl("create", "--dry-run=client", "-ojson", "-f", file))
+  local spec = set.spec.template.spec
+  local container = spec.containers[1]
+  set.metadata.namespace, spec.serviceAccountName = laptop.namespace, nil
+  container.image, container.command = "localhost/alone:1", { "/usr/bin/jitprof" }
+  t.equal(container.args[3], "--all")
+  container.args[3] = "--pod=shop/api"
+  table.move({ "--segment=2", "-F199" }, 1, 2, #container.args + 1, container.args)
+  return set
+end
+
+-- A stand-in for more nodes: node2 is the real one again, and node3 does not answer.
+local THREE_NODES = [[
+case " $* " in
+*" get nodes "*) "$real" "$@" && printf 'node/node2\nnode/node3\n'; exit ;;
+*" node node2 "*) exec "$real" get node node1 -o json ;;
+*" node node3 "*) "$real" get node node1 -o json | jq '.status.conditions[].status = "Unknown"'
+  exit ;;
+*" create "*) tee -a "$HOME/made" | sed s/node2/node1/ | "$real" "$@"; exit ;;
+esac]]
+
+scene("the DaemonSet in docs/deploy records, and its store is read from all nodes", function()
+  local laptop, store = laptops.new(cluster), "/var/lib/jitprof"
+  local function await_segments(more)
+    local function count()
+      local found = cluster.run { "find", store, "-name", "*cores*.zip", "!", "-name", "*detail*" }
+      return select(2, found.stdout:gsub("\n", ""))
+    end
+    local wanted = count() + more
+    local has_come = task.poll(120, 0.3, function()
+      return count() >= wanted
+    end)
+    local logs = { "kubectl", "logs", "-n", laptop.namespace, "ds/jitprof-continuous" }
+    t.truthy(has_come, not has_come and cluster.run(logs).stdout or nil)
+  end
+  local function report(...)
+    local there = { "--helper-namespace", laptop.namespace, "--helper-image", kube.BUSYBOX }
+    local line = table.move({ ... }, 1, select("#", ...), #there + 1, there)
+    return succeeded(jitprof.run({ "report", "--kube", table.unpack(line) }, { env = laptop.env }))
+  end
+  local function report_on_node(...)
+    local line = { assert(fs.realpath(jitprof.path)), "report", store, "--format=json", ... }
+    return json.decode(succeeded(cluster.run(line)).stdout)
+  end
+
+  cluster.apply { the_daemon_set(laptop) }
+  await_segments(3)
+  laptop:set_kubectl(THREE_NODES)
+  local listed = report(store)
+  t.contains(listed.stderr, "node3 is left out")
+  t.contains(listed.stdout, " on node2\n")
+  t.contains(listed.stdout, "shop/api-")
+  cluster.kubectl("delete", "ds", "--all", "--cascade=foreground", "-n", laptop.namespace)
+  t.equal(cluster.run({ "find", store, "-name", "unsealed" }).stdout, "", "its end seals all")
+
+  local whole = report_on_node().manifest
+  t.equal({ whole.sampling.copier, whole.labels["kubernetes.node"] }, { "bpf", kube.NODE })
+  for _, each in ipairs(whole.processes) do
+    t.equal(each.service, "api")
+  end
+  -- A link on the node is followed there, and not in the helper pod.
+  succeeded(cluster.run { "ln", "-s", store, "/var/lib/linked" })
+  local merged = json.decode(report("/var/lib/linked", "--pod", odd, "--format=json").stdout)
+  t.equal(merged.samples.count, 2 * report_on_node("--pod", odd).samples.count)
+  t.contains(captures.codes(merged.manifest.reasons)["node-missing"].message, "node3")
+  t.contains(json.encode(merged.functions), LIGHT)
+  local made = assert(fs.read(laptop.env.HOME .. "/made"))
+  t.lacks(made, "SYS_PTRACE")
+  t.lacks(made, '"hostPID":true')
+
+  local next = listed.stdout:match "next: ([^\n]*)"
+  t.contains(succeeded(shell(laptop, next .. " --by pod")).stdout, "shop/api-")
+  laptop:expect_nothing_left()
+end)
+
 scene("stand-in: each of two nodes gets one helper pod, and a limit makes turns", function()
   local laptop = laptops.new(cluster)
   laptop:set_kubectl(TWO_NODES)

@@ -7,9 +7,11 @@ local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local pod = require "tests.support.pod"
 local process = require "jitprof.process"
+local segments = require "tests.support.segments"
 local sshd = require "tests.support.sshd"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
+local units = require "jitprof.units"
 local workloads = require "tests.support.workloads"
 
 local FREE, ASKED, CREW = 61001, 61002, 61100
@@ -546,4 +548,53 @@ test("bad usage is refused before ssh is started", function()
   t.contains(after.stdout, "--ssh node\n")
   t.equal(fs.stat(server.folder .. "/ssh.pid"), nil)
   t.contains(expect(0, { "check", "auto", "--help" }).stdout, "--ssh [USER@]HOST")
+end)
+
+test("a store is read on several hosts, and only what the range needs is sent", function()
+  local store, there = server.folder .. "/var-tmp/store", "/var/tmp/store"
+  t.defer(function()
+    fs.remove_tree(store)
+  end)
+  local taken = jitprof.sample(100, { "hotspot", "--pid", jvm.pid })
+  local model, count = segments.read(taken.path), taken.manifest.samples.count
+  local function put(clock, options)
+    return segments.put(store, model, units.parse_time("2025-03-01T" .. clock .. ":00Z"), options)
+  end
+  put "02:00"
+  put("03:00", { cores = 7 })
+  put("03:00", { kind = "detail" })
+  -- Were this one sent, the range's report would have more than a megabyte to download.
+  local noise <close> = io.open "/dev/urandom"
+  fs.append(put "02:30", noise:read(2000000))
+  fs.set_permissions(store, tonumber("700", 8))
+  t.contains(expect(3, { "report", there, "--ssh", "node" }).stderr, "add --sudo")
+  t.contains(expect(3, { "report", "/var/tmp", "--ssh", "node" }).stderr, "no store at /var/tmp")
+
+  -- The user's zone counts. The last host has no key, and so cannot be reached.
+  local env = { TZ = "JST-9", SSH_OPTIONS = "-oBatchMode=yes" }
+  local function ask(...)
+    local line, hosts = { ... }, { "--sudo", "--ssh=one", "--ssh=two", "--ssh=asked@three" }
+    local result = expect(0, table.move(hosts, 1, #hosts, #line + 1, line), env)
+    t.contains(result.stderr, "asked@three is left out")
+    return result
+  end
+  local noon = { "--from=2025-03-01 12:00", "--to=+1m", "--format=json" }
+  local result = ask("report", there, table.unpack(noon))
+  local merged = json.decode(result.stdout)
+  t.equal(merged.samples.count, 2 * count)
+  t.contains(captures.codes(merged.manifest.reasons)["node-missing"].message, "asked@three")
+  t.truthy(result.stderr:find "downloading: [^\n]* of [%d.]+ ?K", result.stderr)
+  local compared = ask("diff", there, there, "--before-from=2025-03-01 11:00", table.unpack(noon))
+  compared = json.decode(compared.stdout)
+  t.equal({ compared.before.samples, compared.after.samples }, { 2 * count, 2 * count })
+  t.contains(compared.before.path, "11:00:00")
+
+  local listed = ask("report", there).stdout
+  t.contains(listed, "7.00 cores  2025-03-01 12:00:00 to 12:01:00 JST on one\n")
+  t.contains(listed, "7.00 cores  2025-03-01 12:00:00 to 12:01:00 JST on two\n")
+  for _, pattern in ipairs { "next: ([^\n]*%-%-from[^\n]*)", "next: ([^\n]*detail%.zip[^\n]*)" } do
+    local line = t.truthy(listed:match(pattern), listed) .. " --format json"
+    local pasted = command.run({ "sh", "-c", line }, { env = server.env() })
+    t.equal(t.truthy(json.decode(pasted.stdout), pasted.stderr).samples.count, count)
+  end
 end)

@@ -27,7 +27,7 @@ local DEFAULT_STEM = "jitprof-remote"
 ---@field print fun(text: string)?
 
 ---@class jitprof.JobSpec: jitprof.JobVoice
----@field verb "run"|"check"|"ps"|"fetch"
+---@field verb "run"|"check"|"ps"|"fetch"|"answer" the last one's zip is no bundle
 ---@field arguments string[] without -o and the flags that name the far side
 ---@field recipes string? the files of its recipe, packed
 ---@field retry string[]? words to add to the commands that it suggests
@@ -211,7 +211,7 @@ function Job:check_offer()
     return nil
   end
   local files = contents.of_zip(offer.file, "the bundle")
-  local mismatch = integrity.check(files).mismatches[1]
+  local mismatch = self.spec.verb ~= "answer" and integrity.check(files).mismatches[1]
   if mismatch then
     files:close()
     local message = "the bundle is not as it was sealed: %s: %s"
@@ -266,7 +266,9 @@ function Job:finish(planned)
     result.failure = errors.new("remote-failed", "the capture ended without a bundle", "try again")
   end
   result.delivered, result.files = delivered, files
-  result.manifest = files and bundle.of(files).manifest
+  if files and self.spec.verb ~= "answer" then
+    result.manifest = bundle.of(files).manifest
+  end
   local is_kept = delivered and not self.spec.keep_only_if_lost
   result.copy = is_kept and self.copy or nil
   return result

@@ -5,6 +5,7 @@ local errors = require "jitprof.errors"
 local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local interruptions = require "jitprof.capture.interruptions"
+local json = require "jitprof.json"
 local keeper = require "jitprof.remote.keeper"
 local output = require "jitprof.bundle.output"
 local packing = require "jitprof.bundle.packing"
@@ -135,6 +136,19 @@ local function fetch(path, shown, place, announce)
   fs.copy_bytes(assert(kept), offered)
 end
 
+---@param root string
+---@param questions string about stores, as JSON
+---@param place string
+---@param announce fun(...: string)
+local function answer(root, questions, place, announce)
+  announce("ready", "jitprof-store", "1")
+  if io.read() ~= "go" then
+    errors.fail("cancelled", "cancelled")
+  end
+  local store_answers = require "jitprof.remote.store_answers"
+  store_answers.write(root, json.decode(questions), place .. "/" .. worker.ZIP)
+end
+
 ---@param mark string
 ---@param place string
 ---@return integer? status
@@ -152,6 +166,9 @@ local function perform(mark, place)
   elseif verb == "fetch" then
     local path, shown = table.unpack(wire.unpack(arguments))
     return fetch(path, shown, place, announce)
+  elseif verb == "answer" then
+    local root, questions = table.unpack(wire.unpack(arguments))
+    return answer(root, questions, place, announce)
   end
   way_here.set(wire.unpack(retry))
   recipe.adopt(wire.unpack(recipes or ""))

@@ -40,14 +40,16 @@ end
 ---@param paths string[]
 ---@param asked jitprof.Range
 ---@param options table the command's
+---@param name string? what to call the stores
 ---@return jitprof.Profile
 ---@return table manifest
-function commands.load(paths, asked, options)
+function commands.load(paths, asked, options, name)
   if inputs.name_files(options)[1] or options.symfs or options.event then
     local remedy = "leave out --map, --jitdump, --nettrace, --symfs and --event"
     errors.usage("bad-usage", "a store has its own names and one event", remedy)
   end
   return range.load(paths, asked, {
+    name = name,
     lines = options.lines,
     times = options.format == "html",
   })
@@ -92,10 +94,15 @@ end
 ---before.
 ---@param paths string[]
 ---@param options table
+---@param are_far boolean they are stores on other machines
 ---@return jitprof.Range? before
 ---@return jitprof.Range? after
-function commands.ranges_to_compare(paths, options)
-  local is_store = { commands.are_stores { paths[1] }, commands.are_stores { paths[2] } }
+function commands.ranges_to_compare(paths, options, are_far)
+  local is_store, real = {}, {}
+  for index, path in ipairs(paths) do
+    is_store[index] = are_far or commands.are_stores { path }
+    real[index] = are_far and path:gsub("/+$", "") or fs.realpath(path)
+  end
   if not is_store[1] and (options.before_from or options.before_to) then
     local message = ("--before-from and --before-to are for a store, and %s is none"):format(
       paths[1]
@@ -111,7 +118,7 @@ function commands.ranges_to_compare(paths, options)
     before.from = before.from or length and math.max(before.to - length, 0)
     before.to = before.to or length and before.from + length
     return before, is_store[2] and after or nil
-  elseif fs.realpath(paths[1]) ~= fs.realpath(paths[2]) then
+  elseif real[1] ~= real[2] then
     return after, is_store[2] and after or nil
   elseif not length then
     local remedy = "give --from and --to; --before-from says what to compare that with"

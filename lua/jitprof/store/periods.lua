@@ -29,6 +29,7 @@ local LONGEST_PERIOD = 3600 * SECOND
 ---@class jitprof.StoreSurvey
 ---@field path string
 ---@field node string? what to call it instead
+---@field route string[]? the flags that lead to that node
 ---@field from integer? absent if it is empty
 ---@field to integer?
 ---@field segments integer
@@ -197,6 +198,14 @@ local function add_heading(lines, survey)
   end
 end
 
+---@param inputs string[]
+---@param survey jitprof.StoreSurvey
+---@return jitprof.Way
+local function way_to(inputs, survey)
+  local route = survey.route or {}
+  return { inputs = table.move(route, 1, #route, #inputs + 1, { table.unpack(inputs) }) }
+end
+
 ---@param lines string[]
 ---@param period jitprof.Period
 ---@param place string? its store, if there are several
@@ -225,12 +234,13 @@ end
 ---@param limit integer? 0 for all
 ---@return string
 function periods.format(surveys, way, limit)
-  local lines, all, places = {}, {}, {}
+  local lines, all, places, ways = {}, {}, {}, {}
   for _, survey in ipairs(surveys) do
     add_heading(lines, survey)
     for _, period in ipairs(survey.periods) do
       table.insert(all, period)
       places[period] = survey.node or surveys[2] and survey.path or nil
+      ways[period] = way_to(way.inputs or {}, survey)
     end
   end
   table.sort(all, function(a, b)
@@ -240,7 +250,7 @@ function periods.format(surveys, way, limit)
   table.insert(lines, all[1] and "The busiest periods:" or "No period has samples.")
   for index, period in ipairs(all) do
     if limit == 0 or index <= (limit or USUAL_LIMIT) then
-      add_period(lines, period, places[period], way)
+      add_period(lines, period, places[period], ways[period])
     end
   end
   for _, survey in ipairs(surveys) do
@@ -253,8 +263,8 @@ function periods.format(surveys, way, limit)
     end
     for _, detail in ipairs(survey.details) do
       table.insert(lines, ("  %s  %s"):format(times.describe(detail.from), detail.trigger or ""))
-      local command = commands.report({ inputs = { commands.input(detail.path) } }, {})
-      table.insert(lines, survey.node and "    file: " .. detail.path or "    next: " .. command)
+      local command = commands.report(way_to({ commands.input(detail.path) }, survey), {})
+      table.insert(lines, "    next: " .. command)
     end
   end
   for index, line in ipairs(lines) do

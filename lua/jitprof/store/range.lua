@@ -115,11 +115,14 @@ local function refuse_empty(paths, asked, name, cause)
   elseif asked.from or asked.to then
     when = (asked.from and " since " or " before ") .. times.describe(asked.from or asked.to or 0)
   end
+  local remedy = "`jitprof report` with no range and no filter shows what it holds"
+  if name == table.concat(paths, ", ") then
+    remedy = "see what it holds: jitprof report " .. shell_words.join(paths)
+  end
   errors.fail(
     cause and "damaged-bundle" or "no-samples",
     ("%s has no record%s%s"):format(name, when, cause and " that can be read: " .. cause or ""),
-    "see what it holds: jitprof report "
-      .. (name == table.concat(paths, ", ") and shell_words.join(paths) or "STORE")
+    remedy
   )
 end
 

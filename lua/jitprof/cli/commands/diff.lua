@@ -5,6 +5,7 @@ local diff = require "jitprof.diff"
 local diff_page = require "jitprof.report.diff_page"
 local diff_table = require "jitprof.report.diff_table"
 local errors = require "jitprof.errors"
+local far_stores = require "jitprof.remote.stores"
 local field = require "jitprof.report.field"
 local inputs = require "jitprof.bundle.inputs"
 local json = require "jitprof.json"
@@ -43,6 +44,7 @@ local USAGE = {
     table.unpack(query.FLAGS),
   },
 }
+table.move(far_stores.FLAGS, 1, #far_stores.FLAGS, #USAGE.flags + 1, USAGE.flags)
 
 ---@param path string
 ---@param manifest table
@@ -91,11 +93,14 @@ end
 ---@param path string
 ---@param range jitprof.Range? for a store
 ---@param options table
+---@param far jitprof.FarRange? if that is on other machines
 ---@return jitprof.Profile
 ---@return table manifest
-local function load_side(path, range, options)
+local function load_side(path, range, options, far)
   local reading = { lines = false, times = options.times, map = {}, jitdump = {}, nettrace = {} }
-  if range then
+  if far then
+    return far_stores.load(far, reading)
+  elseif range then
     return store_commands.load({ path }, range, reading)
   end
   return inputs.load(path, reading)
@@ -103,7 +108,7 @@ end
 
 ---@param arguments string[]
 return function(arguments)
-  local options, words = usage.parse(USAGE, arguments)
+  local options, words, line = usage.parse(USAGE, arguments)
   if not options then
     return
   elseif words[1] == "-" and words[2] == "-" then
@@ -114,12 +119,14 @@ return function(arguments)
     local message = ("-o names a %s file, which cannot hold a comparison"):format(options.format)
     errors.usage("bad-value", message, "end the name in .txt, .html or .json, or give --format")
   end
-  local range_before, range_after = store_commands.ranges_to_compare(words, options)
+  local paths, are_far = far_stores.locate(options, line, 2)
+  local range_before, range_after = store_commands.ranges_to_compare(paths, options, are_far)
   if range_before or range_after then
     filter.from, filter.to, options.times = nil, nil, false
   end
-  local all_before <close>, of_before = load_side(words[1], range_before, options)
-  local all_after <close>, of_after = load_side(words[2], range_after, options)
+  local far = are_far and far_stores.bring(paths, { range_before, range_after }, options) or {}
+  local all_before <close>, of_before = load_side(paths[1], range_before, options, far[1])
+  local all_after <close>, of_after = load_side(paths[2], range_after, options, far[2])
   diff.check_alike(all_before, all_after)
   local before <close> = narrow(words[1], all_before, filter, options)
   local after <close> = narrow(words[2], all_after, filter, options)

@@ -3,6 +3,7 @@ local commands = require "jitprof.diagnosis.commands"
 local console = require "jitprof.base.console"
 local destination = require "jitprof.report.destination"
 local errors = require "jitprof.errors"
+local far_stores = require "jitprof.remote.stores"
 local fs = require "jitprof.fs"
 local inputs = require "jitprof.bundle.inputs"
 local ownership = require "jitprof.diagnosis.ownership"
@@ -41,7 +42,9 @@ local USAGE = {
     table.unpack(query.FLAGS),
   },
 }
-table.move(inputs.FLAGS, 1, #inputs.FLAGS, #USAGE.flags + 1, USAGE.flags)
+for _, group in ipairs { inputs.FLAGS, far_stores.FLAGS } do
+  table.move(group, 1, #group, #USAGE.flags + 1, USAGE.flags)
+end
 
 ---@param paths string[]
 local function check_distinct(paths)
@@ -58,10 +61,13 @@ end
 ---@param paths string[]
 ---@param options table
 ---@param range jitprof.Range? if they are stores
+---@param are_far boolean
 ---@return jitprof.Profile
 ---@return boolean has_foreign whether a perf.data is among them
-local function load_all(paths, options, range)
-  if range then
+local function load_all(paths, options, range, are_far)
+  if are_far then
+    return far_stores.load(far_stores.bring(paths, { range }, options)[1], options), false
+  elseif range then
     return store_commands.load(paths, range, options), false
   end
   local loaded, has_foreign = {}, false
@@ -98,15 +104,17 @@ end
 ---The arguments that choose the samples, which a suggested report must repeat.
 ---@param line jitprof.CommandLine
 ---@param range jitprof.Range? of a store; it is written so that it means the same tomorrow
+---@param lacks_route boolean? leaves out the flags that lead to other machines
 ---@return string[]
-local function choice_of_samples(line, range)
+local function choice_of_samples(line, range, lacks_route)
   local words = {}
   for index, word in ipairs(line.words) do
     words[index] = commands.input(word)
   end
   for _, given in ipairs(line.given) do
     local is_time = given.name == "from" or given.name == "to"
-    if not VIEW_FLAGS[given.name] and not (range and is_time) then
+    local is_left_out = range and is_time or lacks_route and far_stores.is_route(given)
+    if not VIEW_FLAGS[given.name] and not is_left_out then
       table.move(given.written, 1, #given.written, #words + 1, words)
     end
   end
@@ -122,12 +130,14 @@ end
 ---@param range jitprof.Range
 ---@param options table
 ---@param line jitprof.CommandLine
-local function list_periods(paths, range, options, line)
-  local surveys = {}
-  for index, path in ipairs(paths) do
+---@param are_far boolean
+local function list_periods(paths, range, options, line, are_far)
+  local surveys = are_far and far_stores.survey(paths[1], range, options, line) or {}
+  for index, path in ipairs(are_far and {} or paths) do
     surveys[index] = periods.survey(path, range, options.pod[1] and options.pod, options.limit)
   end
-  local listing = periods.format(surveys, { inputs = choice_of_samples(line, {}) }, options.limit)
+  local way = { inputs = choice_of_samples(line, {}, true) }
+  local listing = periods.format(surveys, way, options.limit)
   destination.write(options.output, function(file)
     file:write(listing)
   end)
@@ -153,12 +163,16 @@ return function(arguments)
   end
   check_view(options)
   check_distinct(words)
-  local range = store_commands.are_stores(words) and times.range(options.from, options.to) or nil
+  local paths, are_far = far_stores.locate(options, line, 1)
+  local range = nil
+  if are_far or store_commands.are_stores(paths) then
+    range = times.range(options.from, options.to)
+  end
   if store_commands.wants_periods(range, filter, options) then
-    return list_periods(words, assert(range), options, line)
+    return list_periods(paths, assert(range), options, line, are_far)
   end
   options.times = options.times or options.format == "html"
-  local whole <close>, has_foreign = load_all(words, options, range)
+  local whole <close>, has_foreign = load_all(paths, options, range, are_far)
   if range then
     filter.from, filter.to = nil, nil
     range = store_commands.range_of(profile.manifest_of(whole))
@@ -179,7 +193,7 @@ return function(arguments)
   end
   destination.write(options.output, function(file)
     shown:write(file, options.format, {
-      way = { inputs = choice_of_samples(line, range) },
+      way = { inputs = choice_of_samples(line, range), line = far_stores.way_back(options, line) },
       limit = options.limit,
       by = options.by,
       idle = options.idle,

@@ -24,8 +24,9 @@ function cluster.of(options)
       errors.usage("bad-value", ("--%s is empty"):format(name:gsub("_", "-")), "leave it out")
     end
   end
-  options.node_dir = options.node_dir:gsub("/+$", "")
-  if not options.node_dir:find "^/" or (options.node_dir .. "/"):find "/%.%./" then
+  local folder = options.node_dir and options.node_dir:gsub("/+$", "")
+  options.node_dir = folder
+  if folder and (not folder:find "^/" or (folder .. "/"):find "/%.%./") then
     errors.usage("bad-value", "the node's folder must be an absolute path", "such as /var/tmp")
   elseif options.concurrency < 1 then
     errors.usage("bad-value", "--concurrency takes 1 or more", "for example: --concurrency 10")

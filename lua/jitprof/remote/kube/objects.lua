@@ -7,11 +7,14 @@ objects.CONTAINER = "jitprof"
 objects.DEFAULT_IMAGE = "docker.io/library/busybox:1.37"
 -- Where the pod has the node's folder for bundles. Captures are taken there too.
 objects.BUNDLES = "/var/tmp"
+-- Where it has the node's root.
+objects.NODE = "/host"
 
 local RUN_LABEL = "jitprof/helper"
 local WATCHDOG = "lua/jitprof/remote/kube/watchdog.sh"
 -- On a saturated node, a pod gets CPU in proportion to its request.
 local REQUESTS, LEAST_REQUESTS = { cpu = "250m", memory = "64Mi" }, { cpu = "0", memory = "0" }
+local READERS_REQUESTS = { cpu = "100m", memory = "64Mi" }
 local MEBIBYTES_EACH = 512
 -- For pulling the image, and for the slowest download.
 local SPARE_SECONDS = 3600
@@ -37,7 +40,7 @@ local CAPABILITIES = {
 ---@field is_containerd boolean? the node is known to run that
 ---@field image string
 ---@field privileged boolean
----@field folder string of the node's, the only one that is mounted for writing
+---@field folder string? of the node's, mounted for writing. Without one, the pod only reads files
 ---@field captures integer how many run in it at once
 ---@field seconds number how long they take in all
 
@@ -68,8 +71,10 @@ local function security_context(plan)
     context.privileged = true
   else
     context.allowPrivilegeEscalation = false
-    context.seccompProfile = { type = plan.is_containerd and "RuntimeDefault" or "Unconfined" }
-    context.capabilities = { drop = { "ALL" }, add = CAPABILITIES }
+    local can_be_confined = plan.is_containerd or not plan.folder
+    context.seccompProfile = { type = can_be_confined and "RuntimeDefault" or "Unconfined" }
+    local needed = plan.folder and CAPABILITIES or { "DAC_READ_SEARCH" }
+    context.capabilities = { drop = { "ALL" }, add = needed }
   end
   return context
 end
@@ -77,7 +82,13 @@ end
 ---@param plan jitprof.kube.PodPlan
 ---@return table
 function objects.pod(plan)
-  local root = { name = "node", mountPath = "/host", readOnly = true }
+  local bundles, requests = { name = "bundles" }, REQUESTS
+  if plan.folder then
+    bundles.hostPath = { path = plan.folder, type = "DirectoryOrCreate" }
+  else
+    bundles.emptyDir, requests = { medium = "" }, READERS_REQUESTS
+  end
+  local root = { name = "node", mountPath = objects.NODE, readOnly = true }
   -- CRI-O makes a mount of / follow the node's mounts, and then refuses this for it.
   if plan.is_containerd then
     root.recursiveReadOnly = "IfPossible"
@@ -91,7 +102,7 @@ function objects.pod(plan)
     workingDir = objects.BUNDLES,
     securityContext = security_context(plan),
     resources = {
-      requests = plan.is_squeezed and LEAST_REQUESTS or REQUESTS,
+      requests = plan.is_squeezed and LEAST_REQUESTS or requests,
       limits = { cpu = tostring(plan.captures), memory = plan.captures * MEBIBYTES_EACH .. "Mi" },
     },
     volumeMounts = {
@@ -106,7 +117,7 @@ function objects.pod(plan)
     metadata = metadata(plan.name),
     spec = {
       nodeName = plan.node,
-      hostPID = true,
+      hostPID = plan.folder ~= nil,
       restartPolicy = "Never",
       activeDeadlineSeconds = deadline(plan),
       automountServiceAccountToken = false,
@@ -115,7 +126,7 @@ function objects.pod(plan)
       containers = { container },
       volumes = {
         { name = "tool", emptyDir = { medium = "Memory" } },
-        { name = "bundles", hostPath = { path = plan.folder, type = "DirectoryOrCreate" } },
+        bundles,
         { name = "node", hostPath = { path = "/" } },
       },
     },
