@@ -141,7 +141,7 @@ end
 ---@param place string
 ---@param announce fun(...: string)
 local function answer(root, questions, place, announce)
-  announce("ready", "jitprof-store", "1")
+  announce("ready", "", "1")
   if io.read() ~= "go" then
     errors.fail("cancelled", "cancelled")
   end
