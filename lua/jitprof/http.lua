@@ -72,11 +72,14 @@ end
 ---@return jitprof.Stream?
 ---@return jitprof.Error?
 local function connect_by_name(host, port)
-  local peer, problem = nil, errors.new("bad-address", "no address is known for " .. host)
+  local peer, problem
   for _, address in ipairs(net.addresses(host)) do
     if not peer then
       peer, problem = net.connect_tcp(address, port)
     end
+  end
+  if not peer and not problem then
+    problem = errors.new("bad-address", "no address is known for " .. host)
   end
   return peer, problem
 end

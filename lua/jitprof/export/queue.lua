@@ -138,12 +138,8 @@ local function send(self, request)
     delivery.state,
     "Profiles wait in the queue: " .. errors.describe(delivery.problem)
   )
-  if delivery.state == "aside" then
-    request.is_aside = true
-  else
-    self.failures = self.failures + 1
-    task.sleep(retry.delay(self.failures, delivery.delay))
-  end
+  request.is_aside, self.failures = delivery.state == "aside", self.failures + 1
+  task.sleep(retry.delay(self.failures, delivery.delay))
 end
 
 ---@param self jitprof.PushQueue
