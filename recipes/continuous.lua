@@ -13,7 +13,7 @@ local trigger = require "jitprof.trigger"
 local function spike(load, options)
   if 100 * load.throttled >= options.trigger_throttled then
     return ("was throttled in %.0f%% of its periods"):format(100 * load.throttled)
-  elseif load.cores >= (options.trigger_cpu or math.max(2 * load.usual_cores, 0.8)) then
+  elseif load.cores >= (options.trigger_cpu or math.max(2 * load.usual_cores, 0.5)) then
     return ("used %.2f cores (usually %.2f)"):format(load.cores, load.usual_cores)
   end
 end
@@ -39,7 +39,7 @@ local OPTIONS = {
   trigger_cpu = {
     type = "number",
     value = "CORES",
-    help = "a pod's CPU that is a spike (default: twice its usual, and at least 0.8)",
+    help = "a pod's CPU that is a spike (default: twice its usual, and at least 0.5)",
   },
 }
 

@@ -82,10 +82,10 @@ end
 
 -- The looks, 2 s apart, at which a pod with these loads has a spike.
 local function spikes_in(loads, rule)
-  local watching, pod, at = spikes.new(rule or doubled, 900, 3), { throttled = 0 }, {}
+  local watching, pod, at = spikes.new(rule or doubled, 900, 3), { elapsed = 2 }, {}
   for index, cores in ipairs(loads) do
     pod.cores = cores
-    for _, spike in ipairs(watching:look({ pod }, 2)) do
+    for _, spike in ipairs(watching:look({ pod })) do
       watching:settle(spike)
       table.insert(at, index)
     end
@@ -112,14 +112,15 @@ t.test("a pod that is always busy has no spike until its load rises", function()
 end)
 
 t.test("spikes wait for their turn, the busiest first", function()
-  local watching, small, large = spikes.new(doubled, 900, 3), { cores = 0 }, { cores = 0 }
-  watching:look({ small, large }, 2)
+  local watching, small, large =
+    spikes.new(doubled, 900, 3), { cores = 0, elapsed = 2 }, { cores = 0, elapsed = 2 }
+  watching:look({ small, large })
   small.cores, large.cores = 1, 3
-  watching:look({ small, large }, 2)
-  local found = watching:look({ small, large }, 2)
+  t.equal({ watching:look { small, large } }, { {}, { small, large } })
+  local found = watching:look({ small, large })
   t.equal({ #found, found[1].pod.cores }, { 2, 3 })
   watching:settle(found[1])
-  found = watching:look({ small, large }, 12)
+  found = watching:look({ small, large })
   t.equal({ #found, found[1].pod.cores }, { 1, 1 })
 end)
 

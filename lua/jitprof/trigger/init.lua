@@ -18,6 +18,7 @@ local wording = require "jitprof.target.wording"
 local trigger = {}
 
 local LOOK_SECONDS = 2
+local SECOND_LOOK_SECONDS = 1 -- at a pod that has just passed the threshold
 local PODS_A_SECOND = 40 -- a node with more is looked at less often, so that the cost is bounded
 
 ---A pod's load over the last few seconds.
@@ -170,12 +171,13 @@ local function keep_watch(pods, options, steps)
   end, options.trigger_every, options.trigger_limit)
   count_stored(watched, steps.store.path, options.trigger_every)
   local watch = { spikes = watched, names = setmetatable({}, { __mode = "k" }), passed_over = {} }
-  local last = task.now() / 1e9
   while true do
-    local now = task.now() / 1e9
-    local measured = pods:look(now)
-    local found = watched:look(measured, now - last)
-    last = now
+    local measured = pods:look(task.now() / 1e9)
+    local found, rising = watched:look(measured)
+    if rising[1] and not found[1] then
+      task.sleep(SECOND_LOOK_SECONDS)
+      found = watched:look(pods:measure(rising, task.now() / 1e9))
+    end
     local _, problem = errors.attempt(capture_first, watch, found, options, steps)
     if problem then
       console.say("warning: no detailed capture was taken: " .. errors.describe(problem))

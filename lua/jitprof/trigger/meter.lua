@@ -6,7 +6,8 @@ local process = require "jitprof.process"
 
 local meter = {}
 
-local LOOKS_BETWEEN_SEARCHES = 5
+local LOOKS_BETWEEN_SEARCHES = 2
+local LOOKS_BETWEEN_LISTINGS = 6 -- of a busy pod's containers
 local IDLE_CORES = 0.002 -- too little to be throttled at any limit that a pod can have
 local FEWEST_PERIODS = 10 -- so that one throttled period of two is not taken for a half
 local HEX = "%x"
@@ -16,12 +17,14 @@ local CONTAINER_FOLDER = HEX:rep(64)
 ---A pod, or a container that is in none.
 ---@class jitprof.MeteredPod
 ---@field folder string its cgroup, in the hierarchy that counts CPU time
----@field cores number? over the last look; nil at the first
+---@field elapsed number the seconds that the next two are of
+---@field cores number
 ---@field throttled number the share of periods, in its most throttled container
 ---@field package path string below the top of a hierarchy
----@field package seconds number?
+---@field package seconds number? of CPU time
+---@field package time number when that was read
 ---@field package limits table<string, {periods: integer?, throttled: integer?}> by cpu.stat's path
----@field package has_listed boolean? whether `limits` was filled since the last search
+---@field package next_listing integer? the look at which to fill `limits` again
 
 ---@class jitprof.Meter
 ---@field private usage_top string
@@ -29,7 +32,6 @@ local CONTAINER_FOLDER = HEX:rep(64)
 ---@field private is_v1 boolean
 ---@field private pods table<string, jitprof.MeteredPod> by path
 ---@field private looks integer
----@field private time number?
 local Meter = {}
 Meter.__index = Meter
 
@@ -77,7 +79,6 @@ function Meter:find_pods()
   search(self.usage_top, "", paths)
   for _, path in ipairs(paths) do
     pods[path] = self.pods[path] or { path = path, folder = self.usage_top .. path, limits = {} }
-    pods[path].has_listed = false
   end
   self.pods = pods
 end
@@ -106,19 +107,22 @@ function Meter:list_limits(pod)
       limits[file] = pod.limits[file] or {}
     end
   end
-  pod.limits, pod.has_listed = limits, true
+  pod.limits, pod.next_listing = limits, self.looks + LOOKS_BETWEEN_LISTINGS
 end
 
 ---@private
 ---@param pod jitprof.MeteredPod
 ---@return number
 function Meter:throttled_share(pod)
-  if not pod.has_listed then
+  if self.looks >= (pod.next_listing or 0) then
     self:list_limits(pod)
   end
   local worst = 0
   for file, before in pairs(pod.limits) do
     local periods, throttled = (fs.read(file) or ""):match "nr_periods (%d+)\nnr_throttled (%d+)"
+    if not periods and before.periods then
+      pod.next_listing = nil -- A container has gone, and another may have taken its place.
+    end
     periods, throttled = tonumber(periods or 0), tonumber(throttled or 0)
     if periods == 0 then
       pod.limits[file] = nil -- It has no limit, or has gone.
@@ -131,27 +135,36 @@ function Meter:throttled_share(pod)
   return worst
 end
 
----Measures each pod since the last look. A pod is the same table for as long as its cgroup lasts.
+---Measures some pods, each since it was last measured.
+---@param pods table<any, jitprof.MeteredPod>
 ---@param now number in seconds
 ---@return jitprof.MeteredPod[] those that were there both times
-function Meter:look(now)
-  if self.looks % LOOKS_BETWEEN_SEARCHES == 0 then
-    self:find_pods()
-  end
+function Meter:measure(pods, now)
   local measured = {}
-  for _, pod in pairs(self.pods) do
-    local before = pod.seconds
-    pod.seconds = self:cpu_seconds(pod)
+  for _, pod in pairs(pods) do
+    local before, time = pod.seconds, pod.time
+    pod.seconds, pod.time = self:cpu_seconds(pod), now
     if before and pod.seconds and pod.seconds >= before then
-      pod.cores = (pod.seconds - before) / (now - self.time)
+      pod.elapsed = now - time
+      pod.cores = (pod.seconds - before) / pod.elapsed
       pod.throttled = pod.cores > IDLE_CORES and self:throttled_share(pod) or 0
       table.insert(measured, pod)
     elseif pod.seconds then
       self:throttled_share(pod) -- for the next look to count from
     end
   end
-  self.looks, self.time = self.looks + 1, now
   return measured
+end
+
+---Measures every pod. A pod is the same table for as long as its cgroup lasts.
+---@param now number
+---@return jitprof.MeteredPod[]
+function Meter:look(now)
+  if self.looks % LOOKS_BETWEEN_SEARCHES == 0 then
+    self:find_pods()
+  end
+  self.looks = self.looks + 1
+  return self:measure(self.pods, now)
 end
 
 return meter

@@ -35,10 +35,10 @@ function spikes.new(rule, every, limit)
 end
 
 ---@param pods jitprof.MeteredPod[]
----@param seconds number since the last look
 ---@return jitprof.Spike[] those that go on and are not settled, the busiest first
-function Spikes:look(pods, seconds)
-  local found = {}
+---@return jitprof.MeteredPod[] rising those that need another look to be a spike
+function Spikes:look(pods)
+  local found, rising = {}, {}
   for _, pod in ipairs(pods) do
     local history = self.histories[pod] or { usual_cores = pod.cores, watched = 0, looks_over = 0 }
     self.histories[pod] = history
@@ -51,18 +51,20 @@ function Spikes:look(pods, seconds)
     end
     if history.looks_over >= LOOKS_IN_A_SPIKE and not history.is_settled then
       table.insert(found, { pod = pod, reason = tostring(reason) })
+    elseif reason and not history.is_settled then
+      table.insert(rising, pod)
     end
     -- A spike becomes the usual only once it has had its turn.
     if not reason or history.is_settled then
-      history.watched = math.min(history.watched + seconds, USUAL_SECONDS)
-      local weight = math.min(seconds / history.watched, 1)
+      history.watched = math.min(history.watched + pod.elapsed, USUAL_SECONDS)
+      local weight = math.min(pod.elapsed / history.watched, 1)
       history.usual_cores = history.usual_cores + (pod.cores - history.usual_cores) * weight
     end
   end
   table.sort(found, function(a, b)
     return a.pod.cores > b.pod.cores
   end)
-  return found
+  return found, rising
 end
 
 ---The spike is not listed again. Its pod must first go back under the threshold.
