@@ -203,8 +203,29 @@ t.test("plain report finds the spike, with its pod and its command", function()
   t.contains(listing, "cart is hot")
   t.contains(listing, detail)
   local of_pod = run("report", store, "--by", "period", "--pod", "shop/checkout")
-  t.lacks(of_pod:match "periods:.-latest", "03:03:00 to")
+  t.lacks(of_pod:match "periods:.*", "03:03:00 to")
   t.contains(of_pod, "--pod shop/checkout --from 2025-03-01T03:05:00Z")
+end)
+
+t.test("a spike's detailed capture is listed among later ones, and only with its pod", function()
+  local store = t.scratch()
+  for minutes = 0, 3 do
+    put(store, minutes, { cores = minutes == 0 and 2 or 0.2 })
+  end
+  local of_spike = put(store, 0, { kind = "detail", pod = "cart-0", trigger = "cart is hot" })
+  local oldest_other = put(store, 1, { kind = "detail" })
+  for minutes = 2, 6 do
+    put(store, minutes, { kind = "detail" })
+  end
+  local listing = run("report", store)
+  t.contains(listing, of_spike)
+  t.lacks(listing, oldest_other)
+  t.contains(listing, "1 more")
+  t.lacks(listing, "0.20 cores  ")
+  t.contains(run("report", store, "--limit", 0), oldest_other)
+  t.lacks(run("report", store, "--by", "period", "--pod", "shop/checkout"), of_spike)
+  t.contains(run("report", store, "--from", "2025-03-01T03:00Z", "--to", "+1m"), "cart is hot")
+  t.contains(run("report", of_spike), "cart is hot")
 end)
 
 t.test("diff compares a range with the one before, or with any other", function()

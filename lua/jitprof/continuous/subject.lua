@@ -54,7 +54,9 @@ end
 function Subject:describe()
   local options, parts = self.options, {}
   for _, flag in ipairs { "container", "pod", "cgroup", "pid" } do
-    if options[flag] then
+    if flag == "pod" and options.pod and options.pod:find "/$" then
+      table.insert(parts, "the pods in " .. text.printable(options.pod:sub(1, -2)))
+    elseif options[flag] then
       table.insert(parts, ("%s %s"):format(flag, text.printable(tostring(options[flag]))))
     end
   end
@@ -130,7 +132,8 @@ function Subject:find_containers()
   elseif problem then
     errors.refuse(problem.code, problem.message, problem.remedy)
   end
-  local near = options.pod and search.in_pods(all, nil, options.pod:match "[^/]*$")[1]
+  local name = options.pod and options.pod:match "[^/]+$"
+  local near = name and search.in_pods(all, nil, name)[1]
   if near and not options.container then
     local pod = { namespace = near.pod.namespace, name = workload.name(near.pod.name) }
     return nil, "one that runs here is " .. text.printable(wording.pod_name(pod))

@@ -238,6 +238,10 @@ end
 ---@return string
 function summary.format(manifest, profile, view)
   local lines = { summary.describe_target(manifest) }
+  local trigger = field(manifest, "string", "labels", "trigger")
+  if trigger then
+    table.insert(lines, "taken because " .. trigger)
+  end
   if profile then
     table.insert(lines, describe_samples(manifest, profile))
   end

@@ -1,6 +1,7 @@
 -- The reasons and notes of a range: those of its segments, and what it lacks.
 local field = require "jitprof.report.field"
 local json = require "jitprof.json"
+local reading = require "jitprof.store.reading"
 local shell_words = require "jitprof.base.shell_words"
 local times = require "jitprof.store.times"
 
@@ -122,7 +123,8 @@ function findings.add_absences(manifest, length)
   if range.details[1] then
     local paths = {}
     for index, path in ipairs(range.details) do
-      paths[index] = shell_words.quote(path)
+      local reason = index <= MOST_LISTED and reading.trigger_of(path)
+      paths[index] = shell_words.quote(path) .. (reason and " (" .. reason .. ")" or "")
     end
     table.insert(manifest.notes, {
       code = "detail-captured",

@@ -1,8 +1,6 @@
 -- A store's busiest periods. They are found by the names of its segments, and only the one at each
 -- period's peak is opened, for its pods.
-local bundle = require "jitprof.bundle"
 local commands = require "jitprof.diagnosis.commands"
-local contents = require "jitprof.bundle.contents"
 local field = require "jitprof.report.field"
 local findings = require "jitprof.store.findings"
 local fs = require "jitprof.fs"
@@ -16,7 +14,7 @@ local units = require "jitprof.units"
 local periods = {}
 
 local SECOND = 1000000000
-local USUAL_LIMIT, MOST_USERS, MOST_DETAILS = 5, 3, 5
+local USUAL_LIMIT, MOST_USERS = 5, 3
 local LONGEST_PERIOD = 3600 * SECOND
 
 ---@class jitprof.Period
@@ -39,13 +37,7 @@ local LONGEST_PERIOD = 3600 * SECOND
 ---@field gaps {from: integer, to: integer}[]
 ---@field damaged string[]
 ---@field details {path: string, from: integer, trigger: string?}[] newest first
-
----@param path string
----@return table
-local function read_manifest(path)
-  local files <close> = contents.open(path)
-  return bundle.of(files).manifest
-end
+---@field unlisted_details integer?
 
 ---A process outside any pod goes by its container, or else by its own name.
 ---@param entry table
@@ -63,7 +55,7 @@ end
 ---@param pods string[]?
 ---@return {name: string, cores: number}[] busiest first
 local function users_in(stored, pods)
-  local manifest, users, by_name = read_manifest(stored.path), json.array(), {}
+  local manifest, users, by_name = reading.manifest(stored.path), json.array(), {}
   local is_wanted = pods and members.in_pods(manifest, {}, pods, true)
   for _, entry in ipairs(field(manifest, "table", "processes") or {}) do
     local pid = field(entry, "number", "pid") or (field(entry, "table", "pids") or {})[1]
@@ -117,6 +109,32 @@ local function grow(segments, loads, peak, usual)
   }
 end
 
+---The latest detailed captures, and those of the listed periods, however long ago.
+---@param all jitprof.Stored[]
+---@param listed jitprof.Period[]
+---@param pods string[]?
+---@param limit integer?
+---@return table[] newest first
+---@return integer unlisted
+local function choose_details(all, listed, pods, limit)
+  local details, unlisted = json.array(), 0
+  for index = #all, 1, -1 do
+    local stored = all[index]
+    local is_shown = limit == 0 or #details < (limit or USUAL_LIMIT)
+    for _, period in ipairs(listed) do
+      is_shown = is_shown or stored.start < period.to and stored.finish > period.from
+    end
+    local is_wanted = not pods or (reading.attempt(users_in, stored, pods) or {})[1]
+    if is_wanted and is_shown then
+      local trigger = reading.trigger_of(stored.path)
+      table.insert(details, { path = stored.path, from = stored.start, trigger = trigger })
+    elseif is_wanted then
+      unlisted = unlisted + 1
+    end
+  end
+  return details, unlisted
+end
+
 ---@param path string
 ---@param range jitprof.Range
 ---@param pods string[]? go by these alone, which takes every segment's manifest
@@ -146,7 +164,8 @@ function periods.survey(path, range, pods, limit)
   end)
   local usual, found = loads[order[#order // 2 + 1]] or 0, json.array()
   for _, peak in ipairs(order) do
-    if loads[peak] > 0 and (limit == 0 or #found < (limit or USUAL_LIMIT)) then
+    local is_busy = loads[peak] > usual or loads[peak] > 0 and (limit or not found[1])
+    if is_busy and (limit == 0 or #found < (limit or USUAL_LIMIT)) then
       local period = grow(segments, loads, peak, usual)
       table.move(users(segments[peak]), 1, MOST_USERS, 1, period.users)
       table.insert(found, period)
@@ -155,13 +174,7 @@ function periods.survey(path, range, pods, limit)
   for _, stored in ipairs(holdings.damaged) do
     table.insert(damaged, stored.path .. ": it could not be sealed")
   end
-  local details = json.array()
-  for index = #holdings.detail, math.max(#holdings.detail - MOST_DETAILS + 1, 1), -1 do
-    local stored = holdings.detail[index]
-    local trigger =
-      field(reading.attempt(read_manifest, stored.path), "string", "labels", "trigger")
-    table.insert(details, { path = stored.path, from = stored.start, trigger = trigger })
-  end
+  local details, unlisted = choose_details(holdings.detail, found, pods, limit)
   return {
     path = path,
     from = segments[1] and segments[1].start,
@@ -173,6 +186,7 @@ function periods.survey(path, range, pods, limit)
     gaps = json.array(reading.gaps(segments, {})),
     damaged = damaged,
     details = details,
+    unlisted_details = unlisted,
   }
 end
 
@@ -258,13 +272,16 @@ function periods.format(surveys, way, limit)
       table.insert(lines, "")
       table.insert(
         lines,
-        ("The latest detailed captures%s:"):format(survey.node and ", on " .. survey.node or "")
+        ("Detailed captures%s:"):format(survey.node and ", on " .. survey.node or "")
       )
     end
     for _, detail in ipairs(survey.details) do
       table.insert(lines, ("  %s  %s"):format(times.describe(detail.from), detail.trigger or ""))
       local command = commands.report(way_to({ commands.input(detail.path) }, survey), {})
       table.insert(lines, "    next: " .. command)
+    end
+    if (survey.unlisted_details or 0) > 0 then
+      table.insert(lines, ("  and %d more, which --limit 0 lists"):format(survey.unlisted_details))
     end
   end
   for index, line in ipairs(lines) do

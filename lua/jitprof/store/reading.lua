@@ -1,7 +1,9 @@
 -- What a store holds of a range. A reader takes no lock and changes nothing, so the writer may
 -- seal and delete beside it. A capture in progress is copied, and the copy is sealed.
 local bundle = require "jitprof.bundle"
+local contents = require "jitprof.bundle.contents"
 local errors = require "jitprof.errors"
+local field = require "jitprof.report.field"
 local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
@@ -174,6 +176,20 @@ function reading.gaps(segments, range)
     table.insert(gaps, { from = reached, to = range.to })
   end
   return gaps
+end
+
+---@param path string of a sealed bundle
+---@return table
+function reading.manifest(path)
+  local files <close> = contents.open(path)
+  return bundle.of(files).manifest
+end
+
+---Why a detailed capture was taken.
+---@param path string
+---@return string?
+function reading.trigger_of(path)
+  return field(reading.attempt(reading.manifest, path), "string", "labels", "trigger")
 end
 
 return reading
