@@ -34,7 +34,16 @@ end
 local function record(format, target)
   local run = { format = format, receiver = receivers.start { down = true }, store = t.scratch() }
   local line = { "run", "continuous", "--pod", "default/" .. target.name, "--store", run.store }
-  for _, word in ipairs { "--segment", "5s", "-F", 499, "--push-format", format, "--push" } do
+  for _, word in ipairs {
+    "--no-trigger",
+    "--segment",
+    "5s",
+    "-F",
+    499,
+    "--push-format",
+    format,
+    "--push",
+  } do
     table.insert(line, word)
   end
   table.insert(line, run.receiver.url)

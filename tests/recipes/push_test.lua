@@ -331,7 +331,7 @@ end)
 
 local function start_recording(target, store, receiver, ...)
   local line = { "run", "continuous", "--pid", target.pid, "--store", store, "--segment", "1s" }
-  local more = { "-F", 199, "--label", "zone=a", "--push", receiver.url, ... }
+  local more = { "--no-trigger", "-F", 199, "--label", "zone=a", "--push", receiver.url, ... }
   table.move(more, 1, #more, #line + 1, line)
   return jitprof.start(line, { env = receivers.environment() })
 end

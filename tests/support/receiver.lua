@@ -26,7 +26,7 @@ function receiver.segments(store)
   local paths = {}
   for _, hour in ipairs(fs.list(store) or {}) do
     for _, name in ipairs(hour:find "^%d.*Z$" and fs.list(store .. "/" .. hour) or {}) do
-      if name:find "%.zip$" then
+      if name:find "%-%x+%.zip$" then
         table.insert(paths, ("%s/%s/%s"):format(store, hour, name))
       end
     end
