@@ -4,6 +4,7 @@ local errors = {}
 ---@class jitprof.Error
 ---@field code string What callers branch on: kebab-case, or an errno name such as "ENOENT".
 ---@field message string
+---@field cause? jitprof.Error The error that led to this one.
 ---@field remedy? string The flag or command that would help.
 ---@field status integer The exit status that it leads to.
 ---@field where? string The recipe's file and line.

@@ -270,7 +270,7 @@ function Folder:seal_with(steps)
   local sealed, problem = errors.attempt(steps)
   if problem then
     local is_full = errors.is(problem, "ENOSPC") or errors.is(problem, "EDQUOT")
-    errors.fail(
+    local failure = errors.new(
       "unsealed-bundle",
       ("%s could not be sealed, but its samples are kept: %s"):format(self.path, problem.message),
       ("%s, then: jitprof recover %s"):format(
@@ -278,6 +278,8 @@ function Folder:seal_with(steps)
         shell_words.quote(self.path)
       )
     )
+    failure.cause = problem
+    error(failure, 0)
   end
   return sealed
 end

@@ -66,10 +66,8 @@ end
 ---@param problem any
 ---@return boolean
 local function is_lack_of_room(problem)
-  local message = errors.is(problem, "unsealed-bundle") and problem.remedy or ""
-  return errors.is(problem, "ENOSPC")
-    or errors.is(problem, "EDQUOT")
-    or message:find "^free some space" ~= nil
+  local cause = errors.is(problem) and problem.cause or problem
+  return errors.is(cause, "ENOSPC") or errors.is(cause, "EDQUOT")
 end
 
 ---@param path string
@@ -81,10 +79,10 @@ local function captured_size(path)
 end
 
 ---@param path string
----@return boolean
-local function has_samples_without_log(path)
+---@return jitprof.History
+local function history_of(path)
   local capture_folder <close> = folder.reopen(path)
-  return not capture_folder:history().facts.clock and size_on_disk(path .. "/perf.data") > BLOCK
+  return capture_folder:history()
 end
 
 ---Seals a capture, unless it is sealed already.
@@ -92,8 +90,11 @@ end
 ---@return table? measured nil if it never sampled
 local function finish(path)
   if folder.is_unsealed(path) then
-    if has_samples_without_log(path) then
+    local history = history_of(path)
+    if not history.facts.clock and size_on_disk(path .. "/perf.data") > BLOCK then
       errors.fail("damaged-bundle", "its log is cut short")
+    elseif not history.facts.clock and not history.lists.undo[1] then
+      return nil -- Tries on a full disk must not pile up, waiting for room to be sealed.
     end
     local _ <close> = recovery.seal(path).profile
   elseif captured_size(path) == 0 then
@@ -120,7 +121,7 @@ function Store:take_in(capture)
     if is_lack_of_room(stored) or errors.is(stored, "capture-is-live") then
       error(stored, 0)
     end
-    local cause = errors.is(stored) and stored.message or stored
+    local cause = errors.is(stored) and (stored.cause or stored).message or stored
     console.say(("a capture is damaged, and is kept only as its remains: %s"):format(cause))
     stored = { kind = "damaged", start = capture.made, finish = capture.made + 1000000, cores = 0 }
   end

@@ -225,7 +225,7 @@ end
 ---@param place string? its store, if there are several
 ---@param way jitprof.Way
 local function add_period(lines, period, place, way)
-  local line = ("%6.2f cores  %s"):format(period.cores, times.describe_span(period.from, period.to))
+  local line = ("%.2f cores, %s"):format(period.cores, times.describe_span(period.from, period.to))
   table.insert(lines, place and line .. " on " .. place or line)
   local users = {}
   for index, user in ipairs(period.users) do
