@@ -231,7 +231,7 @@ static int open_writer(lua_State *L) {
     archive_write_set_format_zip(zip->archive);
     // The fastest level suits a pod's grace period, and stays under the ratio that readers refuse.
     archive_write_set_options(zip->archive,
-                              is_small ? "zip:compression-level=6" : "zip:compression-level=1");
+                              is_small ? "zip:compression-level=8" : "zip:compression-level=1");
     archive_write_set_bytes_in_last_block(zip->archive, 1);
     check_written(L, zip, archive_write_open_fd(zip->archive, zip->fd) == ARCHIVE_OK);
     return 1;

@@ -23,7 +23,8 @@ struct thinning {
     bool needs_all_mappings;
     struct id_map held; // each process's buffer of samples that are not yet in the journal
     size_t held_size;
-    struct id_map exited; // threads
+    struct id_map programs; // the start of each process's name, as a number
+    struct id_map exited;   // threads
     struct journal journal;
     struct error *failure;
 };
@@ -91,10 +92,20 @@ static void release(struct thinning *thinning, struct buffer *samples) {
     *samples = (struct buffer){0};
 }
 
-// perf puts the records of one flush back in order of time.
+static int compare_keys(const void *left, const void *right) {
+    return COMPARE(((const struct id_map_slot *)left)->key,
+                   ((const struct id_map_slot *)right)->key);
+}
+
+// Processes of one name follow each other. perf puts the records of one flush back in order of time.
 static struct error *flush(struct thinning *thinning) {
+    VECTOR(struct id_map_slot) by_program = {0};
     id_map_each (slot, &thinning->held)
+        vector_push(&by_program, (struct id_map_slot){.key = id_map_get(&thinning->programs, slot->key), .pointer = slot->pointer});
+    vector_sort(&by_program, compare_keys);
+    vector_each (slot, &by_program)
         release(thinning, slot->pointer);
+    vector_free(&by_program);
     return journal_flush(&thinning->journal);
 }
 
@@ -115,6 +126,11 @@ static void copy_needed(void *context, const struct record *record) {
     struct thinning *thinning = context;
     if (thinning->failure || !is_needed(thinning, record))
         return;
+    if (record->type == PERF_RECORD_COMM && record->tid == record->pid) {
+        uint64_t program = 0;
+        memcpy(&program, record->comm, strnlen(record->comm, sizeof program));
+        id_map_set(&thinning->programs, record->pid, program);
+    }
     if (record->type == PERF_RECORD_EXIT)
         id_map_set(&thinning->exited, record->tid, true);
     if (record->type == PERF_RECORD_SAMPLE && record->tid != RECORD_GONE_TID &&
@@ -147,6 +163,7 @@ struct error *journal_thin(int to, int from) {
     id_map_free(&thinning.mappings);
     id_map_free(&thinning.threads);
     id_map_free(&thinning.exited);
+    id_map_free(&thinning.programs);
     id_map_each (slot, &thinning.held) {
         buffer_free(slot->pointer);
         free(slot->pointer);

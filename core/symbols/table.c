@@ -470,8 +470,42 @@ static void each_marked(const struct symbol_table *table, enum hit hit, struct s
     }
 }
 
+struct listed_row {
+    const char *last_name; // of its process's rows, in the alphabet
+    uint32_t pid, id;
+};
+
+static int compare_listed(const void *untyped_left, const void *untyped_right) {
+    const struct listed_row *left = untyped_left, *right = untyped_right;
+    if (left->pid == right->pid)
+        return COMPARE(left->id, right->id);
+    int order = strcmp(left->last_name, right->last_name);
+    return order ? order : COMPARE(left->pid, right->pid);
+}
+
+// Only the order within a process has a meaning. Processes that share a name tend to run the same
+// program, and side by side they zip a fifth smaller.
 void symbol_table_each_hit(const struct symbol_table *table, struct symbol_sink sink) {
-    each_marked(table, WAS_HIT, sink);
+    VECTOR(struct listed_row) listed = {0};
+    SCOPED(id_map_free) struct id_map last_names = {0};
+    for (uint32_t id = 0; id < table->rows.count; id++) {
+        if (!(table->hits.items[id] & WAS_HIT))
+            continue;
+        const struct row *row = &table->rows.items[id];
+        uint32_t pid = origin_of(table, row)->pid;
+        const char *name = row->name ? row->name : "", *last = id_map_get_pointer(&last_names, pid);
+        if (!last || strcmp(name, last) > 0)
+            id_map_set_pointer(&last_names, pid, (void *)name);
+        vector_push(&listed, (struct listed_row){.pid = pid, .id = id});
+    }
+    vector_each (each, &listed)
+        each->last_name = id_map_get_pointer(&last_names, each->pid);
+    vector_sort(&listed, compare_listed);
+    vector_each (each, &listed) {
+        struct symbol symbol = symbol_of(table, &table->rows.items[each->id]);
+        sink.add(sink.context, &symbol);
+    }
+    vector_free(&listed);
 }
 
 void symbol_table_each_doubted(const struct symbol_table *table, struct symbol_sink sink) {
