@@ -97,11 +97,14 @@ static int compare_keys(const void *left, const void *right) {
                    ((const struct id_map_slot *)right)->key);
 }
 
-// Processes of one name follow each other. perf puts the records of one flush back in order of time.
+// Processes of one name follow each other. perf puts the records of one flush back in order of
+// time.
 static struct error *flush(struct thinning *thinning) {
     VECTOR(struct id_map_slot) by_program = {0};
     id_map_each (slot, &thinning->held)
-        vector_push(&by_program, (struct id_map_slot){.key = id_map_get(&thinning->programs, slot->key), .pointer = slot->pointer});
+        vector_push(&by_program,
+                    (struct id_map_slot){.key = id_map_get(&thinning->programs, slot->key),
+                                         .pointer = slot->pointer});
     vector_sort(&by_program, compare_keys);
     vector_each (slot, &by_program)
         release(thinning, slot->pointer);

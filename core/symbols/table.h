@@ -44,8 +44,8 @@ bool symbol_table_has_jit_code(const struct symbol_table *table, uint32_t pid);
 // Marks what it returns as hit. The pointers last until the table's next search.
 struct symbol_match symbol_table_find(struct symbol_table *table, const struct symbol_query *query);
 
-// Sends on every symbol that was hit, in the order added, so that a table of only those gives the
-// same answers.
+// Sends on every symbol that was hit, each process's in the order added, so that a table of only
+// those gives the same answers.
 void symbol_table_each_hit(const struct symbol_table *table, struct symbol_sink sink);
 
 // Sends on every symbol that was found with a rival.

@@ -1,5 +1,6 @@
 -- A day's store of a node with 200 containers on two busy cores. The day is a stand-in: one real
 -- minute of that node, repeated. SEGMENT names such a minute, in place of recording one.
+-- BENCH_CONTAINERS and BENCH_SEGMENT_SECONDS make a smaller trial, which fails for its samples.
 local bench = require "tests.support.bench"
 local command = require "jitprof.command"
 local crowd = require "tests.support.crowd"
@@ -14,13 +15,27 @@ local task = require "jitprof.task"
 local times = require "jitprof.store.times"
 local units = require "jitprof.units"
 
-local MINUTE, DAY, CONTAINERS, ROUNDS = segments.MINUTE, 1440, 200, 15
+local MINUTE, DAY, ROUNDS = segments.MINUTE, 1440, 15
+local FULL_MINUTE = 2 * 19 * 60 -- samples
 local FROM = units.parse_time "2025-03-11T03:00:00Z"
 
 local function record_a_minute()
-  local node, store = crowd.start(CONTAINERS), t.scratch()
+  local node, store = crowd.start(bench.setting("BENCH_CONTAINERS", 200)), t.scratch()
+  local seconds = bench.setting("BENCH_SEGMENT_SECONDS", 60)
+  t.defer(function()
+    node.set_frozen(false)
+  end)
   node.set_frozen(false)
-  local writer = jitprof.start { "run", "continuous", "--cgroup", node.parent, "--store", store }
+  local writer = jitprof.start {
+    "run",
+    "continuous",
+    "--cgroup",
+    node.parent,
+    "--store",
+    store,
+    "--segment",
+    seconds,
+  }
   -- The first segment ends at a whole minute, so it is shorter.
   local second = task.poll(300, 1, function()
     return layout.sealed(store, {})[2]
@@ -88,6 +103,7 @@ t.test("a day takes under 200 MB, and five minutes a second, however long the hi
     unit = "s",
     aim = 1.05,
   }
+  t.at_least(manifest.samples.count, 0.9 * FULL_MINUTE, "the samples of two busy cores")
   t.at_most(bytes, 200e6, "a day's bytes")
   t.at_most(seconds, 1, "seconds for five minutes")
 end, { timeout = 3600 })
