@@ -83,6 +83,7 @@ local PLACEHOLDERS = {
   OPTIONS = "-reorder-blocks=ext-tsp",
   PATH = "/var/tmp/jitprof-api.zip",
   RECIPE = "hotspot",
+  STORE = "jitprof",
   TARGET = "--pid 4242",
   URL = "http://localhost:4040",
   VIEW = "total",
@@ -365,7 +366,7 @@ end
 local OTHER_VALUES = [[
   complete degraded refused failed null true on-cpu signal output-closed exit exec budget stopped
   error killed stack-copy frame-pointer stub -- --label COMMAND all node pids perf copier_problem
-  app ssh
+  app ssh unfinished
 ]]
 
 t.test("bundle.md has exactly the files, keys and columns of real bundles", function()

@@ -1,4 +1,5 @@
 -- `report`, `diff` and `verify` on stores whose history is made up from one real capture.
+local browser = require "tests.support.browser"
 local bundle = require "jitprof.bundle"
 local captures = require "tests.support.captures"
 local command = require "jitprof.command"
@@ -182,6 +183,15 @@ t.test("every format takes a range, and a suggested command means it in any zone
   t.contains(command.run({ "gzip", "-dc", file }).stdout, "heavy")
   -- The made-up minute is mostly idle, so the advice is to see what the pod waits for.
   t.contains(with(), "run wall --pod shop/checkout-0\n")
+end)
+
+t.test("the page of a range opens, and states its gap", function()
+  local page = t.scratch() .. "/range.html"
+  run("report", store_of(0, 2), "-o", page)
+  local seen = browser.visit(page, [[seen.text = await text("body");]])
+  t.contains(seen.text, "03:01:00 to 03:02:00 UTC")
+  t.contains(seen.text, "heavy")
+  t.lacks(seen.text, "NaN")
 end)
 
 t.test("plain report finds the spike, with its pod and its command", function()

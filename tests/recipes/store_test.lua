@@ -2,6 +2,7 @@
 local bundle = require "jitprof.bundle"
 local captures = require "tests.support.captures"
 local command = require "jitprof.command"
+local excerpt = require "jitprof.store.excerpt"
 local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
@@ -118,6 +119,12 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
   local left = assert(report(path)).samples.count
   t.at_least(left, seen.samples.count)
 
+  local zip, sent = t.scratch() .. "/part.zip", t.scratch() .. "/sent"
+  local file <close> = assert(fs.open(zip, "x"))
+  excerpt.write(path, {}, file)
+  excerpt.unpack(zip, sent)
+  t.equal(assert(report(sent)).samples.count, left, "in an excerpt")
+
   -- A power cut leaves files short, empty or ending in zeros.
   local cut_off = layout.in_progress(path)[1].path
   fs.append(cut_off .. "/unsealed/log.jsonl", '{"add":"actions","item":"of the last second"}\n')
@@ -130,10 +137,10 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
   } do
     for _, harm in ipairs { "empty", "short", "zeros" } do
       local copy = copy_of(path)
-      local file = copy .. cut_off:sub(#path + 1) .. "/" .. name
-      local bytes = assert(fs.read(file))
+      local harmed = copy .. cut_off:sub(#path + 1) .. "/" .. name
+      local bytes = assert(fs.read(harmed))
       fs.write(
-        file,
+        harmed,
         harm == "empty" and "" or bytes:sub(1, -12) .. ("\0"):rep(harm == "zeros" and 4096 or 0)
       )
       store.open(copy, {}):close()

@@ -23,7 +23,7 @@ local function sleeper()
 end
 
 local subject = assert(process.open(sleeper().pid))
-local listeners, traces, jvm, live_capture = 0, 0, nil, nil
+local listeners, traces, stores, jvm, live_capture = 0, 0, 0, nil, nil
 
 local stand_in_port = {
   process = subject,
@@ -112,6 +112,10 @@ local MAKERS = {
   -- Nothing is ever queued, so nothing is sent.
   PushQueue = function()
     return require("jitprof.export").open({ push = "http://127.0.0.1:1" }, "queue")
+  end,
+  Store = function()
+    stores = stores + 1
+    return require("jitprof.store").open("store-" .. stores, {})
   end,
   Screen = require("jitprof.screen").open,
   Event = task.event,

@@ -43,7 +43,7 @@ function Joined:add(csv, start)
             + row[name]
             - ((before or row)[name] or row[name])
         end
-        cells[index + 1] = row[name] and self.sums[name] or ""
+        cells[index + 1] = row[name] and tostring(self.sums[name]) or ""
       end
       table.insert(self.lines, table.concat(cells, ","))
       before = row

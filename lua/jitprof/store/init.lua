@@ -6,6 +6,7 @@ local disk = require "jitprof.base.disk"
 local errors = require "jitprof.errors"
 local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
+local handle = require "jitprof.base.handle"
 local layout = require "jitprof.store.layout"
 local native_fs = require "jitprof.native.fs"
 local packing = require "jitprof.bundle.packing"
@@ -41,6 +42,7 @@ local ELSEWHERE = "give --store a folder of its own, which you can write to"
 ---@field private running table<string, table<string, integer>> what is synced of each capture
 ---@field private news {path: string, kind: jitprof.StoredKind}[]
 ---@field private keeper jitprof.Task?
+---@field private closed boolean?
 local Store = {}
 Store.__index = Store
 
@@ -193,6 +195,7 @@ end
 ---The bytes that its sealed bundles take.
 ---@return integer
 function Store:size()
+  handle.refuse_closed(self.closed, "Store")
   local size = 0
   for _, each in pairs(self.sizes) do
     size = size + each
@@ -234,6 +237,7 @@ end
 ---@param kind ("segment"|"detail")? a detail is never part of a range
 ---@return string
 function Store:next_folder(kind)
+  handle.refuse_closed(self.closed, "Store")
   self:make_room()
   local name = layout.capture_name(kind or "segment", system.realtime())
   local path = layout.workshop(self.path, self.id) .. "/" .. name
@@ -247,6 +251,7 @@ end
 ---@return {path: string, kind: jitprof.StoredKind}[] added the zips since the last call
 ---@return jitprof.Error? problem
 function Store:add(path)
+  handle.refuse_closed(self.closed, "Store")
   self.running[path] = nil
   local problem = self:take_in_all()
   local news = self.news
@@ -272,7 +277,9 @@ function Store:keep_up()
   end
 end
 
+---Lets another writer open it.
 function Store:close()
+  self.closed = true
   local _ <close> = self.lock
   local _ <close> = self.keeper
 end

@@ -247,8 +247,9 @@ function range.load(paths, asked, options)
   local manifest = describe(sum, whole, facts)
   findings.add_absences(manifest, (whole.to - whole.from) * #paths)
   judge(manifest, sum)
-  for _, gap in ipairs(facts.gaps) do
-    gap.from, gap.to = units.format_time(gap.from), units.format_time(gap.to)
+  for index, gap in ipairs(facts.gaps) do
+    local from, to = units.format_time(gap.from), units.format_time(gap.to)
+    manifest.range.gaps[index] = { from = from, to = to, store = gap.store }
   end
   local loaded = profile.wrap(sum.stacks, manifest, sum.counters and sum.counters:text())
   local source = profile.parts_of(loaded)
