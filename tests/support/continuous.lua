@@ -29,7 +29,9 @@ function continuous.start(arguments, options)
           local opened <close> = bundle.open(path)
           manifests[path], opened.manifest.path = opened.manifest, path
         end
-        table.insert(list, manifests[path])
+        if not name:find "%-detail%.zip$" then
+          table.insert(list, manifests[path])
+        end
       end
     end
     table.sort(list, function(a, b)

@@ -33,21 +33,21 @@ local function command_line(target_flag, reason, folder, options)
   local words = { SELF, "run", "every-runtime", target_flag, table.unpack(BOUNDS) }
   local function add(flag, value)
     if value then
-      table.insert(words, ("--%s=%s"):format(flag, value))
+      table.insert(words, ("%s=%s"):format(flag, value))
     end
   end
-  add("output", folder)
-  add("duration", options.trigger_duration)
-  add("frequency", detail.frequency(options))
-  add("copier", options.copier)
-  add("host-root", node.settings().host_root)
-  add("runtime-root", node.settings().runtime_root)
-  add("label", "trigger=" .. reason)
+  add("--output", folder)
+  add("--duration", options.trigger_duration)
+  add("--frequency", detail.frequency(options))
+  add("--copier", options.copier)
+  add("--host-root", node.settings().host_root)
+  add("--runtime-root", node.settings().runtime_root)
+  add("--label", "trigger=" .. reason)
   for _, label in ipairs(options.label) do
-    add("label", not label:find "^trigger=" and label)
+    add("--label", not label:find "^trigger=" and label)
   end
   for _, path in ipairs(options.debug_dir) do
-    add("debug-dir", path)
+    add("--debug-dir", path)
   end
   return words
 end
@@ -78,7 +78,8 @@ function detail.capture(target_flag, reason, folder, options)
   elseif exit.signal then
     return "it was ended by signal " .. exit.signal
   elseif exit.code ~= 0 then
-    return ("\n" .. said:wait()):match ".*\njitprof: ([^\n]+)" or "its status was " .. exit.code
+    local message = ("\n" .. said:wait()):match ".*\njitprof: ([^\n]+)"
+    return message or ("its status was %d"):format(exit.code)
   end
 end
 

@@ -126,7 +126,7 @@ local function capture_first(watch, found, options, steps)
   local now, covered = task.now() / 1e9, nil
   for _, spike in ipairs(found) do
     watch.spikes:settle(spike)
-    local name, flag = watch.names[spike.pod], nil
+    local name, flag = watch.names[spike.pod], nil ---@type (string|false)?, string?
     if name == nil or name and watch.spikes:allows(now, name) then
       covered = covered or continuous.containers(options)
       name, flag = target_in(spike.pod.folder, covered, options)
