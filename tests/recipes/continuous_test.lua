@@ -16,6 +16,11 @@ local function start_pod(options)
   return pod.start(options)
 end
 
+-- The pods are throttled, which would otherwise set off detailed captures.
+local function record(arguments, options)
+  return continuous.start({ "--no-trigger", table.unpack(arguments) }, options)
+end
+
 local function expect_no_gap(segments)
   for index = 2, #segments do
     t.equal(segments[index].time.start_monotonic_ns, segments[index - 1].time.end_monotonic_ns)
@@ -25,7 +30,7 @@ end
 t.test("it waits for a workload, and follows its pods but no others", function()
   local namespace = pod.unique_name "shop"
   local other = start_pod { namespace = namespace, name = crowd.pod_name "checkout-db" }
-  local run = continuous.start { "--pod", namespace .. "/checkout", "--label", "zone=b" }
+  local run = record { "--pod", namespace .. "/checkout", "--label", "zone=b" }
   run.await "waiting for"
 
   local first = start_pod { namespace = namespace, name = crowd.pod_name "checkout" }
@@ -54,8 +59,15 @@ end)
 
 t.test("a cgroup's segments have no gap, even if jitprof is held up, and SIGTERM seals", function()
   local parent = pod.cgroup_parent()
-  local run = continuous.start { "--cgroup", parent }
+  local run = record { "--cgroup", parent }
   run.await "waiting for"
+  -- Beside it runs a stand-in for a JVM that cannot be read: another library under that name.
+  local folder = t.scratch()
+  fs.write(folder .. "/libjvm.so", fs.read(workloads.folder .. "/libburn.so"))
+  fs.set_permissions(folder .. "/libjvm.so", tonumber("755", 8))
+  local dlopen =
+    { workloads.folder .. "/burn", "--seconds", "300", "dlopen", folder .. "/libjvm.so", "1" }
+  run.await_process(start_pod({ cgroup_parent = parent, command = dlopen, binds = { folder } }).pid)
   local command = python.scene(python.DEBIAN, "shares")
   local started = start_pod { cgroup_parent = parent, command = command, binds = { python.folder } }
   local entry = run.await_process(started.pid)
@@ -81,7 +93,7 @@ end)
 t.test("a container that ends before its segment is sealed keeps its names", function()
   local parent = pod.cgroup_parent()
   start_pod { cgroup_parent = parent, command = { workloads.folder .. "/burn", "idle" } }
-  local run = continuous.start { "--cgroup", parent, "--segment", "1h" }
+  local run = record { "--cgroup", parent, "--segment", "1h" }
   run.await "recording"
   local brief = start_pod { cgroup_parent = parent, name = "report-29123456-x2k4q" }
   local is_noted = task.poll(60, 0.05, function()
@@ -106,7 +118,7 @@ end)
 t.test("containers of one image share its files, and one that ends is let go of", function()
   local parent = pod.cgroup_parent()
   local first = start_pod { cgroup_parent = parent, layered = true }
-  local run = continuous.start { "--cgroup", parent }
+  local run = record { "--cgroup", parent }
   run.await_process(first.pid)
   local second = start_pod { cgroup_parent = parent, layered = true }
   run.await_process(second.pid)
@@ -140,7 +152,7 @@ t.test("a segment that cannot begin leaves the one before to go on", function()
   local flaky = 'CALLS = (CALLS or 0) + 1; assert(CALLS ~= 2, "no place"); %0'
   fs.write(recipe, (source:gsub("return kept:next_folder", flaky)))
   local started = start_pod {}
-  local run = continuous.start({ "--container", started.id }, { recipe = recipe })
+  local run = record({ "--container", started.id }, { recipe = recipe })
   run.await "no place"
   run.await_segments(3)
   run.finish()
@@ -149,7 +161,7 @@ end)
 
 t.test("with --pid it samples at 19 Hz, and fails once the process has ended", function()
   local started, store = start_pod {}, t.scratch()
-  local run = continuous.start { "--pid", started.pid }
+  local run = record { "--pid", started.pid }
   run.await_process(started.pid)
   local brief =
     jitprof.run { "run", "continuous", "--pid", started.pid, "--store", store, "-d", "0.1" }

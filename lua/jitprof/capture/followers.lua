@@ -158,7 +158,8 @@ function Followers:look_for_fallback(pid)
   learned.patience = math.min(learned.patience * 2, MOST_PATIENCE)
   learned.next_look = task.now() / 1e9 + learned.patience
   for _, each in ipairs(runtime.all()) do
-    if subject and each.is_fallback and self.wanted[each.name] and each.matches(subject) then
+    local is_candidate = subject and each.is_fallback and self.wanted[each.name]
+    if is_candidate and errors.attempt(each.matches, subject) then
       learned.next_look = 0 -- for the next segment
       self:follow(pid, each)
     end

@@ -87,7 +87,7 @@ end
 ---@param runtime_root string?
 ---@return fun()
 function homes.noter(capture_folder, runtime_root)
-  local path, offset = nil, 0
+  local path, offset = "", 0
   local seen, tries = {}, {}
   return function()
     if path ~= segments.newest(capture_folder, "processes") then

@@ -78,9 +78,11 @@ function capture.new(capture_folder, plan)
   for _, member in ipairs(chosen and chosen.processes or {}) do
     known[member.pid] = member
   end
-  local is_broad = plan.is_continuous
-    and chosen
-    and (chosen.kind == "all" or chosen.kind == "cgroup")
+  local is_broad = false
+  if plan.is_continuous and chosen then
+    local is_namespace = chosen.kind == "pod" and assert(chosen.name):sub(-1) == "/"
+    is_broad = chosen.kind == "all" or chosen.kind == "cgroup" or is_namespace
+  end
   local self = setmetatable({
     target = plan.target,
     path = capture_folder.path,

@@ -112,7 +112,7 @@ local function run_recorder(self, taken, left)
         current:wait()
         return taken, true
       end
-      self.plan = again
+      self.plan = assert(again)
     end
   end
   assert(previous):wait()
@@ -137,7 +137,7 @@ function series.run(self)
       local remedy = "`jitprof ps` lists what runs now"
       errors.fail("target-exited", "the target ended, and did not start again in time", remedy)
     end
-    self.plan = again
+    self.plan = assert(again)
     taken, is_gone = run_recorder(self, taken, math.max(left(), LOOK_SECONDS))
   end
 end

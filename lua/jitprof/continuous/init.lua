@@ -30,6 +30,7 @@ local PASSING = { ["no-such-process"] = true, ["disk-full"] = true }
 ---@param options table<string, jitprof.Option>
 ---@return table<string, jitprof.Option> options
 function continuous.options(options)
+  ---@type table<string, jitprof.Option>
   local own = {
     pod = { value = "[NAMESPACE/]NAME", help = "a workload's pods; NAMESPACE/ is all pods there" },
     segment = { default = "60s", type = "duration", help = "how long each bundle is" },
@@ -89,7 +90,7 @@ function continuous.check(options)
   local subject = subjects.new(options)
   local found = subject:find()
   if not found then
-    return { errors.new("not-running", subject:describe() .. " would be waited for") }
+    return { errors.new("no-matching-process", subject:describe() .. " would be waited for") }
   end
   local refusals, warnings =
     preflight.findings(preflight.run(scripted.plan(found, settings_of(options)), "node"))
@@ -138,16 +139,31 @@ local function take_segment(self, plan)
   end
 end
 
+---Once there has been a segment, a search that fails is only tried again.
+---@param self jitprof.Recording
+---@param subject jitprof.Subject
+---@return jitprof.Target?
+---@return string? hint
+local function find(self, subject)
+  local is_done, found, hint = errors.try(subject.find, subject)
+  if is_done then
+    return found, hint
+  elseif self.sealed == 0 or not errors.is(found) or found.code == "no-such-process" then
+    error(found, 0)
+  end
+  warn(self, found)
+end
+
 ---@param self jitprof.Recording
 ---@param subject jitprof.Subject
 ---@return jitprof.Target? nil after a signal
 local function await(self, subject)
-  local found, hint = subject:find()
+  local found, hint = find(self, subject)
   if not found then
     console.say(("waiting for %s%s"):format(subject:describe(), hint and "; " .. hint or ""))
   end
   while not found and not self.watched.happened:wait(LOOK_SECONDS) do
-    found = subject:may_have_changed(true) and subject:find() or nil
+    found = subject:may_have_changed(true) and find(self, subject) or nil
   end
   return found
 end
@@ -159,17 +175,17 @@ end
 local function record_stretch(self, subject, plan, period)
   plan.is_continuous, plan.look_interval = true, math.min(LOOK_SECONDS, period / 4)
   self.failure = nil
-  stretch.run {
+  local problem = stretch.run {
     subject = subject,
     plan = plan,
     period = period,
     interrupted = self.watched.happened,
     capture = function(part)
-      local finished, problem = errors.try(take_segment, self, part)
-      if not finished and not errors.is(problem, "cancelled") then
-        self.failure = problem
+      local finished, failure = errors.try(take_segment, self, part)
+      if not finished and not errors.is(failure, "cancelled") then
+        self.failure = failure
         if part.series.started:get() or part.series.not_before then
-          warn(self, problem)
+          warn(self, failure)
         end
       end
     end,
@@ -177,6 +193,7 @@ local function record_stretch(self, subject, plan, period)
       self.watched:stop_sampling(reason)
     end,
   }
+  self.failure = self.failure or problem
 end
 
 ---Records what the options name until a signal comes or `duration` is over, and waits for it

@@ -3,6 +3,7 @@
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
+local hotplug = require "jitprof.capture.hotplug"
 local series = require "jitprof.capture.series"
 local session = require "jitprof.capture.session"
 local system = require "jitprof.system"
@@ -88,6 +89,8 @@ local function follow(self, per_thread)
   for directory, inode in pairs(self.cgroups) do
     if inode_of(directory) ~= inode then
       self.cgroups[directory] = nil
+    elseif not has_changed then
+      break -- One that is still there is enough.
     end
   end
   return per_thread or next(self.cgroups) ~= nil
@@ -131,6 +134,7 @@ end
 
 ---Records until a signal comes, the target is gone or sampling fails.
 ---@param self jitprof.Stretch
+---@return jitprof.Error? problem why new pods could not be followed
 function stretch.run(self)
   self.shared, self.cgroups = {}, {}
   local chosen = self.plan.target.selection
@@ -157,9 +161,11 @@ function stretch.run(self)
       return
     end
     local goes_on, problem = errors.attempt(follow, self, per_thread)
-    if not goes_on and not problem then
-      return
-    elseif left <= LOOK_SECONDS and not self.interrupted:get() then
+    local is_due = left <= LOOK_SECONDS and not self.interrupted:get()
+    -- Only a new recorder can sample a CPU that has come online.
+    if not goes_on or is_due and hotplug.unsampled_since(self.shared.cpus, per_thread) then
+      return problem
+    elseif is_due then
       if other then
         other.task:wait()
       end

@@ -118,7 +118,8 @@ function selection.of_cgroup(word, everyone)
         table.insert(members, each)
       end
     end
-    return with_cgroups({ kind = "cgroup", name = name, processes = members }, places)
+    local chosen = { kind = "cgroup", name = name, processes = members }
+    return with_cgroups(chosen, places)
   end
   return errors.refuse(
     "no-such-cgroup",
