@@ -111,14 +111,14 @@ local function capture(name, flag, reason, options, steps)
   end
 end
 
----@class jitprof.Watch
+---@class jitprof.TriggerWatch
 ---@field spikes jitprof.Spikes
 ---@field names table<jitprof.MeteredPod, string|false> false for a pod that the run does not cover
 ---@field passed_over table<string, true> the pods that were said to be, since the last capture
 
 ---Captures the first spike that the limits allow; those after it wait for the next look. Listing
 ---containers is costly, so it is done only for a pod's first spike and for a capture.
----@param watch jitprof.Watch
+---@param watch jitprof.TriggerWatch
 ---@param found jitprof.Spike[]
 ---@param options table
 ---@param steps jitprof.TriggerSteps
