@@ -26,6 +26,8 @@ local function put(store, minutes, options)
     local burn = workloads.start { workloads.folder .. "/burn", "--seconds", "600" }
     local taken = jitprof.sample(500, { "native", "--pid", burn.pid })
     model, count, pid = segments.read(taken.path), taken.manifest.samples.count, burn.pid
+    -- Whether this machine throttled the capture must not change the diagnosis.
+    model["counters.csv"] = model["counters.csv"]:gsub("throttled_periods", "other")
   end
   options = options or {}
   local function edit(manifest)

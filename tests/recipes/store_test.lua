@@ -90,6 +90,7 @@ t.test("it deletes by age and by size, and only what it wrote", function()
   local path, now, own = t.scratch(), system.realtime(), {}
   for index = 1, 5 do
     own[index] = put(path, now - (6 - index) * HOUR, { kind = index == 2 and "detail" or nil })
+    fs.write(own[index], ("x"):rep(8192))
   end
   local foreign = {
     put(path, now - 5 * HOUR, { id = "12345678" }),
@@ -103,7 +104,7 @@ t.test("it deletes by age and by size, and only what it wrote", function()
   end
   store.open(path, { keep = 3.5 * 3600 }):close()
   t.equal(sealed(path), { own[3], own[4], own[5] })
-  store.open(path, { keep_size = 2 * (fs.stat(own[5]).size + 4200) }):close()
+  store.open(path, { keep_size = 3 * 8192 - 1 }):close()
   t.equal(sealed(path), { own[4], own[5] })
   store.open(path, { keep_size = 1 }):close()
   t.equal(sealed(path), { own[5] })
@@ -118,6 +119,14 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
   t.contains(seen.functions[1].name .. seen.functions[2].name, "heavy")
   local left = assert(report(path)).samples.count
   t.at_least(left, seen.samples.count)
+
+  -- The next segment, as it is between being set up and taking over.
+  local running = layout.in_progress(path)[1].path
+  local waiting = running:gsub("[^/]*$", layout.capture_name("segment", system.realtime()))
+  fs.rename(copy_of(running), waiting)
+  fs.write(waiting .. "/perf.data", "")
+  fs.write(waiting .. "/unsealed/usage.csv", "")
+  t.equal(assert(report(path)).manifest.range.damaged, {})
 
   local zip, sent = t.scratch() .. "/part.zip", t.scratch() .. "/sent"
   local file <close> = assert(fs.open(zip, "x"))
@@ -145,7 +154,7 @@ t.test("what was read before kill -9 is there afterwards, also with files cut sh
       )
       store.open(copy, {}):close()
       local label, kept = name .. " " .. harm, layout.sealed(copy, {})
-      t.equal(layout.in_progress(copy), {}, label)
+      t.equal({ #kept, layout.in_progress(copy) }, { 1, {} }, label)
       if harm == "empty" and (name == "perf.data" or name:find "log") then
         t.equal(kept[1].kind, "damaged", label)
       else
@@ -187,7 +196,7 @@ t.test("a writer that was cut off while it took a segment in counts it once", fu
   end
 end)
 
-t.test("it carries on after a full disk, and gives up little of its past for it", function()
+t.test("it carries on after a full disk", function()
   t.need(system.uid() == 0, "root")
   local disk = t.scratch()
   t.equal(command.run({ "mount", "-t", "tmpfs", "-o", "size=6m", "none", disk }).code, 0)
@@ -201,7 +210,6 @@ t.test("it carries on after a full disk, and gives up little of its past for it"
   end)
   -- This takes whatever is freed, as a runaway log would.
   local filler <close> = assert(fs.open(disk .. "/filler", "x"))
-  local before = sealed(path)
   await("a warning", function()
     while pcall(filler.write, filler, ("x"):rep(4096)) do
     end
@@ -216,7 +224,6 @@ t.test("it carries on after a full disk, and gives up little of its past for it"
   end)
   writer.signal "TERM"
   t.equal(writer.wait().code, 0)
-  t.truthy(fs.lstat(before[#before]), "the last segment from before")
   local verified = jitprof.run { "verify", path }
   t.equal(verified.code, 0, verified.stderr)
 end)

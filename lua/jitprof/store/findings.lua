@@ -14,6 +14,7 @@ local OF_ONE_SEGMENT = {
   ["few-samples"] = true,
   ["frames-unread"] = true,
   ["idle"] = true,
+  ["interrupted"] = true,
   ["jit-code-unnamed"] = true,
   ["recovered"] = true, -- What it lacks is a gap.
   ["stacks-incomplete"] = true,

@@ -95,7 +95,7 @@ local function finish(path)
     local history = history_of(path)
     if not history.facts.clock and size_on_disk(path .. "/perf.data") > BLOCK then
       errors.fail("damaged-bundle", "its log is cut short")
-    elseif not history.facts.clock and not history.lists.undo[1] then
+    elseif not (history.facts.clock and layout.has_begun(path) or history.lists.undo[1]) then
       return nil -- Tries on a full disk must not pile up, waiting for room to be sealed.
     end
     local _ <close> = recovery.seal(path).profile

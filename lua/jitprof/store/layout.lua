@@ -9,6 +9,7 @@ local HOUR_FOLDER = "^%d%d%d%d%-%d%d%-%d%dT%d%dZ$"
 local STAMP = "^(%d%d)(%d%d)(%d%d%.%d%d%d)Z%-"
 local ENTRY = STAMP .. "(%d+%.%d%d%d)s%-(%d+%.%d%d)cores%-(%x+)%-?(%l*)%.zip$"
 local WORKSHOP = "^in%-progress%-(%x%x%x%x%x%x%x%x)$"
+local JOURNAL_HEADER = 256 -- bytes, at most
 local KINDS = { [""] = "segment", detail = "detail", damaged = "damaged" }
 
 ---A "detail" is a closer look at time that segments cover too. What is "damaged" is the remains
@@ -156,6 +157,14 @@ function layout.in_progress(path)
     end
   end
   return found
+end
+
+---Whether the recorder has written to a capture. The next segment is set up before its turn.
+---@param path string of an unsealed folder
+---@return boolean
+function layout.has_begun(path)
+  local journal, usage = fs.stat(path .. "/perf.data"), fs.stat(path .. "/unsealed/usage.csv")
+  return journal ~= nil and journal.size > JOURNAL_HEADER or usage ~= nil and usage.size > 0
 end
 
 ---What a sealed bundle's name says, by its manifest.

@@ -76,7 +76,7 @@ local function seal_copy(path, copy)
   copy_files(path, copy, { "recipe.lua" })
   local copied <close> = folder.reopen(copy)
   local facts = copied:history().facts
-  if not facts.clock then
+  if not facts.clock or not layout.has_begun(copy) then
     return {}
   end
   copied:set { is_segment = true, ending = facts.ending or "unfinished" }
@@ -134,7 +134,10 @@ end
 function reading.open(path, range)
   local holdings = setmetatable({ segment = {}, detail = {}, damaged = {}, copies = {} }, Holdings)
   local from, to, unfinished = range.from or 0, range.to or math.maxinteger, {}
-  for _, capture in ipairs(layout.in_progress(path)) do
+  -- The newest is copied first: once it has begun, those before it are whole.
+  local captures = layout.in_progress(path)
+  for index = #captures, 1, -1 do
+    local capture = captures[index]
     if capture.kind == "segment" and capture.made < to then
       unfinished[#unfinished + 1] = snapshot(capture, holdings)
     end
