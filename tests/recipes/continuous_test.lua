@@ -57,6 +57,26 @@ t.test("it waits for a workload, and follows its pods but no others", function()
   t.equal(select(2, result.stderr:gsub("\n", "")), 4, result.stderr)
 end)
 
+t.test("a container that restarts in its pod makes no gap, and keeps its names", function()
+  local name, uid =
+    pod.unique_name(), ("%08x-0000-4000-8000-000000000000"):format(math.random(1 << 31))
+  start_pod {
+    name = name,
+    own_uid = uid,
+    sandbox = true,
+    command = { workloads.folder .. "/burn", "--seconds", "300", "idle" },
+  }
+  local before = start_pod { name = name, own_uid = uid }
+  local run = record { "--pod", name }
+  run.await_process(before.pid)
+  before.stop()
+  run.await_segments(#run.segments() + 1)
+  local after = run.await_process(start_pod({ name = name, own_uid = uid, restarts = 1 }).pid)
+  t.equal({ after.pod.name, after.container.name }, { name, "app" })
+  run.finish()
+  expect_no_gap(run.segments())
+end)
+
 t.test("a cgroup's segments have no gap, even if jitprof is held up, and SIGTERM seals", function()
   local parent = pod.cgroup_parent()
   local run = record { "--cgroup", parent }
@@ -92,7 +112,10 @@ end)
 
 t.test("a container that ends before its segment is sealed keeps its names", function()
   local parent = pod.cgroup_parent()
-  start_pod { cgroup_parent = parent, command = { workloads.folder .. "/burn", "idle" } }
+  start_pod {
+    cgroup_parent = parent,
+    command = { workloads.folder .. "/burn", "--seconds", "300", "idle" },
+  }
   local run = record { "--cgroup", parent, "--segment", "1h" }
   run.await "recording"
   local brief = start_pod { cgroup_parent = parent, name = "report-29123456-x2k4q" }
