@@ -28,7 +28,7 @@ local function under(root, path)
     for finish in path:gmatch "[^/]+()" do
       local target = fs.readlink(root .. path:sub(1, finish - 1))
       if target and target:find "^/" then
-        rest = target .. path:sub(finish)
+        rest = target .. path:sub(finish --[[@as integer]])
         break
       end
     end
