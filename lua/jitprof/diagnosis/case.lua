@@ -40,6 +40,7 @@ local FINDING_FIELDS =
 ---@field kind string
 ---@field findings jitprof.Diagnosed[] so far
 ---@field package of string what shares are of
+---@field package is_filtered boolean
 ---@field package way jitprof.Way
 ---@field package whole integer the weight that shares are of
 ---@field package stacks_of fun(profile: jitprof.Profile): jitprof.native.Profile
@@ -84,6 +85,7 @@ function case.of(profile, source, way, stacks_of)
     manifest = origin.describe(source),
     kind = profile.kind,
     of = describe_whole(profile, source.filter ~= nil),
+    is_filtered = source.filter ~= nil,
     findings = {},
     way = way,
     whole = whole,
@@ -255,7 +257,7 @@ function Case:pids_of(runtime)
     is_shown[row.pid or 0] = true
   end
   for _, entry in ipairs(field(self.manifest, "table", "processes") or { self.manifest.target }) do
-    local is_left_out = self.manifest.processes and not is_shown[field(entry, "number", "pid")]
+    local is_left_out = self.is_filtered and not is_shown[field(entry, "number", "pid")]
     if field(entry, "string", "runtime") == runtime and not is_left_out then
       table.insert(pids, field(entry, "number", "pid"))
     end
