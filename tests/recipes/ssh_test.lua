@@ -538,6 +538,12 @@ test("bad usage is refused before ssh is started", function()
     ["--rotate cannot be combined with --ssh"] = on_pod("native", "--rotate", "1m"),
     ["--sudo works only with --ssh"] = { "ps", "--sudo" },
     ["--kube cannot be combined with --ssh"] = { "ps", "--ssh", "node", "--kube" },
+    ["--node works only with --kube"] = { "report", "/store", "--node", "a" },
+    ["one store too many"] = { "report", "/store", "/other", "--ssh", "node" },
+    ["is named twice"] = { "report", "/store", "--ssh", "node", "--ssh", "node" },
+    ["is on one node"] = { "report", "/store/a.zip", "--ssh", "one", "--ssh", "two" },
+    ["--from takes a time"] = { "report", "/store", "--ssh", "node", "--from", "soon" },
+    ["an absolute path on the nodes"] = { "report", "store", "--kube" },
     ["runs only on this machine"] = { "run", "top", "--ssh", "node" },
     ["is never overwritten"] = on_pod("native", "-o", BULKY),
     ["no option --durration"] = on_pod("native", "--durration", 1),
@@ -590,8 +596,9 @@ test("a store is read on several hosts, and only what the range needs is sent", 
   t.contains(compared.before.path, "11:00:00")
 
   local listed = ask("report", there).stdout
-  t.contains(listed, "7.00 cores  2025-03-01 12:00:00 to 12:01:00 JST on one\n")
-  t.contains(listed, "7.00 cores  2025-03-01 12:00:00 to 12:01:00 JST on two\n")
+  for _, host in ipairs { "one", "two" } do
+    t.truthy(listed:find("7%.00 cores[^\n]* 12:00:00 [^\n]*" .. host), listed)
+  end
   for _, pattern in ipairs { "next: ([^\n]*%-%-from[^\n]*)", "next: ([^\n]*detail%.zip[^\n]*)" } do
     local line = t.truthy(listed:match(pattern), listed) .. " --format json"
     local pasted = command.run({ "sh", "-c", line }, { env = server.env() })

@@ -43,6 +43,21 @@ t.test("both copiers work on Linux 6.1", function()
   expect_both(boot {})
 end)
 
+t.test("wall and alloc load their programs on Linux 6.1", function()
+  local files = {}
+  for _, class in ipairs { "Allocates", "Allocates$Order" } do
+    files["/opt/" .. class .. ".class"] = ("%s/%s.class"):format(workloads.folder, class)
+  end
+  local machine = node.boot { pods = true, files = files }
+  local jvm = "/usr/lib/jvm/java-17-openjdk-amd64/bin/java"
+  local pid = machine.guest:start(jvm .. " -cp /opt Allocates paced")
+  for recipe, frames in pairs { wall = "Allocates.pace", alloc = "Allocates.buffers;[new byte[]]" } do
+    local bundle = machine:capture("", recipe .. " --pid " .. pid)
+    t.equal(bundle.manifest.sampling.copier, "bpf", bundle.manifest.sampling.copier_problem)
+    t.at_least(java.count(java.matching(java.stacks(bundle), frames)), 1, recipe)
+  end
+end)
+
 t.test("perf copies on Linux 5.10", function()
   expect_fallback(boot { kernel = "bullseye" })
 end)
