@@ -51,7 +51,8 @@ t.test("wall and alloc load their programs on Linux 6.1", function()
   local machine = node.boot { pods = true, files = files }
   local jvm = "/usr/lib/jvm/java-17-openjdk-amd64/bin/java"
   local pid = machine.guest:start(jvm .. " -cp /opt Allocates paced")
-  for recipe, frames in pairs { wall = "Allocates.pace", alloc = "Allocates.buffers;[new byte[]]" } do
+  local expected = { wall = "Allocates.pace", alloc = "Allocates.buffers;[new byte[]]" }
+  for recipe, frames in pairs(expected) do
     local bundle = machine:capture("", recipe .. " --pid " .. pid)
     t.equal(bundle.manifest.sampling.copier, "bpf", bundle.manifest.sampling.copier_problem)
     t.at_least(java.count(java.matching(java.stacks(bundle), frames)), 1, recipe)
