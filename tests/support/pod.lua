@@ -72,7 +72,8 @@ function pod.cgroup_parent()
   local parent = "/" .. pod.unique_name "jitprof-node"
   t.defer(function()
     for point in fs.read("/proc/self/mounts"):gmatch "(%S+) cgroup2? " do
-      pcall(fs.remove, point .. parent)
+      -- A pod's cgroup stays if its processes were still dying when it was stopped.
+      command.run { "find", point .. parent, "-depth", "-type", "d", "-delete" }
     end
   end)
   return parent
