@@ -9,6 +9,7 @@ local system = require "jitprof.system"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 local trial = require "jitprof.bolt.trial"
+local tuning = require "jitprof.bolt.tuning"
 local workloads = require "tests.support.workloads"
 
 local PROFILE = "no_lbr cycles:\n1 main 0 10\n1 dispatch/1 0 10\n"
@@ -28,7 +29,7 @@ local function job_in(folder, bolt)
     input = folder .. "/in put",
     output = folder .. "/output",
     profile = folder .. "/profile",
-    options = optimiser.options {},
+    options = tuning.options {},
     log = folder .. "/log",
   }
 end
@@ -76,11 +77,11 @@ end)
 
 t.test("given options replace the defaults, and address translation is always on", function()
   t.equal(
-    optimiser.options {},
+    tuning.options {},
     { "-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-enable-bat" }
   )
   t.equal(
-    optimiser.options { bolt_options = { "-icf=1", "--enable-bat=0" }, update_debug_info = true },
+    tuning.options { bolt_options = { "-icf=1", "--enable-bat=0" }, update_debug_info = true },
     { "-icf=1", "-update-debug-sections", "-enable-bat" }
   )
 end)
@@ -111,7 +112,7 @@ t.test("real BOLT: a failure quotes its complaint, and the memory limit holds", 
   t.contains(failure.remedy, job.log)
   job.options = { "-reorder-functions=nonsense" }
   t.contains(select(2, optimiser.run(job)).message, "Cannot find option named 'nonsense'")
-  job.options, job.memory_limit = optimiser.options {}, 1 << 20
+  job.options, job.memory_limit = tuning.options {}, 1 << 20
   t.equal({ (optimiser.run(job)), (fs.stat(job.output)) }, {})
 end)
 

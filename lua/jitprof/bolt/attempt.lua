@@ -10,6 +10,7 @@ local optimiser = require "jitprof.bolt.optimiser"
 local samples = require "jitprof.bolt.samples"
 local start_check = require "jitprof.bolt.start_check"
 local trial = require "jitprof.bolt.trial"
+local tuning = require "jitprof.bolt.tuning"
 
 local attempt = {}
 
@@ -32,6 +33,7 @@ local MAY_PASS = {
 ---@class jitprof.bolt.Profile
 ---@field path string
 ---@field sha256 string
+---@field kind? jitprof.bolt.ProfileKind
 ---@field density number? samples for each row; nil for a profile from elsewhere
 
 ---@class (private) jitprof.bolt.Hooks
@@ -69,7 +71,7 @@ end
 function attempt.new(store, app, profile, hooks)
   local method = json.encode {
     app.bolt_dir or "",
-    optimiser.options(app),
+    tuning.options(app),
     app.verify_command or "",
     app.benchmark_command or "",
     app.update_debug_info == false and "without debug information" or nil,
@@ -87,7 +89,13 @@ end
 ---Runs BOLT on the original.
 function Attempt:run_bolt()
   local original, density = self.store:original(), self.profile.density
-  local options = optimiser.options(self.app, losses.has_debug_info(original))
+  local bolt = optimiser.find(self.app.bolt_dir)
+  local options = tuning.options(self.app, {
+    kind = self.profile.kind,
+    density = density,
+    release = optimiser.release(bolt),
+    has_debug_info = losses.has_debug_info(original),
+  })
   local unfit = losses.foreseen(original, self.app)
   if not unfit and not density then
     unfit = samples.check(self.profile.path, original)
@@ -114,7 +122,7 @@ function Attempt:run_bolt()
   log.info("%s: running BOLT with %s", self.app.name, table.concat(options, " "))
   fs.remove(self.output)
   local result, problem = optimiser.run {
-    bolt = optimiser.find(self.app.bolt_dir),
+    bolt = bolt,
     input = original,
     output = self.output,
     profile = profile,

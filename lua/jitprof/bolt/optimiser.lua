@@ -11,8 +11,7 @@ local units = require "jitprof.units"
 
 local optimiser = {}
 
--- No -split-functions: on a thin profile it moves code that does run out of line, and slows it.
-local DEFAULT_OPTIONS = { "-reorder-blocks=ext-tsp", "-reorder-functions=cdsort" }
+local VERSION_SECONDS = 60
 local DEFAULT_SECONDS = 3600
 local DEFAULT_LOG_LIMIT = 1 << 20
 local MOST_SKIPPED = 200
@@ -81,30 +80,22 @@ function optimiser.objection(words)
   end
 end
 
---- BOLT's options for an app: its own or else the safe defaults, and always -enable-bat.
----@param app { bolt_options: string[]?, update_debug_info: boolean? }
----@param has_debug_info? boolean Whether the binary has any, which is kept unless the app says no.
----@return string[]
-function optimiser.options(app, has_debug_info)
-  local given = app.bolt_options
-  local words = {}
-  for _, word in ipairs(given and given[1] and given or DEFAULT_OPTIONS) do
-    if word:match "^%-%-?([^=]*)" ~= "enable-bat" then
-      table.insert(words, word)
-    end
-  end
-  if app.update_debug_info or has_debug_info and app.update_debug_info == nil then
-    table.insert(words, "-update-debug-sections")
-  end
-  table.insert(words, "-enable-bat")
-  return words
+--- The major version of an llvm-bolt, if it tells.
+---@param bolt string
+---@return integer?
+function optimiser.release(bolt)
+  local release
+  errors.attempt(supervise.run, { bolt, "--version" }, {}, VERSION_SECONDS, function(line)
+    release = release or math.tointeger(tonumber(line:match "LLVM version (%d+)%." or ""))
+  end)
+  return release
 end
 
 ---@class jitprof.bolt.Job
 ---@field bolt string
 ---@field input string
 ---@field output string Written only on success.
----@field profile string
+---@field profile? string None for a run that needs none, as with -instrument.
 ---@field options string[]
 ---@field log string Gets the command line and output of the last attempt.
 ---@field seconds? number For all attempts together; default an hour.
@@ -159,7 +150,10 @@ end
 ---@param skipped string[]
 ---@return string[]
 local function command_line(job, output, skipped)
-  local words = { job.bolt, job.input, "-o", output, "-data=" .. job.profile }
+  local words = { job.bolt, job.input, "-o", output }
+  if job.profile then
+    table.insert(words, "-data=" .. job.profile)
+  end
   table.move(job.options, 1, #job.options, #words + 1, words)
   if skipped[1] then
     local patterns = table.concat(skipped, ","):gsub("[][$^()*+?{}|\\]", "\\%0")
@@ -211,7 +205,9 @@ local function judge(job, outcome)
       ("BOLT was not done after %g s"):format(job.seconds or DEFAULT_SECONDS),
       ("It runs at the lowest priority: try when the machine is less busy. See %s."):format(job.log)
     )
-  elseif outcome.bad_profile or ending.code == 0 and outcome.profiled_functions == 0 then
+  elseif
+    job.profile and (outcome.bad_profile or ending.code == 0 and outcome.profiled_functions == 0)
+  then
     local cause = outcome.bad_profile or "it names none of the binary's functions"
     return errors.new(
       "profile-stale",
@@ -235,7 +231,7 @@ local function judge(job, outcome)
       ("BOLT %s%s"):format(supervise.describe(ending), cause),
       ("Check BOLT_OPTIONS. Its output is in %s."):format(job.log)
     )
-  elseif not outcome.profiled_functions then
+  elseif job.profile and not outcome.profiled_functions then
     return errors.new(
       "bolt-failed",
       "BOLT did not say how many functions have a profile",
@@ -245,7 +241,7 @@ local function judge(job, outcome)
 end
 
 ---@param job jitprof.bolt.Job
----@return { skipped: string[], profiled_functions: integer }?
+---@return { skipped: string[], profiled_functions: integer? }?
 ---@return jitprof.Error?
 local function run(job)
   -- The apps of a service take turns, or each would get a whole allowance of memory.
@@ -280,7 +276,7 @@ end
 --- Optimises a binary, skipping the functions that BOLT says it cannot handle.
 --- The errors are "bolt-failed", "bolt-interrupted", "bolt-timeout" and "profile-stale".
 ---@param job jitprof.bolt.Job
----@return { skipped: string[], profiled_functions: integer }?
+---@return { skipped: string[], profiled_functions: integer? }?
 ---@return jitprof.Error?
 function optimiser.run(job)
   local result, failure = errors.attempt(run, job)
