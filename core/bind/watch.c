@@ -7,12 +7,14 @@ struct handle {
     struct watch *watch;
     struct id_map counts;
     crash_list crashes;
+    struct tallies tallies;
 };
 
 static void release(void *state) {
     struct handle *handle = state;
     if (handle->watch)
         watch_close(handle->watch);
+    tallies_free(&handle->tallies);
     id_map_free(&handle->counts);
     vector_free(&handle->crashes);
 }
@@ -45,6 +47,17 @@ static int take(lua_State *L) {
     }
     id_map_free(&handle->counts);
     lua_pushinteger(L, (lua_Integer)lost);
+    return 2;
+}
+
+static int take_files(lua_State *L) {
+    struct handle *handle = check_handle(L);
+    tallies_free(&handle->tallies);
+    watch_take_tallies(handle->watch, &handle->tallies);
+    lua_pushinteger(L, (lua_Integer)handle->tallies.inside);
+    lua_newtable(L);
+    vector_each (tally, &handle->tallies.others)
+        bind_set_integer(L, (*tally)->path, (lua_Integer)(*tally)->samples);
     return 2;
 }
 
@@ -95,6 +108,7 @@ static const luaL_Reg methods[] = {
     {"follow", follow},
     {"set_sampling", set_sampling},
     {"take", take},
+    {"take_files", take_files},
     {"take_crashes", take_crashes},
     {"take_problem", take_problem},
     {"process_count", process_count},
@@ -111,6 +125,7 @@ static int open_watch(lua_State *L) {
         .path = bind_check_text(L, 1),
         .frequency = (uint64_t)bind_field_integer(L, 2, "frequency", 1, INT32_MAX, 4000),
         .sampling = bind_field_boolean(L, 2, "sampling", true),
+        .is_library = bind_field_boolean(L, 2, "is_library", false),
         .only_followed = bind_field_boolean(L, 2, "only_followed", false),
     };
     struct handle *handle = bind_new_handle(L, &watch_class);

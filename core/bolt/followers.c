@@ -49,6 +49,7 @@ static void release_follower(void *state) {
     struct follower *follower = state;
     set_member(follower, false);
     follower->family->processes--;
+    mappings_free(&follower->other_code);
     free(follower);
 }
 
@@ -78,6 +79,7 @@ void followers_close(struct followers *followers) {
         free(*family);
     vector_free(&followers->families);
     id_map_free(&followers->counts);
+    tallies_free(&followers->tallies);
     vector_free(&followers->joined);
     vector_free(&followers->ended_members);
     vector_free(&followers->ended_others);
@@ -139,7 +141,12 @@ struct code_search {
     uint32_t pid;
 };
 
-static void add_code_if_watched(void *context, const struct proc_mapping *found) {
+static void add_other_code(struct followers *followers, const struct record *record) {
+    tallies_map(&followers->tallies, &followers_find(followers, record->pid)->other_code,
+                &record->mmap);
+}
+
+static void add_code(void *context, const struct proc_mapping *found) {
     const struct code_search *search = context;
     struct record record = {
         .pid = search->pid,
@@ -147,6 +154,8 @@ static void add_code_if_watched(void *context, const struct proc_mapping *found)
     if (file_id_equal(search->followers->file.in_maps,
                       (struct file_id){found->major, found->minor, found->inode}))
         tasks_add_mapping(&search->followers->tasks, &record, NULL);
+    else
+        add_other_code(search->followers, &record);
 }
 
 static void read_code(struct followers *followers, struct process *process) {
@@ -155,8 +164,7 @@ static void read_code(struct followers *followers, struct process *process) {
     if (execution == EXECUTES_NOTHING)
         return;
     mappings_free(&process->mappings);
-    proc_each_code_mapping(process->pid, add_code_if_watched,
-                           &(struct code_search){followers, process->pid});
+    proc_each_code_mapping(process->pid, add_code, &(struct code_search){followers, process->pid});
     set_member(follower, execution == EXECUTES_FILE || process->mappings.shelves.count);
     follower->family->had_others |= !follower->is_member;
 }
@@ -222,6 +230,10 @@ static void on_sample(struct followers *followers, const struct process *process
     struct follower *follower = process->state;
     advance_cpu_time(follower, follower->cpu_time + followers->source.attr.sample_period);
     const struct mapping *code = process_mapping(process, ip);
+    if (code)
+        followers->tallies.inside++;
+    else if (follower->is_member)
+        tallies_count(&follower->other_code, ip);
     if (!code)
         return;
     uint64_t offset = ip - code->start + code->offset;
@@ -240,9 +252,11 @@ static void on_fork(struct followers *followers, struct follower parent,
         return;
     }
     tasks_apply(&followers->tasks, record);
-    if (record_is_new_process(record))
-        add_follower(tasks_process(&followers->tasks, record->pid), parent.family,
-                     parent.is_member);
+    if (!record_is_new_process(record))
+        return;
+    struct follower *child = add_follower(tasks_process(&followers->tasks, record->pid),
+                                          parent.family, parent.is_member);
+    mappings_share(&child->other_code, &parent.other_code);
 }
 
 static void on_exec(struct followers *followers, struct process *process,
@@ -251,6 +265,7 @@ static void on_exec(struct followers *followers, struct process *process,
     process->state = NULL; // so that it outlasts the exec
     tasks_apply(&followers->tasks, record);
     process->state = follower;
+    mappings_free(&follower->other_code);
     follower->family->had_others = true;
     set_member(follower, false);
 }
@@ -258,8 +273,10 @@ static void on_exec(struct followers *followers, struct process *process,
 static void on_mapping(struct followers *followers, struct follower *follower,
                        const struct record *record) {
     struct file_id mapped = {record->mmap.major, record->mmap.minor, record->mmap.inode};
-    if (!file_id_equal(mapped, followers->file.in_records))
+    if (!file_id_equal(mapped, followers->file.in_records)) {
+        add_other_code(followers, record);
         return;
+    }
     tasks_apply(&followers->tasks, record);
     if (!follower->is_member)
         vector_push(&followers->joined, record->pid);

@@ -4,6 +4,7 @@
 // executes the file is a member, and only members count.
 #pragma once
 
+#include "bolt/tallies.h"
 #include "bolt/watched_file.h"
 #include "perf/tasks.h"
 
@@ -11,7 +12,8 @@
 struct follower {
     bool is_member;
     struct family *family;
-    uint64_t cpu_time; // as far as it is accounted for
+    uint64_t cpu_time;          // as far as it is accounted for
+    struct mappings other_code; // than the file's; each one's image is its tally
 };
 
 struct followers {
@@ -22,7 +24,8 @@ struct followers {
     bool missed_records;
 
     // For the owner to read and empty.
-    struct id_map counts; // file offset -> samples
+    struct id_map counts;   // file offset -> samples
+    struct tallies tallies; // of the members' samples
     uint64_t lost;
     uint64_t cpu_time;     // nanoseconds, up to the last followers_measure
     id_list joined;        // became members by an exec

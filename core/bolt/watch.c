@@ -219,6 +219,7 @@ static void leave(struct watch *watch) {
 
 static struct error *start(struct watch *watch, const struct watch_settings *settings) {
     TRY(followers_open(&watch->followers, settings->path, settings->frequency));
+    watch->followers.file.is_library = settings->is_library;
     source_enable(&watch->followers.source, settings->sampling);
     watch->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     watch->any_input = epoll_create1(EPOLL_CLOEXEC);
@@ -226,7 +227,7 @@ static struct error *start(struct watch *watch, const struct watch_settings *set
         return error_errno("cannot start the collector");
     watch->crash_notices = crash_notices_open();
     if (!watch->only_followed)
-        watch->execs = exec_notices_open(watch->followers.file.fd);
+        watch->execs = exec_notices_open(watch->followers.file.fd, settings->is_library);
     int inputs[] = {watch->wake, watch->crash_notices, watch->execs};
     for (size_t index = 0; index < COUNT_OF(inputs); index++) {
         struct epoll_event readable = {.events = EPOLLIN};
@@ -297,6 +298,12 @@ uint64_t watch_take_counts(struct watch *watch, struct id_map *counts) {
     watch->followers.lost = 0;
     leave(watch);
     return lost;
+}
+
+void watch_take_tallies(struct watch *watch, struct tallies *tallies) {
+    enter(watch);
+    tallies_take(&watch->followers.tallies, tallies);
+    leave(watch);
 }
 
 void watch_take_crashes(struct watch *watch, crash_list *crashes) {

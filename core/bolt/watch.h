@@ -3,12 +3,14 @@
 #pragma once
 
 #include "base/id_map.h"
+#include "bolt/tallies.h"
 #include "linux/notices.h"
 
 struct watch_settings {
     const char *path;
     uint64_t frequency;
     bool sampling;
+    bool is_library;
     bool only_followed; // looks for no processes by itself
 };
 
@@ -24,6 +26,9 @@ void watch_set_sampling(struct watch *watch, bool enabled);
 
 // Hands over the samples by file offset, and returns how many records were lost.
 uint64_t watch_take_counts(struct watch *watch, struct id_map *counts);
+
+// Hands over the samples by file. Free them with `tallies_free`.
+void watch_take_tallies(struct watch *watch, struct tallies *tallies);
 
 void watch_take_crashes(struct watch *watch, crash_list *crashes);
 

@@ -63,6 +63,25 @@ struct error *watched_file_open(struct watched_file *file, const char *path,
     return learn_mapped_ids(file, source);
 }
 
+struct library_search {
+    const struct watched_file *file;
+    enum execution execution;
+};
+
+static void note_library(void *context, const struct proc_mapping *mapping) {
+    struct library_search *search = context;
+    if (file_id_equal(search->file->in_maps,
+                      (struct file_id){mapping->major, mapping->minor, mapping->inode}))
+        search->execution = EXECUTES_FILE;
+}
+
+static enum execution library_execution(const struct watched_file *file, uint32_t pid) {
+    struct library_search search = {file, EXECUTES_OTHER};
+    if (pid != (uint32_t)getpid()) // another watch of ours may be probing the file
+        proc_each_code_mapping(pid, note_library, &search);
+    return search.execution;
+}
+
 enum execution watched_file_execution(const struct watched_file *file, uint32_t pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%u/exe", pid);
@@ -70,6 +89,8 @@ enum execution watched_file_execution(const struct watched_file *file, uint32_t 
     // Without the flag, someone else's program on a dead network mount would block us.
     if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &status) < 0)
         return errno == ENOENT || errno == ESRCH ? EXECUTES_NOTHING : EXECUTES_OTHER;
+    if (file->is_library)
+        return library_execution(file, pid);
     return file_id_equal(id_of(&status), file->in_stat) ? EXECUTES_FILE : EXECUTES_OTHER;
 }
 

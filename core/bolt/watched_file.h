@@ -13,6 +13,7 @@ struct file_id {
 struct watched_file {
     int fd; // keeps the inode's number from going to another file
     struct file_id in_stat, in_maps, in_records;
+    bool is_library; // then every process that has mapped its code counts as executing it
 };
 
 enum execution {

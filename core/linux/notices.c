@@ -26,10 +26,11 @@ enum {
 #define KIND_ANSWER 0U
 #define KIND_EXIT 0x80000000U
 
-int exec_notices_open(int file) {
+int exec_notices_open(int file, bool is_library) {
+    uint64_t event = is_library ? FAN_OPEN : FAN_OPEN_EXEC; // the loader opens one as any file
     SCOPED_FD int notices =
         fanotify_init(FAN_CLASS_NOTIF | FAN_CLOEXEC | FAN_NONBLOCK, O_RDONLY | O_CLOEXEC);
-    if (notices < 0 || fanotify_mark(notices, FAN_MARK_ADD, FAN_OPEN_EXEC, file, NULL) < 0)
+    if (notices < 0 || fanotify_mark(notices, FAN_MARK_ADD, event, file, NULL) < 0)
         return -1;
     return take_fd(&notices);
 }

@@ -14,7 +14,7 @@ struct crash {
 typedef VECTOR(struct crash) crash_list;
 
 // A descriptor that is readable when someone has begun to execute `file`; -1 where not allowed.
-int exec_notices_open(int file);
+int exec_notices_open(int file, bool is_library);
 
 // Appends the processes, whose exec may still be under way or fail. False if some were missed.
 bool exec_notices_read(int notices, id_list *pids);

@@ -16,6 +16,10 @@ function Watch:set_sampling(enabled) end
 ---@return integer lost
 function Watch:take() end
 
+---@return integer inside
+---@return table<string, integer> others
+function Watch:take_files() end
+
 ---@return jitprof.bolt.Crash[]
 function Watch:take_crashes() end
 

@@ -11,6 +11,7 @@ local CRASHES = { SEGV = true, ILL = true, BUS = true, ABRT = true, FPE = true, 
 ---@class jitprof.bolt.WatchOptions
 ---@field frequency? integer In Hz; default 4000, and at most what the kernel allows.
 ---@field sampling? boolean Default true.
+---@field is_library? boolean Every process that has loaded the file counts as executing it.
 ---@field only_followed? boolean Ignores all but what is given to `follow`, and its descendants.
 
 ---@class jitprof.bolt.Crash
@@ -58,6 +59,13 @@ end
 ---@return integer lost
 function Watch:take()
   return self.handle:take()
+end
+
+--- Where the user-mode samples of the file's processes fell since the last call.
+---@return integer inside
+---@return table<string, integer> others By path; "" stands for code that has none.
+function Watch:take_files()
+  return self.handle:take_files()
 end
 
 --- How many processes execute the file now, of those that could be followed.
