@@ -8,7 +8,7 @@ local function optimise(attempt)
   attempt:run_bolt() -- on the original, into a private file
   attempt:verify() -- with VERIFY_COMMAND, if there is one
   attempt:benchmark() -- with BENCHMARK_COMMAND, if there is one
-  attempt:activate() -- if it is whole, starts, and passes --binary's command; the original is kept
+  attempt:activate() -- if it is whole, starts, and wins in --binary's command; keeps the original
 end
 
 return jp.recipe {
@@ -32,6 +32,8 @@ return jp.recipe {
 
     binary = { value = "PATH", help = "optimise this file once, from a run of COMMAND" },
     profile = { value = "FILE", help = "with --binary: use this profile, in place of COMMAND" },
+    sample = { default = false, help = "with --binary: sample COMMAND, and count no branches" },
+    skip_comparison = { default = false, help = "with --binary: keep the result, faster or not" },
     frequency = {
       short = "F",
       type = "integer",

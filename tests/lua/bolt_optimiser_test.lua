@@ -292,7 +292,7 @@ t.test("the benchmark interleaves, and goes by CPU time with that of children", 
   local slow, idle, folder = trial_files(busy, "printf i >>" .. order .. "; sleep 0.1")
   t.at_most(trial.benchmark({ slow }, slow, slow, idle), 0.5)
   t.equal(fs.read(order), "ibbiibbiib")
-  t.equal(select(2, trial.benchmark({ "{}" }, slow, idle, slow, { pairs = 3 })).code, "not-faster")
+  t.equal(select(2, trial.benchmark({ "{}" }, slow, idle, slow)).code, "not-faster")
   local _, failure = trial.benchmark({ "{}" }, slow, slow, "/bin/false")
   t.equal(failure.code, "benchmark-failed")
   t.contains(failure.message, "with the optimised binary")

@@ -13,7 +13,8 @@ t.test("the one-shot form keeps its result, builds on it, and rolls back bit for
   local site = service.site()
   local expected = command.run({ site.path, "1" }).stdout
   for generation = 1, 2 do
-    local result = once(site, "--verify-command", "{} 1", "--", "sh", "-c", site.path .. " 300")
+    local line = { "--verify-command", "{} 1", "--", "sh", "-c", site.path .. " 30" }
+    local result = once(site, "--skip-comparison", table.unpack(line))
     t.equal({ result.code, result.stdout }, { 0, expected }, result.stderr)
     t.equal({ site:status().state, site:status().generation }, { "optimised", generation })
     t.equal(command.run({ site.path, "1" }).stdout, expected)

@@ -246,16 +246,21 @@ t.test("where the original does not start either, a command has to vouch for the
   t.equal({ optimise(site, "--verify-command", "{} 1").code, site:is_original() }, { 0, false })
 end)
 
-t.test("the command runs on the result, also from a script, and the gain is printed", function()
-  local site, folder = service.site(), t.scratch()
-  local body = "#!/bin/sh\nsha256sum <%s >>%s/ran\n%s 200\n"
-  fs.write(folder .. "/bench", body:format(site.path, folder, site.path), EXECUTABLE)
-  local result = site:command("--binary", site.path, "--", folder .. "/bench")
-  t.equal(result.code, 0, result.stderr)
-  t.equal(fs.read(folder .. "/ran"), ("%s  -\n%s  -\n"):format(site.original, fs.sha256(site.path)))
-  local gain, before, after = result.stderr:match "gain (%S+)%%: (%S+) s [^,]*, (%S+) s"
-  t.near(tonumber(gain), (1 - after / before) * 100, 2)
-end)
+t.test(
+  "--sample runs the command on the original, then on the result, also from a script",
+  function()
+    local site, folder = service.site(), t.scratch()
+    local body = "#!/bin/sh\nsha256sum <%s >>%s/ran\n%s 200\n"
+    fs.write(folder .. "/bench", body:format(site.path, folder, site.path), EXECUTABLE)
+    local result =
+      site:command("--binary", site.path, "--sample", "--skip-comparison", "--", folder .. "/bench")
+    t.equal(result.code, 0, result.stderr)
+    t.equal(
+      fs.read(folder .. "/ran"),
+      ("%s  -\n%s  -\n"):format(site.original, fs.sha256(site.path))
+    )
+  end
+)
 
 t.test("a result that fails the command, or that it does not run, is not swapped in", function()
   for _, script in ipairs {

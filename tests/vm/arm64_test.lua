@@ -143,7 +143,8 @@ t.test("BOLT optimises a program twice, and it still computes the same", functio
   local expected = run:output "cp /opt/bin/to-optimise program; ./program 1"
   local bolt = "jitprof run bolt --state-dir /tmp/state "
   for generation = 1, 2 do
-    run:output(bolt .. "--binary /tmp/program --verify-command '{} 1' -- /tmp/program 2s", 900)
+    local flags = "--binary /tmp/program --skip-comparison --verify-command '{} 1'"
+    run:output(bolt .. flags .. " -- /tmp/program 2s", 900)
     local status = json.decode(run:output(bolt .. "--status --json")).apps[1]
     t.equal({ status.state, status.generation }, { "optimised", generation })
     t.equal(run:output "./program 1", expected)

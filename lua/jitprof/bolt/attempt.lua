@@ -37,13 +37,14 @@ local MAY_PASS = {
 ---@field density number? samples for each row; nil for a profile from elsewhere
 
 ---@class (private) jitprof.bolt.Hooks
----@field rehearse? fun(attempt: jitprof.bolt.Attempt) runs the result, and raises if that fails
+---@field rehearse? fun(attempt: jitprof.bolt.Attempt): jitprof.bolt.Gain? runs the result
 ---@field before_swap? fun(staged: string) as for `Store:activate`
 
 ---@class jitprof.bolt.Attempt
 ---@field app jitprof.bolt.AppConfig
 ---@field profile jitprof.bolt.Profile
 ---@field output string BOLT's result
+---@field gain? jitprof.bolt.Gain once it has been measured
 ---@field package store jitprof.bolt.Store
 ---@field package hooks jitprof.bolt.Hooks
 ---@field package has_run? boolean whether a command has passed with the result
@@ -152,12 +153,11 @@ end
 function Attempt:benchmark()
   if self.app.benchmark_command then
     local words = assert(command_line.split(self.app.benchmark_command))
-    local ratio, problem = trial.benchmark(words, self.app.path, self.store:original(), self.output)
-    if not ratio then
+    local gain, problem = trial.benchmark(words, self.app.path, self.store:original(), self.output)
+    if not gain then
       error(problem, 0)
     end
-    self.has_run = true
-    log.info("%s: the benchmark takes %.1f%% less CPU", self.app.name, (1 - ratio) * 100)
+    self.has_run, self.gain = true, gain
   end
 end
 
@@ -194,12 +194,19 @@ function Attempt:activate()
   if flaw then
     error(flaw, 0)
   elseif rehearse then
-    rehearse(self)
+    self.gain = rehearse(self) or self.gain
   end
   self.store:adopt(self.output)
+  self.store:note { gain = self.gain or false }
   self.store:activate(self.hooks.before_swap)
   self.store:note { built_from = self.profile.sha256, built_by = self.method, problem = false }
   log.info("%s: generation %d is active", self.app.name, self.store:state().generation)
+  if self.gain then
+    local message = "%s: measured gain %+.1f%% of CPU time, the median of %d pairs of runs"
+    log.info(message, self.app.name, self.gain.percent, self.gain.pairs)
+  else
+    log.info("%s: its gain was not measured; that takes a benchmark command", self.app.name)
+  end
 end
 
 ---Why this very attempt failed before, if it did.
@@ -242,7 +249,7 @@ end
 ---@param steps jitprof.bolt.Steps
 ---@return any problem
 function attempt.make(self, steps)
-  self.has_run = nil
+  self.has_run, self.gain = nil, nil
   local _, problem = errors.try(steps, self)
   fs.remove(self.output)
   if errors.interrupts(problem) then

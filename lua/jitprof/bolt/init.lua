@@ -64,8 +64,10 @@ function bolt.check_options(options, argv)
   if not options.status then
     refuse_any(options, { "json" }, "without --status")
   end
-  if options.profile then
-    refuse_any(options, { "frequency" }, "with --profile")
+  if not options.binary then
+    refuse_any(options, { "sample", "skip_comparison" }, "without --binary")
+  elseif options.profile then
+    refuse_any(options, { "frequency", "sample", "skip_comparison" }, "with --profile")
   end
   if options.drop_debug_info then
     refuse_any(options, { "update_debug_info" }, "with --drop-debug-info")
@@ -91,7 +93,7 @@ function bolt.serve(options, steps)
   return service.run(options, steps)
 end
 
----Samples one command, optimises `options.binary`, and keeps the result.
+---Profiles one command, optimises `options.binary`, and keeps the result unless it is no faster.
 ---@param options table
 ---@param argv string[]?
 ---@param steps jitprof.bolt.Steps

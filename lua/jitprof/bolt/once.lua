@@ -1,8 +1,11 @@
 -- The loop's one-shot form.
 local attempt = require "jitprof.bolt.attempt"
 local binary = require "jitprof.bolt.binary"
+local command = require "jitprof.command"
+local comparison = require "jitprof.bolt.comparison"
 local config = require "jitprof.bolt.config"
 local errors = require "jitprof.errors"
+local exact = require "jitprof.bolt.exact"
 local exported = require "jitprof.bolt.exported"
 local fs = require "jitprof.fs"
 local log = require "jitprof.bolt.log"
@@ -13,6 +16,7 @@ local samples = require "jitprof.bolt.samples"
 local settings = require "jitprof.bolt.settings"
 local shell_words = require "jitprof.base.shell_words"
 local store = require "jitprof.bolt.store"
+local supervise = require "jitprof.bolt.supervise"
 
 local once = {}
 
@@ -39,14 +43,14 @@ end
 ---@param app jitprof.bolt.AppConfig
 ---@param argv string[]
 ---@param frequency integer
+---@param is_repeat boolean?
 ---@return jitprof.bolt.Profile
 ---@return jitprof.bolt.Run
-local function sample(kept, app, argv, frequency)
+local function sample(kept, app, argv, frequency, is_repeat)
   local is_optimised = kept:state().active
   local locator <close> = binary.locator(kept:original(), is_optimised and app.path or nil)
   local watch <close> = rehearsal.watch(app.path, frequency)
-  local of = is_optimised and "the last generation" or "the original"
-  local run = rehearsal.first_run(argv, frequency, watch, of)
+  local run = rehearsal.train(argv, watch, { binary = app.path, is_repeat = is_repeat })
   local exit = run.exit or {}
   if run.crash and is_optimised then
     undo_crash(kept, run.crash)
@@ -78,6 +82,79 @@ local function sample(kept, app, argv, frequency)
   return attempt.profile(path, set), run
 end
 
+---Takes an exact profile, or says why not and samples.
+---@param kept jitprof.bolt.Store
+---@param app jitprof.bolt.AppConfig
+---@param argv string[]
+---@param frequency integer
+---@return jitprof.bolt.Profile
+---@return jitprof.bolt.Run
+local function count_or_sample(kept, app, argv, frequency)
+  local copy <close>, obstacle = exact.instrument(kept, app)
+  if not copy then
+    log.warn("%s: sampling, as there can be no exact profile: %s", app.name, obstacle)
+    return sample(kept, app, argv, frequency)
+  end
+  log.info("%s: running the command on that copy, which is slower than the original", app.name)
+  local watch <close> = rehearsal.watch(copy.path)
+  local run = rehearsal.train(argv, watch, { binary = app.path, copy = copy.path })
+  local function sample_because(reason)
+    log.warn("%s: %s; running the command once more, to sample it", app.name, reason)
+    return sample(kept, app, argv, frequency, true)
+  end
+  if run.crash then
+    return sample_because("the instrumented copy died of SIG" .. run.crash)
+  elseif run.exit and run.exit.code ~= 0 then
+    -- Only a run without the copy can tell whether the command always ends so.
+    local sampled, usual = sample_because("the command " .. supervise.describe(run.exit))
+    if not rehearsal.ended_alike(run.exit, usual.exit) then
+      log.warn("%s: using the samples, as the instrumented copy fails the command", app.name)
+      return sampled, usual
+    end
+  end
+  local path, lack = copy:save()
+  if not path then
+    return sample_because(lack)
+  end
+  kept:note { profile = path }
+  local profile = attempt.profile(path)
+  profile.kind = "exact"
+  return profile, run
+end
+
+---Runs the command for a profile, after saying how often it will run.
+---@param kept jitprof.bolt.Store
+---@param app jitprof.bolt.AppConfig
+---@param argv string[]
+---@param frequency integer
+---@param options table
+---@return jitprof.bolt.Profile
+---@return fun(attempt: jitprof.bolt.Attempt): jitprof.bolt.Gain? rehearse
+local function train(kept, app, argv, frequency, options)
+  command.expect(argv[1])
+  local compares = not (options.skip_comparison or app.benchmark_command)
+  if compares then
+    log.info(
+      "%s: the command will run %d to %d times: once for a profile, then to compare the result "
+        .. "with the original (twice in all with --skip-comparison, or if Ctrl-C ends it)",
+      app.name,
+      1 + 2 * comparison.FEWEST_PAIRS,
+      1 + 2 * comparison.MOST_PAIRS
+    )
+  else
+    log.info("%s: the command will run 2 times: for a profile, and with the result", app.name)
+  end
+  local take = (options.sample or options.frequency) and sample or count_or_sample
+  local profile, run = take(kept, app, argv, frequency)
+  return profile,
+    function(tried)
+      if compares and run.exit then
+        return rehearsal.compare(run, tried, kept:original())
+      end
+      rehearsal.check(run, tried)
+    end
+end
+
 ---The settings for `--binary`. Raises a refusal if that file cannot be optimised.
 ---@param options table
 ---@return jitprof.bolt.AppConfig
@@ -99,29 +176,36 @@ function once.plan(options)
   return app, general
 end
 
+---@param app jitprof.bolt.AppConfig
+---@param general jitprof.bolt.General
+---@param options table
+---@param argv string[]?
+---@param steps jitprof.bolt.Steps
+local function optimise(app, general, options, argv, steps)
+  local kept <close> = store.open(options.state_dir, app.path)
+  kept:refresh()
+  kept:note { name = kept:state().notes.name or app.name }
+  local hooks, profile = {}, options.profile and attempt.profile(options.profile)
+  if not profile then
+    profile, hooks.rehearse = train(kept, app, assert(argv), general.frequency, options)
+  end
+  local problem = attempt.make(attempt.new(kept, app, profile, hooks), steps)
+  if errors.is(problem, "not-faster") and not app.benchmark_command then
+    return log.warn("%s stays as it was: %s", app.path, log.describe(problem))
+  elseif problem then
+    error(problem, 0)
+  end
+  local undo = { "--rollback", app.path, "--state-dir", assert(fs.realpath(options.state_dir)) }
+  log.info("to undo it: jitprof run bolt %s", shell_words.join(undo))
+end
+
 ---@param options table
 ---@param argv string[]?
 ---@param steps jitprof.bolt.Steps
 function once.run(options, argv, steps)
   local app, general = once.plan(options)
   log.configure(general.log_level, options.log)
-  local kept <close> = store.open(options.state_dir, app.path)
-  kept:refresh()
-  kept:note { name = kept:state().notes.name or app.name }
-  local hooks, profile = {}, options.profile and attempt.profile(options.profile)
-  if not profile then
-    local first_run
-    profile, first_run = sample(kept, app, assert(argv), general.frequency)
-    function hooks.rehearse(tried)
-      rehearsal.second_run(first_run, tried)
-    end
-  end
-  local problem = attempt.make(attempt.new(kept, app, profile, hooks), steps)
-  if problem then
-    error(problem, 0)
-  end
-  local undo = { "--rollback", app.path, "--state-dir", assert(fs.realpath(options.state_dir)) }
-  log.info("to undo it: jitprof run bolt %s", shell_words.join(undo))
+  optimise(app, general, options, argv, steps)
 end
 
 return once

@@ -1,7 +1,8 @@
---- The one-shot form's command: its run for the profile, and its second run on the result.
+--- The one-shot form's command: its run for the profile, and its runs on the result.
 local collector = require "jitprof.bolt.collector"
-local command = require "jitprof.command"
+local comparison = require "jitprof.bolt.comparison"
 local errors = require "jitprof.errors"
+local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
 local log = require "jitprof.bolt.log"
 local process = require "jitprof.process"
@@ -19,61 +20,45 @@ local LEAST_PATIENCE, PATIENCE_FACTOR = 600, 10
 
 ---@class jitprof.bolt.Run
 ---@field argv string[]
----@field frequency integer
----@field of string What it ran, such as "the original".
 ---@field exit? jitprof.Exit Nil if Ctrl-C ended it.
 ---@field seconds number
----@field cpu_seconds number Of the binary's processes.
----@field crash? string The signal of which one of those died.
+---@field crash? string The signal of which one of the binary's processes died.
+
+---@param processes jitprof.Process[]
+---@param signal string
+local function end_all(processes, signal)
+  local left = task.countdown(GRACE_SECONDS)
+  for _, member in ipairs(processes) do
+    errors.attempt(member.signal, member, signal)
+  end
+  for _, member in ipairs(processes) do
+    member:wait_exit(math.max(left(), 0))
+  end
+end
 
 --- A server may run below a script that does not pass signals on.
 ---@param child jitprof.Child
 local function stop(child)
   local leader = assert(process.open(child.pid))
-  local family, left = { leader, table.unpack(leader:descendants()) }, task.countdown(GRACE_SECONDS)
-  for _, member in ipairs(family) do
-    errors.attempt(member.signal, member, "TERM")
-  end
-  for _, member in ipairs(family) do
-    member:wait_exit(math.max(left(), 0))
-  end
+  end_all({ leader, table.unpack(leader:descendants()) }, "TERM")
 end
 
----@param path string
----@param frequency integer
----@return jitprof.bolt.Watch
-function rehearsal.watch(path, frequency)
-  return collector.watch(path, { frequency = frequency, sampling = true, only_followed = true })
-end
-
---- Runs the command to its end, or until Ctrl-C, which is how a server's training run ends.
----@param argv string[]
----@param frequency integer
----@param watch jitprof.bolt.Watch
----@param of string
----@return jitprof.bolt.Run
-function rehearsal.first_run(argv, frequency, watch, of)
-  command.expect(argv[1])
-  local child <close> = command.spawn(argv, { paused = true })
-  watch:follow(child.pid)
-  local interrupted, started = false, task.now()
-  local _ <close> = task.on_signal({ "INT" }, function()
-    interrupted = true
-  end)
-  child:release()
-  task.poll(math.huge, 0, function()
-    return child:wait(0.1) or interrupted
-  end)
-  local run = { argv = argv, frequency = frequency, of = of, exit = child:wait(0) }
-  run.seconds = (task.now() - started) / 1e9
-  if interrupted or run.exit and run.exit.signal == "INT" then
-    run.exit = nil
-    if not child:wait(1) then -- it must let go of its ports and locks before the second run
-      stop(child)
+--- Ends what a command left running from a hidden copy, as a daemon that would go on serving.
+---@param copy string
+local function stop_leftovers(copy)
+  for _, signal in ipairs { "TERM", "KILL" } do
+    local left = {}
+    for _, other in ipairs(process.all()) do
+      if files.are_same(("/proc/%d/exe"):format(other.pid), copy) then
+        table.insert(left, other)
+      end
     end
+    if not left[1] then
+      return
+    end
+    log.warn("the command left the program running from a trial copy; sending it SIG%s", signal)
+    end_all(left, signal)
   end
-  run.cpu_seconds, run.crash = watch:cpu_seconds(), collector.crash_of(watch, run.exit)
-  return run
 end
 
 --- A file on our standard input is given to the command again. Anything else cannot be.
@@ -85,44 +70,88 @@ local function input_again()
   end
 end
 
----@param first jitprof.bolt.Run
----@param cpu_seconds number
----@param name string
-local function report_gain(first, cpu_seconds, name)
-  if not first.exit then
-    log.info("%s: the gain is not measured, as the command does not end by itself", name)
-    return
-  end
-  local change = cpu_seconds / math.max(first.cpu_seconds, 1e-6) - 1
-  log.info(
-    "%s: measured gain %+.1f%%: %.3f s of CPU with %s, %.3f s with the result, in one run of each",
-    name,
-    -change * 100,
-    first.cpu_seconds,
-    first.of,
-    cpu_seconds
-  )
-  if change < -0.5 then
-    log.warn("%s: BOLT never gains that much; the second run must have done less work", name)
-  end
+--- Watches the processes of a command that run the file. Their CPU time is known from samples.
+---@param path string
+---@param frequency? integer
+---@return jitprof.bolt.Watch
+function rehearsal.watch(path, frequency)
+  return collector.watch(path, { frequency = frequency, sampling = true, only_followed = true })
 end
 
---- Runs the command again with the result in the binary's place, and logs the gain. It is sampled
---- as the first run was, so that both bear the same cost. Raises unless it ends as that one did.
+---@class jitprof.bolt.Training
+---@field binary string
+---@field copy? string What the command finds at the binary's path.
+---@field is_repeat? boolean Its output has been shown once, and is now discarded.
+
+---@param argv string[]
+---@param watch jitprof.bolt.Watch
+---@param training jitprof.bolt.Training
+---@return jitprof.Child
+local function start_training(argv, watch, training)
+  local stdin <close> = training.is_repeat and input_again() or nil
+  local options = {}
+  if training.is_repeat then
+    options.stdin, options.stdout = stdin or "null", "null"
+  end
+  if training.copy then
+    return trial.spawn(argv, training.binary, training.copy, options, watch)
+  end
+  return trial.start(argv, options, watch)
+end
+
+--- Runs the command to its end, or until Ctrl-C, which is how a server's training run ends.
+---@param argv string[]
+---@param watch jitprof.bolt.Watch
+---@param training jitprof.bolt.Training
+---@return jitprof.bolt.Run
+function rehearsal.train(argv, watch, training)
+  local interrupted, started = false, task.now()
+  local _ <close> = task.on_signal({ "INT" }, function()
+    interrupted = true
+  end)
+  local child <close> = start_training(argv, watch, training)
+  task.poll(math.huge, 0, function()
+    return child:wait(0.1) or interrupted
+  end)
+  local run = { argv = argv, exit = child:wait(0), seconds = (task.now() - started) / 1e9 }
+  if interrupted or run.exit and run.exit.signal == "INT" then
+    run.exit = nil
+    if not child:wait(1) then -- it must let go of its ports and locks before the next run
+      stop(child)
+    end
+  end
+  run.crash = collector.crash_of(watch, run.exit)
+  if training.copy then
+    stop_leftovers(training.copy)
+  end
+  return run
+end
+
+---@param one? jitprof.Exit
+---@param other? jitprof.Exit
+---@return boolean
+function rehearsal.ended_alike(one, other)
+  one, other = one or {}, other or {}
+  return one.code == other.code and one.signal == other.signal
+end
+
+--- Runs the command again with `copy` in the binary's place, and returns the CPU time of its
+--- processes. Raises unless it ends as the training run did.
 ---@param first jitprof.bolt.Run
 ---@param attempt jitprof.bolt.Attempt
-function rehearsal.second_run(first, attempt)
-  local app = attempt.app
+---@param copy string
+---@param side "original"|"optimised"
+---@param stderr jitprof.Redirection
+---@return number
+local function run_again(first, attempt, copy, side, stderr)
   local function fail(code, what)
-    local remedy = "If the command cannot be run twice, or on another file, replace it with "
+    local remedy = "If the command cannot be repeated, or run on another file, replace it with "
     errors.fail(code, what, remedy .. "--profile " .. attempt.profile.path)
   end
-  log.info("%s: running the command again, with the result", app.name)
-  local tried <close> = trial.place(attempt.output, app.path)
-  local watch <close> = rehearsal.watch(tried.path, first.frequency)
+  local watch <close> = rehearsal.watch(copy)
   local stdin <close> = input_again()
-  local options = { tied = true, stdin = stdin or "null", stdout = "null" }
-  local child <close> = trial.spawn(first.argv, app.path, tried.path, options, watch)
+  local options = { tied = true, stdin = stdin or "null", stdout = "null", stderr = stderr }
+  local child <close> = trial.spawn(first.argv, attempt.app.path, copy, options, watch)
   local seconds = math.min(first.seconds, SERVER_SECONDS)
   if first.exit then
     seconds = math.max(first.seconds * PATIENCE_FACTOR, LEAST_PATIENCE)
@@ -132,18 +161,52 @@ function rehearsal.second_run(first, attempt)
   if not exit then
     stop(child)
   end
+  stop_leftovers(copy)
 
-  local expected, with = first.exit or { code = 0 }, "with the optimised binary, the command "
+  local with = ("with the %s binary, the command "):format(side)
   if first.exit and not exit then
     fail("trial-interrupted", with .. ("was not done after %.0f s"):format(seconds))
-  elseif exit and (exit.code ~= expected.code or exit.signal ~= expected.signal) then
+  elseif exit and not rehearsal.ended_alike(exit, first.exit or { code = 0 }) then
     fail("verify-failed", with .. supervise.describe(exit))
   elseif crash and not first.crash then
-    fail("verify-failed", "the optimised binary died of SIG" .. crash)
+    fail("verify-failed", ("the %s binary died of SIG%s"):format(side, crash))
   elseif watch:cpu_seconds() == 0 then
-    fail("verify-failed", "the command's second run did not start the optimised binary")
+    fail("verify-failed", ("run again, the command did not start the %s binary"):format(side))
   end
-  report_gain(first, watch:cpu_seconds(), app.name)
+  return watch:cpu_seconds()
+end
+
+--- Runs the command once with the result. Raises unless it ends as the training run did.
+---@param first jitprof.bolt.Run
+---@param attempt jitprof.bolt.Attempt
+function rehearsal.check(first, attempt)
+  log.info("%s: running the command again, with the result", attempt.app.name)
+  local result <close> = trial.place(attempt.output, attempt.app.path)
+  run_again(first, attempt, result.path, "optimised", "inherit")
+end
+
+--- Runs the command with the result and the original in turn. Raises unless the result wins.
+--- Both are hidden copies, so that neither has an advantage.
+---@param first jitprof.bolt.Run
+---@param attempt jitprof.bolt.Attempt
+---@param original string
+---@return jitprof.bolt.Gain
+function rehearsal.compare(first, attempt, original)
+  local app, runs = attempt.app, 0
+  local old <close> = trial.place(original, app.path)
+  local new <close> = trial.place(attempt.output, app.path)
+  log.info("%s: comparing the result with the original", app.name)
+  local gain = comparison.run(function(side)
+    runs = runs + 1
+    local copy = side == "original" and old or new
+    local seconds = run_again(first, attempt, copy.path, side, runs == 1 and "inherit" or "null")
+    log.info("%s: %.3f s of CPU with the %s binary", app.name, seconds, side)
+    return seconds
+  end)
+  if gain.percent > 50 then
+    log.warn("%s: BOLT never gains that much; the result must have done less work", app.name)
+  end
+  return gain
 end
 
 return rehearsal

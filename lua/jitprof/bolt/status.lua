@@ -24,6 +24,7 @@ local function describe(state)
       or state.generation > 0 and "rolled-back"
       or "original",
     generation = state.generation,
+    gain = notes.gain or json.null,
     original_sha256 = state.original_sha256 or json.null,
     originals = json.array(state.originals),
     rows = notes.rows or json.null,
@@ -54,11 +55,12 @@ end
 
 ---@param apps table[]
 local function print_table(apps)
-  local rows, remarks = { { "APP", "STATE", "GENERATION", "ROWS", "PATH" } }, {}
+  local rows, remarks = { { "APP", "STATE", "GENERATION", "GAIN", "ROWS", "PATH" } }, {}
   for _, app in ipairs(apps) do
     local progress = app.threshold == json.null and "-"
       or ("%d of %d"):format(app.rows, app.threshold)
-    table.insert(rows, { app.name, app.state, tostring(app.generation), progress, app.path })
+    local gain = app.gain == json.null and "-" or ("%.1f%%"):format(app.gain.percent)
+    table.insert(rows, { app.name, app.state, tostring(app.generation), gain, progress, app.path })
     if app.levelled_off then
       local remark = "%s: its rows have levelled off short; set COLLECTOR_DUMP_DATA_THRESHOLD to %d"
       table.insert(remarks, remark:format(app.name, app.rows))
@@ -77,7 +79,7 @@ local function print_table(apps)
       table.insert(remarks, app.name .. ": " .. log.describe(app.problem))
     end
   end
-  jp.print(columns.format(rows, { [3] = true, [4] = true }))
+  jp.print(columns.format(rows, { [3] = true, [4] = true, [5] = true }))
   for _, remark in ipairs(remarks) do
     jp.print(text.printable(remark) .. "\n")
   end

@@ -1,6 +1,7 @@
 --- Tries an optimised binary with the user's own commands before it is activated. In their words,
 --- `{}` and the binary's path stand for the file being tried, as does the variable JITPROF_BINARY.
 local command = require "jitprof.command"
+local comparison = require "jitprof.bolt.comparison"
 local errors = require "jitprof.errors"
 local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
@@ -9,13 +10,9 @@ local supervise = require "jitprof.bolt.supervise"
 local trial = {}
 
 local DEFAULT_SECONDS = 600
--- By chance alone, a result of equal speed would win half of the pairs.
-local LEAST_GAIN, WINNING_SHARE = 0.99, 0.8
-local DEFAULT_PAIRS = 5
 
 ---@class jitprof.bolt.TrialOptions
 ---@field seconds? number For each run of the command; default ten minutes.
----@field pairs? integer Of benchmark runs; default 5.
 
 --- A hidden copy of a file beside the binary, where $ORIGIN is the binary's. It has no privileges.
 ---@param file string
@@ -45,6 +42,27 @@ local function with_path_replaced(words, binary, tried)
   return result
 end
 
+--- Starts a command, which `watch` follows from its start.
+---@param words string[]
+---@param options jitprof.SpawnOptions
+---@param watch? jitprof.bolt.Watch
+---@return jitprof.Child
+function trial.start(words, options, watch)
+  options.paused = true
+  local child = command.spawn(words, options)
+  local started, failure = errors.try(function()
+    if watch then
+      watch:follow(child.pid)
+    end
+    child:release()
+  end)
+  if not started then
+    child:close()
+    error(failure, 0)
+  end
+  return child
+end
+
 --- Starts a command that finds `tried` at the binary's path, also from inside a script. That takes
 --- a mount of its own. Where mounting is forbidden, only the command's own words can be changed.
 ---@param words string[]
@@ -55,20 +73,9 @@ end
 ---@return jitprof.Child
 function trial.spawn(words, binary, tried, options, watch)
   local function start(arguments, substitute)
-    options.env, options.paused = { JITPROF_BINARY = tried }, true
+    options.env = { JITPROF_BINARY = tried }
     options.substitute, options.substituted = substitute, binary
-    local child = command.spawn(arguments, options)
-    local started, failure = errors.try(function()
-      if watch then
-        watch:follow(child.pid)
-      end
-      child:release()
-    end)
-    if not started then
-      child:close()
-      error(failure, 0)
-    end
-    return child
+    return trial.start(arguments, options, watch)
   end
   return errors.attempt(start, words, tried) or start(with_path_replaced(words, binary, tried))
 end
@@ -132,63 +139,31 @@ function trial.verify(words, binary_path, candidate, options)
     )
 end
 
----@param ratios number[]
----@return number?
----@return jitprof.Error?
-local function verdict(ratios)
-  table.sort(ratios)
-  local median = (ratios[(#ratios + 1) // 2] + ratios[#ratios // 2 + 1]) / 2
-  local wins = 0
-  for _, ratio in ipairs(ratios) do
-    wins = wins + (ratio < LEAST_GAIN and 1 or 0)
-  end
-  if wins >= #ratios * WINNING_SHARE then
-    return median
-  end
-  local message = "the optimised binary is not faster: it took %.1f%% of the original's CPU time, "
-    .. "and over 1%% less in only %d of %d pairs of runs"
-  return nil,
-    errors.new(
-      "not-faster",
-      message:format(median * 100, wins, #ratios),
-      "Collect a longer profile under a load like the benchmark's, or try other BOLT_OPTIONS."
-    )
-end
-
---- Runs a command on both files in turn, and returns the median of the candidate's CPU time over
---- the original's. The errors are "not-faster", "benchmark-failed" and "trial-interrupted".
+--- Runs a command on both files in turn, and returns the candidate's gain.
+--- The errors are "not-faster", "benchmark-failed" and "trial-interrupted".
 ---@param words string[]
 ---@param binary_path string
 ---@param original string
 ---@param candidate string
 ---@param options? jitprof.bolt.TrialOptions
----@return number?
+---@return jitprof.bolt.Gain?
 ---@return jitprof.Error?
 function trial.benchmark(words, binary_path, original, candidate, options)
-  options = options or {}
   local binary = assert(fs.realpath(binary_path))
   local old <close> = trial.place(original, binary)
   local new <close> = trial.place(candidate, binary)
-  local ratios = {}
-  for pair = 1, options.pairs or DEFAULT_PAIRS do
-    local spent = {}
-    -- Taking turns to go first cancels out warm caches and drift.
-    for _, side in ipairs(pair % 2 == 1 and { new, old } or { old, new }) do
-      local seconds, problem, is_cut_short = run(words, binary, side.path, options)
-      if not seconds then
-        local which = side == old and "original" or "optimised"
-        return nil,
-          errors.new(
-            is_cut_short and "trial-interrupted" or "benchmark-failed",
-            ("with the %s binary, the benchmark command %s"):format(which, problem),
-            "The command must run to its end and exit with status 0, several times over."
-          )
-      end
-      spent[side] = math.max(seconds, 1e-6)
+  return errors.attempt(comparison.run, function(side)
+    local tried = side == "original" and old or new
+    local seconds, problem, is_cut_short = run(words, binary, tried.path, options or {})
+    if not seconds then
+      errors.fail(
+        is_cut_short and "trial-interrupted" or "benchmark-failed",
+        ("with the %s binary, the benchmark command %s"):format(side, problem),
+        "The command must run to its end and exit with status 0, several times over."
+      )
     end
-    ratios[pair] = spent[new] / spent[old]
-  end
-  return verdict(ratios)
+    return seconds
+  end)
 end
 
 return trial
