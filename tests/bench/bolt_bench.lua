@@ -78,7 +78,9 @@ local function one_shot(program, original)
     table.insert(line, word)
   end
   local result = jitprof.start(line).wait(PATIENCE)
-  bench.say("one-shot: %s", result.stderr)
+  for said in result.stderr:gmatch "[^\n]+" do
+    bench.say("one-shot: %s", said)
+  end
   local app = status(state)
   t.truthy(app.state == "optimised" or app.problem.code == "not-faster", result.stderr)
   return path
@@ -187,7 +189,8 @@ local function make_variants(program)
   local original = build(program)
   local variants = { original = original, ["identical copy"] = original }
   variants["one-shot"] = one_shot(program, original)
-  local site, profile = new_site(original), nil
+  local site = new_site(original)
+  local profile
   variants["service, thin"], profile = serve(program, new_site(original), "short", TRAINING_SEED)
   variants["D-FOT, thin"] = as_dfot(original, profile)
   variants["service, dense"], profile = serve(program, site, "long", TRAINING_SEED)
