@@ -14,8 +14,8 @@ local counters = {}
 local PAGE, COPY_STEP = 4096, 1 << 20
 -- Our code and the file's path go into this much of the padding before BOLT's code.
 local ROOM = 2 * PAGE
-local ENTRY_FIELD, SYMBOL_SIZE = 24, 24
-local PT_LOAD, PT_INTERP, PF_X = 1, 3, 1
+local ENTRY_FIELD, SYMBOL_SIZE, DYNAMIC_SIZE = 24, 24, 16
+local PT_LOAD, PT_INTERP, PF_X, DT_FINI = 1, 3, 1, 13
 local SYS_OPEN, SYS_CLOSE, SYS_MMAP, SYS_EXIT_GROUP = 2, 3, 9, 231
 local O_RDWR, READ_AND_WRITE, SHARED_AND_FIXED = 2, 3, 0x11
 
@@ -93,6 +93,21 @@ local function symbol(self, name)
     end
   end
   return expect(found, name)
+end
+
+--- The function with which the runtime saves the profile. BOLT 16 gives it no name.
+---@param self jitprof.bolt.Counters
+---@return integer address
+local function runtime_ending(self)
+  local dynamic = section(self, ".dynamic")
+  local entries = read(self, dynamic.offset, dynamic.size)
+  for position = 1, #entries, DYNAMIC_SIZE do
+    local tag, address = string.unpack("<i8i8", entries, position)
+    if tag == DT_FINI then
+      return address
+    end
+  end
+  return symbol(self, "__bolt_runtime_fini")
 end
 
 --- Turns an offset in the file into an address, or the reverse. Also gives the segment's flags.
@@ -220,7 +235,7 @@ function counters.make_counter(instrumented, path, output)
     local entry = put_mapping(self, { { JUMP, target = symbol(self, "__bolt_start_trampoline") } })
     put(self, ENTRY_FIELD, string.pack("<i8", entry))
     local own_ending = symbol(self, "__bolt_fini_trampoline")
-    put_code(self, symbol(self, "__bolt_runtime_fini"), { { JUMP, target = own_ending } })
+    put_code(self, runtime_ending(self), { { JUMP, target = own_ending } })
   end)
 end
 
@@ -232,7 +247,7 @@ end
 function counters.make_writer(instrumented, path, output)
   rewrite(instrumented, path, output, function(self)
     local writing = put_mapping(self, {
-      { CALL, target = symbol(self, "__bolt_runtime_fini") },
+      { CALL, target = runtime_ending(self) },
       { SET_EDI, value = 0 },
       { SET_EAX, value = SYS_EXIT_GROUP },
       { SYSCALL },
