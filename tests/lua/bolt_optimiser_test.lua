@@ -290,7 +290,7 @@ t.test("the benchmark interleaves, and goes by CPU time with that of children", 
   local order = t.scratch() .. "/order"
   local busy = "printf b >>" .. order .. "; (i=0; while [ $i -lt 40000 ]; do i=$((i+1)); done); :"
   local slow, idle, folder = trial_files(busy, "printf i >>" .. order .. "; sleep 0.1")
-  t.at_most(trial.benchmark({ slow }, slow, slow, idle), 0.5)
+  t.at_least(trial.benchmark({ slow }, slow, slow, idle).percent, 50)
   t.equal(fs.read(order), "ibbiibbiib")
   t.equal(select(2, trial.benchmark({ "{}" }, slow, idle, slow)).code, "not-faster")
   local _, failure = trial.benchmark({ "{}" }, slow, slow, "/bin/false")
