@@ -40,6 +40,7 @@ return jp.recipe {
       value = "HZ",
       help = "in place of COLLECTOR_SAMPLING_FREQ (4000)",
     },
+    libraries = { value = "PATHS", help = "optimise these besides the program's own; or `none`" },
     bolt_dir = { value = "DIR", help = "in place of BOLT_DIR" },
     bolt_options = { value = "OPTIONS", help = "in place of BOLT_OPTIONS" },
     bolt_memory = {

@@ -7,6 +7,8 @@ local exported = require "jitprof.bolt.exported"
 local following = require "jitprof.bolt.following"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
+local libraries = require "jitprof.bolt.libraries"
+local library_apps = require "jitprof.bolt.library_apps"
 local log = require "jitprof.bolt.log"
 local losses = require "jitprof.bolt.losses"
 local optimiser = require "jitprof.bolt.optimiser"
@@ -30,6 +32,7 @@ local FIRST_ABORT_PAUSE = 3600
 ---@field private steps jitprof.bolt.Steps
 ---@field package store jitprof.bolt.Store
 ---@field private following jitprof.bolt.Following
+---@field private libraries jitprof.bolt.LibraryApps? nil for a library
 ---@field private pending jitprof.BoltSamples not yet exported
 ---@field private pending_since integer?
 ---@field private collected jitprof.BoltSamples all that were exported
@@ -55,6 +58,11 @@ App.__index = App
 function app.open(settings, general, state_dir, steps)
   local self = setmetatable({ steps = steps, pending = samples.new(), said = {} }, App)
   self.store = store.open(state_dir, settings.path)
+  if not settings.program then
+    self.libraries = library_apps.new(state_dir, function(library)
+      return app.open(library, self.general, state_dir, steps)
+    end)
+  end
   self:configure(settings, general)
   return self
 end
@@ -70,6 +78,9 @@ function App:configure(settings, general)
   self.settings, self.general, self.is_set_up, self.said = settings, general, false, {}
   self.following, self.collected_at = following.new(settings, general.frequency), task.now()
   self.pause, self.pause_left, self.abort_pause, self.until_next_chance = 0, 0, 0, nil
+  if self.libraries then
+    self.libraries:configure(settings, general)
+  end
 end
 
 ---@private
@@ -141,6 +152,9 @@ end
 function App:set_up()
   local name, path = self.settings.name, config.profile_path(self.general, self.settings)
   self.obstacle = nil
+  if self.settings.program then
+    libraries.tie(self.store, self.settings.program)
+  end
   if not self.store:state().active then
     self.obstacle = binary.obstacle(self.settings.path)
       or losses.foreseen(self.settings.path, self.settings)
@@ -174,7 +188,7 @@ function App:collect()
     self.pending, self.pending_since = samples.new(), nil
   end
   self.collected_at = now
-  local placed = self.following:collect(self.pending)
+  local placed = self.following:collect(self.pending, self.libraries and self.libraries.tally)
   if placed > 0 then
     self.pending_since = self.pending_since or now
     log.debug(
@@ -333,6 +347,13 @@ function App:optimise(planned)
 end
 
 ---@private
+function App:mind_libraries()
+  if self.libraries then
+    self.libraries:look(self.settings, self.general, self.store)
+  end
+end
+
+---@private
 ---@param may_check boolean whether TUNER_CHECK_PERIOD has passed
 function App:look(may_check)
   local original, found = self.store:state().original_sha256, self.store:refresh()
@@ -350,6 +371,7 @@ function App:look(may_check)
     self:set_up()
   end
   if self.obstacle then
+    self:mind_libraries()
     return self:note_progress()
   end
 
@@ -359,6 +381,7 @@ function App:look(may_check)
   if task.now() - self.collected_at >= self.general.sampling_period_ms * MILLISECOND then
     self:collect()
   end
+  self:mind_libraries()
   if self.pending:rows() >= math.max(self.settings.threshold, 1) then
     self:export()
   end
@@ -402,6 +425,9 @@ end
 function App:stop(keep)
   local _ <close> = self.store
   local _ <close> = self.following
+  local _, problem = errors.try(function()
+    return self.libraries and self.libraries:stop(keep)
+  end)
   errors.attempt(self.store.refresh, self.store)
   self:undo_a_crash()
   if self.store:state().changed then
@@ -410,6 +436,9 @@ function App:stop(keep)
     log.info("%s: the original is back", self.settings.name)
   end
   errors.attempt(self.store.note, self.store, { rows = 0, samples = 0, levelled_off = false })
+  if problem then
+    error(problem, 0)
+  end
 end
 
 return app

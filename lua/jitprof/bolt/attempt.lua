@@ -168,7 +168,7 @@ end
 ---@return jitprof.Error?
 function attempt.start_flaw(store, app, result)
   local memory_limit = app.bolt_memory or memory.allowance()
-  return start_check.compare(app.path, store:original(), result, memory_limit)
+  return start_check.compare(app.path, store:original(), result, memory_limit, app.program)
 end
 
 ---Why a result must not take the binary's place: it lacks a part of the original, or cannot start.

@@ -37,6 +37,8 @@ config.USUAL_PATH = "/etc/dfot/dfot.ini"
 ---@field update_debug_info? boolean Only false lets debug information go.
 ---@field verify_command? string
 ---@field benchmark_command? string
+---@field libraries? string[]|false To take besides the program's own; false takes none at all.
+---@field program? string Set if this is a library: the program that it is optimised for.
 
 ---@class jitprof.bolt.ConfigProblem
 ---@field app string

@@ -3,6 +3,7 @@ local binary = require "jitprof.bolt.binary"
 local collector = require "jitprof.bolt.collector"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
+local libraries = require "jitprof.bolt.libraries"
 local log = require "jitprof.bolt.log"
 local task = require "jitprof.task"
 
@@ -52,7 +53,11 @@ function Following:include_current(store, is_optimised, path)
     known.is_optimised = known.is_optimised or is_optimised
     return
   end
-  local watch = collector.watch(path, { frequency = self.frequency, sampling = self.is_sampling })
+  local watch = collector.watch(path, {
+    frequency = self.frequency,
+    sampling = self.is_sampling,
+    is_library = self.app.program ~= nil,
+  })
   local followed = { watch = watch, is_optimised = is_optimised, cpu_seconds = watch:cpu_seconds() }
   self.files[self.current] = followed
   local locator, problem =
@@ -117,12 +122,16 @@ end
 
 ---Moves the samples into `set`, and lets go of generations that no longer run.
 ---@param set jitprof.BoltSamples
+---@param tally jitprof.bolt.Tally? gets them by file
 ---@return integer placed
-function Following:collect(set)
+function Following:collect(set, tally)
   local placed = 0
   for key, each in pairs(self.files) do
     local is_over = key ~= self.current and each.watch:process_count() == 0
     local counts, lost = each.watch:take()
+    if tally then
+      libraries.count(tally, each.watch)
+    end
     local problem = each.watch:take_problem()
     if problem then
       log.warn("%s: a process cannot be followed: %s", self.app.name, log.describe(problem))

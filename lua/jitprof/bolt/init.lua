@@ -1,5 +1,6 @@
 -- The forms of the BOLT loop, for its recipe. `options` are those of `recipes/bolt.lua`.
 local errors = require "jitprof.errors"
+local libraries = require "jitprof.bolt.libraries"
 local once = require "jitprof.bolt.once"
 local readiness = require "jitprof.bolt.readiness"
 local service = require "jitprof.bolt.service"
@@ -19,6 +20,7 @@ local OPTIMISING = {
   "bolt_dir",
   "bolt_options",
   "bolt_memory",
+  "libraries",
   "update_debug_info",
   "drop_debug_info",
   "verify_command",
@@ -69,6 +71,9 @@ function bolt.check_options(options, argv)
   elseif options.profile then
     refuse_any(options, { "frequency", "sample", "skip_comparison" }, "with --profile")
   end
+  if options.profile then
+    refuse_any(options, { "libraries" }, "with --profile, which is the program's alone")
+  end
   if options.drop_debug_info then
     refuse_any(options, { "update_debug_info" }, "with --drop-debug-info")
   end
@@ -78,11 +83,17 @@ end
 ---@param options table
 ---@return jitprof.Error[] warnings such as an app that the service would leave out
 function bolt.check(options)
+  local warnings, apps = {}, {}
   if options.binary then
-    once.plan(options)
+    apps[1] = once.plan(options)
+  elseif not (options.status or options.rollback) then
+    warnings, apps = readiness.of_service(options)
   end
-  local is_service = not (options.binary or options.status or options.rollback)
-  return is_service and readiness.of_service(options) or {}
+  for _, app in ipairs(apps) do
+    local more = libraries.check(app, options.state_dir)
+    table.move(more, 1, #more, #warnings + 1, warnings)
+  end
+  return warnings
 end
 
 ---Follows the configured apps until SIGTERM or Ctrl-C, and reloads on SIGHUP.

@@ -79,6 +79,29 @@ local function command_text(value, quoted)
   return words and value, problem
 end
 
+--- Paths, with a shell's quoting, or `none`, which gives false.
+---@param value string
+---@param quoted boolean
+---@return string[]|false|nil
+---@return string? advice
+function keys.libraries(value, quoted)
+  if value:lower() == "none" then
+    return false
+  end
+  local words, problem = command_line.split(value)
+  if quoted and fs.stat(value) then
+    words = { value }
+  end
+  local paths = {}
+  for index, word in ipairs(words or {}) do
+    paths[index], problem = existing_file(word, false)
+    if problem then
+      return nil, problem
+    end
+  end
+  return words and paths, problem
+end
+
 local LEVELS = {
   fatal = "FATAL",
   error = "ERROR",
@@ -141,6 +164,7 @@ keys.APP = {
   DEFAULT_PROFILE = { "default_profile", existing_file },
   BOLT_DIR = { "bolt_dir", absolute_path },
   BOLT_OPTIONS = { "bolt_options", option_words },
+  LIBRARIES = { "libraries", keys.libraries },
   UPDATE_DEBUG_INFO = { "update_debug_info", one_of(SWITCH, "give 0 or 1") },
   -- In a command, taking "; more" for a comment would drop half of a check.
   VERIFY_COMMAND = { "verify_command", command_text, "#" },

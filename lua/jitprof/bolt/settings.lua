@@ -25,6 +25,24 @@ local function words_of(options, name)
   return options[name] and words
 end
 
+---@param options table
+---@return string[]|false|nil
+local function libraries_of(options)
+  local words = words_of(options, "libraries")
+  if words and #words == 1 and words[1]:lower() == "none" then
+    return false
+  end
+  for index, word in ipairs(words or {}) do
+    local path = fs.realpath(word)
+    if not path or assert(fs.stat(path)).type ~= "file" then
+      local remedy = "give the paths of libraries, with spaces between them, or `none`"
+      errors.usage("bad-value", "--libraries: there is no file " .. word, remedy)
+    end
+    assert(words)[index] = assert(path)
+  end
+  return words
+end
+
 --- Lines added to an input, a bundle or a binary's state would ruin it.
 ---@param options table
 ---@param apps jitprof.bolt.AppConfig[]
@@ -33,6 +51,7 @@ local function expect_safe_log(options, apps)
   for _, app in ipairs(apps) do
     table.insert(inputs, app.path)
     inputs[#inputs + 1] = app.default_profile
+    table.move(app.libraries or {}, 1, #(app.libraries or {}), #inputs + 1, inputs)
     local folder = record.folder(options.state_dir, app.path)
     for _, name in ipairs(fs.list(folder) or {}) do
       table.insert(inputs, folder .. "/" .. name)
@@ -51,6 +70,9 @@ function settings.override(general, apps, options)
   local objection = optimiser.objection(bolt_options or {})
   if objection then
     errors.usage("bad-value", "--bolt-options cannot name a profile or an output", objection)
+  end
+  for _, app in ipairs(options.libraries and apps or {}) do
+    app.libraries = libraries_of(options)
   end
   if options.log then
     expect_safe_log(options, apps)

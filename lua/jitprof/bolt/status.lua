@@ -4,8 +4,10 @@ local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local jp = require "jitprof"
 local json = require "jitprof.json"
+local libraries = require "jitprof.bolt.libraries"
 local log = require "jitprof.bolt.log"
 local store = require "jitprof.bolt.store"
+local tables = require "jitprof.base.tables"
 local text = require "jitprof.text"
 
 local status = {}
@@ -30,6 +32,8 @@ local function describe(state)
     rows = notes.rows or json.null,
     samples = notes.samples or json.null,
     threshold = notes.threshold or json.null,
+    programs = json.array(tables.sorted_keys(notes.programs or {})),
+    reach = notes.reach or json.null,
     levelled_off = notes.levelled_off or false,
     profile = notes.profile or json.null,
     problem = notes.problem or json.null,
@@ -64,6 +68,14 @@ local function print_table(apps)
     if app.levelled_off then
       local remark = "%s: its rows have levelled off short; set COLLECTOR_DUMP_DATA_THRESHOLD to %d"
       table.insert(remarks, remark:format(app.name, app.rows))
+    end
+    if app.programs[1] then
+      table.insert(remarks, app.name .. ": a library of " .. table.concat(app.programs, " and "))
+    end
+    for _, warning in
+      ipairs(app.reach ~= json.null and libraries.warnings(app.name, app.reach) or {})
+    do
+      table.insert(remarks, log.describe(warning))
     end
     for _, path in ipairs(app.originals) do
       if
@@ -142,6 +154,9 @@ function status.rollback(state_dir, wanted)
     )
   elseif #chosen == 0 and exit == 0 then
     jp.say("no binary is known in " .. state_dir)
+  end
+  for _, library in ipairs(wanted and libraries.tied_to(state_dir, chosen[1]) or {}) do
+    table.insert(chosen, library.path)
   end
   for _, path in ipairs(chosen) do
     local outcome, problem = errors.attempt(restore, state_dir, path)
