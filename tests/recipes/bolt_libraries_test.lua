@@ -132,7 +132,7 @@ printf '\010' | dd of="$2" bs=1 seek=18 conv=notrunc 2>/dev/null
 
 t.test("check samples a running program, and says how to relink its library", function()
   local site = installed "-O2"
-  local _ <close> = site:work(600)
+  site:work(600)
   local said
   t.truthy(task.poll(60, 0, function() -- a starved program gives too few samples at first
     said = check(site, "--binary", site.path, "--", "true")
@@ -153,11 +153,10 @@ t.test("the service takes a library, watches it for crashes, and obeys LIBRARIES
   -- The program goes on being sampled, however soon its own first generation is ready.
   general.TUNER_OPTIMIZING_STRATEGY = 1
   local running = configure(site.right.link):serve()
-  do
-    local _ <close> = site:work(600)
-    await_state(site, site.left.path, "optimised")
-    await_state(site, site.right.path, "optimised")
-  end
+  local load = site:work(600)
+  await_state(site, site.left.path, "optimised")
+  await_state(site, site.right.path, "optimised")
+  load.stop()
   general.TUNER_OPTIMIZING_STRATEGY = 0
   configure ""
   running.signal "HUP"
@@ -170,8 +169,7 @@ t.test("the service takes a library, watches it for crashes, and obeys LIBRARIES
 
   running = site:serve()
   await_state(site, site.left.path, "optimised")
-  local victim <close> = site:work(600)
-  command.run { "kill", "-SEGV", tostring(victim.pid) }
+  site:work(600).child:signal "SEGV"
   await_state(site, site.left.path, "crashed")
   t.truthy(is_original(site.left))
   service.stop(running)

@@ -13,6 +13,7 @@ local DEFAULT_SECONDS = 600
 
 ---@class jitprof.bolt.TrialOptions
 ---@field seconds? number For each run of the command; default ten minutes.
+---@field program? string If a library is tried: its program, for which `{}` then stands.
 
 --- A hidden copy of a file beside the binary, where $ORIGIN is the binary's. It has no privileges.
 ---@param file string
@@ -92,7 +93,7 @@ local function run(words, binary, tried, options)
   local seconds, last_words = options.seconds or DEFAULT_SECONDS, ""
   local filled, names_the_file = {}, false
   for index, word in ipairs(words) do
-    filled[index] = word:gsub("{}", { ["{}"] = tried })
+    filled[index] = word:gsub("{}", { ["{}"] = options.program or tried })
     if word:find "{}" or word:find "JITPROF_BINARY" then
       names_the_file = true
     end
@@ -101,7 +102,11 @@ local function run(words, binary, tried, options)
     last_words = line:find "%S" and ": " .. supervise.excerpt(line) or last_words
   end
   local function spawn(arguments, spawning)
-    if not names_the_file then
+    if options.program then
+      spawning.env = { JITPROF_BINARY = options.program }
+      spawning.substitute, spawning.substituted = tried, binary
+      return command.spawn(arguments, spawning)
+    elseif not names_the_file then
       return trial.spawn(arguments, binary, tried, spawning)
     end
     -- It gets no mount, as it may be comparing that file with the installed one.
