@@ -160,7 +160,8 @@ t.test("the service takes a library, watches it for crashes, and obeys LIBRARIES
   general.TUNER_OPTIMIZING_STRATEGY = 0
   configure ""
   running.signal "HUP"
-  await_state(site, site.right.path, "rolled-back")
+  running.await "reloaded"
+  t.truthy(is_original(site.right))
   service.stop(running)
   t.equal(
     { site:is_original(), is_original(site.left), is_original(site.right) },

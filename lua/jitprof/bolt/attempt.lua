@@ -140,9 +140,9 @@ end
 
 ---Raises an error if the app has a verify command, and it fails on the result.
 function Attempt:verify()
-  local line = self.app.verify_command
+  local line, options = self.app.verify_command, { program = self.app.program }
   local problem = line
-    and trial.verify(assert(command_line.split(line)), self.app.path, self.output)
+    and trial.verify(assert(command_line.split(line)), self.app.path, self.output, options)
   if problem then
     error(problem, 0)
   end
@@ -153,7 +153,8 @@ end
 function Attempt:benchmark()
   if self.app.benchmark_command then
     local words = assert(command_line.split(self.app.benchmark_command))
-    local gain, problem = trial.benchmark(words, self.app.path, self.store:original(), self.output)
+    local original, options = self.store:original(), { program = self.app.program }
+    local gain, problem = trial.benchmark(words, self.app.path, original, self.output, options)
     if not gain then
       error(problem, 0)
     end

@@ -38,6 +38,7 @@ config.USUAL_PATH = "/etc/dfot/dfot.ini"
 ---@field verify_command? string
 ---@field benchmark_command? string
 ---@field libraries? string[]|false To take besides the program's own; false takes none at all.
+---@field training? jitprof.bolt.Run With `--binary`: the command's latest run for a profile.
 ---@field program? string Set if this is a library: the program that it is optimised for.
 
 ---@class jitprof.bolt.ConfigProblem

@@ -97,10 +97,11 @@ function libraries.tied_to(state_dir, program)
   return found
 end
 
+--- Whether the user asked for this library.
 ---@param app jitprof.bolt.AppConfig
 ---@param path string
 ---@return boolean
-local function is_named(app, path)
+function libraries.is_named(app, path)
   for _, named in ipairs(app.libraries or {}) do
     if named == path then
       return true
@@ -118,7 +119,7 @@ function libraries.objection(app, path)
   if app.libraries == false then
     return "libraries are turned off", "Take `none` out of --libraries or LIBRARIES."
   end
-  local doubt = not is_named(app, path) and ownership.doubt(path, app.path)
+  local doubt = not libraries.is_named(app, path) and ownership.doubt(path, app.path)
   if doubt then
     return "other programs may load it, as " .. doubt, NAME_IT
   end
@@ -144,7 +145,7 @@ local function judge(app, share, state_dir)
     return obstacle.message:gsub(share.path:gsub("%p", "%%%0"), "it"), both
   elseif cause then
     return cause, remedy
-  elseif share.percent < HOT and not is_named(app, share.path) then
+  elseif share.percent < HOT and not libraries.is_named(app, share.path) then
     return ("it has under %d%% of the samples"):format(HOT), NAME_IT
   elseif not start_check.can_substitute(share.path) then
     return "trying a library takes a mount, which is forbidden here",

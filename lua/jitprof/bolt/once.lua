@@ -8,6 +8,7 @@ local errors = require "jitprof.errors"
 local exact = require "jitprof.bolt.exact"
 local exported = require "jitprof.bolt.exported"
 local fs = require "jitprof.fs"
+local libraries = require "jitprof.bolt.libraries"
 local log = require "jitprof.bolt.log"
 local memory = require "jitprof.bolt.memory"
 local readiness = require "jitprof.bolt.readiness"
@@ -25,6 +26,7 @@ local FEWEST_SAMPLES = 100
 ---An abort is as likely to come from a watchdog or a failed assertion as from BOLT.
 ---@param kept jitprof.bolt.Store
 ---@param signal string
+---@return jitprof.Error
 local function undo_crash(kept, signal)
   if signal == "ABRT" then
     kept:rollback()
@@ -32,7 +34,7 @@ local function undo_crash(kept, signal)
     kept:reject "it crashed"
     kept:note { crashed = true }
   end
-  errors.fail(
+  return errors.new(
     "optimised-crashed",
     ("the optimised binary died of SIG%s, and was rolled back"):format(signal),
     "run the command again, to see if the original does too"
@@ -50,10 +52,15 @@ local function sample(kept, app, argv, frequency, is_repeat)
   local is_optimised = kept:state().active
   local locator <close> = binary.locator(kept:original(), is_optimised and app.path or nil)
   local watch <close> = rehearsal.watch(app.path, frequency)
-  local run = rehearsal.train(argv, watch, { binary = app.path, is_repeat = is_repeat })
+  local training, earlier = { binary = app.path, is_repeat = is_repeat }, app.training
+  if app.program and earlier then
+    training.is_repeat, training.seconds = true, not earlier.exit and earlier.seconds or nil
+  end
+  local run = rehearsal.train(argv, watch, training)
+  app.training = run
   local exit = run.exit or {}
   if run.crash and is_optimised then
-    undo_crash(kept, run.crash)
+    error(undo_crash(kept, run.crash), 0)
   elseif run.crash and exit.signal then
     errors.fail("command-failed", "the command died of SIG" .. exit.signal, "give one that works")
   elseif exit.code and exit.code ~= 0 then
@@ -117,6 +124,7 @@ local function count_or_sample(kept, app, argv, frequency)
     return sample_because(lack)
   end
   kept:note { profile = path }
+  app.training = run
   local profile = attempt.profile(path)
   profile.kind = "exact"
   return profile, run
@@ -144,7 +152,10 @@ local function train(kept, app, argv, frequency, options)
   else
     log.info("%s: the command will run 2 times: for a profile, and with the result", app.name)
   end
-  local take = (options.sample or options.frequency) and sample or count_or_sample
+  if app.libraries ~= false then
+    log.info("%s: it runs as often again for each hot library that is taken", app.name)
+  end
+  local take = (options.sample or options.frequency or app.program) and sample or count_or_sample
   local profile, run = take(kept, app, argv, frequency)
   return profile,
     function(tried)
@@ -185,6 +196,9 @@ local function optimise(app, general, options, argv, steps)
   local kept <close> = store.open(options.state_dir, app.path)
   kept:refresh()
   kept:note { name = kept:state().notes.name or app.name }
+  if app.program then
+    libraries.tie(kept, app.program)
+  end
   local hooks, profile = {}, options.profile and attempt.profile(options.profile)
   if not profile then
     profile, hooks.rehearse = train(kept, app, assert(argv), general.frequency, options)
@@ -195,8 +209,52 @@ local function optimise(app, general, options, argv, steps)
   elseif problem then
     error(problem, 0)
   end
-  local undo = { "--rollback", app.path, "--state-dir", assert(fs.realpath(options.state_dir)) }
+  local state_dir = assert(fs.realpath(options.state_dir))
+  local undo = { "--rollback", app.program or app.path, "--state-dir", state_dir }
   log.info("to undo it: jitprof run bolt %s", shell_words.join(undo))
+end
+
+---A crash cannot be pinned to one file, so the program and all its libraries go back.
+---@param app jitprof.bolt.AppConfig the program, or the library that was being sampled
+---@param problem jitprof.Error? what ended the work on it
+---@param state_dir string
+local function undo_all_after_a_crash(app, problem, state_dir)
+  local signal, program = app.training and app.training.crash, app.program or app.path
+  if not signal or not (errors.is(problem, "optimised-crashed") or errors.is(problem, "command-failed")) then
+    return
+  end
+  local states = libraries.tied_to(state_dir, program)
+  states[#states + 1] = store.peek(state_dir, program)
+  for _, state in ipairs(states) do
+    if state.active then
+      local kept <close> = store.open(state_dir, state.path)
+      problem = undo_crash(kept, signal)
+      log.warn("%s: the original is back", state.path)
+    end
+  end
+  error(problem, 0)
+end
+
+---Says and notes what is out of reach, and returns the settings of the libraries to take.
+---@param app jitprof.bolt.AppConfig
+---@param state_dir string
+---@return jitprof.bolt.AppConfig[]
+local function hot_libraries(app, state_dir)
+  local reach, taken = libraries.survey(app, assert(app.training).tally, state_dir), {}
+  for _, warning in ipairs(libraries.warnings(app.name, reach)) do
+    log.warn("%s", log.describe(warning))
+  end
+  if reach.program_percent then
+    local kept <close> = store.open(state_dir, app.path)
+    kept:note { reach = reach }
+  end
+  for _, share in ipairs(reach.files) do
+    if not share.cause then
+      log.info("%s: taking %s, with %d%% of the samples", app.name, share.path, share.percent)
+      table.insert(taken, libraries.settings(app, share.path))
+    end
+  end
+  return taken
 end
 
 ---@param options table
@@ -205,7 +263,28 @@ end
 function once.run(options, argv, steps)
   local app, general = once.plan(options)
   log.configure(general.log_level, options.log)
-  optimise(app, general, options, argv, steps)
+  local function try(each)
+    local _, problem = errors.attempt(optimise, each, general, options, argv, steps)
+    undo_all_after_a_crash(each, problem, options.state_dir)
+    return problem
+  end
+  local problem = try(app)
+  -- A program that leaves its work to libraries has too few samples, or gains nothing.
+  local is_idle = errors.is(problem, "few-samples")
+  local may_go_on = app.training and (not problem or is_idle or problem.code == "not-faster")
+  local named_failure
+  for _, library in ipairs(may_go_on and hot_libraries(app, options.state_dir) or {}) do
+    local failure = try(library)
+    if failure then
+      log.warn("%s stays as it was: %s", library.path, log.describe(failure))
+      named_failure = libraries.is_named(app, library.path) and failure or named_failure
+    elseif is_idle then
+      problem = nil
+    end
+  end
+  if problem or named_failure then
+    error(named_failure or problem, 0)
+  end
 end
 
 return once

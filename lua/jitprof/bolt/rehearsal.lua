@@ -4,6 +4,7 @@ local comparison = require "jitprof.bolt.comparison"
 local errors = require "jitprof.errors"
 local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
+local libraries = require "jitprof.bolt.libraries"
 local log = require "jitprof.bolt.log"
 local process = require "jitprof.process"
 local supervise = require "jitprof.bolt.supervise"
@@ -16,12 +17,14 @@ local rehearsal = {}
 local GRACE_SECONDS = 10
 -- How long a command that does not end by itself must last with the result, at most.
 local SERVER_SECONDS = 5
+local LONGEST_MAPS = 64 << 20
 local LEAST_PATIENCE, PATIENCE_FACTOR = 600, 10
 
 ---@class jitprof.bolt.Run
 ---@field argv string[]
 ---@field exit? jitprof.Exit Nil if Ctrl-C ended it.
 ---@field seconds number
+---@field tally jitprof.bolt.Tally Of its latest repeat, if any: instrumentation skews the shares.
 ---@field crash? string The signal of which one of the binary's processes died.
 
 ---@param processes jitprof.Process[]
@@ -43,13 +46,28 @@ local function stop(child)
   end_all({ leader, table.unpack(leader:descendants()) }, "TERM")
 end
 
+--- Whether a process runs a hidden copy, as its program or as a library mounted at `binary`.
+---@param pid integer
+---@param copy string
+---@param binary string
+---@return boolean
+local function runs_copy(pid, copy, binary)
+  local folder = "/proc/" .. pid
+  if files.are_same(folder .. "/exe", copy) then
+    return true
+  end
+  return files.are_same(folder .. "/root" .. binary, copy)
+    and (fs.read(folder .. "/maps", LONGEST_MAPS) or ""):find(binary .. "\n", 1, true) ~= nil
+end
+
 --- Ends what a command left running from a hidden copy, as a daemon that would go on serving.
 ---@param copy string
-local function stop_leftovers(copy)
+---@param binary string
+local function stop_leftovers(copy, binary)
   for _, signal in ipairs { "TERM", "KILL" } do
     local left = {}
     for _, other in ipairs(process.all()) do
-      if files.are_same(("/proc/%d/exe"):format(other.pid), copy) then
+      if runs_copy(other.pid, copy, binary) then
         table.insert(left, other)
       end
     end
@@ -81,6 +99,7 @@ end
 ---@class jitprof.bolt.Training
 ---@field binary string
 ---@field copy? string What the command finds at the binary's path.
+---@field seconds? number It is stopped after this long, as by Ctrl-C.
 ---@field is_repeat? boolean Its output has been shown once, and is now discarded.
 
 ---@param argv string[]
@@ -110,11 +129,11 @@ function rehearsal.train(argv, watch, training)
     interrupted = true
   end)
   local child <close> = start_training(argv, watch, training)
-  task.poll(math.huge, 0, function()
+  task.poll(training.seconds or math.huge, 0, function()
     return child:wait(0.1) or interrupted
   end)
   local run = { argv = argv, exit = child:wait(0), seconds = (task.now() - started) / 1e9 }
-  if interrupted or run.exit and run.exit.signal == "INT" then
+  if interrupted or not run.exit or run.exit.signal == "INT" then
     run.exit = nil
     if not child:wait(1) then -- it must let go of its ports and locks before the next run
       stop(child)
@@ -122,8 +141,9 @@ function rehearsal.train(argv, watch, training)
   end
   run.crash = collector.crash_of(watch, run.exit)
   if training.copy then
-    stop_leftovers(training.copy)
+    stop_leftovers(training.copy, training.binary)
   end
+  run.tally = libraries.count(libraries.tally(), watch)
   return run
 end
 
@@ -161,7 +181,10 @@ local function run_again(first, attempt, copy, side, stderr)
   if not exit then
     stop(child)
   end
-  stop_leftovers(copy)
+  stop_leftovers(copy, attempt.app.path)
+  if first.exit then -- a server's few seconds may see no load
+    first.tally = libraries.count(libraries.tally(), watch)
+  end
 
   local with = ("with the %s binary, the command "):format(side)
   if first.exit and not exit then
