@@ -124,12 +124,14 @@ static void read_exec_notices(struct watch *watch) {
 static void check_starting(struct watch *watch) {
     SCOPED(id_list_free) id_list pids = {0};
     list_keys(&watch->starting, &pids);
+    // A library is mapped by its loader, which any delay can hold up.
+    uint64_t patience = watch->followers.file.is_library ? LONGEST_EXEC_TIME : USUAL_EXEC_TIME;
     vector_each (pid, &pids) {
         uint64_t age = clock_now() - id_map_get(&watch->starting, *pid);
         enum execution execution = watched_file_execution(&watch->followers.file, *pid);
         if (execution == EXECUTES_FILE)
             attach(watch, *pid);
-        else if (execution == EXECUTES_OTHER && age > USUAL_EXEC_TIME)
+        else if (execution == EXECUTES_OTHER && age > patience)
             id_map_set(&watch->suspects, *pid, 0); // its exec has failed, or was not the last
         const struct follower *follower = followers_find(&watch->followers, *pid);
         bool is_settled = follower ? follower->is_member : execution != EXECUTES_OTHER;

@@ -220,7 +220,10 @@ end
 ---@param state_dir string
 local function undo_all_after_a_crash(app, problem, state_dir)
   local signal, program = app.training and app.training.crash, app.program or app.path
-  if not signal or not (errors.is(problem, "optimised-crashed") or errors.is(problem, "command-failed")) then
+  if
+    not signal
+    or not (errors.is(problem, "optimised-crashed") or errors.is(problem, "command-failed"))
+  then
     return
   end
   local states = libraries.tied_to(state_dir, program)
