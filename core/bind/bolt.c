@@ -13,6 +13,7 @@ static const struct bind_class traits_class = {"BoltTraits", sizeof(struct bolt_
 static void push_section(lua_State *L, const struct bolt_section *section) {
     const GElf_Shdr *header = &section->header;
     lua_newtable(L);
+    bind_set_integer(L, "address", (lua_Integer)header->sh_addr);
     bind_set_integer(L, "offset", (lua_Integer)header->sh_offset);
     bind_set_integer(L, "size", (lua_Integer)header->sh_size);
     bind_set_boolean(L, "is_loaded", (header->sh_flags & SHF_ALLOC) != 0);

@@ -587,6 +587,10 @@ recipe's own.]],
     },
     { code = "bolt-missing bolt-failed bolt-timeout", cause = "BOLT itself; see its log" },
     {
+      code = "nothing-to-optimise",
+      cause = "all of the profile is in [functions that BOLT cannot rearrange](bolt.md#functions-that-are-skipped)",
+    },
+    {
       code = "bolt-interrupted trial-interrupted",
       cause = "BOLT, or a verify or benchmark command, could not run to its end; [it is tried again](bolt.md#failed-attempts)",
     },

@@ -20,6 +20,7 @@ function Locator:sizes() end
 function Locator:close() end
 
 ---@class jitprof.BoltSection
+---@field address integer
 ---@field offset integer
 ---@field size integer
 ---@field is_loaded boolean

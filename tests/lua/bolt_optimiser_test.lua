@@ -5,6 +5,7 @@ local fs = require "jitprof.fs"
 local host = require "tests.support.host"
 local memory = require "jitprof.bolt.memory"
 local optimiser = require "jitprof.bolt.optimiser"
+local outcome = require "jitprof.bolt.outcome"
 local system = require "jitprof.system"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
@@ -86,12 +87,38 @@ t.test("given options replace the defaults, and address translation is always on
   )
 end)
 
-t.test("real BOLT: the function that it names is skipped, and the result works", function()
+t.test("the options follow BOLT's release", function()
+  local function options(release, own)
+    return table.concat(tuning.options({ bolt_options = own }, { release = release }), " ")
+  end
+  t.contains(options(17), "-reorder-functions=hfsort+")
+  t.contains(options(18), "-reorder-functions=cdsort")
+  t.equal(options(15, { "-icf=1" }), "-icf=1 -lite=0 -enable-bat")
+  t.equal(options(15, { "--lite=1" }), "--lite=1 -enable-bat")
+  t.equal(options(16, { "-icf=1" }), "-icf=1 -enable-bat")
+  t.equal(optimiser.release(script(t.scratch() .. "/mute", "exit 1")), nil)
+end)
+
+t.test("real BOLT: a function with computed gotos is skipped, and the result works", function()
   local job = real_job(PROFILE)
   t.equal({ optimiser.run(job) }, { { skipped = { "dispatch/1" }, profiled_functions = 1 } })
   t.equal(command.run { job.output, "x" }, command.run { job.input, "x" })
   t.contains(fs.read(job.output), ".note.bolt_bat")
   t.contains(fs.read(job.log), "-skip-funcs=dispatch/1")
+end)
+
+t.test("real BOLT: a profile of nothing but computed gotos gets a remedy that works", function()
+  local job = real_job "no_lbr cycles:\n1 dispatch/1 0 10\n"
+  local _, failure = optimiser.run(job)
+  t.equal({ failure.code, (fs.stat(job.output)) }, { "nothing-to-optimise" })
+  t.contains(failure.message, "dispatch/1")
+  local compile = { "cc", "-O2", "-Wl,-q", "tests/workloads/dispatch.c", "-o", job.input }
+  for flag in failure.remedy:gmatch " (%-%l+%-pie)" do
+    table.insert(compile, flag)
+  end
+  t.equal(command.run(compile).code, 0)
+  t.equal(optimiser.run(job), { skipped = {}, profiled_functions = 1 })
+  t.equal(command.run { job.output, "x" }, command.run { job.input, "x" })
 end)
 
 t.test("real BOLT: a foreign, corrupted or empty profile gives no output", function()
@@ -179,6 +206,35 @@ exit 1]]
   t.equal(fs.list(folder), { "log", "runs", "stand-in" })
 end)
 
+t.test("stand-in BOLT: its own words are quoted, however it fails", function()
+  local crash = "echo PLEASE submit a bug report; echo Stack dump:; "
+  for body, expected in pairs {
+    ["echo BOLT-ERROR: one; echo BOLT-ERROR: two; echo bye; exit 1"] = "one ... BOLT-ERROR: two",
+    ["echo 'x: Assertion A failed.'; " .. crash .. "kill -ABRT $$"] = "Assertion A failed",
+    ["echo BOLT-INFO: folding; " .. crash .. "kill -SEGV $$"] = "BOLT-INFO: folding",
+    ["echo no such library; exit 127"] = "no such library",
+  } do
+    t.contains(select(2, optimiser.run((stand_in_job("ulimit -c 0; " .. body)))).message, expected)
+  end
+end)
+
+t.test("stand-in BOLT: one that complains without end is stopped, and not tried again", function()
+  local _, failure = optimiser.run((stand_in_job "exec yes BOLT-ERROR: bad abbreviation"))
+  t.equal(failure.code, "bolt-failed")
+  t.contains(failure.message, "bad abbreviation")
+end)
+
+t.test("a BOLT that is out of time is tried again only if it lacked the CPU", function()
+  local function failure_after(cpu_seconds)
+    local ending = { signal = "KILL", cpu_seconds = cpu_seconds }
+    local run = { ending = ending, stopped_for = "time", seconds = 3600, complaints = 0 }
+    outcome.read_line(run, "BOLT-INFO: folding")
+    return outcome.failure(job_in "/none", run, {})
+  end
+  t.equal({ failure_after(3500).code, failure_after(9).code }, { "bolt-failed", "bolt-timeout" })
+  t.contains(failure_after(3500).message, "BOLT-INFO: folding")
+end)
+
 t.test("stand-in BOLT: status 0 alone is not trusted", function()
   for _, body in ipairs { 'echo bolted >"$3"', SUCCEED .. 'rm "$3"' } do
     t.equal(select(2, optimiser.run((stand_in_job(body)))).code, "bolt-failed")
@@ -210,8 +266,13 @@ t.test("stand-in BOLT: a timeout or cancellation leaves no process and no output
   local job, folder = stand_in_job(hang)
   job.seconds = 1
   t.equal(select(2, optimiser.run(job)).code, "bolt-timeout")
-  expect_end(await_pid(folder .. "/pid"))
-  t.equal(fs.list(folder), { "log", "pid", "stand-in" })
+  -- On a busy machine, the time can be over before the stand-in has started its child.
+  local started = (fs.read(folder .. "/pid") or ""):match "^(%d+)\n"
+  if started then
+    expect_end(started)
+  end
+  fs.remove(folder .. "/pid")
+  t.equal(fs.list(folder), { "log", "stand-in" })
 
   job, folder = stand_in_job(hang)
   local running = task.spawn(optimiser.run, job)

@@ -7,6 +7,7 @@ local log = require "jitprof.bolt.log"
 local losses = require "jitprof.bolt.losses"
 local memory = require "jitprof.bolt.memory"
 local optimiser = require "jitprof.bolt.optimiser"
+local outcome = require "jitprof.bolt.outcome"
 local samples = require "jitprof.bolt.samples"
 local start_check = require "jitprof.bolt.start_check"
 local trial = require "jitprof.bolt.trial"
@@ -134,7 +135,10 @@ function Attempt:run_bolt()
   if not result then
     error(problem, 0)
   elseif #result.skipped > 0 then
-    log.warn("%s: BOLT had to skip %s", self.app.name, table.concat(result.skipped, ", "))
+    log.warn("%s: BOLT had to skip %s", self.app.name, outcome.list(result.skipped))
+  end
+  if result.complaint then
+    log.warn("%s: BOLT went on after an error: %s", self.app.name, result.complaint)
   end
 end
 
@@ -210,12 +214,19 @@ function Attempt:activate()
   end
 end
 
+---Installing another BOLT is a remedy for many failures, so it makes an attempt a different one.
+---@param self jitprof.bolt.Attempt
+---@return string
+local function failure_key(self)
+  return self.profile.sha256 .. self.method .. optimiser.identity(self.app.bolt_dir)
+end
+
 ---Why this very attempt failed before, if it did.
 ---@private
 ---@param self jitprof.bolt.Attempt
 ---@return jitprof.Error?
 function attempt.earlier_failure(self)
-  return self.store:failure(self.profile.sha256 .. self.method)
+  return self.store:failure(failure_key(self))
 end
 
 ---Whether it could give anything but the result that there is.
@@ -259,8 +270,7 @@ function attempt.make(self, steps)
     problem = errors.is(problem) and problem
       or errors.new("recipe-failed", tostring(problem), "correct the recipe")
     if not attempt.may_pass(problem) then
-      local key = self.profile.sha256 .. self.method
-      errors.attempt(self.store.record_failure, self.store, key, problem)
+      errors.attempt(self.store.record_failure, self.store, failure_key(self), problem)
     end
     attempt.note_problem(self.store, problem)
   end

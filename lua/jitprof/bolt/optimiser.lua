@@ -4,27 +4,26 @@ local errors = require "jitprof.errors"
 local files = require "jitprof.bolt.files"
 local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
+local hazards = require "jitprof.bolt.hazards"
 local memory = require "jitprof.bolt.memory"
+local outcome = require "jitprof.bolt.outcome"
 local supervise = require "jitprof.bolt.supervise"
+local tables = require "jitprof.base.tables"
 local task = require "jitprof.task"
-local units = require "jitprof.units"
 
 local optimiser = {}
 
-local VERSION_SECONDS = 60
+local VERSION_SECONDS, KILL_SECONDS = 60, 60
 local DEFAULT_SECONDS = 3600
 local DEFAULT_LOG_LIMIT = 1 << 20
-local MOST_SKIPPED = 200
--- The first release whose address translation tables we can read.
+local MOST_RUNS = 200
+-- BOLT tries every name to skip on every function, as a regular expression.
+local MOST_SPLIT_FUNCTIONS = 500
+-- BOLT may complain of each call or relocation, but no input has more of those than this allows.
+local BYTES_PER_COMPLAINT, SPARE_COMPLAINTS = 8, 10000
+-- The first release whose address translation tables we can read, and that is known to handle
+-- the functions that GCC splits.
 local PREFERRED_RELEASE = 19
-local SHORTAGES = {
-  "out of memory",
-  "std::bad_alloc",
-  "Cannot allocate memory",
-  "pthread_create failed",
-  "No space left on device",
-  "Disk quota exceeded",
-}
 
 local is_running = false
 
@@ -80,6 +79,15 @@ function optimiser.objection(words)
   end
 end
 
+--- Something that changes when another BOLT is installed, and is found without running it.
+---@param bolt_dir? string
+---@return string
+function optimiser.identity(bolt_dir)
+  local path = errors.attempt(optimiser.find, bolt_dir)
+  local file = path and fs.stat(path)
+  return file and ("%s %d"):format(path, file.size) or ""
+end
+
 --- The major version of an llvm-bolt, if it tells.
 ---@param bolt string
 ---@return integer?
@@ -102,48 +110,10 @@ end
 ---@field memory_limit? integer In bytes; by default, what can be spared.
 ---@field log_limit? integer In bytes; default 1 MiB.
 
---- What one run of BOLT said.
----@class jitprof.bolt.Outcome
----@field ending? jitprof.Exit Nil if the time ran out.
----@field memory_limit integer
+---@class jitprof.bolt.Result
+---@field skipped string[] The functions that were left as they are.
 ---@field profiled_functions? integer
----@field bad_profile? string
----@field complaint? string
----@field shortage? string The line that says what ran out.
----@field to_skip? string
-
----@param line string
----@return boolean
-local function is_about_a_shortage(line)
-  for _, words in ipairs(SHORTAGES) do
-    if line:find(words, 1, true) then
-      return true
-    end
-  end
-  return false
-end
-
----@param outcome jitprof.bolt.Outcome
----@param line string
-local function read_line(outcome, line)
-  local count = line:match "^BOLT%-INFO: (%d+) out of %d+ functions in the binary .* non%-empty"
-  if count then
-    outcome.profiled_functions = math.tointeger(tonumber(count))
-  elseif is_about_a_shortage(line) then
-    outcome.shortage = supervise.excerpt(line)
-  elseif line:find "invalid profile data" or line:find "no valid profile data" then
-    outcome.bad_profile = supervise.excerpt(line)
-  elseif
-    line:find "ERROR"
-    or line:find "^Error"
-    or line:find "Unknown command line"
-    or line:find ": for the %-%S+ option: "
-  then
-    outcome.complaint = outcome.complaint or supervise.excerpt(line)
-  end
-  local name = line:match " in function (.-)%. Consider adding this function to %-%-skip%-funcs"
-  outcome.to_skip = name and name:gsub("%(%*%d+%)$", "") or outcome.to_skip
-end
+---@field complaint? string The last error that BOLT went on after.
 
 ---@param job jitprof.bolt.Job
 ---@param output string
@@ -169,7 +139,7 @@ end
 local function try_once(job, words, seconds)
   local log <close> = assert(fs.open(job.log, "w", files.PRIVATE))
   local full = "[the log has reached its limit]\n"
-  local outcome, room = {}, (job.log_limit or DEFAULT_LOG_LIMIT) - #full
+  local room = (job.log_limit or DEFAULT_LOG_LIMIT) - #full
   local function write(line)
     if room >= 0 then
       room = room - #line - 1
@@ -177,71 +147,63 @@ local function try_once(job, words, seconds)
     end
   end
   write(table.concat(words, " "))
-  outcome.memory_limit = job.memory_limit or memory.allowance()
-  local limits = { background = true, memory_limit = outcome.memory_limit }
-  outcome.ending = supervise.run(words, limits, seconds, function(line)
-    write(line)
-    read_line(outcome, line)
+  local said = { seconds = seconds, complaints = 0 }
+  said.memory_limit = job.memory_limit or memory.allowance()
+  local input = fs.stat(job.input)
+  local most_complaints = (input and input.size or 0) // BYTES_PER_COMPLAINT + SPARE_COMPLAINTS
+  local child ---@type jitprof.Child?
+  local function spawn(...)
+    child = command.spawn(...)
+    return child
+  end
+  -- BOLT is killed and then waited for, which gives the CPU time that it had.
+  local function stop(reason)
+    if child and not said.stopped_for then
+      said.stopped_for = reason
+      child:signal "KILL"
+    end
+  end
+  local _ <close> = task.spawn(function()
+    task.sleep(math.max(seconds, 0.1))
+    stop "time"
   end)
-  return outcome
-end
-
---- BOLT does not check every allocation, so at its limit it can die of any signal without a word.
----@param outcome jitprof.bolt.Outcome
----@return boolean
-local function may_have_lacked_memory(outcome)
-  local ending = assert(outcome.ending)
-  return supervise.was_stopped(ending) or ending.signal ~= nil and not outcome.complaint
+  local limits = { background = true, memory_limit = said.memory_limit }
+  local ending = supervise.run(words, limits, seconds + KILL_SECONDS, function(line)
+    write(line)
+    outcome.read_line(said, line)
+    if said.complaints > most_complaints then
+      stop "looping"
+    end
+  end, spawn)
+  said.ending = ending or { signal = "KILL", cpu_seconds = 0 }
+  return said
 end
 
 ---@param job jitprof.bolt.Job
----@param outcome jitprof.bolt.Outcome
----@return jitprof.Error?
-local function judge(job, outcome)
-  local ending = outcome.ending
-  if not ending then
-    return errors.new(
-      "bolt-timeout",
-      ("BOLT was not done after %g s"):format(job.seconds or DEFAULT_SECONDS),
-      ("It runs at the lowest priority: try when the machine is less busy. See %s."):format(job.log)
-    )
-  elseif
-    job.profile and (outcome.bad_profile or ending.code == 0 and outcome.profiled_functions == 0)
-  then
-    local cause = outcome.bad_profile or "it names none of the binary's functions"
-    return errors.new(
-      "profile-stale",
-      ("BOLT cannot use the profile %s: %s"):format(job.profile, cause),
-      "Collect a new profile from this very binary."
-    )
-  elseif ending.code ~= 0 and outcome.shortage or may_have_lacked_memory(outcome) then
-    local cause = outcome.shortage and ": " .. outcome.shortage or ""
-    return errors.new(
-      "bolt-interrupted",
-      ("BOLT %s%s"):format(supervise.describe(ending), cause),
-      ("It had %s of memory: raise --bolt-memory, or make room on the disk. See %s."):format(
-        units.format_size(outcome.memory_limit),
-        job.log
-      )
-    )
-  elseif ending.code ~= 0 then
-    local cause = outcome.complaint and ": " .. outcome.complaint or ""
-    return errors.new(
+---@return string[]
+local function skipped_from_the_start(job)
+  local names, split = hazards.computed_gotos(job.input), hazards.split_functions(job.input)
+  local release = split[1] and optimiser.release(job.bolt)
+  if not release or release >= PREFERRED_RELEASE then
+    return names
+  elseif #split > MOST_SPLIT_FUNCTIONS then
+    errors.fail(
       "bolt-failed",
-      ("BOLT %s%s"):format(supervise.describe(ending), cause),
-      ("Check BOLT_OPTIONS. Its output is in %s."):format(job.log)
-    )
-  elseif job.profile and not outcome.profiled_functions then
-    return errors.new(
-      "bolt-failed",
-      "BOLT did not say how many functions have a profile",
-      ("Check BOLT_DIR and BOLT_OPTIONS. Its output is in %s."):format(job.log)
+      ("BOLT %d can break functions that GCC has split, and there are too many to skip"):format(
+        release
+      ),
+      "Install BOLT 19 or later, or compile with -fno-reorder-blocks-and-partition."
     )
   end
+  local both = {}
+  for _, name in ipairs(table.move(split, 1, #split, #names + 1, names)) do
+    both[name] = true
+  end
+  return tables.sorted_keys(both)
 end
 
 ---@param job jitprof.bolt.Job
----@return { skipped: string[], profiled_functions: integer? }?
+---@return jitprof.bolt.Result?
 ---@return jitprof.Error?
 local function run(job)
   -- The apps of a service take turns, or each would get a whole allowance of memory.
@@ -255,17 +217,23 @@ local function run(job)
   local left = task.countdown(job.seconds or DEFAULT_SECONDS)
   -- A late failure leaves a full-size file, and an early one leaves an older file as it was.
   local partial <close> = files.temporary(job.output .. ".partial")
-  local skipped, seen = {}, {}
-  while true do
+  local skipped, seen = skipped_from_the_start(job), {}
+  for runs = 1, MOST_RUNS do
     fs.remove(partial.path)
-    local outcome = try_once(job, command_line(job, partial.path, skipped), left())
-    local failure, name = judge(job, outcome), outcome.to_skip
+    local said = try_once(job, command_line(job, partial.path, skipped), math.max(left(), 0))
+    local failure, name = outcome.failure(job, said, skipped), said.to_skip
     if not failure and not fs.lstat(partial.path) then
       return nil, errors.new("bolt-failed", "BOLT wrote no result", "Check BOLT_OPTIONS.")
     elseif not failure then
       fs.rename(partial.path, job.output)
-      return { skipped = skipped, profiled_functions = outcome.profiled_functions }
-    elseif failure.code ~= "bolt-failed" or not name or seen[name] or #skipped == MOST_SKIPPED then
+      return {
+        skipped = skipped,
+        profiled_functions = said.profiled_functions,
+        complaint = said.last_error,
+      }
+    end
+    local may_help = failure.code == "bolt-failed" and not said.stopped_for and runs < MOST_RUNS
+    if not may_help or not name or seen[name] then
       return nil, failure
     end
     seen[name] = true
@@ -273,10 +241,11 @@ local function run(job)
   end
 end
 
---- Optimises a binary, skipping the functions that BOLT says it cannot handle.
---- The errors are "bolt-failed", "bolt-interrupted", "bolt-timeout" and "profile-stale".
+--- Optimises a binary, skipping the functions that BOLT is known to fail on, and those it names.
+--- The errors are "bolt-failed", "bolt-interrupted", "bolt-timeout", "nothing-to-optimise" and
+--- "profile-stale".
 ---@param job jitprof.bolt.Job
----@return { skipped: string[], profiled_functions: integer? }?
+---@return jitprof.bolt.Result?
 ---@return jitprof.Error?
 function optimiser.run(job)
   local result, failure = errors.attempt(run, job)
