@@ -1,5 +1,6 @@
 #include "base/memory.h"
 #include "bind/bind.h"
+#include "bolt/flow.h"
 #include "bolt/locator.h"
 #include "bolt/traits.h"
 
@@ -72,11 +73,26 @@ static int sizes(lua_State *L) {
     return 1;
 }
 
+static int starts(lua_State *L) {
+    const struct bolt_locator *locator = bind_check_handle(L, 1, &locator_class);
+    lua_newtable(L);
+    vector_each (function, &locator->original.functions)
+        vector_each (segment, &locator->original.segments) {
+            uint64_t distance = function->address - segment->p_vaddr;
+            if (distance < segment->p_filesz && function->size <= segment->p_filesz - distance) {
+                push_name(L, function);
+                lua_pushinteger(L, (lua_Integer)(segment->p_offset + distance));
+                lua_rawset(L, -3);
+            }
+        }
+    return 1;
+}
+
 static void release(void *state) {
     bolt_locator_free(state);
 }
 
-static const luaL_Reg methods[] = {{"locate", locate}, {"sizes", sizes}, {0}};
+static const luaL_Reg methods[] = {{"locate", locate}, {"sizes", sizes}, {"starts", starts}, {0}};
 static const struct bind_class locator_class = {"BoltLocator", sizeof(struct bolt_locator), methods,
                                                 release};
 
@@ -103,4 +119,45 @@ static int new_locator(lua_State *L) {
     return 1;
 }
 
-const luaL_Reg bind_bolt_module[] = {{"inspect", inspect}, {"locator", new_locator}, {0}};
+struct inference {
+    struct id_map samples;
+    flow_branches branches;
+};
+
+static void release_inference(void *state) {
+    struct inference *inference = state;
+    id_map_free(&inference->samples);
+    vector_free(&inference->branches);
+}
+
+static const struct bind_class inference_class = {"BoltInference", sizeof(struct inference), NULL,
+                                                  release_inference};
+
+static const char *const FLOW_KINDS[] = {[FLOW_ENTERS] = "enters", [FLOW_TAKEN] = "taken", [FLOW_FALLS] = "falls", [FLOW_RETURNS] = "returns"};
+
+static int infer_flow(lua_State *L) {
+    size_t size;
+    const char *code = luaL_checklstring(L, 1, &size);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    lua_settop(L, 2);
+    struct inference *inference = bind_new_handle(L, &inference_class);
+    for (lua_pushnil(L); lua_next(L, 2); lua_pop(L, 1))
+        id_map_set(&inference->samples, (uint64_t)lua_tointeger(L, -2),
+                   (uint64_t)lua_tointeger(L, -1));
+    flow_infer((const uint8_t *)code, size, &inference->samples, &inference->branches);
+    lua_createtable(L, (int)inference->branches.count, 0);
+    vector_each (branch, &inference->branches) {
+        lua_createtable(L, 0, 4);
+        bind_set_text(L, "kind", FLOW_KINDS[branch->kind]);
+        bind_set_integer(L, "from", branch->from);
+        bind_set_integer(L, "to", branch->to);
+        lua_pushnumber(L, branch->rate);
+        lua_setfield(L, -2, "rate");
+        lua_rawseti(L, -2, branch - inference->branches.items + 1);
+    }
+    bind_close_handle(L, 3, &inference_class);
+    return 1;
+}
+
+const luaL_Reg bind_bolt_module[] = {
+    {"inspect", inspect}, {"locator", new_locator}, {"infer_flow", infer_flow}, {0}};

@@ -1,4 +1,7 @@
 #include "bolt/watch.h"
+
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "bind/bind.h"
 
@@ -6,6 +9,7 @@
 struct handle {
     struct watch *watch;
     struct id_map counts;
+    struct branch_counts branches;
     crash_list crashes;
     struct tallies tallies;
 };
@@ -15,6 +19,7 @@ static void release(void *state) {
     if (handle->watch)
         watch_close(handle->watch);
     tallies_free(&handle->tallies);
+    branch_counts_free(&handle->branches);
     id_map_free(&handle->counts);
     vector_free(&handle->crashes);
 }
@@ -36,16 +41,37 @@ static int set_sampling(lua_State *L) {
     return 0;
 }
 
+static void push_counts(lua_State *L, struct id_map *counts) {
+    lua_createtable(L, 0, (int)counts->count);
+    id_map_each (slot, counts) {
+        lua_pushinteger(L, (lua_Integer)slot->value);
+        lua_rawseti(L, -2, (lua_Integer)slot->key);
+    }
+    id_map_free(counts);
+}
+
+static int push_branches(lua_State *L, struct branch_counts *branches) {
+    lua_newtable(L);
+    bind_set_integer(L, "samples", (lua_Integer)branches->samples);
+    push_counts(L, &branches->taken);
+    lua_setfield(L, -2, "taken");
+    push_counts(L, &branches->runs);
+    lua_setfield(L, -2, "runs");
+    return 1;
+}
+
+static int take_branches(lua_State *L) {
+    struct handle *handle = check_handle(L);
+    branch_counts_free(&handle->branches);
+    watch_take_branches(handle->watch, &handle->branches);
+    return push_branches(L, &handle->branches);
+}
+
 static int take(lua_State *L) {
     struct handle *handle = check_handle(L);
     id_map_free(&handle->counts);
     uint64_t lost = watch_take_counts(handle->watch, &handle->counts);
-    lua_createtable(L, 0, (int)handle->counts.count);
-    id_map_each (slot, &handle->counts) {
-        lua_pushinteger(L, (lua_Integer)slot->value);
-        lua_rawseti(L, -2, (lua_Integer)slot->key);
-    }
-    id_map_free(&handle->counts);
+    push_counts(L, &handle->counts);
     lua_pushinteger(L, (lua_Integer)lost);
     return 2;
 }
@@ -108,6 +134,7 @@ static const luaL_Reg methods[] = {
     {"follow", follow},
     {"set_sampling", set_sampling},
     {"take", take},
+    {"take_branches", take_branches},
     {"take_files", take_files},
     {"take_crashes", take_crashes},
     {"take_problem", take_problem},
@@ -133,4 +160,15 @@ static int open_watch(lua_State *L) {
     return 1;
 }
 
-const luaL_Reg bind_watch_module[] = {{"open", open_watch}, {0}};
+static int replay_branches(lua_State *L) {
+    const char *path = bind_check_text(L, 2);
+    struct handle *handle = bind_new_handle(L, &watch_class);
+    int fd = bind_take_fd(L, 1);
+    struct error *error = branch_counts_replay(&handle->branches, fd, path);
+    close(fd);
+    bind_try(L, error);
+    return push_branches(L, &handle->branches);
+}
+
+const luaL_Reg bind_watch_module[] = {
+    {"open", open_watch}, {"replay_branches", replay_branches}, {0}};

@@ -79,6 +79,7 @@ void followers_close(struct followers *followers) {
         free(*family);
     vector_free(&followers->families);
     id_map_free(&followers->counts);
+    branch_counts_free(&followers->branches);
     tallies_free(&followers->tallies);
     vector_free(&followers->joined);
     vector_free(&followers->ended_members);
@@ -305,6 +306,7 @@ static void on_record(void *context, const struct record *record) {
         return;
     } else if (record->type == PERF_RECORD_SAMPLE) {
         on_sample(followers, process, record->sample.ip);
+        branch_counts_add(&followers->branches, process, &record->sample);
     } else if (record->type == PERF_RECORD_FORK) {
         on_fork(followers, *followers_find(followers, actor), record);
     } else if (record->type == PERF_RECORD_MMAP2) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bolt/tallies.h"
+#include "bolt/branch_counts.h"
 #include "bolt/watched_file.h"
 #include "perf/tasks.h"
 
@@ -26,6 +27,7 @@ struct followers {
     // For the owner to read and empty.
     struct id_map counts;   // file offset -> samples
     struct tallies tallies; // of the members' samples
+    struct branch_counts branches;
     uint64_t lost;
     uint64_t cpu_time;     // nanoseconds, up to the last followers_measure
     id_list joined;        // became members by an exec

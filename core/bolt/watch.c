@@ -308,6 +308,13 @@ void watch_take_tallies(struct watch *watch, struct tallies *tallies) {
     leave(watch);
 }
 
+void watch_take_branches(struct watch *watch, struct branch_counts *branches) {
+    enter(watch);
+    *branches = watch->followers.branches;
+    watch->followers.branches = (struct branch_counts){0};
+    leave(watch);
+}
+
 void watch_take_crashes(struct watch *watch, crash_list *crashes) {
     enter(watch);
     *crashes = watch->crashes;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/id_map.h"
+#include "bolt/branch_counts.h"
 #include "bolt/tallies.h"
 #include "linux/notices.h"
 
@@ -29,6 +30,8 @@ uint64_t watch_take_counts(struct watch *watch, struct id_map *counts);
 
 // Hands over the samples by file. Free them with `tallies_free`.
 void watch_take_tallies(struct watch *watch, struct tallies *tallies);
+
+void watch_take_branches(struct watch *watch, struct branch_counts *branches);
 
 void watch_take_crashes(struct watch *watch, crash_list *crashes);
 

@@ -45,6 +45,8 @@ struct sample_record {
     uint64_t raw_word;     // the start of its raw data
     const uint64_t *chain; // leaf first, with PERF_CONTEXT_* marks
     size_t chain_length;
+    const struct perf_branch_entry *branches; // those that were last taken, newest first
+    size_t branch_count;
     const uint64_t *registers; // of a 64-bit user process, in the order of the mask's bits; or NULL
     const uint8_t *stack;      // from the user stack pointer upwards
     size_t stack_size;

@@ -53,6 +53,13 @@ static void read_user_state(struct cursor *cursor, const struct perf_event_attr 
     }
 }
 
+static void read_branches(struct cursor *cursor, const struct perf_event_attr *attr,
+                          struct sample_record *sample) {
+    sample->branch_count = cursor_u64(cursor);
+    optional_u64(cursor, attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX);
+    sample->branches = cursor_take_array(cursor, sample->branch_count, sizeof *sample->branches);
+}
+
 static void read_sample(struct cursor *cursor, const struct perf_event_attr *attr,
                         struct record *record) {
     struct sample_record *sample = &record->sample;
@@ -70,8 +77,10 @@ static void read_sample(struct cursor *cursor, const struct perf_event_attr *att
         struct cursor raw = cursor_split(cursor, cursor_u32(cursor));
         sample->raw_word = cursor_u64(&raw);
     }
-    // Only live samples are unwound, and those have no branches.
-    if (!(fields & PERF_SAMPLE_BRANCH_STACK))
+    // No sample with branches is unwound.
+    if (fields & PERF_SAMPLE_BRANCH_STACK)
+        read_branches(cursor, attr, sample);
+    else
         read_user_state(cursor, attr, sample);
 }
 

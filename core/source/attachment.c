@@ -58,8 +58,12 @@ static struct error *add_events(struct source *source, fd_list *events,
 
 static struct error *add_standing_events(struct source *source, struct event_group *group,
                                          int tid) {
-    if (!source->descriptors)
-        source->has_precise_cycles = pmu_has_precise_cycles(&source->attr, &source->rings);
+    struct perf_event_attr tracker = source->attr;
+    tracker.sample_type &= ~(uint64_t)PERF_SAMPLE_BRANCH_STACK;
+    if (!source->descriptors) {
+        source->standing_sampler = pmu_best_for_addresses(&tracker, &source->rings);
+        source->attr.sample_type = source->standing_sampler.sample_type; // to decode its samples
+    }
     struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
                                     .config = PERF_COUNT_SW_TASK_CLOCK,
                                     .inherit = 1,
@@ -70,11 +74,9 @@ static struct error *add_standing_events(struct source *source, struct event_gro
     vector_push(&group->timers, fd);
     source->descriptors++;
 
-    struct perf_event_attr sampler = source->attr, tracker = source->attr;
+    struct perf_event_attr sampler = source->standing_sampler;
     sampler.mmap = sampler.mmap2 = sampler.comm = sampler.comm_exec = sampler.task = 0;
     sampler.disabled = !source->is_enabled;
-    if (source->has_precise_cycles)
-        pmu_use_precise_cycles(&sampler);
     tracker.config = PERF_COUNT_SW_DUMMY;
     tracker.sample_period = tracker.disabled = 0;
     // Trackers come last, so that whatever they report as born has inherited the rest.

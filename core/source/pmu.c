@@ -44,24 +44,9 @@ void pmu_fix_period(struct perf_event_attr *attr) {
     attr->freq = 0;
 }
 
-void pmu_use_precise_cycles(struct perf_event_attr *clock) {
-    clock->type = PERF_TYPE_HARDWARE;
-    clock->config = PERF_COUNT_HW_CPU_CYCLES;
-    clock->sample_period *= CYCLES_PER_NANOSECOND;
-    clock->precise_ip = WITHOUT_SKID;
-    clock->exclude_idle = 0;
-}
-
 // The cores of a hybrid processor have different PMUs, so each is asked.
-bool pmu_has_precise_cycles(const struct perf_event_attr *clock, const struct rings *rings) {
-    struct perf_event_attr attr = *clock;
-    pmu_use_precise_cycles(&attr);
+static bool every_cpu_offers(struct perf_event_attr attr, const struct rings *rings) {
     attr.disabled = 1;
-    struct error *error = pmu_check_time(&attr);
-    if (error) {
-        error_free(error);
-        return false;
-    }
     vector_each (ring, &rings->all) {
         int fd = event_open(&attr, 0, ring->cpu, 0);
         if (fd < 0)
@@ -69,4 +54,31 @@ bool pmu_has_precise_cycles(const struct perf_event_attr *clock, const struct ri
         close(fd);
     }
     return true;
+}
+
+static struct perf_event_attr with_branches(struct perf_event_attr attr) {
+    attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+    attr.branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_ANY;
+    return attr;
+}
+
+struct perf_event_attr pmu_best_for_addresses(const struct perf_event_attr *clock,
+                                              const struct rings *rings) {
+    struct perf_event_attr cycles = *clock;
+    cycles.type = PERF_TYPE_HARDWARE;
+    cycles.config = PERF_COUNT_HW_CPU_CYCLES;
+    cycles.sample_period *= CYCLES_PER_NANOSECOND;
+    cycles.exclude_idle = 0;
+    struct error *error = pmu_check_time(&cycles);
+    if (error) {
+        error_free(error);
+        return *clock;
+    }
+    struct perf_event_attr precise = cycles;
+    precise.precise_ip = WITHOUT_SKID;
+    struct perf_event_attr choices[] = {with_branches(precise), with_branches(cycles), precise};
+    for (size_t index = 0; index < COUNT_OF(choices); index++)
+        if (every_cpu_offers(choices[index], rings))
+            return choices[index];
+    return *clock;
 }

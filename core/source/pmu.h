@@ -18,9 +18,8 @@ bool pmu_is_timed(const struct perf_event_attr *attr);
 // begins with an interrupt at every cycle, and then throttles the event.
 void pmu_fix_period(struct perf_event_attr *attr);
 
-// Whether each of these CPUs can safely sample what `pmu_use_precise_cycles` makes of this clock.
-bool pmu_has_precise_cycles(const struct perf_event_attr *clock, const struct rings *rings);
-
-// Only for samples that are an address alone. A precise address is from before the interrupt, so it
-// does not go with the stack and the registers that the interrupt finds.
-void pmu_use_precise_cycles(struct perf_event_attr *clock);
+// The best that each of these CPUs can safely sample in place of this clock: cycles with branch
+// records, or precise cycles, or else the clock itself. It is only for samples with no stack. A
+// precise address is from before the interrupt, so it does not go with what the interrupt finds.
+struct perf_event_attr pmu_best_for_addresses(const struct perf_event_attr *clock,
+                                              const struct rings *rings);

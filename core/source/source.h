@@ -26,8 +26,9 @@ struct source_settings {
     bool also_on_cpu;  // with that: sample the event too, and threads that are preempted
     bool at_probes;    // in place of the event: take samples where `probes` are armed
     uint32_t pc_place; // for those: where the kernel's pt_regs has the program counter
-    // For a watch that stands for months. A sample is only an address in user code, the records of
-    // tasks and mappings come also while sampling is disabled, and CPU time is counted.
+    // For a watch that stands for months. A sample is only an address in user code, with the CPU's
+    // branch records if it has any. The records of tasks and mappings come also while sampling is
+    // disabled, and CPU time is counted.
     bool is_standing;
 };
 
@@ -55,7 +56,8 @@ struct source {
     struct rings rings;
     struct id_map groups; // number -> struct event_group
     size_t descriptors;
-    bool is_standing, is_enabled, has_precise_cycles;
+    bool is_standing, is_enabled;
+    struct perf_event_attr standing_sampler;
     uint64_t time_enabled, time_running; // as last read
     struct id_map switch_events;         // the ids of those that sample switches
     struct thinning thinning;

@@ -16,6 +16,10 @@ function Locator:locate(file_offset) end
 ---@return table<string, integer>
 function Locator:sizes() end
 
+--- The file offset of each function of the original whose code is in the file.
+---@return table<string, integer>
+function Locator:starts() end
+
 --- Frees the locator's memory.
 function Locator:close() end
 
@@ -47,5 +51,18 @@ function bolt.inspect(file) end
 ---@return jitprof.Error
 ---@return 1|2 culprit Which of the files the error is about.
 function bolt.locator(original, optimised) end
+
+--- Offsets count from the function's start, and `to` may lie outside the function.
+---@class jitprof.BoltFlow
+---@field kind "enters"|"taken"|"falls"|"returns" Those that fall through come in order of offset.
+---@field from integer
+---@field to integer
+---@field rate number About the square root of the samples of an instruction that runs this often.
+
+--- Estimates how often each branch and call of one function was taken.
+---@param code string
+---@param samples table<integer, integer> Counts by offset.
+---@return jitprof.BoltFlow[]
+function bolt.infer_flow(code, samples) end
 
 return bolt

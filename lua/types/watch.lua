@@ -16,6 +16,9 @@ function Watch:set_sampling(enabled) end
 ---@return integer lost
 function Watch:take() end
 
+---@return jitprof.bolt.BranchRecords
+function Watch:take_branches() end
+
 ---@return integer inside
 ---@return table<string, integer> others
 function Watch:take_files() end
@@ -44,5 +47,11 @@ function Watch:close() end
 ---@param options jitprof.bolt.WatchOptions
 ---@return jitprof.native.Watch
 function watch.open(path, options) end
+
+---What `take_branches` would have given for the samples of a perf.data file. Takes over the file.
+---@param file jitprof.File
+---@param path string of the binary, as it was recorded
+---@return jitprof.bolt.BranchRecords
+function watch.replay_branches(file, path) end
 
 return watch

@@ -68,6 +68,12 @@ function Watch:take_files()
   return self.handle:take_files()
 end
 
+--- The branch records since the last call. There are none where the CPU or the kernel offers none.
+---@return jitprof.bolt.BranchRecords
+function Watch:take_branches()
+  return self.handle:take_branches()
+end
+
 --- How many processes execute the file now, of those that could be followed.
 ---@return integer
 function Watch:process_count()

@@ -1,4 +1,6 @@
 -- A profile on disk. Its format has no room to say which binary it is of, so a file beside it does.
+-- Branch records, if there are any, are in a third.
+local branch_records = require "jitprof.bolt.branch_records"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local samples = require "jitprof.bolt.samples"
@@ -27,7 +29,12 @@ function exported.load(path, binary_sha256)
     and tie.binary_sha256 == binary_sha256
     and tie.profile_sha256 == fs.sha256(path)
   then
-    return (samples.parse(contents))
+    local set, records_path = samples.parse(contents), path .. ".branches"
+    local records = tie.branches_sha256 and fs.read(records_path, SIZE_LIMIT)
+    if set and records and tie.branches_sha256 == fs.sha256(records_path) then
+      set.records = branch_records.parse(records)
+    end
+    return set
   end
 end
 
@@ -37,6 +44,10 @@ end
 function exported.save(path, set, binary_sha256)
   fs.replace(path, set:text(), PRIVATE)
   local tie = { format = 1, binary_sha256 = binary_sha256, profile_sha256 = fs.sha256(path) }
+  if set.records.samples > 0 then
+    fs.replace(path .. ".branches", branch_records.text(set.records), PRIVATE)
+    tie.branches_sha256 = fs.sha256(path .. ".branches")
+  end
   fs.replace(path .. ".json", json.encode(tie) .. "\n", PRIVATE)
 end
 
@@ -52,6 +63,7 @@ function exported.make_way(path, binary_sha256)
     return aside
   elseif tie and tie.binary_sha256 ~= binary_sha256 then
     fs.remove(path)
+    fs.remove(path .. ".branches")
     fs.remove(path .. ".json")
   end
 end

@@ -1,5 +1,6 @@
 --- Samples counted by function and offset, and BOLT's .fdata text for them.
 local binary = require "jitprof.bolt.binary"
+local branch_records = require "jitprof.bolt.branch_records"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local native_text = require "jitprof.native.text"
@@ -19,6 +20,7 @@ local BRANCH_ROW = "^([0-2]) ([^ ]+) (%x+) ([0-2]) ([^ ]+) (%x+) +%d+ +(%d+) *$"
 local MEMORY_ROW = "^[3-5] [^ ]+ %x+ [3-5] [^ ]+ %x+ %d+$"
 
 ---@class jitprof.BoltSamples
+---@field records jitprof.bolt.BranchRecords What came with the samples of the original.
 ---@field package functions table<string, table<integer, integer>> Counts by name and offset.
 ---@field package row_count integer
 ---@field package sample_count integer
@@ -28,7 +30,8 @@ Set.__index = Set
 --- An empty set of samples.
 ---@return jitprof.BoltSamples
 function samples.new()
-  return setmetatable({ functions = {}, row_count = 0, sample_count = 0 }, Set)
+  local set = { functions = {}, row_count = 0, sample_count = 0, records = branch_records.new() }
+  return setmetatable(set, Set)
 end
 
 ---@param set jitprof.BoltSamples
@@ -69,11 +72,30 @@ end
 --- Adds the samples of another set, which stays as it is.
 ---@param other jitprof.BoltSamples
 function Set:merge(other)
+  branch_records.merge(self.records, other.records)
   for name, offsets in pairs(other.functions) do
     for offset, count in pairs(offsets) do
       count_in(self, name, offset, count)
     end
   end
+end
+
+--- Moves a watch's samples and branch records into the set. Records of an optimised file are
+--- dropped: its branches are not those of the original.
+---@param watch jitprof.bolt.Watch
+---@param locator jitprof.BoltLocator? Nil if the samples cannot be placed, and are dropped too.
+---@param is_optimised boolean?
+---@return integer placed
+---@return integer lost
+function Set:collect(watch, locator, is_optimised)
+  local counts, lost = watch:take()
+  local records = watch:take_branches()
+  if not locator then
+    return 0, lost
+  elseif not is_optimised then
+    branch_records.merge(self.records, records)
+  end
+  return self:add(counts, locator), lost
 end
 
 --- The number of distinct places that have samples.
@@ -98,6 +120,16 @@ local function sorted_keys(map)
   end
   table.sort(keys)
   return keys
+end
+
+--- Iterates over the functions in order of name, each with its counts by offset.
+---@return fun(): string?, table<integer, integer>
+function Set:each_function()
+  local names, index = sorted_keys(self.functions), 0
+  return function()
+    index = index + 1
+    return names[index], self.functions[names[index]]
+  end
 end
 
 --- The set as a no-LBR .fdata profile, sorted by name and offset.
