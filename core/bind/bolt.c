@@ -133,7 +133,10 @@ static void release_inference(void *state) {
 static const struct bind_class inference_class = {"BoltInference", sizeof(struct inference), NULL,
                                                   release_inference};
 
-static const char *const FLOW_KINDS[] = {[FLOW_ENTERS] = "enters", [FLOW_TAKEN] = "taken", [FLOW_FALLS] = "falls", [FLOW_RETURNS] = "returns"};
+static const char *const FLOW_KINDS[] = {[FLOW_ENTERS] = "enters",
+                                         [FLOW_TAKEN] = "taken",
+                                         [FLOW_FALLS] = "falls",
+                                         [FLOW_RETURNS] = "returns"};
 
 static int infer_flow(lua_State *L) {
     size_t size;

@@ -134,7 +134,8 @@ static void connect_block(struct graph *graph, uint32_t index) {
     if (index == 1 || (!block->is_target && !block->is_reached)) {
         if (index > 1 && is_padding(graph, block))
             return;
-        add_edge(graph, (struct edge){OUTSIDE, index, .kind = index == 1 ? FLOW_ENTERS : FLOW_UNNAMED}, 1);
+        add_edge(graph,
+                 (struct edge){OUTSIDE, index, .kind = index == 1 ? FLOW_ENTERS : FLOW_UNNAMED}, 1);
     }
     bool goes_on = !instruction_ends_path(&last->instruction) && index + 1 < graph->blocks.count;
     if (jumps(last)) {
@@ -145,7 +146,8 @@ static void connect_block(struct graph *graph, uint32_t index) {
         add_edge(graph, edge, goes_on ? TAKEN_ODDS : 1);
     } else if (!goes_on) {
         bool returns = last->instruction.operation == OPERATION_RETURN;
-        add_edge(graph, (struct edge){index, OUTSIDE, .kind = returns ? FLOW_RETURNS : FLOW_UNNAMED}, 1);
+        add_edge(graph,
+                 (struct edge){index, OUTSIDE, .kind = returns ? FLOW_RETURNS : FLOW_UNNAMED}, 1);
     }
     if (goes_on) {
         // To BOLT, a jump straight after a branch belongs to the branch's block.

@@ -4,8 +4,8 @@
 // executes the file is a member, and only members count.
 #pragma once
 
-#include "bolt/tallies.h"
 #include "bolt/branch_counts.h"
+#include "bolt/tallies.h"
 #include "bolt/watched_file.h"
 #include "perf/tasks.h"
 

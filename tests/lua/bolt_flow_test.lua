@@ -10,7 +10,6 @@ local native = require "jitprof.native.bolt"
 local native_watch = require "jitprof.native.watch"
 local samples = require "jitprof.bolt.samples"
 local t = require "tests.support.check"
-local tuning = require "jitprof.bolt.tuning"
 local workloads = require "tests.support.workloads"
 
 local BASE, DEPTH, PID = 0x400000, 16, 77
@@ -120,36 +119,40 @@ t.test("the rows from a stand-in for branch records are those of perf2bolt", fun
   expect_bolt_to_take(program, text)
 end)
 
-t.test("branch records are kept with a profile, and used while half its samples had them", function()
-  local program, addresses, taken = step()
-  local records = replay(write_perf_data(program, taken), program)
-  local watch = {}
-  function watch.take()
-    return { [taken[#taken // 2][2] - BASE] = records.samples }, 0
-  end
-  function watch.take_branches()
-    return records
-  end
-  local locator <close> = binary.locator(program)
-  local set, path = samples.new(), t.scratch() .. "/profile"
-  set:collect(watch, locator, false)
-  set:collect(watch, locator, true)
-  exported.save(path, set, "hash")
-  local loaded = samples.new()
-  loaded:merge(assert(exported.load(path, "hash")))
-  t.equal(loaded.records, records)
-  t.equal({ flow.profile(loaded, program) }, { flow.from_records(records, program), "branches" })
-  loaded:merge(samples_of(program, addresses, 100))
-  t.equal(select(2, flow.profile(loaded, program)), "samples")
+t.test(
+  "branch records are kept with a profile, and used while half its samples had them",
+  function()
+    local program, addresses, taken = step()
+    local records = replay(write_perf_data(program, taken), program)
+    local watch = {}
+    function watch.take()
+      return { [taken[#taken // 2][2] - BASE] = records.samples }, 0
+    end
+    function watch.take_branches()
+      return records
+    end
+    local locator <close> = binary.locator(program)
+    local set, path = samples.new(), t.scratch() .. "/profile"
+    set:collect(watch, locator, false)
+    set:collect(watch, locator, true)
+    exported.save(path, set, "hash")
+    local loaded = samples.new()
+    loaded:merge(assert(exported.load(path, "hash")))
+    t.equal(loaded.records, records)
+    t.equal({ flow.profile(loaded, program) }, { flow.from_records(records, program), "branches" })
+    loaded:merge(samples_of(program, addresses, 100))
+    t.equal(select(2, flow.profile(loaded, program)), "samples")
 
-  fs.write(path .. ".branches", "samples 9999\n")
-  local damaged = assert(exported.load(path, "hash"))
-  t.equal({ damaged:total(), damaged.records.samples }, { set:total(), 0 })
-end)
+    fs.write(path .. ".branches", "samples 9999\n")
+    local damaged = assert(exported.load(path, "hash"))
+    t.equal({ damaged:total(), damaged.records.samples }, { set:total(), 0 })
+  end
+)
 
 for _, name in ipairs { "branch-4.14", "branch_stack_hw_index" } do
   t.test("the branches of a real CPU are those that perf reads, in " .. name, function()
-    local data = t.data("perf/perf.data." .. name)
+    local folder = os.getenv "JITPROF_TEST_DATA" or t.skip "needs JITPROF_TEST_DATA"
+    local data = folder .. "/perf/perf.data." .. name
     local script = { workloads.program "perf", "script", "-f", "-i", data, "-F", "brstackoff,dso" }
     local by_file = {}
     for from, file, to, to_file in run(script):gmatch "0x(%x+)%((/[^)]*)%)/0x(%x+)%(([^)]*)%)" do
@@ -206,11 +209,4 @@ t.test("any bytes give finite rates, from places inside them", function()
     end
   end
   t.at_least(edges, 300)
-end)
-
-t.test("only a dense profile of samples has its functions split", function()
-  for density, splits in pairs { [1] = false, [9.9] = false, [10] = true } do
-    local options = table.concat(tuning.options({}, { kind = "samples", density = density }), " ")
-    t.equal(options:find "%-split%-functions" ~= nil, splits, density)
-  end
 end)

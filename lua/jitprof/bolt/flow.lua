@@ -63,7 +63,7 @@ function Writer:edges(name, counts)
   return code and native.infer_flow(code, counts) or {}
 end
 
---- Our name for a function. A profile from elsewhere may call a local one `name` or `name/file.c/N`.
+--- Our name for a function. Another profile may call a local one `name` or `name/file.c/N`.
 ---@param name string
 ---@return string
 function Writer:own_name(name)
