@@ -10,6 +10,7 @@ local native = require "jitprof.native.bolt"
 local native_watch = require "jitprof.native.watch"
 local samples = require "jitprof.bolt.samples"
 local t = require "tests.support.check"
+local tuning = require "jitprof.bolt.tuning"
 local workloads = require "tests.support.workloads"
 
 local BASE, DEPTH, PID = 0x400000, 16, 77
@@ -209,4 +210,11 @@ t.test("any bytes give finite rates, from places inside them", function()
     end
   end
   t.at_least(edges, 300)
+end)
+
+t.test("only a dense profile of samples has its functions split", function()
+  for density, splits in pairs { [1] = false, [9.9] = false, [10] = true } do
+    local options = table.concat(tuning.options({}, { kind = "samples", density = density }), " ")
+    t.equal(options:find "%-split%-functions" ~= nil, splits, density)
+  end
 end)

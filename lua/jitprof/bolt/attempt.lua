@@ -1,6 +1,7 @@
 -- One try at a faster binary, from one profile.
 local command_line = require "jitprof.bolt.command_line"
 local errors = require "jitprof.errors"
+local flow = require "jitprof.bolt.flow"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local log = require "jitprof.bolt.log"
@@ -14,9 +15,6 @@ local trial = require "jitprof.bolt.trial"
 local tuning = require "jitprof.bolt.tuning"
 
 local attempt = {}
-
--- Below this many samples a row, blocks that do run look cold, and splitting them off costs time.
-local THIN_PROFILE = 10
 
 -- These say nothing of the binary, its profile or the settings; nor does any errno.
 local MAY_PASS = {
@@ -35,7 +33,7 @@ local MAY_PASS = {
 ---@field path string
 ---@field sha256 string
 ---@field kind? jitprof.bolt.ProfileKind
----@field density number? samples for each row; nil for a profile from elsewhere
+---@field set jitprof.BoltSamples? its contents, if they are our own samples
 
 ---@class (private) jitprof.bolt.Hooks
 ---@field rehearse? fun(attempt: jitprof.bolt.Attempt): jitprof.bolt.Gain? runs the result
@@ -60,7 +58,7 @@ function attempt.profile(path, set)
   return {
     path = path,
     sha256 = fs.sha256(path),
-    density = set and set:total() / math.max(set:rows(), 1),
+    set = set,
   }
 end
 
@@ -88,39 +86,43 @@ function attempt.new(store, app, profile, hooks)
   }, Attempt)
 end
 
+---The file that BOLT is given. Samples are turned into branches first.
+---@param self jitprof.bolt.Attempt
+---@return string path
+---@return jitprof.bolt.ProfileKind?
+---@return number? density
+local function profile_for_bolt(self)
+  local set = self.profile.set or samples.parse(fs.read(self.profile.path, 1 << 30) or "")
+  if not set then
+    return self.profile.path, self.profile.kind
+  end
+  local density = set:total() / math.max(set:rows(), 1)
+  local text, kind = flow.profile(set, self.store:original())
+  local path = self.store:file "flow.profile"
+  fs.replace(path, text)
+  local source = kind == "branches" and "the CPU's records" or "inference"
+  log.info("%s: %.1f samples a row; its branches come from %s", self.app.name, density, source)
+  return path, kind, density
+end
+
 ---Runs BOLT on the original.
 function Attempt:run_bolt()
-  local original, density = self.store:original(), self.profile.density
+  local original = self.store:original()
   local bolt = optimiser.find(self.app.bolt_dir)
-  local options = tuning.options(self.app, {
-    kind = self.profile.kind,
-    density = density,
-    release = optimiser.release(bolt),
-    has_debug_info = losses.has_debug_info(original),
-  })
   local unfit = losses.foreseen(original, self.app)
-  if not unfit and not density then
+  if not unfit and not self.profile.set then
     unfit = samples.check(self.profile.path, original)
   end
   if unfit then
     error(unfit, 0)
-  elseif
-    density
-    and density < THIN_PROFILE
-    and table.concat(options, " "):find "%-split%-functions"
-  then
-    log.warn(
-      "%s: -split-functions with only %.1f samples a row can make it slower",
-      self.app.name,
-      density
-    )
   end
-  local profile = self.profile.path
-  local foreign = not density and samples.parse(fs.read(profile, 1 << 30) or "")
-  if foreign then -- as BOLT itself would write it: no byte order mark, no CR
-    profile = self.store:file "given.profile"
-    fs.replace(profile, foreign:text())
-  end
+  local profile, kind, density = profile_for_bolt(self)
+  local options = tuning.options(self.app, {
+    kind = kind,
+    density = density,
+    release = optimiser.release(bolt),
+    has_debug_info = losses.has_debug_info(original),
+  })
   log.info("%s: running BOLT with %s", self.app.name, table.concat(options, " "))
   fs.remove(self.output)
   local result, problem = optimiser.run {

@@ -128,7 +128,7 @@ function Following:collect(set, tally)
   local placed = 0
   for key, each in pairs(self.files) do
     local is_over = key ~= self.current and each.watch:process_count() == 0
-    local counts, lost = each.watch:take()
+    local added, lost = set:collect(each.watch, each.locator, each.is_optimised)
     if tally then
       libraries.count(tally, each.watch)
     end
@@ -136,7 +136,7 @@ function Following:collect(set, tally)
     if problem then
       log.warn("%s: a process cannot be followed: %s", self.app.name, log.describe(problem))
     end
-    placed = placed + (each.locator and next(counts) and set:add(counts, each.locator) or 0)
+    placed = placed + added
     if lost > 0 then
       log.debug("%s: %d samples were lost", self.app.name, lost)
     end

@@ -3,6 +3,8 @@ local tuning = {}
 
 -- The first release that has cdsort, the successor of hfsort+.
 local CDSORT_RELEASE = 18
+-- Below this many samples a row, much code that does run looks cold, and must not be split off.
+local DENSE_PROFILE = 10
 -- Before this release, BOLT's lite mode passes over every function that has only samples.
 local LITE_SAMPLES_RELEASE = 16
 
@@ -25,8 +27,7 @@ local function defaults(given)
     "-reorder-blocks=ext-tsp",
     "-reorder-functions=" .. (has_cdsort and "cdsort" or "hfsort+"),
   }
-  -- Samples miss code that does run. Splitting would move it out of line, and slow it.
-  if given.kind == "exact" then
+  if given.kind == "exact" or (given.density or 0) >= DENSE_PROFILE then
     table.insert(words, "-split-functions")
     table.insert(words, "-split-all-cold")
   end
