@@ -65,6 +65,13 @@ local function build(self, app)
   fs.rename(placed.path, self.path)
 end
 
+--- Where all that was counted in a binary is kept.
+---@param kept jitprof.bolt.Store
+---@return string
+function exact.profile_path(kept)
+  return kept:file "exact.profile"
+end
+
 --- Makes an instrumented copy of the original. Returns nil and the reason if it cannot.
 ---@param kept jitprof.bolt.Store
 ---@param app jitprof.bolt.AppConfig
@@ -111,7 +118,7 @@ function Instrumented:save()
   if not ending or ending.code ~= 0 then
     return nil, "BOLT's runtime " .. (ending and supervise.describe(ending) or "did not end")
   end
-  local counts, path, rows = {}, kept:file "exact.profile", {}
+  local counts, path, rows = {}, exact.profile_path(kept), {}
   local total = add_rows(counts, kept:file "counted.fdata")
   if total < FEWEST_BRANCHES then
     return nil, ("the instrumented copy counted only %d branches"):format(total)
