@@ -42,6 +42,7 @@ t.test("every call is counted once, however processes start and end, and runs ad
     t.equal(calls_counted(site), generation * CALLS * (5 + 2 * WORKERS))
   end
   t.equal(site:status().gain, json.null)
+  t.contains(once(site, "--profile", site:status().profile).stderr, "-split-functions")
   t.equal(fs.list(site.path:match "^.*/"), { "program" })
 end)
 
@@ -98,15 +99,18 @@ t.test("a result is kept only if it wins, and --status shows its gain", function
   t.contains(site:command("--status").stdout, (" %.1f%% "):format(won.gain.percent))
 end)
 
-t.test("--status shows the gain that a benchmark command measured, for that result alone", function()
-  local site, profile = service.site(), t.scratch() .. "/p.fdata"
-  fs.write(profile, "no_lbr cycles:\n1 scramble 0 500\n")
-  local script = [[sh -c 'if readelf -S "$0" | grep -q bolt; then "$0" 1; else "$0" 300; fi' {}]]
-  local result = once(site, "--profile", profile, "--benchmark-command", script)
-  t.equal(result.code, 0, result.stderr)
-  t.at_least(site:status().gain.percent, 50)
-  t.equal({ once(site, "--profile", profile).code, site:status().gain }, { 0, json.null })
-end)
+t.test(
+  "--status shows the gain that a benchmark command measured, for that result alone",
+  function()
+    local site, profile = service.site(), t.scratch() .. "/p.fdata"
+    fs.write(profile, "no_lbr cycles:\n1 scramble 0 500\n")
+    local script = [[sh -c 'if readelf -S "$0" | grep -q bolt; then "$0" 1; else "$0" 300; fi' {}]]
+    local result = once(site, "--profile", profile, "--benchmark-command", script)
+    t.equal(result.code, 0, result.stderr)
+    t.at_least(site:status().gain.percent, 50)
+    t.equal({ once(site, "--profile", profile).code, site:status().gain }, { 0, json.null })
+  end
+)
 
 -- The gain, or nil, when the result takes these shares of the original's time, pair by pair.
 local function judge(ratios)

@@ -109,18 +109,22 @@ local function count_or_sample(kept, app, argv, frequency)
     log.warn("%s: %s; running the command once more, to sample it", app.name, reason)
     return sample(kept, app, argv, frequency, true)
   end
+  local sampled, usual
   if run.crash then
     return sample_because("the instrumented copy died of SIG" .. run.crash)
   elseif run.exit and run.exit.code ~= 0 then
     -- Only a run without the copy can tell whether the command always ends so.
-    local sampled, usual = sample_because("the command " .. supervise.describe(run.exit))
+    sampled, usual = sample_because("the command " .. supervise.describe(run.exit))
     if not rehearsal.ended_alike(run.exit, usual.exit) then
       log.warn("%s: using the samples, as the instrumented copy fails the command", app.name)
       return sampled, usual
     end
   end
   local path, lack = copy:save()
-  if not path then
+  if not path and sampled then
+    log.warn("%s: using the samples, as %s", app.name, lack)
+    return sampled, usual
+  elseif not path then
     return sample_because(lack)
   end
   kept:note { profile = path }
@@ -155,7 +159,11 @@ local function train(kept, app, argv, frequency, options)
   if app.libraries ~= false then
     log.info("%s: it runs as often again for each hot library that is taken", app.name)
   end
-  local take = (options.sample or options.frequency or app.program) and sample or count_or_sample
+  local take = sample
+  if not (options.sample or options.frequency or app.program) then
+    log.info("%s: it runs once more if it fails on the instrumented copy", app.name)
+    take = count_or_sample
+  end
   local profile, run = take(kept, app, argv, frequency)
   return profile,
     function(tried)
@@ -202,6 +210,8 @@ local function optimise(app, general, options, argv, steps)
   local hooks, profile = {}, options.profile and attempt.profile(options.profile)
   if not profile then
     profile, hooks.rehearse = train(kept, app, assert(argv), general.frequency, options)
+  elseif fs.realpath(profile.path) == exact.profile_path(kept) then
+    profile.kind = "exact"
   end
   local problem = attempt.make(attempt.new(kept, app, profile, hooks), steps)
   if errors.is(problem, "not-faster") and not app.benchmark_command then
