@@ -93,8 +93,6 @@ t.test("the options follow BOLT's release", function()
   end
   t.contains(options(17), "-reorder-functions=hfsort+")
   t.contains(options(18), "-reorder-functions=cdsort")
-  t.equal(options(15, { "-icf=1" }), "-icf=1 -lite=0 -enable-bat")
-  t.equal(options(15, { "--lite=1" }), "--lite=1 -enable-bat")
   t.equal(options(16, { "-icf=1" }), "-icf=1 -enable-bat")
   t.equal(optimiser.release(script(t.scratch() .. "/mute", "exit 1")), nil)
 end)

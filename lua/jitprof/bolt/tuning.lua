@@ -5,8 +5,6 @@ local tuning = {}
 local CDSORT_RELEASE = 18
 -- Below this many samples a row, much code that does run looks cold, and must not be split off.
 local DENSE_PROFILE = 10
--- Before this release, BOLT's lite mode passes over every function that has only samples.
-local LITE_SAMPLES_RELEASE = 16
 
 ---@alias jitprof.bolt.ProfileKind
 ---| "exact" # counts from an instrumented run
@@ -46,10 +44,6 @@ function tuning.options(app, given)
     if word:match "^%-%-?([^=]*)" ~= "enable-bat" then
       table.insert(words, word)
     end
-  end
-  local sets_lite = (" " .. table.concat(words, " ")):find " %-%-?lite"
-  if (given.release or math.huge) < LITE_SAMPLES_RELEASE and not sets_lite then
-    table.insert(words, "-lite=0")
   end
   if app.update_debug_info or given.has_debug_info and app.update_debug_info == nil then
     table.insert(words, "-update-debug-sections")
