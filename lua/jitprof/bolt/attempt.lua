@@ -33,7 +33,7 @@ local MAY_PASS = {
 ---@field path string
 ---@field sha256 string
 ---@field kind? jitprof.bolt.ProfileKind
----@field set jitprof.BoltSamples? its contents, if they are our own samples
+---@field package set? jitprof.BoltSamples its contents, if they are our own samples
 
 ---@class (private) jitprof.bolt.Hooks
 ---@field rehearse? fun(attempt: jitprof.bolt.Attempt): jitprof.bolt.Gain? runs the result
