@@ -77,23 +77,25 @@ t.test("it samples if the copy fails the command, or BOLT has no runtime library
 end)
 
 -- The script stands in for a difference in speed: it gives one file thirty times the work.
-local function compare(site, original_rounds, result_rounds)
+local function compare(site, original_rounds, result_rounds, flag)
   local runs = t.scratch() .. "/runs"
   local script = 'echo >>"$1"; if grep -q bolt_info "$0"; then "$0" $3; else "$0" $2; fi'
-  local result =
-    once(site, "--", "sh", "-c", script, site.path, runs, original_rounds, result_rounds)
-  t.equal(result.code, 0, result.stderr)
+  local line = { "sh", "-c", script, site.path, runs, original_rounds, result_rounds }
+  local result = once(site, flag or "--log-level=INFO", "--", table.unpack(line))
   local fewest, most = result.stderr:match "^[^\n]- (%d+) to (%d+) times"
   t.at_least(#fs.read(runs), tonumber(fewest))
   t.at_most(#fs.read(runs), tonumber(most))
-  return site:status()
+  return site:status(), result.code
 end
 
 t.test("a result is kept only if it wins, and --status shows its gain", function()
   local site = service.site()
-  local lost = compare(site, 10, 300)
-  t.equal({ lost.problem.code, lost.gain, site:is_original() }, { "not-faster", json.null, true })
-  local won = compare(site, 300, 10)
+  local lost, code = compare(site, 10, 300)
+  t.equal({ code, lost.problem.code, site:is_original() }, { 0, "not-faster", true })
+  local doubted = compare(site, 300, 10)
+  t.equal({ doubted.problem.code, doubted.gain }, { "verify-failed", json.null })
+  t.truthy(site:is_original())
+  local won = compare(site, 300, 10, "--verify-command={} 1")
   t.equal({ won.state, won.problem }, { "optimised", json.null })
   t.at_least(won.gain.percent, 50)
   t.contains(site:command("--status").stdout, (" %.1f%% "):format(won.gain.percent))

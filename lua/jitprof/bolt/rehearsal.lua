@@ -18,6 +18,7 @@ local GRACE_SECONDS = 10
 -- How long a command that does not end by itself must last with the result, at most.
 local SERVER_SECONDS = 5
 local LONGEST_MAPS = 64 << 20
+local LARGEST_LIKELY_GAIN = 50
 local LEAST_PATIENCE, PATIENCE_FACTOR = 600, 10
 
 ---@class jitprof.bolt.Run
@@ -226,8 +227,13 @@ function rehearsal.compare(first, attempt, original)
     log.info("%s: %.3f s of CPU with the %s binary", app.name, seconds, side)
     return seconds
   end)
-  if gain.percent > 50 then
-    log.warn("%s: BOLT never gains that much; the result must have done less work", app.name)
+  -- A broken result that ends early, with the right status, would win every pair.
+  if gain.percent > LARGEST_LIKELY_GAIN and not app.verify_command then
+    errors.fail(
+      "verify-failed",
+      ("the result took %.0f%% less CPU time, so it may have skipped work"):format(gain.percent),
+      "Give a --verify-command that checks what it computes."
+    )
   end
   return gain
 end
