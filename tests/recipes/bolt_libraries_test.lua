@@ -5,6 +5,7 @@ local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local ownership = require "jitprof.bolt.ownership"
 local service = require "tests.support.bolt_service"
+local system = require "jitprof.system"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 
@@ -21,6 +22,7 @@ local function build_library(folder, name, flag)
   fs.make_directory(folder)
   local soname = ("-Wl,-soname,lib%s.so.1"):format(name)
   gcc("-shared", "-fPIC", soname, flag, "-o", link .. ".0", SOURCES .. name .. ".c")
+  fs.set_permissions(link .. ".0", tonumber("644", 8))
   command.run { "ln", "-s", link .. ".0", link }
   local path = assert(fs.realpath(link))
   return { path = path, link = link, folder = folder, original = fs.sha256(path) }
@@ -80,6 +82,9 @@ t.test("one-shot: its own library is taken, another only when named, and all go 
   )
   t.equal(fs.readlink(site.left.link), site.left.link .. ".0")
   t.equal(status_of(site, site.left.path).programs, { site.path })
+  if system.uname().machine == "x86_64" then
+    t.contains(fs.read(status_of(site, site.left.path).profile), " 1 step/") -- a branch to it
+  end
   for _, said in ipairs {
     result.stderr,
     site:command("--status").stdout,

@@ -15,7 +15,7 @@ local PAGE, COPY_STEP = 4096, 1 << 20
 -- Our code and the file's path go into this much of the padding before BOLT's code.
 local ROOM = 2 * PAGE
 local ENTRY_FIELD, SYMBOL_SIZE, DYNAMIC_SIZE = 24, 24, 16
-local PT_LOAD, PT_INTERP, PF_X, DT_FINI = 1, 3, 1, 13
+local PT_LOAD, PT_INTERP, PF_X, DT_INIT, DT_FINI = 1, 3, 1, 12, 13
 local SYS_OPEN, SYS_CLOSE, SYS_MMAP, SYS_EXIT_GROUP = 2, 3, 9, 231
 local O_RDWR, READ_AND_WRITE, SHARED_AND_FIXED = 2, 3, 0x11
 
@@ -24,7 +24,8 @@ local SET_EAX, SET_EDX, SET_ESI, SET_EDI = "\xb8", "\xba", "\xbe", "\xbf"
 local SET_R9, SET_R10 = "\x41\xb9", "\x41\xba"
 local POINT_RDI, JUMP, CALL = "\x48\x8d\x3d", "\xe9", "\xe8"
 -- Whole instructions.
-local SYSCALL, RETURN, PUSH_RDX, POP_RDX = "\x0f\x05", "\xc3", "\x52", "\x5a"
+local SYSCALL, RETURN = "\x0f\x05", "\xc3"
+local PUSH_RDI_RSI_RDX, POP_RDX_RSI_RDI = "\x57\x56\x52", "\x5a\x5e\x5f"
 local RAX_TO_R8, R8_TO_RDI = "\x49\x89\xc0", "\x4c\x89\xc7"
 
 ---@alias jitprof.bolt.Instruction { [1]: string, value: integer?, target: integer? }
@@ -95,19 +96,26 @@ local function symbol(self, name)
   return expect(found, name)
 end
 
+---@param self jitprof.bolt.Counters
+---@param wanted integer
+---@return integer? value
+---@return integer? offset Of that value in the file.
+local function dynamic_entry(self, wanted)
+  local dynamic = section(self, ".dynamic")
+  local entries = read(self, dynamic.offset, dynamic.size)
+  for position = 1, #entries, DYNAMIC_SIZE do
+    local tag, value = string.unpack("<i8i8", entries, position)
+    if tag == wanted then
+      return value, dynamic.offset + position - 1 + DYNAMIC_SIZE // 2
+    end
+  end
+end
+
 --- The function with which the runtime saves the profile. BOLT 16 gives it no name.
 ---@param self jitprof.bolt.Counters
 ---@return integer address
 local function runtime_ending(self)
-  local dynamic = section(self, ".dynamic")
-  local entries = read(self, dynamic.offset, dynamic.size)
-  for position = 1, #entries, DYNAMIC_SIZE do
-    local tag, address = string.unpack("<i8i8", entries, position)
-    if tag == DT_FINI then
-      return address
-    end
-  end
-  return symbol(self, "__bolt_runtime_fini")
+  return dynamic_entry(self, DT_FINI) or symbol(self, "__bolt_runtime_fini")
 end
 
 --- Turns an offset in the file into an address, or the reverse. Also gives the segment's flags.
@@ -126,6 +134,18 @@ local function translate(self, value, from, to)
   end
   found = expect(found, ("segment at %x"):format(value))
   return value - found[from] + found[to], found.flags
+end
+
+--- In a library, the runtime is started as the initialiser. Its code follows the counters.
+---@param self jitprof.bolt.Counters
+---@return integer? address
+---@return integer? offset Of that address in the file.
+local function runtime_initialiser(self)
+  local address, offset = dynamic_entry(self, DT_INIT)
+  local counts = section(self, ".bolt.instr.counters").offset
+  if address and translate(self, address, "address", "offset") > counts then
+    return address, offset
+  end
 end
 
 ---@param self jitprof.bolt.Counters
@@ -149,7 +169,7 @@ local function put_code(self, address, instructions)
 end
 
 --- Writes code that maps the file of counts, and goes on with `ending`. A process that may not open
---- the file keeps its counts to itself. At a program's entry, only rdx and the stack matter.
+--- the file keeps its counts to itself. Of the registers, only an initialiser's three arguments matter.
 ---@param self jitprof.bolt.Counters
 ---@param ending jitprof.bolt.Instruction[]
 ---@return integer address
@@ -160,7 +180,7 @@ local function put_mapping(self, ending)
   put(self, room, self.path .. "\0")
   local mapped = translate(self, section(self, ".bolt.instr.counters").offset, "offset", "address")
   local after = put_code(self, start, {
-    { PUSH_RDX },
+    { PUSH_RDI_RSI_RDX },
     { POINT_RDI, target = path },
     { SET_ESI, value = O_RDWR },
     { SET_EAX, value = SYS_OPEN },
@@ -176,7 +196,7 @@ local function put_mapping(self, ending)
     { R8_TO_RDI },
     { SET_EAX, value = SYS_CLOSE },
     { SYSCALL },
-    { POP_RDX },
+    { POP_RDX_RSI_RDI },
   })
   put_code(self, after, ending)
   return start
@@ -234,6 +254,10 @@ function counters.make_counter(instrumented, path, output)
     fs.replace(path, zeros, files.PRIVATE)
     local entry = put_mapping(self, { { JUMP, target = symbol(self, "__bolt_start_trampoline") } })
     put(self, ENTRY_FIELD, string.pack("<i8", entry))
+    local _, field = runtime_initialiser(self)
+    if field then
+      put(self, field, string.pack("<i8", entry))
+    end
     local own_ending = symbol(self, "__bolt_fini_trampoline")
     put_code(self, runtime_ending(self), { { JUMP, target = own_ending } })
   end)
@@ -254,6 +278,10 @@ function counters.make_writer(instrumented, path, output)
     })
     put_code(self, symbol(self, "__bolt_start_trampoline"), { { JUMP, target = writing } })
     put_code(self, symbol(self, "__bolt_fini_trampoline"), { { RETURN } })
+    local initialiser = runtime_initialiser(self)
+    if initialiser then
+      put(self, ENTRY_FIELD, string.pack("<i8", initialiser))
+    end
     for _, segment in ipairs(self.segments) do
       if segment.kind == PT_INTERP then
         put(self, segment.header, string.pack("<I4", 0))

@@ -112,6 +112,7 @@ end
 function Instrumented:save()
   local kept = self.kept
   local writer <close> = place(kept, counters.make_writer)
+  fs.set_permissions(writer.path, tonumber("700", 8)) -- a library need not be executable
   local ending = supervise.run({ writer.path }, {}, WRITER_SECONDS, function(line)
     log.debug("%s", supervise.excerpt(line))
   end)

@@ -41,6 +41,19 @@ local function undo_crash(kept, signal)
   )
 end
 
+---A library's run repeats its program's, and lasts as long if Ctrl-C ended that.
+---@param app jitprof.bolt.AppConfig
+---@param is_repeat boolean?
+---@param copy string?
+---@return jitprof.bolt.Training
+local function training_of(app, is_repeat, copy)
+  local training, earlier = { binary = app.path, is_repeat = is_repeat, copy = copy }, app.training
+  if app.program and earlier then
+    training.is_repeat, training.seconds = true, not earlier.exit and earlier.seconds or nil
+  end
+  return training
+end
+
 ---@param kept jitprof.bolt.Store
 ---@param app jitprof.bolt.AppConfig
 ---@param argv string[]
@@ -52,11 +65,7 @@ local function sample(kept, app, argv, frequency, is_repeat)
   local is_optimised = kept:state().active
   local locator <close> = binary.locator(kept:original(), is_optimised and app.path or nil)
   local watch <close> = rehearsal.watch(app.path, frequency)
-  local training, earlier = { binary = app.path, is_repeat = is_repeat }, app.training
-  if app.program and earlier then
-    training.is_repeat, training.seconds = true, not earlier.exit and earlier.seconds or nil
-  end
-  local run = rehearsal.train(argv, watch, training)
+  local run = rehearsal.train(argv, watch, training_of(app, is_repeat))
   app.training = run
   local exit = run.exit or {}
   if run.crash and is_optimised then
@@ -104,7 +113,7 @@ local function count_or_sample(kept, app, argv, frequency)
   end
   log.info("%s: running the command on that copy, which is slower than the original", app.name)
   local watch <close> = rehearsal.watch(copy.path)
-  local run = rehearsal.train(argv, watch, { binary = app.path, copy = copy.path })
+  local run = rehearsal.train(argv, watch, training_of(app, false, copy.path))
   local function sample_because(reason)
     log.warn("%s: %s; running the command once more, to sample it", app.name, reason)
     return sample(kept, app, argv, frequency, true)
@@ -160,7 +169,7 @@ local function train(kept, app, argv, frequency, options)
     log.info("%s: it runs as often again for each hot library that is taken", app.name)
   end
   local take = sample
-  if not (options.sample or options.frequency or app.program) then
+  if not (options.sample or options.frequency) then
     log.info("%s: it runs once more if it fails on the instrumented copy", app.name)
     take = count_or_sample
   end

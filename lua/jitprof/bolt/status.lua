@@ -124,6 +124,12 @@ local function restore(state_dir, path)
     return "the original is back; the result had been changed, and is kept as " .. changed
   elseif restored then
     return "the original is back"
+  elseif
+    found == "original"
+    and #state.originals == 1
+    and fs.sha256(state.originals[1]) == state.original_sha256
+  then
+    return "it is not optimised"
   elseif state.originals[1] and (found ~= "original" or state.generation == 0) then
     local what = found == "missing" and "it is gone" or "it is no result of ours, and stays"
     return ("%s; originals are kept as %s"):format(what, table.concat(state.originals, ", "))
