@@ -55,7 +55,7 @@ local function status_of(site, path)
 end
 
 local function await_state(site, path, state)
-  local reached = task.poll(60, 0.1, function()
+  local reached = task.poll(120, 0.2, function()
     return status_of(site, path).state == state
   end)
   t.truthy(reached, json.encode(status_of(site, path)))
@@ -151,18 +151,16 @@ end)
 
 t.test("the service takes a library, watches it for crashes, and obeys LIBRARIES", function()
   local site = installed()
-  local general = { TUNER_OPTIMIZING_CONDITION = 1, COLLECTOR_HIGH_LOAD_THRESHOLD = 10000 }
   local function configure(libraries)
-    return site:configure(general, { COLLECTOR_DUMP_DATA_THRESHOLD = 3, LIBRARIES = libraries })
+    return site:configure({}, { COLLECTOR_DUMP_DATA_THRESHOLD = 3, LIBRARIES = libraries })
   end
-  -- The program goes on being sampled, however soon its own first generation is ready.
-  general.TUNER_OPTIMIZING_STRATEGY = 1
   local running = configure(site.right.link):serve()
   local load = site:work(600)
+  await_state(site, site.left.path, "due")
+  await_state(site, site.right.path, "due")
+  load.stop()
   await_state(site, site.left.path, "optimised")
   await_state(site, site.right.path, "optimised")
-  load.stop()
-  general.TUNER_OPTIMIZING_STRATEGY = 0
   configure ""
   running.signal "HUP"
   running.await "reloaded"

@@ -169,7 +169,7 @@ local function put_code(self, address, instructions)
 end
 
 --- Writes code that maps the file of counts, and goes on with `ending`. A process that may not open
---- the file keeps its counts to itself. Of the registers, only an initialiser's three arguments matter.
+--- the file keeps its counts to itself. Only the three registers of arguments must be kept.
 ---@param self jitprof.bolt.Counters
 ---@param ending jitprof.bolt.Instruction[]
 ---@return integer address
