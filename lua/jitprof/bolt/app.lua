@@ -28,11 +28,11 @@ local FIRST_ABORT_PAUSE = 3600
 
 ---@class jitprof.bolt.App
 ---@field settings jitprof.bolt.AppConfig
----@field private general jitprof.bolt.General
+---@field package general jitprof.bolt.General
 ---@field private steps jitprof.bolt.Steps
 ---@field package store jitprof.bolt.Store
 ---@field private following jitprof.bolt.Following
----@field private libraries jitprof.bolt.LibraryApps? nil for a library
+---@field package libraries jitprof.bolt.LibraryApps? nil for a library
 ---@field private pending jitprof.BoltSamples not yet exported
 ---@field private pending_since integer?
 ---@field private collected jitprof.BoltSamples all that were exported

@@ -141,7 +141,10 @@ local function judge(app, share, state_dir)
   if errors.is(obstacle, "not-elf") then
     return obstacle.message
   elseif obstacle then
-    local both = (obstacle.remedy or "") .. (remedy and " " .. remedy or "")
+    local both = obstacle.remedy
+    if both and remedy then -- most often it is the system's, as libc is
+      both = ("Nothing, unless you build it yourself. If you do: %s %s"):format(both, remedy)
+    end
     return obstacle.message:gsub(share.path:gsub("%p", "%%%0"), "it"), both
   elseif cause then
     return cause, remedy

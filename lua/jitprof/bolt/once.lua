@@ -292,7 +292,7 @@ function once.run(options, argv, steps)
   end
   local problem = try(app)
   -- A program that leaves its work to libraries has too few samples, or gains nothing.
-  local is_idle = errors.is(problem, "few-samples")
+  local is_idle = errors.is(problem, "few-samples") or errors.is(problem, "nothing-to-optimise")
   local may_go_on = app.training and (not problem or is_idle or problem.code == "not-faster")
   local named_failure
   for _, library in ipairs(may_go_on and hot_libraries(app, options.state_dir) or {}) do
