@@ -78,7 +78,7 @@ local function sample(kept, app, argv, frequency, is_repeat)
 
   local path, sha256 = kept:file "samples.profile", assert(kept:state().original_sha256)
   local set = exported.load(path, sha256) or samples.new()
-  local placed = set:add(watch:take(), locator)
+  local placed = set:collect(watch, locator, is_optimised)
   if placed < FEWEST_SAMPLES then
     errors.refuse(
       "few-samples",
