@@ -285,9 +285,13 @@ end)
 t.test("lines for BOLT run", function()
   bolt.tool "llvm-bolt"
   local files = t.scratch()
-  succeed(command.run { "cp", bolt.compile(), files .. "/srv" })
-  fs.write(files .. "/file", "no_lbr cpu-clock:\n1 main 0 5000\n1 left_work 0 5000\n")
+  local build = [[
+    gcc -O2 -Wl,-q,-soname,libcodec.so.1 -shared -fPIC -o "$1/libcodec.so.1" left.c
+    gcc -O2 -Wl,-q,-rpath,'$ORIGIN' -o "$1/srv" main.c right.c "$1/libcodec.so.1"]]
+  succeed(command.run({ "sh", "-ec", build, "sh", files }, { cwd = "tests/workloads/bolt" }))
+  fs.write(files .. "/file", "no_lbr cpu-clock:\n1 main 0 5000\n1 right_work 0 5000\n")
   run_each("bolt", files, function(arguments)
+    arguments = arguments:gsub("/usr/local/lib/", "./")
     local optimise = "jitprof run bolt --state-dir state --binary srv --profile file; "
     return arguments:find "%-%-binary" and "" or optimise,
       with_flags(arguments:gsub("%-%-bench$", "300"), "--state-dir state")
