@@ -190,9 +190,10 @@ end)
 
 t.test("a journal in which the kernel paused sampling is degraded", function()
   -- A PERF_RECORD_THROTTLE, as provoking a real one would lower the machine's sample rate.
+  -- A FINISHED_ROUND follows it, since every flush ends with one.
   local body = [[
     capture:sample()
-    local record = string.pack("<I4I2I2", 5, 0, 64) .. ("\0"):rep(56)
+    local record = string.pack("<I4I2I2c56I4I2I2", 5, 0, 64, "", 68, 0, 8)
     local fs, path = require "jitprof.fs", capture.path .. "/perf.data"
     local journal, DATA_SIZE_AT = fs.read(path), 49
     local size = string.pack("<I8", string.unpack("<I8", journal, DATA_SIZE_AT) + #record)
