@@ -20,17 +20,26 @@ function counters.new(from, to)
   return setmetatable({ from = from, to = to, lines = lines, sums = {} }, Joined)
 end
 
+---@param line string
+---@return string[]
+local function cells_of(line)
+  local cells = {}
+  for cell in (line .. ","):gmatch "([^,]*)," do
+    table.insert(cells, cell)
+  end
+  return cells
+end
+
 ---@param csv string
 ---@param start integer of its segment
 function Joined:add(csv, start)
-  local names, before = nil, nil
-  for line in csv:gmatch "[^\r\n]+" do
-    local row, column = {}, 0
-    for cell in (line .. ","):gmatch "([^,]*)," do
-      column = column + 1
-      row[names and names[column] or column] = names and tonumber(cell) or not names and cell or nil
+  local lines, before = csv:gmatch "[^\r\n]+", nil
+  local names = cells_of(lines() or "")
+  for line in lines do
+    local row, given = {}, cells_of(line)
+    for column, name in ipairs(names) do
+      row[name] = tonumber(given[column] or "")
     end
-    names = names or row
     local time = row.elapsed_seconds and start + row.elapsed_seconds * 1e9
     if time and time >= self.from and time <= self.to then
       local cells = { ("%.3f"):format((time - self.from) / 1e9) }
@@ -39,9 +48,8 @@ function Joined:add(csv, start)
       end
       for index, name in ipairs(SUMS) do
         if row[name] then
-          self.sums[name] = (self.sums[name] or 0)
-            + row[name]
-            - ((before or row)[name] or row[name])
+          local earlier = before and before[name] or row[name]
+          self.sums[name] = (self.sums[name] or 0) + row[name] - earlier
         end
         cells[index + 1] = row[name] and tostring(self.sums[name]) or ""
       end
