@@ -102,6 +102,12 @@ void activities_free(struct activities *activities) {
     free(activities->of_thread);
 }
 
+bool activity_is_own_code(const struct activities *activities, uint32_t id) {
+    const struct profile_frame *frame = profile_frame(activities->profile, id);
+    return frame->is_named && frame->kind != SYMBOL_STUB &&
+           activities->of_frame[id] == ACTIVITY_APPLICATION;
+}
+
 enum activity activity_of_stack(const struct activities *activities, uint32_t thread,
                                 uint32_t stack) {
     if (activities->of_thread[thread] != ACTIVITY_APPLICATION)

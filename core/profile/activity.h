@@ -18,6 +18,9 @@ void activities_free(struct activities *activities);
 // What a frame is, whoever called it.
 enum activity activity_of_frame(const struct profile *profile, const struct profile_frame *frame);
 
+// Whether the frame of this number is a named function of the application's own.
+bool activity_is_own_code(const struct activities *activities, uint32_t frame);
+
 // What a thread with this stack works on, in or out of the kernel.
 enum activity activity_of_stack(const struct activities *activities, uint32_t thread,
                                 uint32_t stack);

@@ -35,7 +35,8 @@ static void put_text(struct buffer *out, const char *text) {
     buffer_append(out, text, size);
 }
 
-static void put_names(struct buffer *out, const struct profile *profile) {
+static void put_names(struct buffer *out, const struct activities *activities) {
+    const struct profile *profile = activities->profile;
     buffer_append_uleb128(out, profile->functions.entries.count);
     for (uint32_t id = 0; id < profile->functions.entries.count; id++) {
         put_text(out, profile_function(profile, id)->name);
@@ -46,6 +47,7 @@ static void put_names(struct buffer *out, const struct profile *profile) {
         buffer_append_uleb128(out, profile_frame(profile, id)->function);
         put_text(out, symbol_kind_name(profile_frame(profile, id)->kind));
         put_text(out, profile_frame(profile, id)->includes);
+        buffer_append_uleb128(out, activity_is_own_code(activities, id));
     }
     buffer_append_uleb128(out, profile->threads.entries.count);
     for (uint32_t id = 0; id < profile->threads.entries.count; id++) {
@@ -146,7 +148,7 @@ struct error *profile_pack(const struct profile *profile, uint64_t start, bool i
     vector_sort(&rows, in_column_order);
     uint64_t unit = common_unit(&rows);
     buffer_append_uleb128(&plain, unit);
-    put_names(&plain, profile);
+    put_names(&plain, &activities);
     put_stacks(&plain, profile);
     put_rows(&plain, &rows, unit);
     buffer_append_uleb128(&plain, activities.runtime_may_be_gc);

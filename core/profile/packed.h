@@ -5,7 +5,8 @@
 //   step       of the buckets in nanoseconds, or 0 if the samples have no times
 //   unit       every weight below is a multiple of it
 //   functions  name, module
-//   frames     function, the name of its kind, the inlined functions that it includes as "NAME;…"
+//   frames     function, the name of its kind, the inlined functions that it includes as "NAME;…",
+//              1 if it is the application's own or else 0
 //   threads    name, pid, tid
 //   stacks     from 1: how far back each one's caller is. Then each one's frame, as its rank among
 //              the callees that the caller's frame has had so far, or as 0 and the frame's number

@@ -94,10 +94,8 @@ static struct wait_reading follow_rules(const struct wait_reader *reader,
 }
 
 static bool is_applications(const struct wait_reader *reader, uint32_t stack) {
-    const struct profile_frame *frame = profile_leaf(reader->profile, stack);
-    uint32_t id = reader->profile->tree.stacks.items[stack].frame;
-    return frame->is_named && frame->kind != SYMBOL_STUB &&
-           reader->activities.of_frame[id] == ACTIVITY_APPLICATION;
+    return activity_is_own_code(&reader->activities,
+                                reader->profile->tree.stacks.items[stack].frame);
 }
 
 // The application's nearest function. Without one it is the nearest of a runtime's language, or

@@ -35,7 +35,7 @@ class Profile {
     this.step = number() / 1e9;
     const unit = number();
     this.functions = list(() => ({ name: text(), module: text() }));
-    this.frames = list(() => ({ fn: number(), kind: text(), includes: text() }));
+    this.frames = list(() => ({ fn: number(), kind: text(), includes: text(), isOwn: !!number() }));
     this.threads = list(() => ({ name: text(), pid: number(), tid: number() }));
 
     // These have an item for each stack. Stack 0 is the empty one, and callers come first.
@@ -48,14 +48,9 @@ class Profile {
       const known = callees[this.caller[id] ? this.frame[this.caller[id]] + 1 : 0];
       this.frame[id] = known[(number() || known.push(number())) - 1];
     }
-    this.fn = this.frame.map((frame) => this.frames[frame]?.fn);
-    this.firstCallee = new Uint32Array(this.size);
-    this.nextSibling = new Uint32Array(this.size);
-    for (let id = 1; id < this.size; id++) {
-      this.nextSibling[id] = this.firstCallee[this.caller[id]];
-      this.firstCallee[this.caller[id]] = id;
-    }
-    this.isOutermost = this.findOutermost();
+    this.fn = this.firstCallee = this.nextSibling = new Uint32Array();
+    this.isOutermost = new Uint8Array();
+    this.link();
     this.isLeafOnly = this.caller.every(
       (caller) => !caller || this.frames[this.frame[caller]].kind === "marker",
     );
@@ -73,6 +68,49 @@ class Profile {
     /** @type {Record<string, string>} */
     const renamed = number() ? { GC: "GC threads", Runtime: "Runtime and its GC" } : {};
     this.activityNames = ACTIVITIES.map((name) => renamed[name] ?? name);
+
+    this.functions.push({ name: "[no application frame]", module: "" });
+    this.frames.push({ fn: this.functions.length - 1, kind: "marker", includes: "", isOwn: false });
+    /** @type {Profile | undefined} */
+    this.knownOwnOnly = undefined;
+  }
+
+  /** Derives the rest of what is known of each stack from its caller and its frame. */
+  link() {
+    const { size, caller, frame, frames } = this;
+    const [fn, firstCallee, nextSibling] = [0, 1, 2].map(() => new Uint32Array(size));
+    for (let id = 1; id < size; id++) {
+      fn[id] = frames[frame[id]].fn;
+      nextSibling[id] = firstCallee[caller[id]];
+      firstCallee[caller[id]] = id;
+    }
+    Object.assign(this, { fn, firstCallee, nextSibling });
+    this.isOutermost = this.findOutermost();
+  }
+
+  /**
+   * The same samples with only the application's own frames, so that the time of other code counts
+   * for its nearest caller among those. Functions, frames and threads keep their numbers.
+   * @returns {Profile}
+   */
+  get ownOnly() {
+    if (this.knownOwnOnly) return this.knownOwnOnly;
+    // Stack 1 takes the samples that have no such frame.
+    const [caller, frame] = [0, 1].map(() => new Uint32Array(this.size + 1));
+    frame[1] = this.frames.length - 1;
+    const renumbered = new Uint32Array(this.size);
+    let size = 2;
+    for (let id = 1; id < this.size; id++) {
+      renumbered[id] = renumbered[this.caller[id]];
+      if (!this.frames[this.frame[id]].isOwn) continue;
+      caller[size] = renumbered[id];
+      frame[size] = this.frame[id];
+      renumbered[id] = size++;
+    }
+    const cells = { ...this.cells, stack: this.cells.stack.map((id) => renumbered[id] || 1) };
+    const own = Object.assign(Object.create(Profile.prototype), this, { size, caller, frame, cells });
+    own.link();
+    return (this.knownOwnOnly = own);
   }
 
   /** Marks the stacks whose function is not also among their callers, so recursion counts once. */

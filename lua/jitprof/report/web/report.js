@@ -112,7 +112,7 @@
         ({ name, tid }) =>
           !thread || thread === `tid:${tid}` || thread === `pool:${Tables.poolOf(name)}`,
       );
-      view = new View(profile, range, isChosen);
+      view = new View(profile, { range, threads: isChosen });
       timeline?.show(view, range);
 
       const seconds = range && timeline ? timeline.covered(range) : data.seconds;

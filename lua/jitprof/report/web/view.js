@@ -59,13 +59,22 @@ class CallNode {
   }
 }
 
+/**
+ * What a view is of. Leave a part out to have everything.
+ * @typedef {object} ViewSelection
+ * @property {number[]} [range] the first bucket, and the first that is left out
+ * @property {boolean[]} [threads] whether each thread is chosen
+ * @property {boolean} [isOwnOnly] stacks hold only the application's own frames
+ */
+
 class View {
   /**
-   * @param {Profile} profile
-   * @param {number[] | undefined} range the first bucket, and the first that is left out
-   * @param {boolean[]} isChosen for each thread
+   * The numbers of a view's stacks are those of its own `profile`.
+   * @param {Profile} whole
+   * @param {ViewSelection} selection
    */
-  constructor(profile, range, isChosen) {
+  constructor(whole, { range, threads: isChosen, isOwnOnly }) {
+    const profile = isOwnOnly ? whole.ownOnly : whole;
     const { cells, size, functions, threads } = profile;
     const [from, to] = range ?? [0, Infinity];
     this.profile = profile;
@@ -84,7 +93,7 @@ class View {
       ];
       const isInRange = bucket >= from && bucket < to;
       if (isInRange) this.threads[thread] += weight;
-      if (!isChosen[thread]) return;
+      if (isChosen && !isChosen[thread]) return;
       (this.buckets[bucket] ??= ACTIVITIES.map(() => 0))[activity] += weight;
       if (!isInRange) return;
       this.count += cells.count[cell];
