@@ -128,11 +128,11 @@ end
 local function run_file(path)
   print(path)
   t.declared, t.deferred = {}, {}
+  t.deferred_by_file = t.deferred
   local loaded, failure = xpcall(function()
     assert(loadfile(path))()
     assert(#t.declared > 0, "the file declares no test")
   end, with_traceback)
-  local file_deferred = t.deferred
   if not loaded then
     local outcome = errors.is(failure, "test-skipped") and "skipped" or "failed"
     report(outcome, "(the whole file)", 0, { tostring(failure) })
@@ -144,7 +144,7 @@ local function run_file(path)
     end
   end
   local problems = {}
-  t.deferred = file_deferred
+  t.deferred = t.deferred_by_file
   run_deferred(problems)
   if #problems > 0 then
     report("failed", "(the whole file)", 0, problems)

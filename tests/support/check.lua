@@ -9,8 +9,9 @@ local MOST_SIGMAS = 5
 local FEWEST_SAMPLES = 30 -- with fewer, nearly any share would pass
 
 local t = {
-  declared = {}, -- for the runner, which empties both
+  declared = {}, -- for the runner, which empties all three
   deferred = {},
+  deferred_by_file = {},
 }
 
 --- `options.timeout` replaces the usual deadline, in seconds.
@@ -34,7 +35,7 @@ function t.need(condition, what)
   return condition or t.skip("needs " .. what)
 end
 
-local scratch_count = 0
+local scratch_count, is_making_for_file = 0, false
 
 --- A new folder that every user can read.
 function t.scratch()
@@ -44,10 +45,32 @@ function t.scratch()
     return t.scratch()
   end
   fs.set_permissions(path, tonumber("755", 8))
-  t.defer(function()
+  table.insert(is_making_for_file and t.deferred_by_file or t.deferred, function()
     fs.remove_tree(path)
   end)
   return path
+end
+
+--- Returns a function that calls `make` for the first test of a file that asks, and gives later
+--- ones the same result. Its scratch folders last until the file ends; nothing else does.
+function t.once(make)
+  local made
+  return function()
+    if made == nil then
+      local was_making = is_making_for_file
+      is_making_for_file = true
+      local _ <close> = setmetatable({}, {
+        __close = function()
+          is_making_for_file = was_making
+        end,
+      })
+      made = make()
+      table.insert(t.deferred_by_file, function()
+        made = nil
+      end)
+    end
+    return made
+  end
 end
 
 local function show(value, depth)
