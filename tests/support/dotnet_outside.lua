@@ -163,7 +163,7 @@ local function judge(frame, truth, compiled)
     return "alike"
   elseif truth.name:find "^%[unknown .*%.dll" then
     return "unchecked"
-  elseif truth.name:find "^%[" and compiled[frame.name:match "^[^(]*":match "[^.]*$"] then
+  elseif truth.name:find "^%[" and compiled[frame.name:match "^[^(]*"] then
     return "unchecked"
   end
   return "wrong"
@@ -180,8 +180,8 @@ function outside.compare(bundle, folder)
   local mapped <close> = named_by_runtime(bundle, { map = { map } })
   local traced <close> = named_by_runtime(bundle, { nettrace = { folder .. "/names.nettrace" } })
   local compiled = {}
-  for owner, name in assert(fs.read(map, 256 << 20)):gmatch " (%S+)::%.?([^(\n]+)%(" do
-    compiled[name] = compiled[name] or owner == "dynamicClass" or owner == "Proxies.Passing"
+  for owner, name in assert(fs.read(map, 256 << 20)):gmatch " (%S+)::([^(\n]+)%(" do
+    compiled[owner .. "." .. name] = owner == "dynamicClass" or owner == "Proxies.Passing"
   end
 
   local result = { samples = 0, alike = 0, methods = 0, frames = {}, wrong = {}, missed = {} }

@@ -34,7 +34,7 @@ local CALLERS_OF_SPIN = {
   "Names.Checkout.Discount.lambda#0()",
   "Names.Checkout.Total.Round(int)",
   "Names.Checkout.Refund()",
-  "dynamicClass.Serialize(int, string)",
+  "dynamicClass.Order.Serialize(int, string)",
   "Proxies.Lasting.Invoke(long)",
   "Proxies.Passing.Invoke(long)",
 }

@@ -119,7 +119,7 @@ static class Emitted {
     }
 
     public static Func<int, string, int> Dynamic() {
-        var method = new DynamicMethod("Serialize", typeof(int), new[] { typeof(int), typeof(string) });
+        var method = new DynamicMethod("Order.Serialize", typeof(int), new[] { typeof(int), typeof(string) });
         CallSpin(method.GetILGenerator());
         return method.CreateDelegate<Func<int, string, int>>();
     }
