@@ -56,7 +56,7 @@ function page.assemble(parts)
   end
   return TEMPLATE:format(
     page.escape(parts.title),
-    page.source "style.css",
+    page.source "style.css" .. page.source "table.css",
     parts.body,
     data,
     parts.packed or "",

@@ -9,11 +9,14 @@ local report_page = {}
 
 local SCRIPTS = {
   "common.js",
+  "names.js",
   "flame.js",
   "profile.js",
   "view.js",
   "timeline.js",
-  "tables.js",
+  "table.js",
+  "methods.js",
+  "threads.js",
   "header.js",
   "report.js",
 }

@@ -1,5 +1,5 @@
 // What every page needs. Text reaches a page through `element` or `textContent`, never as HTML.
-/* exported pageData, byId, element, percent, integer, duration, bytes, shortName, urlState */
+/* exported pageData, byId, element, percent, integer, duration, bytes, urlState */
 "use strict";
 
 /** @returns {any} the table that was given to `page.assemble` */
@@ -45,21 +45,6 @@ function duration(seconds) {
 /** @param {number} size */
 function bytes(size) {
   return size >= 2 ** 30 ? `${(size / 2 ** 30).toFixed(2)} GiB` : `${integer(size / 2 ** 20)} MiB`;
-}
-
-/**
- * "shop.orders.Cart.add(Item)" becomes "Cart.add".
- * @param {string} name
- */
-function shortName(name) {
-  if (name.startsWith("[")) return name.replace(/^\[unknown (?=\S+\+0x)/, "[");
-  const plain = /^[\w$.:<>`+]+(?=\(|$)/.exec(name.replace(/(?<=\w)<[^<>]*>/g, ""));
-  return plain
-    ? plain[0]
-        .split(/(?<!\.)\./)
-        .slice(-2)
-        .join(".")
-    : name;
 }
 
 /** The state of the page, kept after the # of its address. */

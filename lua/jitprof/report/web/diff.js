@@ -57,7 +57,7 @@
     nodes.push(node);
   }
 
-  const flame = new FlameGraph(byId("flame"), { colour, tooltip });
+  const flame = new FlameGraph(byId("flame"), { names: new Names(data.names), colour, tooltip });
   /** @param {"before" | "after"} side */
   function showWidths(side) {
     for (const node of nodes) node.weight = node.change[side];

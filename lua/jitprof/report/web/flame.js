@@ -20,6 +20,7 @@ class FlameGraph {
   /**
    * @param {HTMLElement} host
    * @param {object} options
+   * @param {Names} options.names
    * @param {(node: T) => string} options.colour a CSS colour, or a custom property such as "--jit"
    * @param {(node: T) => (Node | string)[]} options.tooltip
    * @param {(path: T[]) => void} [options.onZoom] gets the nodes from below the root to the new top
@@ -120,23 +121,10 @@ class FlameGraph {
       pen.fill();
       pen.fillStyle = pen.strokeStyle = resolve("--text");
       if (box === this.current) pen.stroke();
-      if (box.width > 36)
-        pen.fillText(this.fit(pen, box.node.name, box.width - 9), box.x + 4, y + 14);
+      if (box.width <= 36) continue;
+      const widthOf = (/** @type {string} */ label) => pen.measureText(label).width;
+      pen.fillText(this.options.names.fit(box.node.name, box.width - 9, widthOf), box.x + 4, y + 14);
     }
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} pen
-   * @param {string} name
-   * @param {number} room
-   */
-  fit(pen, name, room) {
-    if (room > 600 && pen.measureText(name).width <= room) return name;
-    let label = shortName(name);
-    for (let width; label.length > 2 && (width = pen.measureText(label).width) > room;) {
-      label = `${label.slice(0, Math.max(1, (label.length * room) / width - 2))}…`;
-    }
-    return label;
   }
 
   /** @param {MouseEvent} event */

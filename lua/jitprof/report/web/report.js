@@ -36,7 +36,9 @@
 
     byId("status").hidden = true;
     byId("profile").hidden = false;
-    const tables = new Tables(data, amount, change);
+    const names = new Names(profile.functions.map(({ name }) => name));
+    const methods = new Methods(data, amount, change, names);
+    const threads = new Threads(data, amount, change);
     const bucketsUsed = profile.cells.bucket.reduce(
       (most, bucket) => Math.max(most, bucket + 1),
       0,
@@ -50,6 +52,7 @@
     byId("timeline").hidden = byId("drag-hint").hidden = !timeline;
     /** @type {FlameGraph<CallNode>} */
     const flame = new FlameGraph(byId("flame"), {
+      names,
       colour: (/** @type {CallNode} */ node) => {
         if (matches) return matches[node.fn] ? "--match" : "--faded";
         return node.fn < 0 ? "--faded" : `--${node.kind}`;
@@ -84,11 +87,12 @@
       return made;
     }
 
-    /** @param {string[]} names */
-    function describeIncluded(names) {
-      if (!names.length) return "";
-      const more = names.length > 6 ? ` and ${names.length - 6} more` : "";
-      return `May include inlined code: ${names.slice(0, 6).map(shortName).join(", ")}${more}`;
+    /** @param {string[]} included */
+    function describeIncluded(included) {
+      if (!included.length) return "";
+      const more = included.length > 6 ? ` and ${included.length - 6} more` : "";
+      const labels = included.slice(0, 6).map((name) => names.label(name));
+      return `May include inlined code: ${labels.join(", ")}${more}`;
     }
 
     /** @param {Record<string, string>} changes */
@@ -110,7 +114,7 @@
           : undefined;
       const isChosen = profile.threads.map(
         ({ name, tid }) =>
-          !thread || thread === `tid:${tid}` || thread === `pool:${Tables.poolOf(name)}`,
+          !thread || thread === `tid:${tid}` || thread === `pool:${Threads.poolOf(name)}`,
       );
       view = new View(profile, { range, threads: isChosen });
       timeline?.show(view, range);
@@ -122,11 +126,11 @@
           : "";
       const counted = `${integer(view.count)} ${data.kind.noun}`;
       byId("selected").textContent = `${counted} · ${amount(view.weight)} ${measure}${cores}`;
-      const chip = (/** @type {string} */ label, /** @type {string} */ name) =>
-        element(
-          "span.chip",
-          Tables.button(`${label} ×`, `clear-${name}`, () => change({ [name]: "" })),
-        );
+      const chip = (/** @type {string} */ label, /** @type {string} */ name) => {
+        const button = element("button.plain", `${label} ×`);
+        button.onclick = () => change({ [name]: "" });
+        return element("span.chip", button);
+      };
       byId("filters").replaceChildren(
         data.filter ? element("span.chip", `Only ${data.filter}`) : "",
         range ? chip(`${times.join(" to ")} s`, "range") : "",
@@ -186,8 +190,8 @@
       }
       byId("flame-controls").hidden = tab !== "flame";
       if (tab === "flame") drawFlame();
-      else if (tab === "methods") tables.showMethods(view, matches);
-      else tables.showThreads(view);
+      else if (tab === "methods") methods.show(view, matches);
+      else threads.show(view);
     }
 
     search.oninput = () => change({ search: search.value });
