@@ -9,8 +9,13 @@ local report_page = {}
 
 local SCRIPTS = {
   "common.js",
+  "state.js",
+  "pattern.js",
+  "search.js",
+  "tabs.js",
   "names.js",
   "flame.js",
+  "flame_panel.js",
   "profile.js",
   "view.js",
   "timeline.js",

@@ -1,5 +1,5 @@
 // What every page needs. Text reaches a page through `element` or `textContent`, never as HTML.
-/* exported pageData, byId, element, percent, integer, duration, bytes, urlState */
+/* exported pageData, byId, element, percent, integer, duration, bytes, legendKey */
 "use strict";
 
 /** @returns {any} the table that was given to `page.assemble` */
@@ -47,18 +47,13 @@ function bytes(size) {
   return size >= 2 ** 30 ? `${(size / 2 ** 30).toFixed(2)} GiB` : `${integer(size / 2 ** 20)} MiB`;
 }
 
-/** The state of the page, kept after the # of its address. */
-const urlState = {
-  /** @param {string} key */
-  get: (key) => new URLSearchParams(location.hash.slice(1)).get(key) ?? "",
-
-  /** @param {Record<string, string>} changes an empty value removes its key */
-  set(changes) {
-    const state = new URLSearchParams(location.hash.slice(1));
-    for (const [key, value] of Object.entries(changes)) {
-      if (value) state.set(key, value);
-      else state.delete(key);
-    }
-    history.replaceState(null, "", `#${state}`);
-  },
-};
+/**
+ * @param {string} colour a custom property, such as "--jit"
+ * @param {string} name
+ * @param {string} [figure]
+ */
+function legendKey(colour, name, figure) {
+  const made = element("span.key", name, figure && element("b", ` ${figure}`));
+  made.style.setProperty("--colour", `var(${colour})`);
+  return made;
+}

@@ -11,18 +11,8 @@
 
   /** @param {Profile} profile */
   function showProfile(profile) {
-    /** @type {Record<string, string>} */
-    const KINDS = {
-      jit: "Compiled",
-      inlined: "Inlined",
-      interpreted: "Interpreted",
-      native: "Native",
-      kernel: "Kernel",
-      stub: "Stub",
-      unknown: "Unknown",
-      marker: "Marker",
-    };
-    const search = /** @type {HTMLInputElement} */ (byId("search"));
+    const search = new Search(byId("search-bar"));
+    const change = urlState.set;
     const amount = (/** @type {number} */ weight) => {
       if (data.unit === "nanoseconds") return duration(weight / 1e9);
       return data.unit === "bytes" ? bytes(weight) : integer(weight);
@@ -30,8 +20,6 @@
     const measure = data.kind.measure ?? data.event ?? data.unit;
     /** @type {View} */
     let view;
-    /** @type {boolean[] | undefined} */
-    let matches;
     let viewKey = "";
 
     byId("status").hidden = true;
@@ -50,64 +38,16 @@
           )
         : undefined;
     byId("timeline").hidden = byId("drag-hint").hidden = !timeline;
-    /** @type {FlameGraph<CallNode>} */
-    const flame = new FlameGraph(byId("flame"), {
-      names,
-      colour: (/** @type {CallNode} */ node) => {
-        if (matches) return matches[node.fn] ? "--match" : "--faded";
-        return node.fn < 0 ? "--faded" : `--${node.kind}`;
-      },
-      tooltip: (node) => [
-        element("b", node.name),
-        element("div.quiet", profile.functions[node.fn]?.module),
-        element("div", `${percent(node.weight / view.weight)} · ${amount(node.weight)} ${measure}`),
-        ...Object.entries(node.kinds).map(([kind, weight]) =>
-          key(`--${kind}`, KINDS[kind], percent(weight / node.weight)),
-        ),
-        element("div.quiet", describeIncluded(view.included(node.stacks))),
-      ],
-      onZoom: (path) => {
-        urlState.set({ zoom: path.map((node) => node.fn).join(".") });
-        byId("unzoom").hidden = !path.length;
-      },
-    });
-    const kinds = new Set(profile.frames.map((frame) => frame.kind));
-    for (const [kind, name] of Object.entries(KINDS)) {
-      if (kinds.has(kind)) byId("legend").append(key(`--${kind}`, name));
-    }
-
-    /**
-     * @param {string} colour
-     * @param {string} name
-     * @param {string} [figure]
-     */
-    function key(colour, name, figure) {
-      const made = element("span.key", name, figure && element("b", ` ${figure}`));
-      made.style.setProperty("--colour", `var(${colour})`);
-      return made;
-    }
-
-    /** @param {string[]} included */
-    function describeIncluded(included) {
-      if (!included.length) return "";
-      const more = included.length > 6 ? ` and ${included.length - 6} more` : "";
-      const labels = included.slice(0, 6).map((name) => names.label(name));
-      return `May include inlined code: ${labels.join(", ")}${more}`;
-    }
-
-    /** @param {Record<string, string>} changes */
-    function change(changes) {
-      urlState.set(changes);
-      draw();
-    }
+    const flame = new FlamePanel(profile, names, (weight) => `${amount(weight)} ${measure}`);
 
     function drawSelection() {
       const [thread, times] = [
         urlState.get("thread"),
         urlState.get("range").split("-").map(Number),
       ];
-      if (viewKey === `${times} ${thread}`) return;
-      viewKey = `${times} ${thread}`;
+      const isOwnOnly = Boolean(urlState.get("own"));
+      if (viewKey === `${times} ${thread} ${isOwnOnly}`) return;
+      viewKey = `${times} ${thread} ${isOwnOnly}`;
       const range =
         timeline && times[0] < times[1]
           ? times.map((time) => Math.round(time / profile.step))
@@ -116,7 +56,7 @@
         ({ name, tid }) =>
           !thread || thread === `tid:${tid}` || thread === `pool:${Threads.poolOf(name)}`,
       );
-      view = new View(profile, { range, threads: isChosen });
+      view = new View(profile, { range, threads: isChosen, isOwnOnly });
       timeline?.show(view, range);
 
       const seconds = range && timeline ? timeline.covered(range) : data.seconds;
@@ -144,7 +84,7 @@
       byId("activities").replaceChildren(
         ...parts
           .filter(({ share }) => share)
-          .map(({ name, colour, share }) => key(colour, name, percent(share))),
+          .map(({ name, colour, share }) => legendKey(colour, name, percent(share))),
       );
       byId("activity-bar").replaceChildren(
         ...parts.map(({ colour, share }) => {
@@ -155,56 +95,17 @@
       );
     }
 
-    function drawFlame() {
-      const isInverted = Boolean(urlState.get("inverted"));
-      const root = view.tree(isInverted);
-      const path = [root];
-      for (const fn of urlState.get("zoom").split(".")) {
-        const child = path[path.length - 1].children.find((node) => `${node.fn}` === fn);
-        if (!child) break;
-        path.push(child);
-      }
-      byId("invert").ariaPressed = `${isInverted}`;
-      byId("unzoom").hidden = path.length === 1;
-      flame.show(root, path.slice(1));
-    }
-
-    function draw() {
+    const tabs = new Tabs(["flame", "methods", "threads"], profile.isLeafOnly ? "methods" : "flame");
+    urlState.watch(() => {
       drawSelection();
-      search.value = urlState.get("search");
-      const words = search.value.trim().toLowerCase();
-      matches = words
-        ? profile.functions.map(({ name }) => name.toLowerCase().includes(words))
-        : undefined;
-      byId("matched").textContent = matches
-        ? `${percent(view.matchedWeight(matches) / view.weight)} matched`
-        : "";
-
-      const tabs = ["flame", "methods", "threads"];
-      const tab =
-        tabs.find((name) => name === urlState.get("tab")) ?? tabs[profile.isLeafOnly ? 1 : 0];
-      for (const name of tabs) {
-        byId(`${name}-panel`).hidden = name !== tab;
-        byId(`${name}-tab`).ariaPressed = `${name === tab}`;
-        byId(`${name}-tab`).onclick = () => change({ tab: name });
-      }
-      byId("flame-controls").hidden = tab !== "flame";
-      if (tab === "flame") drawFlame();
+      const test = Search.test();
+      const matches = test && profile.functions.map(({ name }) => test(name));
+      search.show(matches ? [`${percent(view.matchedWeight(matches) / view.weight)} matched`] : []);
+      const tab = tabs.show();
+      if (tab === "flame") flame.show(view, matches);
       else if (tab === "methods") methods.show(view, matches);
       else threads.show(view);
-    }
-
-    search.oninput = () => change({ search: search.value });
-    byId("invert").onclick = () =>
-      change({ inverted: urlState.get("inverted") ? "" : "1", zoom: "" });
-    byId("unzoom").onclick = () => flame.zoom(flame.rows[0][0]);
-    addEventListener("hashchange", draw);
-    addEventListener("keydown", (event) => {
-      if (event.key !== "/" || event.target === search) return;
-      event.preventDefault();
-      search.select();
     });
-    draw();
   }
 })().catch((error) => {
   byId("status").hidden = false;
