@@ -253,7 +253,8 @@ function profile.merge(profiles)
   local merged, shifts = origin.merge(origins)
   local stacks = native.new(merged.timeless == nil)
   for index, each in ipairs(profiles) do
-    stacks:add(owned(each), { time_shift = shifts[index] })
+    local id_shift = merged.id_shifts and merged.id_shifts[index]
+    stacks:add(owned(each), { time_shift = shifts[index], id_shift = id_shift })
   end
   return new(stacks, merged)
 end

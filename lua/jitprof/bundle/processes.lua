@@ -47,6 +47,15 @@ local function service_of(home, name)
   return name or json.null
 end
 
+---@param facts table
+---@param sums jitprof.ProcessSums
+---@return any
+local function main_of(facts, sums)
+  local pid = not sums.pids[2] and sums.pids[1]
+  local noted = facts.mains and facts.mains[tostring(pid)]
+  return noted or pid == facts.target.pid and facts.target.main or json.null
+end
+
 ---@class jitprof.ProcessSums
 ---@field pids integer[]
 ---@field name string?
@@ -131,6 +140,7 @@ function processes.describe(capture_folder, facts, stacks)
       pid = sums.pids[2] and json.null or sums.pids[1],
       pids = sums.pids[2] and sums.pids or nil,
       name = sums.name,
+      main = main_of(facts, sums),
       runtime = sums.runtimes[1] or "native",
       runtimes = sums.runtimes,
       container = home.container,

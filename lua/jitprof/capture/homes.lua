@@ -1,7 +1,6 @@
 -- Notes the name and pod of each sampled container in the capture's folder while it runs, since
 -- its engine forgets them when it ends.
 local container = require "jitprof.container"
-local fs = require "jitprof.fs"
 local json = require "jitprof.json"
 local kubelet = require "jitprof.container.kubelet"
 local segments = require "jitprof.capture.segments"
@@ -11,7 +10,6 @@ local homes = {}
 -- A container's first process runs a moment before its state is written.
 local MOST_TRIES = 3
 local MOST_REMEMBERED = 1000
-local READ_SIZE = 1 << 20
 
 ---@class jitprof.ProcessHome
 ---@field container table
@@ -87,16 +85,10 @@ end
 ---@param runtime_root string?
 ---@return fun()
 function homes.noter(capture_folder, runtime_root)
-  local path, offset = "", 0
+  local new_rows = segments.follow(capture_folder, "processes")
   local seen, tries = {}, {}
   return function()
-    if path ~= segments.newest(capture_folder, "processes") then
-      path, offset = segments.newest(capture_folder, "processes"), 0
-    end
-    local log <close> = fs.open(path)
-    local rows = (log and log:read(READ_SIZE, offset) or ""):match "^.*\n" or ""
-    offset = offset + #rows
-    for id in rows:gmatch "%d+,(%x*),[^\n]*\n" do
+    for id in new_rows():gmatch "%d+,(%x*),[^\n]*\n" do
       if id ~= "" and not seen[id] then
         seen[id], tries[id] = true, 0
       end

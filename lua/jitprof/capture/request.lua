@@ -40,6 +40,7 @@ local TARGET_FLAGS = { pid = true, pod = true, container = true, cgroup = true, 
 ---@field private recipe jitprof.Recipe
 ---@field line jitprof.CommandLine
 ---@field private child jitprof.Child?
+---@field private argv string[]? the child's
 local Request = {}
 Request.__index = Request
 
@@ -177,6 +178,7 @@ function Request:launch()
   local argv = self.line.command --[[@as string[] ]]
   command.expect(argv[1])
   local stderr <close> = console.stderr()
+  self.argv = argv
   self.child = command.spawn(argv, {
     paused = true,
     stdin = "inherit",
@@ -232,6 +234,7 @@ function Request:plan(subject)
   return {
     target = subject,
     child = self.child,
+    argv = self.argv,
     command = self.child,
     recipe = definition,
     recipe_file = file,

@@ -10,6 +10,7 @@ local fs = require "jitprof.fs"
 local handle = require "jitprof.base.handle"
 local homes = require "jitprof.capture.homes"
 local hotplug = require "jitprof.capture.hotplug"
+local mains = require "jitprof.capture.mains"
 local perf = require "jitprof.perf"
 local perf_access = require "jitprof.capture.perf_access"
 local rate = require "jitprof.capture.rate"
@@ -50,6 +51,7 @@ local ON_CPU_EVENTS =
 ---@field package settings jitprof.SampleSettings
 ---@field package measures_waits boolean
 ---@field package on_stop fun()
+---@field package note_mains fun()
 ---@field package folder jitprof.Folder
 ---@field package plan jitprof.Plan
 ---@field package recorder jitprof.native.Recorder
@@ -257,6 +259,7 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
     plan = plan,
     ended = task.event(),
     on_stop = on_stop,
+    note_mains = mains.noter(capture_folder),
     settings = settings,
     shared = shared,
   }, Sampling)
@@ -356,6 +359,7 @@ function Sampling:watch()
     if chosen then
       note_homes()
     end
+    self.note_mains()
     local status = self.recorder:status(self.part)
     -- A continuous recording waits in its empty cgroups for what starts there next.
     local may_refill = chosen and chosen.kind == "all"
@@ -423,6 +427,7 @@ function Sampling:stop(reason)
     bystanders = bystanders.compare(self.bystanders, bystanders.read(self.plan)),
     unsampled_cpus = hotplug.unsampled_since(self.shared.cpus, status.per_thread),
   }
+  self.note_mains()
   if self.measures_waits then
     self.folder:set {
       sampling = { switches = status.switches, copied_switches = status.copied_switches },

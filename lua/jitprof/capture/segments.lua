@@ -8,6 +8,8 @@ local task = require "jitprof.task"
 
 local segments = {}
 
+local FOLLOW_SIZE = 1 << 20
+
 local PIECES_IN_WINDOW = 4
 local SHORTEST_PIECE = 1e9
 -- Sealing starts the window at a reading of the counters, which may be this much earlier.
@@ -42,6 +44,23 @@ end
 ---@return string
 function segments.newest(capture_folder, kind)
   return path_of(capture_folder, kind, capture_folder.piece)
+end
+
+---Returns a function that gives the whole lines which a log has gained since its last call.
+---@param capture_folder jitprof.Folder
+---@param kind jitprof.SegmentFile
+---@return fun(): string
+function segments.follow(capture_folder, kind)
+  local path, offset = "", 0
+  return function()
+    if path ~= segments.newest(capture_folder, kind) then
+      path, offset = segments.newest(capture_folder, kind), 0
+    end
+    local log <close> = fs.open(path)
+    local rows = (log and log:read(FOLLOW_SIZE, offset) or ""):match "^.*\n" or ""
+    offset = offset + #rows
+    return rows
+  end
 end
 
 ---@param capture_folder jitprof.Folder

@@ -8,6 +8,7 @@ local extension = require "jitprof.recipe.extension"
 local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
+local launchers = require "jitprof.runtime.launchers"
 local preflight = require "jitprof.capture.preflight"
 local recipe = require "jitprof.recipe"
 local seal = require "jitprof.bundle.seal"
@@ -20,6 +21,7 @@ local session = {}
 ---@field target jitprof.Target
 ---@field child jitprof.Child? the target, if jitprof started it
 ---@field command jitprof.Child? the same, while it is still paused before its exec
+---@field argv string[]? its command line
 ---@field recipe jitprof.Recipe
 ---@field recipe_file jitprof.RecipeFile
 ---@field options table the recipe's
@@ -69,6 +71,7 @@ function session.describe_target(plan)
   target.runtime = recipe.runtime_of(plan.recipe, not plan.command and plan.target) or json.null
   local version = not plan.command and plan.recipe.version
   target.runtime_version = version and version(plan.target) or json.null
+  target.main = launchers.main(plan.argv or plan.target:arguments()) or json.null
   target.pod = pick(plan.target.pod, { "namespace", "name" })
   target.container = pick(
     plan.target.container,

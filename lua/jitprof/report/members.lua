@@ -11,6 +11,9 @@ local NO_POD, SEVERAL = "[no pod]", "[several pods]"
 ---@field service string? the pod's workload
 ---@field name string?
 ---@field runtime string?
+---@field main string? its main class, jar, assembly or script
+---@field container string?
+---@field host string?
 
 ---@param entry any a process, or a manifest's target
 ---@return string
@@ -21,6 +24,14 @@ local function pod_name(entry)
     return namespace .. "/" .. name
   end
   return name or NO_POD
+end
+
+---The node's name. In a pod, jitprof's own host name is that of the pod.
+---@param manifest any
+---@return string?
+function members.host_of(manifest)
+  return field(manifest, "string", "labels", "kubernetes.node")
+    or field(manifest, "string", "host", "name")
 end
 
 ---@param manifest any
@@ -34,6 +45,7 @@ local function add_manifest(manifest, pids, found)
   local listed = field(manifest, "table", "processes")
     or field(manifest, "table", "target") and { { pids = pids, pod = manifest.target.pod } }
   for _, entry in ipairs(listed or {}) do
+    local id = field(entry, "string", "container", "id")
     for _, pid in ipairs(field(entry, "table", "pids") or { field(entry, "number", "pid") }) do
       local pod = pod_name(entry)
       found[pid] = {
@@ -41,6 +53,9 @@ local function add_manifest(manifest, pids, found)
         name = field(entry, "number", "pid") and field(entry, "string", "name"),
         runtime = field(entry, "string", "runtime"),
         service = field(entry, "string", "service"),
+        main = field(entry, "string", "main"),
+        container = field(entry, "string", "container", "name") or id and id:sub(1, 12),
+        host = members.host_of(manifest),
       }
     end
   end

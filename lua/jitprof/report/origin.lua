@@ -3,6 +3,7 @@ local errors = require "jitprof.errors"
 local field = require "jitprof.report.field"
 local json = require "jitprof.json"
 local kinds = require "jitprof.bundle.kinds"
+local renumbering = require "jitprof.report.renumbering"
 local units = require "jitprof.units"
 local verdict = require "jitprof.bundle.verdict"
 
@@ -34,6 +35,7 @@ local CLOCKS_DIFFER = {
 ---@field counters string? the text of counters.csv
 ---@field filter string? all that were applied, for people
 ---@field unfiltered integer? the number of samples before those
+---@field id_shifts integer[]? of a merge: what was added to the pids and tids of each input
 
 ---@param fields table
 ---@return table
@@ -226,6 +228,7 @@ local function merge_manifests(merged, origins)
     worst = math.max(worst, SEVERITY[each.manifest.verdict or "complete"] or SEVERITY.degraded)
   end
   manifest.verdict = VERDICTS[worst]
+  merged.id_shifts, manifest.notes[#manifest.notes + 1] = renumbering.apply(manifest.inputs)
   for index = #manifest.notes, 1, -1 do
     if manifest.notes[index].code == "few-samples" and samples >= verdict.COARSE_SAMPLES then
       table.remove(manifest.notes, index)
@@ -247,6 +250,7 @@ end
 function origin.merge(origins)
   local first, shifts = origins[1], {}
   local merged = copy(first)
+  merged.id_shifts = nil
   if #origins == 1 then
     return merged, shifts
   end

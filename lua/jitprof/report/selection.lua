@@ -3,6 +3,7 @@ local errors = require "jitprof.errors"
 local kinds = require "jitprof.bundle.kinds"
 local members = require "jitprof.report.members"
 local origin = require "jitprof.report.origin"
+local renumbering = require "jitprof.report.renumbering"
 local tables = require "jitprof.base.tables"
 local units = require "jitprof.units"
 local waits = require "jitprof.report.waits"
@@ -135,7 +136,7 @@ function selection.of(filter, source, stacks)
   end
   ---@type jitprof.native.Selection
   local wanted = {
-    pids = filter.pid and pids(filter.pid),
+    pids = filter.pid and renumbering.with_shifted(pids(filter.pid), source.id_shifts),
     focus = filter.focus and selection.names("focus", filter.focus),
     ignore = filter.ignore and selection.names("ignore", filter.ignore),
     waits = filter.wait and wait_classes(filter.wait, source),
@@ -155,7 +156,8 @@ function selection.of(filter, source, stacks)
     wanted.pids = kept
   end
   if filter.thread then
-    wanted.threads, wanted.tids = threads(filter.thread)
+    local names, tids = threads(filter.thread)
+    wanted.threads, wanted.tids = names, renumbering.with_shifted(tids, source.id_shifts)
   end
   if wanted.from and wanted.to and wanted.from > wanted.to then
     local message = ("from (%s) is later than to (%s)"):format(filter.from, filter.to)

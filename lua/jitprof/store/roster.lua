@@ -45,7 +45,7 @@ function Roster:enrol(pid, place, entry)
   end
   local shift = #uses * roster.STEP
   local kept = { pid = pid + shift, name = name }
-  for _, key in ipairs { "runtime", "runtimes", "container", "pod", "service" } do
+  for _, key in ipairs { "main", "runtime", "runtimes", "container", "pod", "service" } do
     kept[key] = entry[key]
   end
   table.insert(uses, { place = place, entry = kept })
