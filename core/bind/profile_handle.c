@@ -331,10 +331,13 @@ static void set_sides(lua_State *L, const char *key, const uint64_t weights[COMP
 static void push_compared_functions(lua_State *L, const struct comparison *comparison) {
     lua_newtable(L);
     for (uint32_t id = 0; id < comparison->functions.count; id++) {
-        lua_createtable(L, 0, 3);
+        const struct compared_function *function = &comparison->functions.items[id];
+        lua_createtable(L, 0, 5);
         bind_set_text(L, "name", interner_get(&comparison->names, id));
-        set_sides(L, "self", comparison->functions.items[id].self);
-        set_sides(L, "total", comparison->functions.items[id].total);
+        set_sides(L, "self", function->self);
+        set_sides(L, "total", function->total);
+        bind_set_number(L, "self_squares", function->self_squares);
+        bind_set_number(L, "total_squares", function->total_squares);
         lua_rawseti(L, -2, (lua_Integer)id + 1);
     }
 }
@@ -348,11 +351,12 @@ static void push_compared_stacks(lua_State *L, const struct comparison *comparis
         if (weight[0] < least[0] && weight[1] < least[1])
             continue;
         const struct profile_stack *stack = &comparison->tree.stacks.items[id];
-        lua_createtable(L, 0, 4);
+        lua_createtable(L, 0, 5);
         bind_set_integer(L, "id", id);
         bind_set_integer(L, "caller", stack->caller);
         bind_set_text(L, "name", interner_get(&comparison->names, stack->frame));
         set_sides(L, "weights", weight);
+        bind_set_number(L, "squares", comparison->stacks.items[id].squares);
         lua_rawseti(L, -2, ++count);
     }
 }

@@ -50,10 +50,15 @@ void comparison_add(struct comparison *comparison, size_t side, const struct pro
         for (uint32_t stack = innermost; stack; stack = stacks[stack].caller) {
             uint32_t name = stacks[stack].frame;
             comparison->stacks.items[stack].weight[side] += entry->weight;
-            if (stack == innermost)
+            comparison->stacks.items[stack].squares += entry->weight_squares;
+            if (stack == innermost) {
                 functions[name].self[side] += entry->weight;
-            if (counted_for[name] != number)
+                functions[name].self_squares += entry->weight_squares;
+            }
+            if (counted_for[name] != number) {
                 functions[name].total[side] += entry->weight;
+                functions[name].total_squares += entry->weight_squares;
+            }
             counted_for[name] = number;
         }
     }

@@ -9,10 +9,12 @@ enum {
 
 struct compared_function {
     uint64_t self[COMPARED_SIDES], total[COMPARED_SIDES];
+    double self_squares, total_squares; // of each sample's weight, on both sides
 };
 
 struct compared_stack {
     uint64_t weight[COMPARED_SIDES]; // with all that is called from it
+    double squares;
 };
 
 // All zeros is an empty one.

@@ -1,5 +1,6 @@
 --- Compares two profiles.
 local errors = require "jitprof.errors"
+local kinds = require "jitprof.bundle.kinds"
 local profile = require "jitprof.profile"
 local tables = require "jitprof.base.tables"
 local text = require "jitprof.text"
@@ -10,6 +11,8 @@ local diff = {}
 local NARROWEST_SHARE = 0.0002
 -- Of hundreds of functions, several would pass the usual two standard errors by chance.
 local STANDARD_ERRORS = 3
+-- A wait is measured, so a hang is no chance event: it counts as many waits of this length.
+local LONGEST_CHANCE_WAIT = 0.1e9
 local CALLERS_LISTED, SMALLEST_CALLER_CHANGE = 5, 0.01
 -- A few stray samples must not put a framework's frame before the application's.
 local APPLICATION_FAVOUR = 1.25
@@ -42,13 +45,17 @@ function diff.stable_name(name)
 end
 
 --- A rate is in cores for CPU time, in threads for waits, and else in bytes or events a second.
+--- A cost is that rate or, between whole runs, the seconds, bytes or events of a run.
 ---@class jitprof.Difference
 ---@field before number share
 ---@field after number
 ---@field before_rate number
 ---@field after_rate number
+---@field before_cost number
+---@field after_cost number
 ---@field share_is_noise boolean the samples cannot tell the two shares apart
 ---@field rate_is_noise boolean
+---@field cost_is_noise boolean
 
 ---@class jitprof.DiffRow
 ---@field name string
@@ -59,51 +66,101 @@ end
 ---@class jitprof.DiffNode
 ---@field name string
 ---@field weights number[] before and after, of all that is below it
+---@field squares number the sum of the squares of those samples' weights
 ---@field children table<string, jitprof.DiffNode>
 
 ---@class jitprof.DiffSide
 ---@field weight number
+---@field squares number
 ---@field rate number
+---@field cost number
 ---@field samples number as many equal ones as would be as telling
 
 ---@class jitprof.Diff
----@field rows jitprof.DiffRow[] the largest certain change of self share first
+---@field rows jitprof.DiffRow[] the largest certain change of self cost first
+---@field whole jitprof.Difference of all samples
+---@field are_runs boolean costs are those of whole runs
+---@field kind jitprof.Kind
 ---@field root jitprof.DiffNode all threads' stacks, outermost first, down to 0.02% of either side
 ---@field sides jitprof.DiffSide[] before and after
 local Diff = {}
 Diff.__index = Diff
 
 ---@param loaded jitprof.Profile
+---@param is_run boolean
 ---@return jitprof.DiffSide
-local function describe_side(loaded)
-  local samples, weight = loaded.samples, loaded.weight
-  if loaded.kind ~= "on-cpu" then
-    samples = weight ^ 2 / profile.stacks_of(loaded):totals().weight_squares
+local function describe_side(loaded, is_run)
+  local weight, squares = loaded.weight, profile.stacks_of(loaded):totals().weight_squares
+  local amount = weight / (loaded.unit == "nanoseconds" and 1e9 or 1)
+  local rate = amount / math.max(loaded.seconds, 1e-9)
+  return {
+    weight = weight,
+    squares = squares,
+    samples = loaded.kind == "on-cpu" and loaded.samples or weight ^ 2 / squares,
+    rate = rate,
+    cost = is_run and amount or rate,
+  }
+end
+
+--- How many samples each side would have, if all were as heavy as those that make up `weight`.
+--- So one long sleep does not drown a change in thousands of short waits elsewhere.
+---@param self jitprof.Diff
+---@param weight number of both sides
+---@param squares number?
+---@return number before
+---@return number after
+local function samples_like(self, weight, squares)
+  local old, new = self.sides[1], self.sides[2]
+  if not squares or squares <= 0 or weight <= 0 or self.kind.rate_unit == "cores" then
+    return old.samples, new.samples
   end
-  local rate = weight / math.max(loaded.seconds, 1e-9) / (loaded.unit == "nanoseconds" and 1e9 or 1)
-  return { weight = weight, samples = samples, rate = rate }
+  local typical = squares / weight
+  if self.kind.is_interval then
+    typical = math.min(typical, LONGEST_CHANCE_WAIT)
+  end
+  return old.weight / typical, new.weight / typical
+end
+
+--- If nothing changed, both counts of samples are Poisson draws of one rate.
+---@param before number
+---@param after number
+---@param old_exposure number the samples that an amount of 1 gives
+---@param new_exposure number
+---@return boolean
+local function is_noise(before, after, old_exposure, new_exposure)
+  local pooled = (before * old_exposure + after * new_exposure) / (old_exposure + new_exposure)
+  local variance = pooled * (1 / old_exposure + 1 / new_exposure)
+  return (after - before) ^ 2 <= STANDARD_ERRORS ^ 2 * variance
 end
 
 --- How two weights, one from each profile, compare.
 ---@param weights number[]
+---@param squares number? as in a DiffNode; without it, the samples are taken to be typical ones
 ---@return jitprof.Difference
-function Diff:change(weights)
+function Diff:change(weights, squares)
   local old, new = self.sides[1], self.sides[2]
   local before, after = weights[1] / old.weight, weights[2] / new.weight
-  local pooled = (before * old.samples + after * new.samples) / (old.samples + new.samples)
-  local share_variance = pooled * (1 - pooled) * (1 / old.samples + 1 / new.samples)
+  local weight = weights[1] + weights[2]
+  local old_count, new_count = samples_like(self, weight, squares)
+  -- A share moves with its own samples, and with those of all other code.
+  local old_rest, new_rest =
+    samples_like(self, old.weight + new.weight - weight, squares and self.root.squares - squares)
+  local pooled = (before * old_count + after * new_count) / (old_count + new_count)
+  local spread = (1 - pooled) * (1 / old_count + 1 / new_count)
+    + pooled * (1 / old_rest + 1 / new_rest)
+  local share_variance = pooled * (1 - pooled) * spread
   local before_rate, after_rate = before * old.rate, after * new.rate
-  -- If nothing changed, both counts are Poisson draws of one rate.
-  local old_exposure, new_exposure = old.samples / old.rate, new.samples / new.rate
-  local rate = (before * old.samples + after * new.samples) / (old_exposure + new_exposure)
-  local rate_variance = rate * (1 / old_exposure + 1 / new_exposure)
+  local before_cost, after_cost = before * old.cost, after * new.cost
   return {
     before = before,
     after = after,
     before_rate = before_rate,
     after_rate = after_rate,
+    before_cost = before_cost,
+    after_cost = after_cost,
     share_is_noise = (after - before) ^ 2 <= STANDARD_ERRORS ^ 2 * math.max(share_variance, 0),
-    rate_is_noise = (after_rate - before_rate) ^ 2 <= STANDARD_ERRORS ^ 2 * rate_variance,
+    rate_is_noise = is_noise(before_rate, after_rate, old_count / old.rate, new_count / new.rate),
+    cost_is_noise = is_noise(before_cost, after_cost, old_count / old.cost, new_count / new.cost),
   }
 end
 
@@ -128,37 +185,38 @@ local function match_up(before, after)
   )
   local nodes = { [0] = { name = "all", weights = { before.weight, after.weight }, children = {} } }
   for _, stack in ipairs(stacks) do
-    nodes[stack.id] = { name = stack.name, weights = stack.weights, children = {} }
+    nodes[stack.id] =
+      { name = stack.name, weights = stack.weights, squares = stack.squares, children = {} }
     nodes[stack.caller].children[stack.name] = nodes[stack.id]
   end
   return functions, nodes[0], is_application
 end
 
---- Puts the largest changes of "self" or of "total" first, and those within the noise last.
----@param by "self"|"total"
-function Diff:sort(by)
-  local function size(row)
-    local change = row[by]
-    local certainty = change.share_is_noise and (change.rate_is_noise and 0 or 2) or 4
-    return certainty + math.abs(change.after - change.before)
-  end
-  table.sort(self.rows, function(a, b)
-    return size(a) > size(b) or size(a) == size(b) and a.name < b.name
-  end)
-end
-
 ---@param change jitprof.Difference
 ---@return number
 local function gain(change)
-  return change.after - change.before
+  return change.after_cost - change.before_cost
 end
 
---- For each function, the gain in share of the stacks that have both it and `name`.
+--- Puts the largest changes in the cost of "self" or of "total" first, and those within the noise
+--- last.
+---@param by "self"|"total"
+function Diff:sort(by)
+  local sizes, most = {}, self.sides[1].cost + self.sides[2].cost
+  for _, row in ipairs(self.rows) do
+    sizes[row] = math.abs(gain(row[by])) + (row[by].cost_is_noise and 0 or most)
+  end
+  table.sort(self.rows, function(a, b)
+    return sizes[a] > sizes[b] or sizes[a] == sizes[b] and a.name < b.name
+  end)
+end
+
+--- For each function, the gain in cost of the stacks that have both it and `name`.
 ---@param self jitprof.Diff
 ---@param name string
 ---@return table<string, number>
 local function gains_shared_with(self, name)
-  local gains, on_path = {}, {}
+  local gains, on_path, old, new = {}, {}, self.sides[1], self.sides[2]
   ---@param node jitprof.DiffNode
   ---@param is_below boolean
   ---@return number
@@ -169,7 +227,7 @@ local function gains_shared_with(self, name)
       sum = sum + visit(child, is_below)
     end
     if is_below then
-      sum = node.weights[2] / self.sides[2].weight - node.weights[1] / self.sides[1].weight
+      sum = node.weights[2] / new.weight * new.cost - node.weights[1] / old.weight * old.cost
     end
     if is_outermost then
       on_path[node.name], gains[node.name] = nil, (gains[node.name] or 0) + sum
@@ -218,13 +276,16 @@ end
 ---@return jitprof.DiffRow[]
 function Diff:callers()
   local changed, sharpness, rank, places = {}, {}, {}, places_of(self.root)
+  local least = SMALLEST_CALLER_CHANGE * math.max(self.sides[1].cost, self.sides[2].cost)
   for index, row in ipairs(self.rows) do
     local total = row.total
-    local is_large = not total.share_is_noise and math.abs(gain(total)) >= SMALLEST_CALLER_CHANGE
+    local is_large = not total.cost_is_noise and math.abs(gain(total)) >= least
+    -- What only went along with the whole, as `main` does, explains nothing.
+    local stands_out = not total.share_is_noise and (total.after - total.before) * gain(total) > 0
     -- What is in brackets, such as a lock's class, names no code to look at.
-    if is_large and not row.name:find "^%[" then
+    if is_large and stands_out and not row.name:find "^%[" then
       local favour = row.is_application and APPLICATION_FAVOUR or 1
-      sharpness[row] = favour * gain(total) ^ 2 / (total.before + total.after)
+      sharpness[row] = favour * gain(total) ^ 2 / (total.before_cost + total.after_cost)
       rank[row] = preference(row, places[row.name] or index)
       table.insert(changed, row)
     end
@@ -273,8 +334,9 @@ end
 --- What got hotter or colder. The profiles must be of one kind and event, and have samples.
 ---@param before jitprof.Profile
 ---@param after jitprof.Profile
+---@param are_runs boolean? each is of a whole job, whose cost is its sum and not its rate
 ---@return jitprof.Diff
-function diff.compare(before, after)
+function diff.compare(before, after, are_runs)
   diff.check_alike(before, after)
   if before.weight == 0 or after.weight == 0 then
     local which = before.weight == 0 and "first" or "second"
@@ -284,15 +346,21 @@ function diff.compare(before, after)
       "capture it under load, or read the other by itself with `jitprof report`"
     )
   end
-  local sides = { describe_side(before), describe_side(after) }
+  are_runs = are_runs or false
+  local sides = { describe_side(before, are_runs), describe_side(after, are_runs) }
   local functions, root, is_application = match_up(before, after)
-  local self = setmetatable({ sides = sides, root = root, rows = {} }, Diff)
+  root.squares = sides[1].squares + sides[2].squares
+  local self = setmetatable(
+    { sides = sides, root = root, rows = {}, are_runs = are_runs, kind = kinds.of(after) },
+    Diff
+  )
+  self.whole = self:change(root.weights, root.squares)
   for index, each in ipairs(functions) do
     self.rows[index] = {
       name = each.name,
       is_application = is_application[each.name],
-      self = self:change(each.self),
-      total = self:change(each.total),
+      self = self:change(each.self, each.self_squares),
+      total = self:change(each.total, each.total_squares),
     }
   end
   self:sort "self"

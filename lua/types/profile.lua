@@ -150,13 +150,19 @@ function Profile:assign_owners(decide) end
 ---@return jitprof.Blame[]
 function Profile:blame(focus) end
 
----@alias jitprof.native.ComparedFunction {name: string, self: integer[], total: integer[]}
+---@class jitprof.native.ComparedFunction
+---@field name string
+---@field self integer[]
+---@field total integer[]
+---@field self_squares number the sum of the squares of its samples' weights, on both sides
+---@field total_squares number
 
 ---@class jitprof.native.ComparedStack
 ---@field id integer
 ---@field caller integer
 ---@field name string
 ---@field weights integer[]
+---@field squares number
 
 ---Each list of weights has this profile's and then the other's.
 ---@param other jitprof.native.Profile

@@ -140,6 +140,27 @@ t.test(
   end
 )
 
+t.test("a long wait hides no change in short ones, and a hang is no noise", function()
+  local function waits(stacks)
+    local each = loaded(made_up({ "sleep", "lock", "rare", "hang" }, stacks))
+    each.kind, each.seconds = "off-cpu", 10
+    return each
+  end
+  local sleep = { 20, 1, period = 10000000000 }
+  local before = waits { sleep, { 500, 2, period = 1000000 }, { 2, 3, period = 50000000 } }
+  local after = waits {
+    sleep,
+    { 1000, 2, period = 1000000 },
+    { 5, 3, period = 50000000 },
+    { 1, 4, period = 10000000000 },
+  }
+  local is_noise = {}
+  for _, row in ipairs(diff.compare(before, after).rows) do
+    is_noise[row.name] = row.self.cost_is_noise
+  end
+  t.equal(is_noise, { sleep = true, lock = false, rare = true, hang = false })
+end)
+
 t.test("--by chooses the table's figures, and -o the format", function()
   local before = jitprof.capture { "native", "-F", 999, "--", workloads.burn, "--cpu-seconds", 0.2 }
   local function printed(...)

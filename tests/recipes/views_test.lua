@@ -1,6 +1,7 @@
 -- The views of `report` and `diff`, on made-up profiles whose every sample is known.
 local command = require "jitprof.command"
 local diff = require "jitprof.diff"
+local diff_summary = require "jitprof.report.diff_summary"
 local diff_table = require "jitprof.report.diff_table"
 local fs = require "jitprof.fs"
 local inputs = require "jitprof.bundle.inputs"
@@ -252,13 +253,56 @@ t.test("diff names a new caller of old code once, and not the frames around it",
 
   local alloc = { kind = "alloc", unit = "bytes" }
   local compared = diff.compare(loaded(before, alloc), loaded(after, alloc))
-  local side = { path = "x", samples = 1000, seconds = 10, rate = 1e9, labels = {}, reasons = {} }
-  local about = { rate_unit = "bytes/s", before = side, after = side }
+  local input = { path = "x", manifest = {}, shown = loaded(after, alloc) }
+  local about = diff_summary.of(compared, { input, input })
   t.equal(
     rows(diff_table.format(compared, about, {}), "caller")[1],
     "0.0% 60.0% +60.0 +572.2 MiB audit"
   )
-  t.equal(diff_table.format(compared, about, { by = "self" }):find "audit", nil)
+  t.equal(diff_table.format(compared, about, { by = "self" }):find "  audit\n", nil)
+end)
+
+local function compared_and_told(before, after, are_runs)
+  local compared, by_name = diff.compare(before, after, are_runs), {}
+  for _, row in ipairs(compared.rows) do
+    by_name[row.name] = row
+  end
+  local input = { path = "x", manifest = {}, shown = after }
+  return by_name, diff_summary.of(compared, { input, input }).summary, compared
+end
+
+t.test("diff ranks by cost, and its sentence names what changed", function()
+  local before = loaded { ["main;serve;price"] = 100, ["main;serve;parse"] = 500 }
+  local slower = loaded { ["main;serve;price"] = 500, ["main;serve;parse"] = 500 }
+  local found, sentence, compared = compared_and_told(before, slower)
+  t.equal({ compared.rows[1].name, compared:callers() }, { "price", {} })
+  t.equal({ found.parse.self.cost_is_noise, found.parse.self.share_is_noise }, { true, false })
+  t.truthy(sentence:find "rose.* 0.600 .* 1.000 cores.*%+67%%.* price %(%+0.400", sentence)
+  sentence = select(2, compared_and_told(slower, before))
+  t.truthy(sentence:find "fell.*%-40%%.* price %(%-0.400", sentence)
+
+  local doubled = loaded { ["main;serve;price"] = 200, ["main;serve;parse"] = 1000 }
+  found, sentence, compared = compared_and_told(before, doubled)
+  t.equal({ found.price.self.cost_is_noise, found.parse.self.cost_is_noise }, { false, false })
+  t.equal(compared:callers(), {})
+  t.truthy(sentence:find "%+100%%" and not sentence:find "parse", sentence)
+
+  local swapped = loaded { ["main;serve;price"] = 500, ["main;serve;parse"] = 100 }
+  sentence = select(2, compared_and_told(before, swapped))
+  t.truthy(sentence:find "noise.*price %(%+0.400.*parse %(%-0.400", sentence)
+  sentence = select(2, compared_and_told(before, before))
+  t.truthy(sentence:find "noise" and not sentence:find "price", sentence)
+end)
+
+t.test("a job that takes twice as long on one core costs twice as much", function()
+  local before, after = loaded { ["main;price"] = 500 }, loaded { ["main;price"] = 1000 }
+  before.seconds = 5
+  t.equal(compared_and_told(before, after).price.self.cost_is_noise, true)
+  local found, sentence = compared_and_told(before, after, true)
+  local price = found.price.self
+  t.equal({ price.before_cost, price.after_cost, price.cost_is_noise }, { 5, 10, false })
+  t.equal({ price.before_rate, price.after_rate, price.rate_is_noise }, { 1, 1, true })
+  t.contains(sentence, "10.000 seconds")
 end)
 
 t.test("diff compares locks, whichever thread held them", function()

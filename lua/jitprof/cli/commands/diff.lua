@@ -3,6 +3,7 @@ local console = require "jitprof.base.console"
 local destination = require "jitprof.report.destination"
 local diff = require "jitprof.diff"
 local diff_page = require "jitprof.report.diff_page"
+local diff_summary = require "jitprof.report.diff_summary"
 local diff_table = require "jitprof.report.diff_table"
 local errors = require "jitprof.errors"
 local far_stores = require "jitprof.remote.stores"
@@ -29,7 +30,7 @@ local USAGE = {
     {
       name = "by",
       choices = { "self", "total" },
-      help = "which share the table shows (default: changed callers, then self)",
+      help = "which cost the table shows (default: changed callers, then self)",
     },
     {
       name = "before_from",
@@ -45,29 +46,6 @@ local USAGE = {
   },
 }
 table.move(far_stores.FLAGS, 1, #far_stores.FLAGS, #USAGE.flags + 1, USAGE.flags)
-
----@param path string
----@param manifest table
----@param shown jitprof.Profile
----@param side jitprof.DiffSide
----@return table
-local function describe(path, manifest, shown, side)
-  local reasons, labels = json.array(), {}
-  for _, reason in ipairs(field(manifest, "table", "reasons") or {}) do
-    table.insert(reasons, tostring(field(reason, "string", "message")))
-  end
-  for key, value in pairs(field(manifest, "table", "labels") or {}) do
-    labels[tostring(key)] = tostring(value)
-  end
-  return {
-    path = manifest.range and manifest.source or path,
-    samples = shown.samples,
-    seconds = shown.seconds,
-    rate = side.rate,
-    reasons = reasons,
-    labels = labels,
-  }
-end
 
 ---@param path string
 ---@param whole jitprof.Profile
@@ -106,6 +84,23 @@ local function load_side(path, range, options, far)
   return inputs.load(path, reading)
 end
 
+---Whether a capture holds a command from its start to its exit.
+---@param manifest table
+---@return boolean
+local function is_whole_run(manifest)
+  return manifest.ending == "exit"
+    and field(manifest, "number", "command", "exit_status") ~= nil
+    and not field(manifest, "number", "sampling", "keep_last_seconds")
+end
+
+---Such a side has nothing to set aside, so the other must keep its idle time too.
+---@param side jitprof.Profile
+---@return boolean
+local function is_all_idle(side)
+  local classes = kinds.of(side).is_interval and side:group "wait" or {}
+  return #classes == 1 and classes[1].name == "idle"
+end
+
 ---@param arguments string[]
 return function(arguments)
   local options, words, line = usage.parse(USAGE, arguments)
@@ -130,26 +125,27 @@ return function(arguments)
   diff.check_alike(all_before, all_after)
   local before <close> = narrow(words[1], all_before, filter, options)
   local after <close> = narrow(words[2], all_after, filter, options)
-  local view = { idle = options.idle or options.format ~= "top" }
+  local view = {
+    idle = options.idle or options.format == "json" or is_all_idle(before) or is_all_idle(after),
+  }
   local busy_before <close> = waits.without_idle(before, view)
   local busy_after <close> = waits.without_idle(after, view)
-  local compared = diff.compare(busy_before or before, busy_after or after)
-  compared:sort(options.by or "self")
-  local about = {
-    kind = after.kind,
-    rate_unit = kinds.of(after).rate_unit,
-    lacks_idle = (busy_before or busy_after) and true,
-    filter = profile.filter_of(after),
-    before = describe(words[1], of_before, busy_before or before, compared.sides[1]),
-    after = describe(words[2], of_after, busy_after or after, compared.sides[2]),
-  }
+  local are_runs = is_whole_run(of_before) and is_whole_run(of_after) and not options.times
+  local compared = diff.compare(busy_before or before, busy_after or after, are_runs)
+  local about = diff_summary.of(compared, {
+    { path = words[1], manifest = of_before, shown = busy_before or before },
+    { path = words[2], manifest = of_after, shown = busy_after or after },
+  })
+  about.filter, about.lacks_idle = profile.filter_of(after), (busy_before or busy_after) and true
+  if options.by == "total" then
+    compared:sort "total"
+  end
 
   local result
   if options.format == "json" then
     local count = (options.limit or 0) > 0 and math.min(options.limit, #compared.rows)
       or #compared.rows
     about.functions = json.array(table.move(compared.rows, 1, count, 1, {}))
-    about.callers = json.array(compared:callers())
     result = json.encode(about, { pretty = true }) .. "\n"
   elseif options.format == "html" then
     result = diff_page.render(compared, about, options.by or "self")

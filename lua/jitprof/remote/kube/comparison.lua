@@ -70,7 +70,10 @@ local function add_differences(standing, typical, replica)
       table.insert(standing.functions, found)
     end
   end
-  local whole = compared:change { typical.weight, replica.weight }
+  table.sort(standing.functions, function(a, b)
+    return math.abs(a.self - a.typical_self) > math.abs(b.self - b.typical_self)
+  end)
+  local whole = compared.whole
   local ratio = whole.after_rate / whole.before_rate
   if not whole.rate_is_noise and math.max(ratio, 1 / ratio) >= SMALLEST_RATIO then
     standing.typical_rate = whole.before_rate

@@ -1,0 +1,220 @@
+-- What every format of `jitprof diff` begins with: what each side is, and what changed.
+local field = require "jitprof.report.field"
+local json = require "jitprof.json"
+local summary = require "jitprof.report.summary"
+local units = require "jitprof.units"
+
+local diff_summary = {}
+
+local SUBJECTS = {
+  ["off-cpu"] = "Blocked time",
+  wall = "Threads' time",
+  locks = "Waiting for locks",
+  alloc = "Allocation",
+}
+local UNITS_OF_A_RUN = { cores = "seconds", threads = "seconds", ["bytes/s"] = "bytes" }
+local NAMES_LISTED = 3
+-- A long capture tells even trifles from noise, so news must also be this part of the whole.
+local SMALLEST_NEWS = 0.02
+
+---@alias jitprof.DiffInput {path: string, manifest: table, shown: jitprof.Profile}
+
+---@class jitprof.DiffSummary
+---@field summary string one sentence
+---@field kind string
+---@field rate_unit string
+---@field cost_unit string
+---@field whole jitprof.Difference
+---@field callers jitprof.DiffRow[]
+---@field before table
+---@field after table
+---@field filter string?
+---@field lacks_idle boolean?
+
+---Enough for the whole to have three digits, also in a program that is nearly idle.
+---@param about jitprof.DiffSummary
+---@return integer
+function diff_summary.decimals(about)
+  local whole = math.max(about.whole.before_cost, about.whole.after_cost)
+  local least = about.rate_unit == "a second" and 0 or 3
+  return math.max(least, 2 - math.floor(math.log(whole, 10)))
+end
+
+---A cost without its sign, and without its unit unless that is bytes.
+---@param cost number
+---@param about jitprof.DiffSummary
+---@return string
+function diff_summary.figure(cost, about)
+  if about.cost_unit:find "^bytes" then
+    return units.format_size(math.abs(cost))
+  end
+  return ("%." .. diff_summary.decimals(about) .. "f"):format(math.abs(cost))
+end
+
+---@param cost number
+---@param about jitprof.DiffSummary
+---@return string
+function diff_summary.amount(cost, about)
+  local unit = about.cost_unit:match "^bytes(.*)" or " " .. about.cost_unit
+  return diff_summary.figure(cost, about) .. unit
+end
+
+---@param manifest table
+---@param ... string the keys that lead to a name in each process
+---@return string? the first few names
+local function names_in_processes(manifest, ...)
+  local names, is_listed = {}, {}
+  for _, process in ipairs(field(manifest, "table", "processes") or {}) do
+    local name = field(process, "string", ...)
+    if name and not is_listed[name] then
+      is_listed[name] = true
+      table.insert(names, name)
+    end
+  end
+  local listed = table.concat(names, ", ", 1, math.min(#names, NAMES_LISTED))
+  if #names > NAMES_LISTED then
+    return ("%s and %d more"):format(listed, #names - NAMES_LISTED)
+  end
+  return names[1] and listed
+end
+
+---@param input jitprof.DiffInput
+---@param side jitprof.DiffSide
+---@return table
+local function describe_side(input, side)
+  local manifest, reasons, labels = input.manifest, json.array(), {}
+  for _, reason in ipairs(field(manifest, "table", "reasons") or {}) do
+    table.insert(reasons, tostring(field(reason, "string", "message")))
+  end
+  for key, value in pairs(field(manifest, "table", "labels") or {}) do
+    labels[tostring(key)] = tostring(value)
+  end
+  local target = names_in_processes(manifest, "name")
+  if field(manifest, "table", "target") and not manifest.source then
+    target = summary.describe_target(manifest)
+  end
+  return {
+    path = manifest.range and manifest.source or input.path,
+    target = target,
+    pods = names_in_processes(manifest, "pod", "name"),
+    image = field(manifest, "string", "target", "container", "image"),
+    host = field(manifest, "string", "host", "name"),
+    start = field(manifest, "string", "time", "start"),
+    verdict = field(manifest, "string", "verdict"),
+    samples = input.shown.samples,
+    seconds = input.shown.seconds,
+    rate = side.rate,
+    cost = side.cost,
+    reasons = reasons,
+    labels = labels,
+  }
+end
+
+---@param change jitprof.Difference
+---@return number
+local function gain(change)
+  return change.after_cost - change.before_cost
+end
+
+---The function whose cost moved furthest one way. A caller wins over a leaf that moved about as
+---far, which is often a library's.
+---@param compared jitprof.Diff
+---@param about jitprof.DiffSummary
+---@param way 1|-1
+---@return {place: string, gain: number}?
+local function largest_move(compared, about, way)
+  local found, most = nil, SMALLEST_NEWS * math.max(about.before.cost, about.after.cost)
+  for _, list in ipairs {
+    { rows = compared.rows, by = "self", word = "in ", favour = 1 },
+    { rows = about.callers, by = "total", word = "under ", favour = 1.25 },
+  } do
+    for _, row in ipairs(list.rows) do
+      local change = row[list.by]
+      if not change.cost_is_noise and way * gain(change) * list.favour > most then
+        most = way * gain(change) * list.favour
+        found = { place = list.word .. row.name, gain = gain(change) }
+      end
+    end
+  end
+  return found
+end
+
+---@param compared jitprof.Diff
+---@return boolean
+local function have_shares_moved(compared)
+  for _, row in ipairs(compared.rows) do
+    for _, change in ipairs { row.self, row.total } do
+      if not change.share_is_noise and math.abs(change.after - change.before) >= SMALLEST_NEWS then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+---@param compared jitprof.Diff
+---@param about jitprof.DiffSummary
+---@param subject string
+---@return string
+local function say_what_changed(compared, about, subject)
+  local whole = compared.whole
+  local from, to =
+    diff_summary.figure(whole.before_cost, about), diff_summary.amount(whole.after_cost, about)
+  local function describe(move)
+    local sign = move.gain < 0 and "-" or "+"
+    return ("%s (%s%s)"):format(move.place, sign, diff_summary.amount(move.gain, about))
+  end
+
+  if whole.cost_is_noise then
+    local moves, up, down = {}, largest_move(compared, about, 1), largest_move(compared, about, -1)
+    table.insert(moves, up and "rose " .. describe(up))
+    table.insert(moves, down and "fell " .. describe(down))
+    local ending = moves[1] and "but it " .. table.concat(moves, " and ")
+      or "and no function stands out"
+    return ("%s went from %s to %s, which is within noise, %s."):format(subject, from, to, ending)
+  end
+
+  local way = gain(whole) > 0 and 1 or -1
+  local opening = ("%s %s from %s to %s (%+.0f%%)"):format(
+    subject,
+    way > 0 and "rose" or "fell",
+    from,
+    to,
+    100 * gain(whole) / whole.before_cost
+  )
+  local move = largest_move(compared, about, way)
+  if not have_shares_moved(compared) then
+    return opening .. ", and no function's share of it clearly changed."
+  elseif not move then
+    return opening .. ", spread over many functions."
+  end
+  local part = move.gain / gain(whole) > 0.5 and "mostly" or "with the largest part"
+  return ("%s, %s %s."):format(opening, part, describe(move))
+end
+
+---@param compared jitprof.Diff
+---@param inputs jitprof.DiffInput[] before and after
+---@return jitprof.DiffSummary
+function diff_summary.of(compared, inputs)
+  local shown, rate_unit = inputs[2].shown, compared.kind.rate_unit
+  local about = {
+    summary = "",
+    kind = shown.kind,
+    rate_unit = rate_unit,
+    cost_unit = compared.are_runs and (UNITS_OF_A_RUN[rate_unit] or "events") or rate_unit,
+    whole = compared.whole,
+    callers = json.array(compared:callers()),
+    before = describe_side(inputs[1], compared.sides[1]),
+    after = describe_side(inputs[2], compared.sides[2]),
+  }
+  local subject = rate_unit == "cores" and "CPU use"
+    or SUBJECTS[shown.kind]
+    or "The count of " .. (shown.event or "events")
+  if compared.are_runs then
+    subject = subject .. " in the whole run"
+  end
+  about.summary = say_what_changed(compared, about, subject)
+  return about
+end
+
+return diff_summary
