@@ -49,7 +49,7 @@ t.test("the page searches, zooms, sorts and takes a range, and names stay text",
     seen.restored = await tip(0.1, 2);
     seen.matched = await text("#matched");
     await page.focus("#flame");
-    for (const key of ["Escape", "ArrowDown", "ArrowDown"]) await page.keyboard.press(key);
+    for (const key of ["Escape", "Home", "ArrowDown", "ArrowDown"]) await page.keyboard.press(key);
     seen.by_keys = await text(".tooltip");
     await page.click("#invert");
     seen.inverted = await tip(0.1, 1);

@@ -52,7 +52,7 @@ function diff_page.render(compared, about, by)
   return page.assemble {
     title = "What changed",
     body = page.source "diff.html",
-    scripts = { "common.js", "state.js", "names.js", "flame.js", "diff.js" },
+    scripts = { "diff.js" },
     data = data,
   }
 end

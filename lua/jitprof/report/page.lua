@@ -5,6 +5,21 @@ local text = require "jitprof.text"
 
 local page = {}
 
+-- Every page has these, before its own.
+local SHARED_SCRIPTS = {
+  "common.js",
+  "keys.js",
+  "state.js",
+  "pattern.js",
+  "search.js",
+  "names.js",
+  "table.js",
+  "flame.js",
+  "flame_cursor.js",
+  "flame_matches.js",
+  "flame_paint.js",
+}
+
 -- The nonce is no secret: having one is what turns off inline event handlers.
 local TEMPLATE = [[
 <!doctype html>
@@ -47,8 +62,10 @@ end
 ---@return string
 function page.assemble(parts)
   local scripts = {}
-  for index, name in ipairs(parts.scripts) do
-    scripts[index] = ('<script nonce="jitprof">\n%s</script>\n'):format(page.source(name))
+  for _, names in ipairs { SHARED_SCRIPTS, parts.scripts } do
+    for _, name in ipairs(names) do
+      table.insert(scripts, ('<script nonce="jitprof">\n%s</script>\n'):format(page.source(name)))
+    end
   end
   local data, after_packed = json.encode(parts.data):gsub("<", "\\u003c"), ""
   if parts.packed then
@@ -56,7 +73,7 @@ function page.assemble(parts)
   end
   return TEMPLATE:format(
     page.escape(parts.title),
-    page.source "style.css" .. page.source "table.css",
+    page.source "style.css" .. page.source "table.css" .. page.source "flame.css",
     parts.body,
     data,
     parts.packed or "",

@@ -8,18 +8,13 @@ local summary = require "jitprof.report.summary"
 local report_page = {}
 
 local SCRIPTS = {
-  "common.js",
-  "state.js",
-  "pattern.js",
-  "search.js",
   "tabs.js",
-  "names.js",
-  "flame.js",
+  "call_tree.js",
   "flame_panel.js",
+  "explorer.js",
   "profile.js",
   "view.js",
   "timeline.js",
-  "table.js",
   "methods.js",
   "threads.js",
   "header.js",

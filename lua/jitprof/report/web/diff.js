@@ -57,12 +57,16 @@
     nodes.push(node);
   }
 
-  const flame = new FlameGraph(byId("flame"), { names: new Names(data.names), colour, tooltip });
+  const flame = new FlameGraph(byId("flame"), {
+    names: new Names(data.names),
+    id: (node) => data.names.indexOf(node.name),
+    colour,
+    tooltip,
+  });
   /** @param {"before" | "after"} side */
   function showWidths(side) {
     for (const node of nodes) node.weight = node.change[side];
     for (const each of ["before", "after"]) byId(each).ariaPressed = String(each === side);
-    urlState.set({ widths: side === "before" ? side : "" });
     flame.show(nodes[0]);
   }
 
@@ -79,7 +83,7 @@
         ...reasons.map((/** @type {string} */ reason) => element("p", `Degraded: ${reason}`)),
       ),
     );
-    byId(name).onclick = () => showWidths(name);
+    byId(name).onclick = () => urlState.set({ widths: name === "before" ? name : "" });
   }
   const legend = { Hotter: HOTTER, Colder: COLDER, "Within noise": "var(--faded)" };
   for (const [words, shade] of Object.entries(legend)) {
@@ -100,6 +104,6 @@
       element(row, ...cells.map((words) => element("td.number", words)), element("td.name", name)),
     );
   }
-  showWidths(urlState.get("widths") === "before" ? "before" : "after");
+  urlState.watch(() => showWidths(urlState.get("widths") === "before" ? "before" : "after"));
   document.body.dataset.ready = "true";
 })();

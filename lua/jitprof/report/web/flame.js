@@ -1,56 +1,55 @@
-// A flame graph of any tree, with its root at the top. It needs common.js and style.css.
+// A flame graph of any tree, with its root at the top. Its zoom is in the address, as the ids of
+// the nodes that lead to the one which fills the width.
 /* exported FlameGraph */
 "use strict";
 
 /**
- * `children` is read only for nodes wide enough to draw, so it may be a getter.
+ * `children` is read only where it is needed, so it may be a getter.
  * @typedef {{name: string, weight: number, readonly children: FlameNode[]}} FlameNode
  */
 
 /**
+ * `matched` is the weight of the search's matches at or below the box.
  * @template T
- * @typedef {{node: T, parent?: FlameBox<T>, depth: number, x: number, width: number}} FlameBox
+ * @typedef {{node: T, parent?: FlameBox<T>, depth: number, x: number, width: number,
+ *   matched: number}} FlameBox
  */
 
 /** @template {FlameNode} T */
 class FlameGraph {
   static ROW = 20;
   static NARROWEST = 0.8;
+  /** The change of the address that resets the zoom. `within` is explained in call_tree.js. */
+  static UNZOOMED = { zoom: "", within: "" };
 
   /**
    * @param {HTMLElement} host
    * @param {object} options
    * @param {Names} options.names
+   * @param {(node: T) => number} options.id tells a node from its siblings, in any tree shown
    * @param {(node: T) => string} options.colour a CSS colour, or a custom property such as "--jit"
    * @param {(node: T) => (Node | string)[]} options.tooltip
-   * @param {(path: T[]) => void} [options.onZoom] gets the nodes from below the root to the new top
+   * @param {(node: T) => void} [options.onCallers] shows the callers of a node's function
    */
   constructor(host, options) {
     this.host = host;
     this.options = options;
     this.canvas = document.createElement("canvas");
     this.sheet = element("div", this.canvas);
-    this.tip = element("div.tooltip");
-    this.tip.hidden = true;
-    this.tip.role = "status";
     /** @type {T[]} from the root to the node that fills the width */
     this.path = [];
     /** @type {FlameBox<T>[][]} */
     this.rows = [];
-    /** @type {FlameBox<T> | undefined} */
-    this.current = undefined;
+    /** @type {FlameBox<T>[]} what holds a match, but is too narrow to be in `rows` */
+    this.slivers = [];
+    /** @type {FlameMatches<T> | undefined} */
+    this.matches = undefined;
+    this.shown = { zoom: "", path: "" };
 
     host.classList.add("flame");
-    host.tabIndex = 0;
-    host.role = "application";
-    host.ariaLabel = "Flame graph. Arrow keys move, Enter zooms in and Escape zooms out.";
     host.append(this.sheet);
-    host.after(this.tip);
-    this.canvas.onmousemove = (event) =>
-      this.point(this.boxAt(event), event.clientX, event.clientY);
-    this.canvas.onclick = (event) => this.zoom(this.boxAt(event));
-    this.canvas.onmouseleave = host.onblur = () => this.point(undefined, 0, 0);
-    host.onkeydown = (event) => this.press(event);
+    /** @type {FlameCursor<T>} */
+    this.cursor = new FlameCursor(this);
     host.onscroll = () => this.paint();
     new ResizeObserver(() => {
       if (host.clientWidth !== this.rows[0]?.[0].width) requestAnimationFrame(() => this.layOut());
@@ -58,132 +57,132 @@ class FlameGraph {
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.paint());
   }
 
+  /** @param {string} key of the address */
+  static idsIn(key) {
+    return urlState.get(key).split(".").filter(Boolean).map(Number);
+  }
+
   /**
    * @param {T} root
-   * @param {T[]} [path] to zoom along, as `onZoom` gives it
+   * @param {((node: T) => boolean) | FlameMatches<T>} [matches] of the search, if there is one
+   * @param {number[]} [zoom] is followed as far as the tree has it
    */
-  show(root, path = []) {
-    this.path = [root, ...path];
+  show(root, matches, zoom = FlameGraph.idsIn("zoom")) {
+    this.matches = typeof matches === "function" ? new FlameMatches(root, matches) : matches;
+    this.path = [root];
+    for (const id of zoom) {
+      const children = /** @type {T[]} */ (this.top.children);
+      const child = children.find((node) => node.weight && this.options.id(node) === id);
+      if (!child) break;
+      this.path.push(child);
+    }
     this.layOut();
+
+    // Only a new zoom moves the window, which must stay still while a range is being picked.
+    const shown = { zoom: urlState.get("zoom"), path: this.addressOf(this.path) };
+    const depth = this.path.length - 1;
+    if (shown.path !== this.shown.path) this.host.scrollTop = (depth - 3) * FlameGraph.ROW;
+    if (shown.zoom !== this.shown.zoom) this.reveal(depth, 8);
+    this.shown = shown;
+    this.paint();
+    this.cursor.place();
+  }
+
+  get top() {
+    return this.path[this.path.length - 1];
+  }
+
+  /** @param {T[]} path from the root */
+  addressOf(path) {
+    return path.slice(1).map(this.options.id).join(".");
+  }
+
+  /** @param {FlameBox<T>} box */
+  pathTo(box) {
+    const path = [box.node];
+    for (let at = box.parent; at; at = at.parent) path.push(at.node);
+    return path.reverse();
+  }
+
+  /** @param {FlameBox<T>} box */
+  zoom(box) {
+    urlState.set({ zoom: this.addressOf(this.pathTo(box)) });
   }
 
   layOut() {
-    if (!this.path.length || !this.host.clientWidth) return;
     const width = this.host.clientWidth;
-    /** @type {FlameBox<T> | undefined} */
-    let top;
-    this.rows = this.path.map((node, depth) => [(top = { node, parent: top, depth, x: 0, width })]);
-    const scale = width / this.path[this.path.length - 1].weight;
+    if (!this.path.length || !width) return;
+    const weigh = (/** @type {T} */ node) => this.matches?.weightIn(node) ?? 0;
+    this.slivers = [];
+    this.rows = [];
+    this.path.forEach((node, depth) => {
+      const parent = this.rows[depth - 1]?.[0];
+      this.rows.push([{ node, parent, depth, x: 0, width, matched: weigh(node) }]);
+    });
+    const scale = width / this.top.weight;
     for (let depth = this.rows.length; depth === this.rows.length; depth++) {
       for (const parent of this.rows[depth - 1]) {
         let x = parent.x;
         for (const node of /** @type {T[]} */ (parent.node.children)) {
-          const box = { node, parent, depth, x, width: node.weight * scale };
+          const matched = parent.matched && weigh(node);
+          const box = { node, parent, depth, x, width: node.weight * scale, matched };
           if (box.width >= FlameGraph.NARROWEST) (this.rows[depth] ??= []).push(box);
+          else if (matched) this.slivers.push(box);
           x += box.width;
         }
       }
     }
-    this.sheet.style.height = `${this.rows.length * FlameGraph.ROW}px`;
-    this.point(undefined, 0, 0);
+    // The spare row is for slivers below the last.
+    this.sheet.style.height = `${(this.rows.length + 1) * FlameGraph.ROW}px`;
+    this.cursor.follow();
     this.paint();
   }
 
-  /** Draws the rows in view. Call it when `colour` would answer differently. */
   paint() {
-    const { canvas, host } = this;
-    const { ROW } = FlameGraph;
-    const height = Math.min(host.clientHeight, this.rows.length * ROW);
-    canvas.style.height = `${height}px`;
-    canvas.width = host.clientWidth * devicePixelRatio;
-    canvas.height = height * devicePixelRatio;
-    const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-    const style = getComputedStyle(host);
-    /** @type {Record<string, string>} */
-    const known = {};
-    const resolve = (/** @type {string} */ colour) =>
-      (known[colour] ??= colour.startsWith("--") ? style.getPropertyValue(colour) : colour);
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = `11.5px ${style.fontFamily}`;
-    pen.textRendering = "optimizeSpeed"; // no ligatures: "0x" must not become "0×"
-    const scrolled = host.scrollTop;
-    const visible = this.rows.slice(Math.floor(scrolled / ROW), (scrolled + height) / ROW + 1);
-    for (const box of visible.flat()) {
-      const y = box.depth * ROW - scrolled;
-      pen.globalAlpha = box.depth < this.path.length - 1 ? 0.55 : 1;
-      pen.fillStyle = resolve(this.options.colour(box.node));
-      if (box.width < 6 && box !== this.current) {
-        pen.fillRect(box.x, y, box.width * 0.8, ROW - 1); // much quicker than a path
-        continue;
-      }
-      pen.beginPath();
-      pen.roundRect(box.x, y, box.width - Math.min(1, box.width / 4), ROW - 1, 2);
-      pen.fill();
-      pen.fillStyle = pen.strokeStyle = resolve("--text");
-      if (box === this.current) pen.stroke();
-      if (box.width <= 36) continue;
-      const widthOf = (/** @type {string} */ label) => pen.measureText(label).width;
-      pen.fillText(this.options.names.fit(box.node.name, box.width - 9, widthOf), box.x + 4, y + 14);
-    }
-  }
-
-  /** @param {MouseEvent} event */
-  boxAt({ offsetX, offsetY }) {
-    const row = this.rows[Math.floor((offsetY + this.host.scrollTop) / FlameGraph.ROW)];
-    return row?.find((box) => offsetX >= box.x && offsetX < box.x + box.width);
+    paintFlame(this);
   }
 
   /**
-   * Outlines a box, and shows its tooltip near a point of the window.
-   * @param {FlameBox<T> | undefined} box
-   * @param {number} x
-   * @param {number} y
+   * Scrolls the graph, and then the window, no further than a row needs to be seen.
+   * @param {number} depth
+   * @param {number} [more] how many of the rows below it should be in the window too
    */
-  point(box, x, y) {
-    const { tip } = this;
-    if (box !== this.current) {
-      this.current = box;
-      tip.hidden = !box;
-      tip.replaceChildren(...(box ? this.options.tooltip(box.node) : []));
-      this.paint();
-    }
-    if (!box) return;
-    const fitsBelow = y + 18 + tip.offsetHeight < innerHeight;
-    tip.style.left = `${Math.max(4, Math.min(x + 12, innerWidth - tip.offsetWidth - 20))}px`;
-    tip.style.top = `${fitsBelow ? y + 18 : y - tip.offsetHeight - 18}px`;
-  }
-
-  /** @param {FlameBox<T> | undefined} box */
-  zoom(box) {
-    if (!box) return;
-    this.path = [];
-    for (let at = /** @type {FlameBox<T> | undefined} */ (box); at; at = at.parent)
-      this.path.unshift(at.node);
-    this.layOut();
-    this.host.scrollTop = (box.depth - 3) * FlameGraph.ROW;
-    this.options.onZoom?.(this.path.slice(1));
-  }
-
-  /** @param {KeyboardEvent} event */
-  press(event) {
-    const from = this.current ?? this.rows[this.path.length - 1][0];
-    const row = this.rows[from.depth];
-    /** @type {Record<string, () => FlameBox<T> | undefined>} */
-    const moves = {
-      ArrowUp: () => from.parent,
-      ArrowDown: () => this.rows[from.depth + 1]?.find((box) => box.parent === from),
-      ArrowLeft: () => row[row.indexOf(from) - 1],
-      ArrowRight: () => row[row.indexOf(from) + 1],
-      Enter: () => (this.zoom(from), this.rows[from.depth][0]),
-      Escape: () => (this.zoom(this.rows[0][0]), this.rows[0][0]),
-    };
-    if (!(event.key in moves) || event.altKey || event.metaKey) return;
-    event.preventDefault();
-    const box = moves[event.key]() ?? from;
+  reveal(depth, more = 0) {
     const { host } = this;
-    const y = box.depth * FlameGraph.ROW;
-    host.scrollTop = Math.min(y, Math.max(host.scrollTop, y + FlameGraph.ROW - host.clientHeight));
-    const corner = host.getBoundingClientRect();
-    this.point(box, corner.left + box.x, corner.top + y - host.scrollTop + FlameGraph.ROW / 2);
+    const { ROW } = FlameGraph;
+    const y = depth * ROW;
+    host.scrollTop = Math.min(y, Math.max(host.scrollTop, y + ROW - host.clientHeight));
+    const frame = host.getBoundingClientRect();
+    const top = frame.top + y - host.scrollTop;
+    const bottom = Math.min(top + (1 + more) * ROW, frame.bottom);
+    scrollBy(0, Math.min(top, Math.max(0, Math.ceil(bottom - innerHeight))));
+  }
+
+  /** Which of the matches the graph is zoomed to, or else how many there are. */
+  describeMatches() {
+    const { matches, path } = this;
+    if (!matches?.places.length) return "";
+    const count = `${matches.places.length}${matches.hasMore ? "+" : ""}`;
+    const at = this.placeShown();
+    if (at >= 0) return `${at + 1} of ${count}`;
+    const inside = path.some(matches.isMatch) ? this.top.weight : matches.weightIn(this.top);
+    const outside = (matches.weightIn(matches.root) - inside) / matches.root.weight;
+    const places = count === "1" ? "1 place" : `${count} places`;
+    return outside > 1e-12 ? `${places}, ${percent(outside)} outside the zoom` : places;
+  }
+
+  placeShown() {
+    return this.matches?.places.findIndex((place) => place.at(-1) === this.top) ?? -1;
+  }
+
+  /** Gives a function that zooms to the next match (1) or the previous (-1), if there are any. */
+  stepper() {
+    const places = this.matches?.places;
+    if (!places?.length) return undefined;
+    return (/** @type {number} */ direction) => {
+      const from = this.placeShown();
+      const to = from < 0 ? Math.min(direction, 0) : (from + direction) % places.length;
+      urlState.set({ ...FlameGraph.UNZOOMED, zoom: this.addressOf(places.at(to) ?? []) });
+    };
   }
 }

@@ -11,7 +11,6 @@
 
   /** @param {Profile} profile */
   function showProfile(profile) {
-    const search = new Search(byId("search-bar"));
     const change = urlState.set;
     const amount = (/** @type {number} */ weight) => {
       if (data.unit === "nanoseconds") return duration(weight / 1e9);
@@ -52,9 +51,10 @@
         timeline && times[0] < times[1]
           ? times.map((time) => Math.round(time / profile.step))
           : undefined;
+      const isNamed = thread.startsWith("name:") && Pattern.search(thread.slice(5), "thread");
       const isChosen = profile.threads.map(
         ({ name, tid }) =>
-          !thread || thread === `tid:${tid}` || thread === `pool:${Threads.poolOf(name)}`,
+          !thread || (isNamed && isNamed(name)) || thread === `tid:${tid}` || thread === `pool:${Threads.poolOf(name)}`,
       );
       view = new View(profile, { range, threads: isChosen, isOwnOnly });
       timeline?.show(view, range);
@@ -95,16 +95,10 @@
       );
     }
 
-    const tabs = new Tabs(["flame", "methods", "threads"], profile.isLeafOnly ? "methods" : "flame");
+    const explorer = new Explorer(profile, { flame, methods, threads });
     urlState.watch(() => {
       drawSelection();
-      const test = Search.test();
-      const matches = test && profile.functions.map(({ name }) => test(name));
-      search.show(matches ? [`${percent(view.matchedWeight(matches) / view.weight)} matched`] : []);
-      const tab = tabs.show();
-      if (tab === "flame") flame.show(view, matches);
-      else if (tab === "methods") methods.show(view, matches);
-      else threads.show(view);
+      explorer.show(view);
     });
   }
 })().catch((error) => {

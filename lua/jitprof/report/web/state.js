@@ -9,32 +9,12 @@ const urlState = (() => {
   /** @type {string | undefined} */
   let lastGesture;
 
-  /** @param {Element} candidate */
-  function tryToFocus(candidate) {
-    if (!(candidate instanceof HTMLElement) || !candidate.getClientRects().length) return false;
-    candidate.focus({ preventScroll: true });
-    return document.activeElement === candidate;
-  }
-
-  /**
-   * If drawing replaces or hides the control that has the focus, the focus goes to the one with the
-   * same id, or else to the nearest tab stop.
-   */
   function redraw() {
-    const focused = document.activeElement;
-    const around = [];
-    for (let at = focused?.parentElement; at; at = at.parentElement) around.push(at);
     drawn = location.hash;
-    draw();
-    if (!focused || focused === document.body) return;
-    const now = document.activeElement;
-    if (now && now !== document.body && now.getClientRects().length) return;
-    const twin = document.getElementById(focused.id || "-");
-    if (twin && tryToFocus(twin)) return;
-    const stops = ':is(button, input, select, [tabindex]):not([tabindex="-1"])';
-    around.some((parent) => [...parent.querySelectorAll(stops)].some(tryToFocus));
+    keepingFocus(draw);
   }
 
+  history.scrollRestoration = "manual"; // the page shows the zoom, wherever that is
   addEventListener("hashchange", () => {
     lastGesture = undefined;
     if (location.hash !== drawn) redraw();

@@ -1,0 +1,81 @@
+// The lower card of the report: the tabs, the search and the choice of frames that they share.
+/* exported Explorer */
+"use strict";
+
+class Explorer {
+  /**
+   * @param {Profile} profile
+   * @param {{flame: FlamePanel, methods: Methods, threads: Threads}} panels
+   */
+  constructor(profile, panels) {
+    this.profile = profile;
+    this.panels = panels;
+    this.tabs = new Tabs(Object.keys(panels), profile.isLeafOnly ? "methods" : "flame");
+    this.search = new Search(byId("search-bar"));
+    /** @type {{words: string, matches?: boolean[]}} */
+    this.found = { words: "" };
+
+    this.hasOwnFrames = profile.frames.some(({ isOwn }) => isOwn);
+    byId("own").onclick = () => urlState.set({ own: urlState.get("own") ? "" : "1" });
+    onKey("a", () => byId("own").hidden || byId("own").click());
+  }
+
+  /** Whether each function matches, if there is a search. */
+  get matches() {
+    const words = urlState.get("search");
+    if (words !== this.found.words) {
+      const test = Search.test();
+      this.found = { words, matches: test && this.profile.functions.map(({ name }) => test(name)) };
+    }
+    return this.found.matches;
+  }
+
+  /**
+   * @param {View} view
+   * @param {boolean[]} matches
+   */
+  describeMethods(view, matches) {
+    const weight = view.matchedWeight(matches);
+    if (weight) return `${percent(weight / view.weight)} matched`;
+    // The last function is the page's own, for samples that have no frame of the application.
+    if (!matches.slice(0, -1).includes(true)) return "No method matches";
+    return urlState.get("own") ? "No match among these frames" : "No match in these samples";
+  }
+
+  /** A button that keeps only the threads whose names match, if there are any. */
+  offerThreads() {
+    const test = Search.test("thread");
+    const count = this.profile.threads.filter(({ name }) => test?.(name)).length;
+    if (!count) return "";
+    const button = element("button.plain", count === 1 ? "Choose 1 thread" : `Choose ${count} threads`);
+    button.id = "choose-threads";
+    button.title = "Keep only the threads whose names match";
+    button.onclick = () => {
+      urlState.set({ thread: `name:${urlState.get("search").trim()}`, search: "" });
+    };
+    return button;
+  }
+
+  /** @param {View} view */
+  show(view) {
+    const { matches, search } = this;
+    const { flame, methods, threads } = this.panels;
+    const tab = this.tabs.show();
+    const isOwnOnly = Boolean(urlState.get("own"));
+    byId("own").ariaPressed = `${isOwnOnly}`;
+    byId("own").hidden = tab === "threads" || !(this.hasOwnFrames || isOwnOnly);
+    if (tab === "threads") {
+      search.show([this.offerThreads() || "No thread matches"]);
+      threads.show(view);
+      return;
+    }
+    const found = matches ? [this.describeMethods(view, matches), this.offerThreads()] : [];
+    if (tab === "methods") {
+      search.show(found);
+      methods.show(view, matches);
+      return;
+    }
+    flame.show(view, matches);
+    search.show(found, flame.graph.stepper(), flame.graph.describeMatches());
+  }
+}
