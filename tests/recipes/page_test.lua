@@ -57,9 +57,8 @@ t.test("the page searches, zooms, sorts and takes a range, and names stay text",
     await open(page.url().split("#")[0]);
     await page.click("#methods-tab");
     seen.methods = await rows("#method-table");
-    seen.neighbours = await rows("#neighbours");
     await page.click("[data-sort=total]");
-    seen.by_total = (await rows("#method-table"))[0][3];
+    seen.by_total = (await rows("#method-table"))[0][2];
     await page.mouse.move(...(await point("#plot", 0.51, 20)));
     await page.mouse.down();
     await page.mouse.move(...(await point("#plot", 0.999, 20)));
@@ -83,11 +82,10 @@ t.test("the page searches, zooms, sorts and takes a range, and names stay text",
   t.contains(seen.by_keys, "early")
   t.contains(seen.inverted, "early")
   t.equal(seen.methods, {
-    { "75.0%", "75.0%", "3 s", "early" },
-    { "25.0%", "25.0%", "1 s", HOSTILE },
-    { "0.0%", "100.0%", "0 s", "main" },
+    { "75.0% 3 s", "75.0% 3 s", "early" },
+    { "25.0% 1 s", "25.0% 1 s", HOSTILE },
+    { "0.0% 0 s", "100.0% 4 s", "main" },
   })
-  t.equal(#seen.neighbours, 3)
   t.equal(seen.by_total, "main")
   t.contains(seen.range, "200 samples")
   t.equal(seen.threads, {

@@ -12,6 +12,8 @@ local SHARED_SCRIPTS = {
   "state.js",
   "pattern.js",
   "search.js",
+  "name_parts.js",
+  "name_labels.js",
   "names.js",
   "table.js",
   "flame.js",

@@ -15,6 +15,7 @@ local SCRIPTS = {
   "profile.js",
   "view.js",
   "timeline.js",
+  "neighbours.js",
   "methods.js",
   "threads.js",
   "header.js",

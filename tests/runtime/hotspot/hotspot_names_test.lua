@@ -77,12 +77,12 @@ t.test("the list of inlined methods reaches every format, also through a filter"
     await page.mouse.move(...(await point("#flame canvas", 0.1, 30)));
     seen.tip = await text(".tooltip");
     await page.click("#methods-tab");
-    seen.first = (await rows("#method-table"))[0][3];
+    seen.first = (await rows("#method-table"))[0][2];
     seen.beside = await text("#neighbours");]]
   )
   t.contains(seen.tip, "Hidden.mix")
   t.contains(seen.first, "+inlined")
-  t.contains(seen.beside, MIX)
+  t.contains(seen.beside, "Hidden.mix")
 end)
 
 for _, mode in ipairs { "outside", "agent" } do

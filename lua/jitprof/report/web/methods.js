@@ -1,4 +1,4 @@
-// The table of methods, and the callers and callees of the chosen one.
+// The table of methods. The chosen one, or else the first, is shown in the panel beside it.
 /* exported Methods */
 "use strict";
 
@@ -6,30 +6,76 @@
 
 class Methods {
   /**
-   * @param {any} data the page's
    * @param {(weight: number) => string} amount
-   * @param {(changes: Record<string, string>) => void} change
    * @param {Names} names
    */
-  constructor(data, amount, change, names) {
+  constructor(amount, names) {
+    this.amount = amount;
     this.names = names;
-    this.whole = 0;
-    this.chosen = -1;
-    const noun = data.unit === "nanoseconds" ? "time" : "count";
+    /** @type {View} */
+    this.view;
+    /** @type {number | undefined} */
+    this.asked = undefined;
+    this.neighbours = new Neighbours(this);
     /** @type {Table<Method>} */
     this.table = new Table(byId("method-table"), {
-      label: "Methods",
+      label: "Methods. The right arrow key goes to a method's callers.",
       columns: [
-        Table.shares("Self", (/** @type {Method} */ row) => row.self / this.whole, "self"),
-        Table.shares("Total", (/** @type {Method} */ row) => row.total / this.whole, "total"),
-        { heading: `Self ${noun}`, style: "number", cell: (row) => amount(row.self) },
-        { heading: "Method", style: "name", cell: (row) => row.name, sort: "name", value: (row) => row.name },
+        this.column("Self", (/** @type {Method} */ row) => row.self, "self"),
+        this.column("Total", (/** @type {Method} */ row) => row.total, "total"),
+        {
+          heading: "Method",
+          style: "name",
+          cell: ({ fn, leaves }) => [
+            ...this.nameOf(fn),
+            this.view.included(leaves).length > 0 && element("small", "+inlined"),
+          ],
+          sort: "name",
+          value: ({ name }) => names.label(name).toLowerCase(),
+        },
       ],
-      key: (row) => `${row.fn}`,
-      style: (row) => (row.fn === this.chosen ? "chosen" : ""),
-      onChoose: (row) => change({ method: `${row.fn}` }),
-      onSort: (sort) => change({ sort }),
+      key: ({ fn }) => `${fn}`,
+      style: ({ fn }) => (fn === this.chosen ? "chosen" : ""),
+      onChoose: ({ fn }) => urlState.set({ method: `${fn}` }),
+      onSideways: ({ fn }, isRight) => {
+        if (!isRight) return;
+        urlState.set({ method: `${fn}` });
+        byId("callers").focus();
+      },
+      onSort: (sort) => urlState.set({ sort }),
     });
+  }
+
+  /** @returns {number | undefined} */
+  get chosen() {
+    return this.asked ?? this.table.rows[0]?.fn;
+  }
+
+  /**
+   * A column of weights, each as a share of the view and as an amount.
+   * @template R
+   * @param {string} heading
+   * @param {(row: R) => number} weightOf
+   * @param {string} [sort]
+   * @returns {Column<R>}
+   */
+  column(heading, weightOf, sort) {
+    const share = (/** @type {R} */ row) => weightOf(row) / this.view.weight;
+    return {
+      ...Table.shares(heading, share, sort),
+      style: "number.both",
+      cell: (row) => [percent(share(row)), " ", element("span", this.amount(weightOf(row)))],
+    };
+  }
+
+  /**
+   * With its module, since two modules may each have a function of one name.
+   * @param {number} fn
+   */
+  nameOf(fn) {
+    const { name, module } = this.view.profile.functions[fn];
+    const hasModule = Boolean(module) && !name.startsWith("[");
+    return [this.names.cell(name), hasModule && element("small", module)];
   }
 
   /**
@@ -37,14 +83,19 @@ class Methods {
    * @param {boolean[] | undefined} matches for each function
    */
   show(view, matches) {
-    const methods = view.methods.filter(({ fn }) => !matches || matches[fn]);
-    methods.sort((a, b) => b.self - a.self || b.total - a.total);
-    this.whole = view.weight;
-    this.chosen = (methods.find(({ fn }) => `${fn}` === urlState.get("method")) ?? methods[0])?.fn;
+    this.view = view;
+    const before = this.chosen;
+    const asked = urlState.get("method");
+    this.asked = /^\d+$/.test(asked) && view.profile.functions[+asked] ? +asked : undefined;
+    const methods = view.methods
+      .filter(({ fn }) => !matches || matches[fn])
+      .sort((a, b) => b.self - a.self || b.total - a.total);
     this.table.show(methods, urlState.get("sort") || "self");
-    const rows = (this.chosen === undefined ? [] : view.neighbours(this.chosen).flat()).map(([fn, weight]) =>
-      element("tr", element("td.number", percent(weight / view.weight)), element("td.name", this.names.label(view.profile.functions[fn].name))),
-    );
-    byId("neighbours").replaceChildren(element("table", ...rows));
+    byId("method-table").hidden = !methods.length;
+    byId("no-methods").hidden = methods.length > 0;
+    byId("methods-panel").classList.toggle("has-choice", this.asked !== undefined);
+    byId("neighbours").hidden = this.chosen === undefined;
+    if (this.chosen !== undefined) this.neighbours.show(view, this.chosen);
+    if (this.chosen !== before) this.table.goToChosen();
   }
 }

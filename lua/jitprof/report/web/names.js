@@ -1,19 +1,156 @@
 // Short labels for the names of functions, which keep what tells each from the others.
+//
+// A name's words are compared with those of its rivals, the most telling first: the function's own,
+// then its qualifiers from the right, then what its brackets hold. A label has every word at which
+// some rival turned out to differ.
 /* exported Names */
 "use strict";
 
+/**
+ * @typedef {Generator<[string, NameNode | undefined], void>} Words
+ * @typedef {{name: string, path: NamePart[], words: Words, rivals?: Entry[], label?: string,
+ *   terse?: Piece[]}} Entry
+ */
+
 class Names {
+  static BRIEF_LIST = 32;
+  static WIDE_BOX = 600;
+  /** A remark on a function, such as "[runtime under Cart.add(Item)]". */
+  static REMARK = /^\[(.*? under )(.+)\]$/;
+
   /** @param {string[]} all the names on the page */
   constructor(all) {
-    this.all = all;
+    /** @type {Map<string, Entry>} */
+    this.entries = new Map();
+    for (const name of all) this.add(Names.REMARK.exec(name)?.[2] ?? name);
+    for (const rivals of Names.divide([...this.entries.values()])) {
+      for (const entry of rivals) entry.rivals = rivals;
+    }
+  }
+
+  /** @param {string} name */
+  add(name) {
+    const path = NamePart.parse(name);
+    /** @type {Entry} */
+    const entry = { name, path, words: Names.wordsOf(path) };
+    this.entries.set(name, entry);
+    return entry;
   }
 
   /**
-   * "shop.orders.Cart.add(Item)" becomes "Cart.add".
+   * @param {NamePart[]} path
+   * @returns {Words} each with what a label must show if the names differ there
+   */
+  static *wordsOf(path) {
+    for (const isFiller of [false, true]) {
+      const parts = path.filter((part) => part.isFiller === isFiller).reverse();
+      for (const part of parts) yield [part.text, part];
+      yield ["", parts.at(-1)];
+      for (const part of parts) {
+        for (const group of part.groups) {
+          yield [group.text, group];
+          for (const item of group.items) yield* Names.wordsOf(item);
+          yield [group.close, group.items.at(-1)?.at(-1) ?? group];
+          yield [group.after.text, group.after];
+        }
+        yield ["", undefined];
+      }
+    }
+  }
+
+  /**
+   * Divides names by their next word, and marks that word if they differ in it.
+   * @param {Entry[]} entries
+   * @returns {Entry[][]} without those that have no more words
+   */
+  static divide(entries) {
+    /** @type {Map<string | undefined, [Entry, NameNode | undefined][]>} */
+    const byWord = new Map();
+    for (const entry of entries) {
+      const [word, node] = entry.words.next().value ?? [];
+      if (!byWord.has(word)) byWord.set(word, []);
+      byWord.get(word)?.push([entry, node]);
+    }
+    const words = /** @type {string[]} */ ([...byWord.keys()].filter((word) => word !== undefined));
+    return words.sort().map((word, at) => {
+      const alike = byWord.get(word) ?? [];
+      let shared = 0;
+      for (const other of [words[at - 1], words[at + 1]]) {
+        if (!other?.startsWith(word.slice(0, shared))) continue;
+        while (shared < word.length && word[shared] === other[shared]) shared++;
+      }
+      if (byWord.size > 1) for (const [, node] of alike) node?.mark(shared);
+      return alike.map(([entry]) => entry);
+    });
+  }
+
+  /**
+   * Labels the names that end in the same word. Most names are never shown, so this waits till one is.
+   * @param {Entry[]} rivals
+   */
+  static settle(rivals) {
+    const pending = [rivals];
+    for (const alike of pending) {
+      if (alike.length > 1) for (const fewer of Names.divide(alike)) pending.push(fewer);
+    }
+    // Words from different places can read the same, and then it takes a longer label.
+    let unsettled = rivals;
+    for (const longestList of [Names.BRIEF_LIST, Infinity]) {
+      for (const entry of unsettled) entry.label = NameLabel.join(NameLabel.spell(entry.path, 2, longestList));
+      unsettled = Names.twins(rivals, (entry) => entry.label);
+    }
+    for (const entry of unsettled) entry.label = entry.name;
+    for (const entry of rivals) entry.terse = NameLabel.spell(entry.path, 1, 0);
+    for (const entry of Names.twins(rivals, ({ terse = [] }) => NameLabel.join(terse)))
+      entry.terse = NameLabel.spell(entry.path, 1, Infinity);
+  }
+
+  /**
+   * @param {Entry[]} entries
+   * @param {(entry: Entry) => string | undefined} textOf
+   */
+  static twins(entries, textOf) {
+    const texts = entries.map(textOf);
+    const counts = new Map();
+    for (const text of texts) counts.set(text, (counts.get(text) ?? 0) + 1);
+    return entries.filter((_, at) => counts.get(texts[at]) > 1);
+  }
+
+  /**
+   * @param {string} name
+   * @returns {{path: NamePart[], label: string, terse: Piece[], own: Piece}}
+   */
+  find(name) {
+    const [, remark, subject = name] = Names.REMARK.exec(name) ?? [];
+    const entry = this.entries.get(subject) ?? this.add(subject);
+    if (!entry.terse) Names.settle(entry.rivals ?? [entry]);
+    const { path, label = "", terse = [] } = entry;
+    if (!remark) return { path, label, terse, own: path[NameLabel.startOf(path, 1)] };
+    // Without its bracket it would read as the function that it is about.
+    const own = { text: "[…" };
+    return { path, label: `[${remark}${label}]`, terse: [own, ...terse, { text: "]" }], own };
+  }
+
+  /**
+   * "shop.orders.Cart.add(Item)" becomes "Cart.add", or "Cart.add(Item)" if there is an overload.
    * @param {string} name
    */
   label(name) {
-    return shortName(name);
+    return this.find(name).label;
+  }
+
+  /**
+   * For a table: the label and, in small print, the file or package. Its tooltip is the whole name.
+   * @param {string} name
+   */
+  cell(name) {
+    const { path, label } = this.find(name);
+    const place = path[path.length - 1].groups.find(({ text }) => text === " (")?.inside;
+    const outer = path.slice(0, NameLabel.startOf(path, 2)).filter((part) => !part.isFiller);
+    const home = place ?? outer.map((part, at) => (at ? part.separator : "") + part.text).join("");
+    const made = element("span", label, !label.includes(home) && element("small.home", home));
+    made.title = name;
+    return made;
   }
 
   /**
@@ -23,26 +160,14 @@ class Names {
    * @param {(label: string) => number} widthOf
    */
   fit(name, room, widthOf) {
-    if (room > 600 && widthOf(name) <= room) return name;
-    let label = this.label(name);
-    for (let width; label.length > 2 && (width = widthOf(label)) > room;) {
-      label = `${label.slice(0, Math.max(1, (label.length * room) / width - 2))}…`;
+    if (room > Names.WIDE_BOX && widthOf(name) <= room) return name;
+    const { label, terse, own } = this.find(name);
+    if (widthOf(label) <= room) return label;
+    let text = NameLabel.join(terse);
+    for (let size = Infinity, width; size > 2 && (width = widthOf(text)) > room;) {
+      size = Math.min(size - 1, Math.floor((text.length * room) / width));
+      text = NameLabel.shorten(terse, own, size);
     }
-    return label;
+    return text;
   }
-}
-
-/**
- * "shop.orders.Cart.add(Item)" becomes "Cart.add".
- * @param {string} name
- */
-function shortName(name) {
-  if (name.startsWith("[")) return name.replace(/^\[unknown (?=\S+\+0x)/, "[");
-  const plain = /^[\w$.:<>`+]+(?=\(|$)/.exec(name.replace(/(?<=\w)<[^<>]*>/g, ""));
-  return plain
-    ? plain[0]
-        .split(/(?<!\.)\./)
-        .slice(-2)
-        .join(".")
-    : name;
 }

@@ -24,7 +24,7 @@
     byId("status").hidden = true;
     byId("profile").hidden = false;
     const names = new Names(profile.functions.map(({ name }) => name));
-    const methods = new Methods(data, amount, change, names);
+    const methods = new Methods(amount, names);
     const threads = new Threads(data, amount, change);
     const bucketsUsed = profile.cells.bucket.reduce(
       (most, bucket) => Math.max(most, bucket + 1),

@@ -79,6 +79,25 @@ class Table {
     this.draw();
   }
 
+  /** Forgets the cursor and any "Show more", for rows that have nothing to do with the last ones. */
+  rewind() {
+    this.cursor = "";
+    this.limit = this.options.page ?? Table.PAGE;
+  }
+
+  /** Brings the chosen row into the table's own frame. The page stays where it is. */
+  goToChosen() {
+    const [row, frame] = [this.table.querySelector("tr.chosen"), this.table.parentElement];
+    if (!row || !frame) return;
+    if (this.cursor.startsWith("row ")) {
+      this.cursor = "";
+      this.mark(row);
+    }
+    const [inner, outer] = [row.getBoundingClientRect(), frame.getBoundingClientRect()];
+    if (inner.top < outer.top || inner.bottom > outer.bottom)
+      frame.scrollTop += inner.top - outer.top - outer.height / 3;
+  }
+
   draw() {
     const { table, rows, limit } = this;
     const { columns } = this.options;

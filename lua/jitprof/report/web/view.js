@@ -149,30 +149,4 @@ class View {
     const holds = this.holding((fn) => matches[fn]);
     return this.self.reduce((sum, weight, id) => sum + weight * holds[id], 0);
   }
-
-  /**
-   * A function's direct callers and callees, as [function, weight]. A sample counts once in each.
-   * @param {number} wanted
-   */
-  neighbours(wanted) {
-    const { caller, fn, functions } = this.profile;
-    const holds = this.holding((each) => each === wanted);
-    const sides = [0, 1].map(() => functions.map(() => ({ weight: 0, last: 0 })));
-    this.self.forEach((weight, leaf) => {
-      const count = (/** @type {{weight: number, last: number}} */ sum) => {
-        if (sum.last !== leaf) sum.weight += weight;
-        sum.last = leaf;
-      };
-      for (let id = leaf; weight && holds[id] && caller[id]; id = caller[id]) {
-        if (fn[id] === wanted) count(sides[0][fn[caller[id]]]);
-        if (fn[caller[id]] === wanted) count(sides[1][fn[id]]);
-      }
-    });
-    return sides.map((sums) =>
-      sums
-        .map(({ weight }, each) => [each, weight])
-        .filter(([, weight]) => weight)
-        .sort((a, b) => b[1] - a[1] || functions[a[0]].name.localeCompare(functions[b[0]].name)),
-    );
-  }
 }

@@ -1,0 +1,138 @@
+// Spells labels from the parts of a name that are marked as needed, and cuts them to a size.
+/* exported NameLabel */
+"use strict";
+
+/** @typedef {{text: string, shared?: number, turn?: number}} Piece a word or its punctuation */
+
+class NameLabel {
+  static READABLE_WORD = 8;
+  static SHORTEST_WORD = 7;
+
+  /** @param {Piece[]} pieces */
+  static join(pieces) {
+    return pieces.map(({ text }) => text).join("");
+  }
+
+  /**
+   * Where the last few parts of a path begin. Closures and fillers do not count.
+   * @param {NamePart[]} path
+   * @param {number} count
+   */
+  static startOf(path, count) {
+    let start = path.length;
+    while (start > 0 && count > 0) {
+      const part = path[--start];
+      if (!part.isFiller && !part.isClosure) count--;
+    }
+    return start;
+  }
+
+  /**
+   * @param {NamePart[]} path
+   * @param {number} count how many of its last parts to show, even if they tell nothing
+   * @param {number} longestList brackets that are shown list all they hold, if it is no longer.
+   *   With 0, every word and comma that can go is left out.
+   * @returns {Piece[]}
+   */
+  static spell(path, count, longestList) {
+    const start = NameLabel.startOf(path, count);
+    /** @type {Piece[]} */
+    const pieces = [];
+    let hasGap = false;
+    path.forEach((part, at) => {
+      if (!part.isNeeded && (at < start || part.isFiller)) {
+        hasGap ||= !part.isFiller;
+        return;
+      }
+      const hasWord = longestList || part.turn || at >= start;
+      if (pieces.length) pieces.push({ text: hasGap || !hasWord ? "…" : part.separator });
+      hasGap = false;
+      if (hasWord) pieces.push(part);
+      part.groups.forEach((group, place) => {
+        const isOwnName = !part.text && !place;
+        if (isOwnName || group.isNeeded)
+          pieces.push(...NameLabel.spellGroup(group, longestList, isOwnName));
+        const { after } = group;
+        const isPartOfType = part.parent && longestList;
+        if (after.turn || isPartOfType || /^[\w#$:]/.test(after.text)) pieces.push(after);
+      });
+    });
+    return pieces;
+  }
+
+  /**
+   * @param {NameGroup} group
+   * @param {number} longestList
+   * @param {boolean} isWhole
+   * @returns {Piece[]}
+   */
+  static spellGroup({ text, items, close }, longestList, isWhole) {
+    const spelt = items.map((item) => NameLabel.spell(item, 1, longestList));
+    const isNeeded = items.map((item) => item.some((part) => part.isNeeded));
+    isWhole ||= NameLabel.join(spelt.flat()).length + 2 * items.length <= longestList;
+    if (!isNeeded.includes(true)) isNeeded[0] = true;
+    const pieces = items.flatMap(([{ separator }], at) => {
+      const isShown = isWhole || isNeeded[at];
+      const followsGap = at > 0 && !isWhole && !isNeeded[at - 1];
+      if (!isShown && followsGap) return [];
+      const isTight = !longestList && (followsGap || !isShown);
+      return [{ text: isTight ? "" : separator }, ...(isShown ? spelt[at] : [{ text: "…" }])];
+    });
+    return [{ text }, ...pieces, { text: close }];
+  }
+
+  /**
+   * A label of at most `size` characters. It first cuts long words. Then it keeps only the
+   * function's own word, and the one that tells it from its nearest rival.
+   * @param {Piece[]} pieces
+   * @param {Piece} own one of those
+   * @param {number} size
+   */
+  static shorten(pieces, own, size) {
+    const place = pieces.indexOf(own);
+    const others = pieces.filter((piece) => piece !== own && piece.turn && piece.text);
+    const [detail] = others.sort((a, b) => (b.turn ?? 0) - (a.turn ?? 0));
+    let gist = [own, { text: "…" }, detail];
+    if (pieces.indexOf(detail) < place) gist.reverse();
+    // The place says more than "<anonymous>" does.
+    if (own.text.startsWith("<") && pieces[place + 1]?.text === " (") gist = pieces.slice(place + 2, -1);
+    return (
+      NameLabel.squeeze(pieces, size, NameLabel.READABLE_WORD) ??
+      (detail && NameLabel.squeeze(gist, size, NameLabel.SHORTEST_WORD)) ??
+      NameLabel.cut({ text: NameLabel.join(pieces.slice(place)), shared: own.shared }, size)
+    );
+  }
+
+  /**
+   * Cuts the longest words until all fit, unless that leaves too little of them.
+   * @param {Piece[]} pieces
+   * @param {number} size
+   * @param {number} least
+   */
+  static squeeze(pieces, size, least) {
+    for (let longest = size; longest >= least; longest--) {
+      const total = pieces.reduce((sum, { text }) => sum + Math.min(text.length, longest), 0);
+      if (total > size) continue;
+      const words = pieces.map((piece) => NameLabel.cut(piece, longest));
+      return words.join("").replace(/…(\.|::|…)+/g, "…");
+    }
+    return undefined;
+  }
+
+  /**
+   * Shortens a word, around the place where it first differs from those most like it.
+   * @param {Piece} word
+   * @param {number} size
+   */
+  static cut({ text, shared = 0 }, size) {
+    if (text.length <= size) return text;
+    const head = Math.floor((size - 1) / 3);
+    const rest = size - 1 - head;
+    let kept = [text.slice(0, Math.max(1, size - 1)), ""];
+    if (shared >= size - 1 && size >= NameLabel.SHORTEST_WORD) {
+      if (text.length - shared <= rest) kept = [text.slice(0, head), text.slice(-rest)];
+      else kept = [text.slice(0, head), text.slice(shared, shared + rest - 1), ""];
+    }
+    return kept.join("…").replace(/\p{Surrogate}/gu, "");
+  }
+}
