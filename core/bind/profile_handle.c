@@ -149,8 +149,7 @@ static int write_folded(lua_State *L) {
 static int pack(lua_State *L) {
     const struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
     uint64_t start = (uint64_t)luaL_checkinteger(L, 2);
-    bool is_off_cpu = lua_toboolean(L, 3);
-    bind_try(L, profile_pack(handle->profile, start, is_off_cpu, bind_new_buffer(L)));
+    bind_try(L, profile_pack(handle->profile, start, bind_new_buffer(L)));
     bind_finish_buffer(L);
     return 1;
 }
@@ -243,7 +242,7 @@ static int group(lua_State *L) {
     struct profile_handle *handle = bind_check_handle(L, 1, &profile_class);
     enum grouping grouping = (enum grouping)luaL_checkoption(L, 2, NULL, groupings);
     groups_free(&handle->groups);
-    profile_group(handle->profile, grouping, lua_toboolean(L, 3), &handle->groups);
+    profile_group(handle->profile, grouping, &handle->groups);
     return push_groups(L, &handle->groups);
 }
 

@@ -2,10 +2,11 @@
 
 #include "base/memory.h"
 #include "profile/pattern.h"
+#include "profile/thread_state.h"
 
 const char *activity_name(enum activity activity) {
-    static const char *const names[ACTIVITY_COUNT] = {"application", "library", "gc",
-                                                      "jit",         "runtime", "kernel"};
+    static const char *const names[ACTIVITY_COUNT] = {"application", "library", "gc",   "jit",
+                                                      "runtime",     "kernel",  "idle", "unknown"};
     return names[activity];
 }
 
@@ -115,10 +116,22 @@ enum activity activity_of_stack(const struct activities *activities, uint32_t th
     return activities->of_stack[stack];
 }
 
+bool activity_is_unknown(const struct activities *activities, const struct profile_entry *entry) {
+    const struct profile *profile = activities->profile;
+    for (uint32_t stack = entry->stack; stack; stack = profile_caller(profile, stack)) {
+        enum symbol_kind kind = profile_leaf(profile, stack)->kind;
+        if (kind != SYMBOL_MARKER && kind != SYMBOL_KERNEL)
+            return false;
+    }
+    return activities->of_thread[entry->thread] == ACTIVITY_APPLICATION;
+}
+
 enum activity activity_of_entry(const struct activities *activities,
-                                const struct profile_entry *entry, bool is_off_cpu) {
-    if (!is_off_cpu && profile_leaf(activities->profile, entry->stack)->kind == SYMBOL_KERNEL)
+                                const struct profile_entry *entry) {
+    const struct profile *profile = activities->profile;
+    if (profile_leaf(profile, profile_without_state(profile, entry->stack))->kind == SYMBOL_KERNEL)
         return ACTIVITY_KERNEL;
-    enum activity activity = activity_of_stack(activities, entry->thread, entry->stack);
-    return is_off_cpu && activity == ACTIVITY_LIBRARY ? ACTIVITY_APPLICATION : activity;
+    if (activity_is_unknown(activities, entry))
+        return ACTIVITY_UNKNOWN;
+    return activity_of_stack(activities, entry->thread, entry->stack);
 }

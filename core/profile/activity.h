@@ -25,9 +25,12 @@ bool activity_is_own_code(const struct activities *activities, uint32_t frame);
 enum activity activity_of_stack(const struct activities *activities, uint32_t thread,
                                 uint32_t stack);
 
-// Every wait ends in a library and the kernel, so off the CPU those say nothing.
+// Whether neither the thread's name nor any code outside the kernel tells what it works on.
+bool activity_is_unknown(const struct activities *activities, const struct profile_entry *entry);
+
+// What a thread that runs with this entry's stack spends its time on.
 enum activity activity_of_entry(const struct activities *activities,
-                                const struct profile_entry *entry, bool is_off_cpu);
+                                const struct profile_entry *entry);
 
 const char *activity_name(enum activity activity);
 

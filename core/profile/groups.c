@@ -75,6 +75,8 @@ static struct group_key key_of(const struct profile *profile, const struct profi
 
 static struct group_key wait_key(const struct wait_reader *reader,
                                  const struct profile_entry *entry, enum grouping grouping) {
+    if (grouping == GROUP_BY_ACTIVITY)
+        return (struct group_key){.name = activity_name(wait_activity(reader, entry))};
     struct wait_reading reading = wait_read(reader, entry);
     if (grouping == GROUP_BY_WAIT)
         return (struct group_key){.name = WAIT_CLASS_NAMES[reading.class]};
@@ -86,22 +88,23 @@ static struct group_key wait_key(const struct wait_reader *reader,
     return key;
 }
 
-void profile_group(const struct profile *profile, enum grouping grouping, bool is_off_cpu,
-                   struct groups *groups) {
+void profile_group(const struct profile *profile, enum grouping grouping, struct groups *groups) {
+    bool reads_waits = grouping >= GROUP_BY_WAIT ||
+                       (grouping == GROUP_BY_ACTIVITY && profile->measure != MEASURE_MOMENTS);
     SCOPED(buffer_free) struct buffer name = {0};
     SCOPED(activities_free) struct activities activities = {0};
-    if (grouping == GROUP_BY_ACTIVITY)
-        activities = activities_of(profile);
     SCOPED(wait_reader_free) struct wait_reader waits = {0};
-    if (grouping >= GROUP_BY_WAIT)
+    if (reads_waits)
         waits = wait_reader_of(profile);
+    else if (grouping == GROUP_BY_ACTIVITY)
+        activities = activities_of(profile);
     for (size_t id = 0; id < profile->entries.count; id++) {
         const struct profile_entry *entry = &profile->entries.items[id];
         struct group_key key = {0};
-        if (grouping == GROUP_BY_ACTIVITY)
-            key.name = activity_name(activity_of_entry(&activities, entry, is_off_cpu));
-        else if (grouping >= GROUP_BY_WAIT)
+        if (reads_waits)
             key = wait_key(&waits, entry, grouping);
+        else if (grouping == GROUP_BY_ACTIVITY)
+            key.name = activity_name(activity_of_entry(&activities, entry));
         else
             key = key_of(profile, entry, grouping, &name);
         count(groups, key, profile, id);

@@ -36,8 +36,7 @@ struct groups {
     VECTOR(struct group) rows;
 };
 
-void profile_group(const struct profile *profile, enum grouping grouping, bool is_off_cpu,
-                   struct groups *groups);
+void profile_group(const struct profile *profile, enum grouping grouping, struct groups *groups);
 
 // The functions that directly call, or are called by, one that matches. A sample counts once in
 // each.

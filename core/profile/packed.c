@@ -5,15 +5,20 @@
 #include "base/compress.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "profile/activity.h"
+#include "profile/waits.h"
+
+// Where the samples are in memory anyway, only the size of the page limits the timeline's detail.
+#define EXTRA_CELLS 400000
 
 enum column {
     STACK,
     THREAD,
     BUCKET,
     COUNT,
+    CARRIED,
     WEIGHT,
-    ACTIVITY,
+    PART,
+    ROOTED,
     COLUMN_COUNT
 };
 
@@ -48,6 +53,7 @@ static void put_names(struct buffer *out, const struct activities *activities) {
         put_text(out, symbol_kind_name(profile_frame(profile, id)->kind));
         put_text(out, profile_frame(profile, id)->includes);
         buffer_append_uleb128(out, activity_is_own_code(activities, id));
+        buffer_append_uleb128(out, profile_frame(profile, id)->is_named);
     }
     buffer_append_uleb128(out, profile->threads.entries.count);
     for (uint32_t id = 0; id < profile->threads.entries.count; id++) {
@@ -78,24 +84,62 @@ static void put_stacks(struct buffer *out, const struct profile *profile) {
     }
 }
 
-static void add_row(row_list *rows, const struct profile *profile, struct timeline_cell cell) {
+static bool is_of_waits(const struct profile *profile) {
+    return profile->measure != MEASURE_MOMENTS;
+}
+
+static void put_parts(struct buffer *out, const struct profile *profile) {
+    size_t count = is_of_waits(profile) ? WAIT_CLASS_COUNT : ACTIVITY_COUNT;
+    buffer_append_uleb128(out, count);
+    for (size_t part = 0; part < count; part++)
+        put_text(out, is_of_waits(profile) ? WAIT_CLASS_NAMES[part]
+                                           : activity_name((enum activity)part));
+}
+
+// For each entry, its class of wait or its activity. The caller frees the result.
+static uint8_t *find_parts(const struct activities *activities) {
+    const struct profile *profile = activities->profile;
+    SCOPED(wait_reader_free) struct wait_reader waits = {0};
+    if (is_of_waits(profile))
+        waits = wait_reader_of(profile);
+    uint8_t *parts = xcalloc(profile->entries.count, 1);
+    for (size_t id = 0; id < profile->entries.count; id++) {
+        const struct profile_entry *entry = &profile->entries.items[id];
+        parts[id] = is_of_waits(profile) ? (uint8_t)wait_read(&waits, entry).class
+                                         : (uint8_t)activity_of_entry(activities, entry);
+    }
+    return parts;
+}
+
+static void add_row(row_list *rows, const struct profile *profile, const uint8_t *parts,
+                    struct timeline_cell cell) {
     const struct profile_entry *entry = &profile->entries.items[cell.entry];
-    vector_push(rows,
-                (struct row){{entry->stack, entry->thread, cell.bucket, cell.count, cell.weight}});
+    vector_push(rows, (struct row){{[STACK] = entry->stack,
+                                    [THREAD] = entry->thread,
+                                    [BUCKET] = cell.bucket,
+                                    [COUNT] = cell.count,
+                                    [CARRIED] = cell.carried,
+                                    [WEIGHT] = cell.weight,
+                                    [PART] = parts[cell.entry],
+                                    [ROOTED] = entry->rooted}});
 }
 
 // Returns the step.
-static uint64_t list_rows(row_list *rows, const struct profile *profile, uint64_t start) {
+static uint64_t list_rows(row_list *rows, const struct activities *activities, uint64_t start) {
+    const struct profile *profile = activities->profile;
+    SCOPED_FREE uint8_t *parts = find_parts(activities);
     SCOPED(timeline_free) struct timeline of_samples = timeline_new(start);
+    of_samples.extra_cells = EXTRA_CELLS;
     vector_each (sample, &profile->samples)
         timeline_add(&of_samples, sample->time, sample->entry, sample->weight,
-                     profile->measure != MEASURE_MOMENTS);
+                     is_of_waits(profile));
     const struct timeline *timeline = profile->keeps_times ? &of_samples : &profile->timeline;
     vector_each (cell, &timeline->cells)
-        add_row(rows, profile, *cell);
+        add_row(rows, profile, parts, *cell);
     for (uint32_t id = 0; !timeline->step && id < profile->entries.count; id++) {
         const struct profile_entry *entry = &profile->entries.items[id];
-        add_row(rows, profile, (struct timeline_cell){id, 0, entry->count, entry->weight});
+        add_row(rows, profile, parts,
+                (struct timeline_cell){id, .count = entry->count, .weight = entry->weight});
     }
     return timeline->step;
 }
@@ -120,35 +164,35 @@ static uint64_t common_unit(const row_list *rows) {
     return unit ? unit : 1;
 }
 
+static uint64_t packed_value(const uint64_t *row, const uint64_t *last, int column, uint64_t unit) {
+    bool is_in_series = row[STACK] == last[STACK] && row[THREAD] == last[THREAD];
+    if (column == STACK || (column == BUCKET && is_in_series))
+        return row[column] - last[column];
+    return column == WEIGHT ? row[WEIGHT] / unit : row[column];
+}
+
 static void put_rows(struct buffer *out, const row_list *rows, uint64_t unit) {
+    static const struct row none;
     buffer_append_uleb128(out, rows->count);
     for (int column = 0; column < COLUMN_COUNT; column++) {
-        uint64_t last = 0;
+        const struct row *last = &none;
         vector_each (row, rows) {
-            uint64_t value = row->values[column];
-            buffer_append_uleb128(out, column == STACK    ? value - last
-                                       : column == WEIGHT ? value / unit
-                                                          : value);
-            last = value;
+            buffer_append_uleb128(out, packed_value(row->values, last->values, column, unit));
+            last = row;
         }
     }
 }
 
-struct error *profile_pack(const struct profile *profile, uint64_t start, bool is_off_cpu,
-                           struct buffer *out) {
+struct error *profile_pack(const struct profile *profile, uint64_t start, struct buffer *out) {
     SCOPED(buffer_free) struct buffer plain = {0};
-    row_list rows = {0};
-    buffer_append_uleb128(&plain, list_rows(&rows, profile, start));
     SCOPED(activities_free) struct activities activities = activities_of(profile);
-    vector_each (row, &rows) {
-        struct profile_entry entry = {.thread = (uint32_t)row->values[THREAD],
-                                      .stack = (uint32_t)row->values[STACK]};
-        row->values[ACTIVITY] = activity_of_entry(&activities, &entry, is_off_cpu);
-    }
+    row_list rows = {0};
+    buffer_append_uleb128(&plain, list_rows(&rows, &activities, start));
     vector_sort(&rows, in_column_order);
     uint64_t unit = common_unit(&rows);
     buffer_append_uleb128(&plain, unit);
     put_names(&plain, &activities);
+    put_parts(&plain, profile);
     put_stacks(&plain, profile);
     put_rows(&plain, &rows, unit);
     buffer_append_uleb128(&plain, activities.runtime_may_be_gc);

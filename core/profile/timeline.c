@@ -1,7 +1,9 @@
 #include "profile/timeline.h"
 
-#define FIRST_STEP_NS 125000000 // doubles to whole seconds
-#define MOST_BUCKETS 256
+#include "base/clock.h"
+
+#define FIRST_STEP_NS (NS_PER_SECOND / 8)
+#define MOST_BUCKETS 1500 // a day of minutes
 #define CELLS_PER_ENTRY 3
 #define SPARE_CELLS 65536
 
@@ -13,6 +15,7 @@ void timeline_add_cell(struct timeline *timeline, struct timeline_cell cell) {
     uint64_t key = id_pair(cell.entry, cell.bucket), place = id_map_get(&timeline->index, key);
     if (place) {
         timeline->cells.items[place - 1].count += cell.count;
+        timeline->cells.items[place - 1].carried += cell.carried;
         timeline->cells.items[place - 1].weight += cell.weight;
     } else {
         vector_push(&timeline->cells, cell);
@@ -20,17 +23,34 @@ void timeline_add_cell(struct timeline *timeline, struct timeline_cell cell) {
     }
 }
 
+// Steps are round lengths of time, and each is a multiple of the one before.
+static uint64_t step_after(uint64_t step) {
+    static const uint64_t seconds[] = {5, 15, 30, 60, 300, 900, 1800, 3600, 10800};
+    for (size_t at = 0; step >= NS_PER_SECOND && at < sizeof seconds / sizeof *seconds; at++)
+        if (seconds[at] * NS_PER_SECOND > step)
+            return seconds[at] * NS_PER_SECOND;
+    return 2 * step;
+}
+
 // In place: a cell never moves past the one being read.
 static void widen(struct timeline *timeline) {
     size_t count = timeline->cells.count;
-    timeline->step *= 2;
+    uint32_t factor = (uint32_t)(step_after(timeline->step) / timeline->step);
+    timeline->step *= factor;
     timeline->cells.count = 0;
     id_map_free(&timeline->index);
     for (size_t at = 0; at < count; at++) {
         struct timeline_cell cell = timeline->cells.items[at];
-        cell.bucket /= 2;
+        if (cell.bucket % factor)
+            cell.carried = 0;
+        cell.bucket /= factor;
         timeline_add_cell(timeline, cell);
     }
+}
+
+static bool is_crowded(const struct timeline *timeline) {
+    return timeline->cells.count >
+           (size_t)timeline->entry_count * CELLS_PER_ENTRY + SPARE_CELLS + timeline->extra_cells;
 }
 
 void timeline_add(struct timeline *timeline, uint64_t time, uint32_t entry, uint64_t weight,
@@ -38,20 +58,19 @@ void timeline_add(struct timeline *timeline, uint64_t time, uint32_t entry, uint
     uint64_t elapsed = time > timeline->start ? time - timeline->start : 0;
     if (entry >= timeline->entry_count)
         timeline->entry_count = entry + 1;
-    while (elapsed / timeline->step >= MOST_BUCKETS ||
-           timeline->cells.count > (size_t)timeline->entry_count * CELLS_PER_ENTRY + SPARE_CELLS)
+    while (elapsed / timeline->step >= MOST_BUCKETS || is_crowded(timeline))
         widen(timeline);
     // An interval that ends on the edge of a bucket has no part in that bucket.
-    uint32_t bucket = (uint32_t)((elapsed - (is_interval && elapsed)) / timeline->step);
-    uint64_t count = 1;
+    uint32_t bucket = (uint32_t)((elapsed - (is_interval && weight && elapsed)) / timeline->step);
     for (; is_interval && bucket && weight > elapsed - bucket * timeline->step; bucket--) {
         uint64_t part = elapsed - bucket * timeline->step;
-        timeline_add_cell(timeline, (struct timeline_cell){entry, bucket, count, part});
-        count = 0;
+        timeline_add_cell(timeline,
+                          (struct timeline_cell){entry, bucket, .carried = 1, .weight = part});
         weight -= part;
         elapsed -= part;
     }
-    timeline_add_cell(timeline, (struct timeline_cell){entry, bucket, count, weight});
+    timeline_add_cell(timeline,
+                      (struct timeline_cell){entry, bucket, .count = 1, .weight = weight});
 }
 
 void timeline_free(struct timeline *timeline) {

@@ -9,20 +9,23 @@
 
 struct timeline_cell {
     uint32_t entry, bucket;
-    uint64_t count, weight;
+    uint64_t count;   // of the samples that begin in this bucket
+    uint64_t carried; // and of the intervals that reach into it from the one before
+    uint64_t weight;
 };
 
 // All zeros is one that is not in use.
 struct timeline {
     uint64_t start, step;
     uint32_t entry_count;
+    uint32_t extra_cells; // that it may have, beyond the usual number, before its buckets widen
     VECTOR(struct timeline_cell) cells;
     struct id_map index;
 };
 
 struct timeline timeline_new(uint64_t start);
-// A time before the start counts in the first bucket. An interval is counted where it ends, and its
-// weight is spread over the buckets that it covers.
+// A time before the start counts in the first bucket. An interval ends at its time, and its weight
+// is spread over the buckets that it covers.
 void timeline_add(struct timeline *timeline, uint64_t time, uint32_t entry, uint64_t weight,
                   bool is_interval);
 // The bucket must be of a timeline with the same start and step.

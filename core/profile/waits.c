@@ -148,3 +148,22 @@ struct wait_reading wait_read(const struct wait_reader *reader, const struct pro
         reading.class = WAIT_IDLE;
     return reading;
 }
+
+enum activity wait_activity(const struct wait_reader *reader, const struct profile_entry *entry) {
+    const struct activities *activities = &reader->activities;
+    struct wait_reading reading = wait_read(reader, entry);
+    if (reading.class == WAIT_NONE)
+        return activity_of_entry(activities, entry);
+    if (reading.class == WAIT_IDLE)
+        return ACTIVITY_IDLE;
+    if (activity_is_unknown(activities, entry))
+        return ACTIVITY_UNKNOWN;
+    enum activity activity = activity_of_stack(activities, entry->thread, entry->stack);
+    if (activity == ACTIVITY_GC || activity == ACTIVITY_JIT)
+        return activity;
+    // The caller that is charged is a runtime's only where no program's code is on the stack.
+    uint32_t caller = reader->profile->tree.stacks.items[reading.caller].frame;
+    bool is_program = activities->of_frame[caller] == ACTIVITY_APPLICATION ||
+                      profile_frame(reader->profile, caller)->kind != SYMBOL_NATIVE;
+    return activity == ACTIVITY_RUNTIME && !is_program ? ACTIVITY_RUNTIME : ACTIVITY_APPLICATION;
+}

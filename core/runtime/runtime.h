@@ -67,6 +67,8 @@ enum activity {
     ACTIVITY_JIT,
     ACTIVITY_RUNTIME,
     ACTIVITY_KERNEL,
+    ACTIVITY_IDLE,    // only of a sample: its thread waits for work
+    ACTIVITY_UNKNOWN, // only of a sample: it has no stack
     ACTIVITY_COUNT,
 };
 

@@ -3,11 +3,11 @@ local calls = require "jitprof.report.calls"
 local destination = require "jitprof.report.destination"
 local diagnosis = require "jitprof.diagnosis"
 local field = require "jitprof.report.field"
-local kinds = require "jitprof.bundle.kinds"
 local members = require "jitprof.report.members"
 local native = require "jitprof.native.profile"
 local origin = require "jitprof.report.origin"
 local ownership = require "jitprof.diagnosis.ownership"
+local page_timeline = require "jitprof.report.page_timeline"
 local pprof = require "jitprof.report.pprof"
 local selection = require "jitprof.report.selection"
 local spelling = require "jitprof.base.spelling"
@@ -285,7 +285,7 @@ function Profile:group(by)
   elseif by == "pod" then
     return with_shares(self, members.by_pod(self.origin.manifest, self.stacks:group "process"))
   end
-  return with_shares(self, owned(self):group(by, kinds.of(self).is_interval))
+  return with_shares(self, owned(self):group(by))
 end
 
 ---The functions that call this one directly, heaviest first. Names match as in a filter.
@@ -420,7 +420,7 @@ end
 ---@nodoc
 ---@return string
 function Profile:pack()
-  return owned(self):pack(self.origin.start, kinds.of(self).is_interval)
+  return owned(self):pack(page_timeline.start(self.origin))
 end
 
 ---Writes what `jitprof report` would print. Without a format, a path that ends in .json gets

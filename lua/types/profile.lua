@@ -73,9 +73,8 @@ function Profile:gaps(interpreters) end
 function Profile:write_folded(output, unit) end
 
 ---@param start integer of the first bucket of time
----@param is_off_cpu boolean
 ---@return string packed for the HTML report
-function Profile:pack(start, is_off_cpu) end
+function Profile:pack(start) end
 
 ---@class jitprof.native.Series
 ---@field labels string[] each name, and then its value
@@ -120,9 +119,8 @@ function Profile:requests(format, description) end
 function Profile:add(other, selection) end
 
 ---@param by string
----@param is_off_cpu boolean?
 ---@return table[]
-function Profile:group(by, is_off_cpu) end
+function Profile:group(by) end
 
 ---@param patterns string[]
 ---@param wants_callers boolean

@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "profile/groups.h"
 #include "profile/select.h"
 #include "profile/waits.h"
 
 #define SECOND UINT64_C(1000000000)
 
-// Takes "thread;root;…;leaf". A name with a dot is generated code.
+// Takes "thread;root;…;leaf". A name with a dot is generated code, and "libjvm" is HotSpot's own.
 static uint32_t add_entry(struct profile *profile, const char *line) {
     SCOPED_FREE char *copy = xstrdup(line);
     char *rest = copy;
@@ -17,6 +18,8 @@ static uint32_t add_entry(struct profile *profile, const char *line) {
     for (const char *name; (name = strsep(&rest, ";"));) {
         enum symbol_kind kind = strchr(name, '.') ? SYMBOL_JIT : SYMBOL_NATIVE;
         struct symbol symbol = {.name = name, .kind = *name == '[' ? SYMBOL_MARKER : kind};
+        if (strcmp(name, "libjvm") == 0)
+            symbol.module = "libjvm.so";
         entry.stack =
             stack_tree_extend(&profile->tree, entry.stack, profile_add_frame(profile, &symbol));
     }
@@ -50,6 +53,28 @@ TEST(the_outermost_frame_with_a_rule_decides) {
            "idle", "a.Pool.run()");
     expect(MEASURE_WAITS, "t;a.Shop.pay();objectMonitorEnterBlocking;omrthread_monitor_wait_timed",
            "lock", "a.Shop.pay()");
+}
+
+static void expect_activity(enum profile_measure measure, const char *line, const char *activity) {
+    struct profile *profile = profile_new();
+    profile->measure = measure;
+    add_entry(profile, line);
+    SCOPED(groups_free) struct groups groups = {0};
+    profile_group(profile, GROUP_BY_ACTIVITY, &groups);
+    assert_string_equal(groups.rows.items[0].key.name, activity);
+    profile_free(profile);
+}
+
+TEST(a_wait_counts_for_the_activity_of_whoever_waits) {
+    expect_activity(MEASURE_WAITS, "t;a.Shop.pay();libjvm;pthread_mutex_lock", "application");
+    expect_activity(MEASURE_WAITS, "t;libjvm;libjvm", "runtime");
+    expect_activity(MEASURE_WAITS, "GC Thread#0;libjvm;sem_wait", "idle");
+    expect_activity(MEASURE_WAITS, "t;[no stack]", "unknown");
+    expect_activity(MEASURE_WALL, "t;[no stack];[blocked]", "unknown");
+    expect_activity(MEASURE_WALL, "GC Thread#0;libjvm;[waiting for a CPU]", "gc");
+    expect_activity(MEASURE_WALL, "t;a.Shop.pay();libjvm", "runtime");
+    expect_activity(MEASURE_MOMENTS, "t;[no stack]", "unknown");
+    expect_activity(MEASURE_MOMENTS, "t;[truncated];a.Shop.pay()", "application");
 }
 
 TEST(a_loop_is_idle_only_where_it_waits_itself) {
@@ -114,7 +139,7 @@ TEST(a_range_and_a_bucket_get_the_part_of_each_wait_that_lies_in_them) {
     enum {
         WAITS = 40
     };
-    for (uint64_t round = 1, seed = 1; round <= 50; round++) {
+    for (uint64_t round = 1, seed = 1; round <= 2000; round += 1 + round / 2) {
         struct profile *profile = profile_new();
         *profile = (struct profile){
             .measure = MEASURE_WAITS, .keeps_times = true, .timeline = timeline_new(SECOND)};
@@ -127,15 +152,20 @@ TEST(a_range_and_a_bucket_get_the_part_of_each_wait_that_lies_in_them) {
                 profile, (struct profile_sample){ends[index], ends[index] - starts[index], entry});
         }
         uint64_t step = profile->timeline.step;
-        for (uint64_t bucket = 0, from = SECOND; bucket < 256; bucket++, from += step) {
-            uint64_t expected = 0, in_bucket = 0;
+        for (uint64_t bucket = 0, from = SECOND; from < 8 * round * SECOND;
+             bucket++, from += step) {
+            uint64_t expected = 0, in_bucket = 0, touching = 0, counted = 0;
+            for (size_t index = 0; index < WAITS; index++)
+                touching += starts[index] < from + step && ends[index] > from;
             for (size_t index = 0; index < WAITS; index++)
                 for (uint64_t tick = from; tick < from + step; tick += SECOND / 16)
                     expected += tick >= starts[index] && tick < ends[index] ? SECOND / 16 : 0;
             vector_each (cell, &profile->timeline.cells) {
                 in_bucket += cell->bucket == bucket ? cell->weight : 0;
                 count += cell->bucket == bucket ? cell->count : 0;
+                counted += cell->bucket == bucket ? cell->count + cell->carried : 0;
             }
+            assert_int_equal(counted, touching);
             assert_int_equal(in_bucket, expected);
             assert_int_equal(weight_between(profile, from, from + step), expected);
         }
@@ -147,6 +177,7 @@ TEST(a_range_and_a_bucket_get_the_part_of_each_wait_that_lies_in_them) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_outermost_frame_with_a_rule_decides),
+        cmocka_unit_test(a_wait_counts_for_the_activity_of_whoever_waits),
         cmocka_unit_test(a_loop_is_idle_only_where_it_waits_itself),
         cmocka_unit_test(a_service_thread_that_is_stuck_is_not_idle),
         cmocka_unit_test(markers_say_what_names_cannot),

@@ -75,7 +75,10 @@ function page.assemble(parts)
   end
   return TEMPLATE:format(
     page.escape(parts.title),
-    page.source "style.css" .. page.source "table.css" .. page.source "flame.css",
+    page.source "style.css"
+      .. page.source "table.css"
+      .. page.source "timeline.css"
+      .. page.source "flame.css",
     parts.body,
     data,
     parts.packed or "",

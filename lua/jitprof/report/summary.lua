@@ -24,6 +24,7 @@ local ACTIVITIES = {
   { "jit", "JIT" },
   { "runtime", "runtime" },
   { "kernel", "kernel" },
+  { "unknown", "no stack" },
 }
 
 -- As notes, these are about too small a part, or about the method, to change how a profile is read.

@@ -44,7 +44,10 @@ function duration(seconds) {
 
 /** @param {number} size */
 function bytes(size) {
-  return size >= 2 ** 30 ? `${(size / 2 ** 30).toFixed(2)} GiB` : `${integer(size / 2 ** 20)} MiB`;
+  const power = [1, 2, 3, 4].filter((each) => size >= 1024 ** each).length;
+  const figure = size / 1024 ** power;
+  const unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
+  return `${Number(figure.toFixed(power && figure < 100 ? 1 : 0))} ${unit}`;
 }
 
 /**

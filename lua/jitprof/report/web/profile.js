@@ -1,15 +1,33 @@
 // Reads the samples, whose layout is in core/profile/packed.h.
-/* exported Profile, ACTIVITIES */
+/* exported Profile */
 "use strict";
 
-// In the order of `enum activity`.
-const ACTIVITIES = ["Application", "Library", "GC", "JIT compiler", "Runtime", "Kernel"];
+/** The label and colour of each activity and class of wait. */
+const PARTS = new Map([
+  ["application", ["Application", "--activity-0"]],
+  ["library", ["Library", "--activity-1"]],
+  ["gc", ["GC", "--activity-2"]],
+  ["jit", ["JIT compiler", "--activity-3"]],
+  ["runtime", ["Runtime", "--activity-4"]],
+  ["kernel", ["Kernel", "--activity-5"]],
+  ["running", ["Running", "--activity-0"]],
+  ["waiting for a CPU", ["Waiting for a CPU", "--wait-cpu"]],
+  ["throttled", ["Throttled", "--bad"]],
+  ["lock", ["Lock", "--wait-lock"]],
+  ["socket", ["Socket", "--wait-socket"]],
+  ["disk", ["Disk", "--wait-disk"]],
+  ["sleep", ["Sleep", "--wait-sleep"]],
+  ["other", ["Other wait", "--wait-other"]],
+  ["unknown", ["No stack", "--no-activity"]],
+  ["idle", ["Idle", "--counter"]],
+]);
 
 class Profile {
   /** @param {string} packed */
   static async unpack(packed) {
     const text = atob(packed);
-    const compressed = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+    const compressed = new Uint8Array(text.length);
+    for (let at = 0; at < text.length; at++) compressed[at] = text.charCodeAt(at);
     const stream = new Blob([compressed]).stream().pipeThrough(new DecompressionStream("deflate"));
     return new Profile(new Uint8Array(await new Response(stream).arrayBuffer()));
   }
@@ -35,8 +53,9 @@ class Profile {
     this.step = number() / 1e9;
     const unit = number();
     this.functions = list(() => ({ name: text(), module: text() }));
-    this.frames = list(() => ({ fn: number(), kind: text(), includes: text(), isOwn: !!number() }));
+    this.frames = list(() => ({ fn: number(), kind: text(), includes: text(), isOwn: !!number(), isNamed: !!number() }));
     this.threads = list(() => ({ name: text(), pid: number(), tid: number() }));
+    const partNames = list(text);
 
     // These have an item for each stack. Stack 0 is the empty one, and callers come first.
     this.size = number() + 1;
@@ -55,22 +74,43 @@ class Profile {
       (caller) => !caller || this.frames[this.frame[caller]].kind === "marker",
     );
 
-    const cells = new Uint32Array(number());
-    let stack = 0;
-    this.cells = {
-      stack: cells.map(() => (stack += number())),
-      thread: cells.map(number),
-      bucket: cells.map(number),
-      count: cells.map(number),
-      weight: Float64Array.from(cells, () => number() * unit),
+    const length = number();
+    /** @type {<T extends Uint8Array | Uint32Array | Float64Array>(values: T) => T} */
+    const column = (values) => {
+      for (let cell = 0; cell < length; cell++) values[cell] = number();
+      return values;
     };
-    this.activity = cells.map(number);
+    this.cells = {
+      stack: column(new Uint32Array(length)),
+      thread: column(new Uint32Array(length)),
+      bucket: column(new Uint32Array(length)),
+      count: column(new Uint32Array(length)),
+      carried: column(new Uint32Array(length)),
+      weight: column(new Float64Array(length)),
+      part: column(new Uint8Array(length)),
+      isRooted: column(new Uint8Array(length)),
+    };
     /** @type {Record<string, string>} */
-    const renamed = number() ? { GC: "GC threads", Runtime: "Runtime and its GC" } : {};
-    this.activityNames = ACTIVITIES.map((name) => renamed[name] ?? name);
+    const renamed = number() ? { gc: "GC threads", runtime: "Runtime and its GC" } : {};
+    /** What a cell was spent on: an activity or a class of wait. They are in the order shown. */
+    this.parts = [...PARTS]
+      .filter(([name]) => partNames.includes(name))
+      .map(([name, [label, colour]]) => ({ name, label: renamed[name] ?? label, colour }));
+    const places = partNames.map((name) => this.parts.findIndex((part) => part.name === name));
+
+    const { stack, thread, bucket, weight, part } = this.cells;
+    this.bucketCount = 0;
+    for (let cell = 0; cell < length; cell++) {
+      if (cell && !stack[cell] && thread[cell] === thread[cell - 1])
+        bucket[cell] += bucket[cell - 1];
+      if (cell) stack[cell] += stack[cell - 1];
+      weight[cell] *= unit;
+      part[cell] = places[part[cell]];
+      this.bucketCount = Math.max(this.bucketCount, bucket[cell] + 1);
+    }
 
     this.functions.push({ name: "[no application frame]", module: "" });
-    this.frames.push({ fn: this.functions.length - 1, kind: "marker", includes: "", isOwn: false });
+    this.frames.push({ fn: this.functions.length - 1, kind: "marker", includes: "", isOwn: false, isNamed: false });
     /** @type {Profile | undefined} */
     this.knownOwnOnly = undefined;
   }

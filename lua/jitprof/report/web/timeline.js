@@ -1,174 +1,204 @@
-// Tracks of samples, throttling and memory over time, on which a range can be dragged.
+// Tracks over time, on which a range can be dragged. In the address, `range` is what was picked,
+// and `span` is the part of the timeline that fills its width.
 /* exported Timeline */
 "use strict";
 
-const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
-
 class Timeline {
-  /** @typedef {{from: number, to: number, base?: number, value: number, colour: string}} Bar */
+  static MOST_COLUMNS = 360;
+  /** With fewer buckets than this in view, zooming in would show nothing new. */
+  static WORTH_ZOOMING = 100;
 
   /**
-   * @param {any} data the page's
-   * @param {number} step seconds in a bucket
-   * @param {number} bucketsUsed
-   * @param {(range?: number[]) => void} onRange gets buckets: the first, and the first left out
+   * @param {TimeAxis} axis
+   * @param {Tracks} source
    */
-  constructor(data, step, bucketsUsed, onRange) {
-    this.data = data;
-    this.step = step;
-    /** @type {number[][]} */
-    const spans = data.spans;
-    this.start = Math.min(...spans.map(([from]) => from));
-    this.end = Math.max(...spans.map(([, to]) => to), (bucketsUsed - 1) * step);
-    this.first = Math.floor(this.start / step);
-    this.last = Math.max(Math.ceil(this.end / step), bucketsUsed);
-    /** @type {number[] | undefined} */
+  constructor(axis, source) {
+    this.axis = axis;
+    this.source = source;
+    this.plot = byId("plot");
+    /** @type {Track[]} */
+    this.tracks = [];
+    /** @type {BucketRange | undefined} */
     this.range = undefined;
+    /** @type {number[]} of the columns in view, in buckets */
+    this.edges = [];
+    this.from = this.to = 0;
+    /** @type {PointerEvent | undefined} with which a drag began */
+    this.down = undefined;
 
-    const plot = byId("plot");
-    const bucketAt = (/** @type {PointerEvent} */ event) => {
-      const { left, width } = plot.getBoundingClientRect();
-      const time = this.start + ((event.clientX - left) / width) * (this.end - this.start);
-      return Math.max(this.first, Math.min(this.last - 1, Math.floor(time / step)));
+    const { plot } = this;
+    plot.onpointerdown = (event) => {
+      if (event.button) return;
+      this.down = event;
+      plot.setPointerCapture(event.pointerId);
     };
-    plot.onpointerdown = (down) => {
-      const rangeTo = (/** @type {PointerEvent} */ event) => {
-        const ends = [bucketAt(down), bucketAt(event)];
-        const isClick = Math.abs(event.clientX - down.clientX) < 4;
-        return isClick ? undefined : [Math.min(...ends), Math.max(...ends) + 1];
-      };
-      plot.setPointerCapture(down.pointerId);
-      plot.onpointermove = (event) => this.mark(rangeTo(event));
-      plot.onpointerup = plot.onpointercancel = (event) => {
-        plot.onpointermove = plot.onpointerup = plot.onpointercancel = null;
-        onRange(event.type === "pointerup" ? rangeTo(event) : this.range);
-      };
+    plot.onpointermove = (event) => {
+      if (this.down) this.mark(this.dragged(event));
+      this.explain(event);
     };
-    plot.onkeydown = (event) => {
-      const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (event.key === "Escape") onRange();
-      if (!move) return;
-      event.preventDefault();
-      const [from, to] = this.range ?? [this.first - move, this.first + 1 - move];
-      const range = [event.shiftKey && this.range ? from : from + move, to + move];
-      if (range[0] >= this.first && range[0] < range[1] && range[1] <= this.last) onRange(range);
+    plot.onpointerup = (event) => {
+      if (this.down) urlState.set({ range: axis.encode(this.dragged(event)) });
+      this.endDrag();
     };
-
-    const span = this.end - this.start;
-    const power = 10 ** Math.floor(Math.log10(span / 6));
-    const tick = power * ([1, 2, 5].find((each) => span / (each * power) <= 7) ?? 10);
-    for (let at = Math.ceil(this.start / tick); at * tick < this.end - span / 14; at++) {
-      const label = element("span", `${Number((at * tick).toPrecision(9))} s`);
-      label.style.left = `${this.place(at * tick)}%`;
-      byId("axis").append(label);
-    }
-  }
-
-  /** @param {number} time */
-  place(time) {
-    return 100 * Math.max(0, Math.min(1, (time - this.start) / (this.end - this.start)));
-  }
-
-  /**
-   * How much of these buckets the profile covers, in seconds.
-   * @param {number[]} range
-   */
-  covered([from, to]) {
-    let [sum, reached] = [0, from * this.step];
-    for (const span of [...this.data.spans].sort((a, b) => a[0] - b[0])) {
-      const end = Math.min(span[1], to * this.step);
-      sum += Math.max(0, end - Math.max(span[0], reached));
-      reached = Math.max(reached, end);
-    }
-    return sum;
-  }
-
-  /** @param {number[] | undefined} range */
-  mark(range) {
-    const brush = byId("brush");
-    brush.hidden = !range;
-    if (!range) return;
-    brush.style.left = `${this.place(range[0] * this.step)}%`;
-    brush.style.right = `${100 - this.place(range[1] * this.step)}%`;
-  }
-
-  /**
-   * @param {string} name
-   * @param {Bar[]} bars
-   * @param {(peak: number) => string} describe
-   * @param {number} [least] the top of the scale, unless a bar is higher
-   */
-  track(name, bars, describe, least = 0) {
-    const peak = Math.max(0, ...bars.map((bar) => (bar.base ?? 0) + bar.value));
-    const scale = 100 / (Math.max(peak, least) || 1);
-    const boxes = bars.map(({ from, to, base = 0, value, colour }) => {
-      const box = element("i");
-      box.style.inset = `${100 - (base + value) * scale}% ${100 - this.place(to)}% ${base * scale}% ${this.place(from)}%`;
-      box.style.background = `var(${colour})`;
-      return box;
-    });
-    byId("track-names").append(element("div", element("b", name), element("span", describe(peak))));
-    byId("tracks").append(element("div", ...boxes));
-  }
-
-  /**
-   * @param {string} colour
-   * @param {(now: any, before: any) => number} measure NaN where a counter was not read
-   * @returns {Bar[]}
-   */
-  counterBars(colour, measure) {
-    /** @type {any[]} */
-    const rows = this.data.counters;
-    return rows
-      .slice(1)
-      .map((row, at) => ({
-        from: rows[at].time,
-        to: row.time,
-        value: measure(row, rows[at]),
-        colour,
-      }))
-      .filter((bar) => Number.isFinite(bar.value) && bar.to > this.start && bar.from < this.end);
+    plot.onpointercancel = () => this.endDrag();
+    plot.onpointerleave = () => (byId("readout").hidden = true);
+    plot.onkeydown = (event) => this.press(event);
+    byId("zoom-time").onclick = () => this.zoom();
+    new ResizeObserver(() => this.drawTicks()).observe(plot);
   }
 
   /**
    * @param {View} view
-   * @param {number[] | undefined} range
+   * @param {BucketRange | undefined} range
+   * @param {BucketRange | undefined} span
    */
-  show(view, range) {
-    this.range = range;
-    this.mark(range);
-    byId("track-names").replaceChildren();
-    byId("tracks").replaceChildren();
-    const { kind, unit, event } = this.data;
-    const isCpuTime = kind.rate_unit === "cores";
-    const cores = (/** @type {number} */ peak) => `peak ${peak.toFixed(2)} cores`;
-    const threads = (/** @type {number} */ peak) => `peak ${peak.toFixed(2)} threads`;
-
-    const sampled = view.buckets.flatMap((weights, bucket) => {
-      // A sliver of a bucket holds too few samples to give a rate.
-      const seconds = Math.max(this.covered([bucket, bucket + 1]), this.step / 2);
-      let top = 0;
-      return weights.flatMap((weight, activity) => {
-        const [base, value] = [top, weight / seconds / (unit === "nanoseconds" ? 1e9 : 1)];
-        const [from, to] = [bucket * this.step, (bucket + 1) * this.step];
-        top += value;
-        return value ? [{ from, to, base, value, colour: `--activity-${activity}` }] : [];
-      });
-    });
-    if (isCpuTime) this.track("CPU", sampled, cores);
-    else if (kind.is_interval)
-      this.track(kind.noun === "waits" ? "Blocked time" : "Threads", sampled, threads);
-    else if (unit === "bytes") this.track("Allocated", sampled, (peak) => `peak ${bytes(peak)}/s`);
-    else this.track(event ?? "Events", sampled, (peak) => `peak ${rounded.format(peak)}/s`);
-
-    const cpu = this.counterBars("--counter", (a, b) => (a.cpu - b.cpu) / (a.time - b.time));
-    if (cpu.length && !isCpuTime) this.track("CPU", cpu, cores);
-    const throttled = this.counterBars(
-      "--bad",
-      (a, b) => (a.throttled - b.throttled) / (a.periods - b.periods),
+  show(view, range, span) {
+    const { axis } = this;
+    const [first, last] = span ?? axis.whole;
+    const width = TimeAxis.ROUND.map((seconds) => seconds / axis.step).find(
+      (buckets) => Number.isInteger(buckets) && (last - first) / buckets <= Timeline.MOST_COLUMNS,
     );
-    if (throttled.length) this.track("Throttled", throttled, (peak) => `peak ${percent(peak)}`, 1);
-    const rss = this.counterBars("--counter", (row) => row.rss);
-    if (rss.length) this.track("RSS", rss, (peak) => `peak ${bytes(peak)}`);
+    this.edges = [first];
+    for (let edge = first + 1; edge <= last; edge++)
+      if (edge === last || edge % (width ?? 1) === 0) this.edges.push(edge);
+    this.from = Math.max(first * axis.step, axis.start);
+    this.to = Math.min(last * axis.step, axis.end);
+    this.range = range;
+    this.tracks = this.source.of(view, this.edges);
+
+    byId("track-names").replaceChildren(
+      ...this.tracks.map((track) => {
+        const peak = element("span", `peak ${track.format(Tracks.peak(track))}`);
+        return element("div", element("b", track.name), peak);
+      }),
+    );
+    byId("tracks").replaceChildren(
+      ...this.tracks.map((track) => element("div", Tracks.draw(track, this.place))),
+    );
+    this.drawGaps();
+    this.drawTicks();
+    this.mark(range);
+    byId("zoom-time").hidden = !range || last - first < Timeline.WORTH_ZOOMING;
+    byId("drag-hint").hidden = Boolean(range ?? span);
+  }
+
+  /**
+   * How far across the plot a time is, from 0 to 100.
+   * @param {number} time
+   */
+  place = (time) => 100 * Math.max(0, Math.min(1, (time - this.from) / (this.to - this.from)));
+
+  /**
+   * @param {HTMLElement} box
+   * @param {number[]} times
+   */
+  stretch(box, [from, to]) {
+    box.style.left = `${this.place(from)}%`;
+    box.style.right = `${100 - this.place(to)}%`;
+    return box;
+  }
+
+  drawGaps() {
+    const seen = this.axis.gaps.filter(([from, to]) => this.place(to) - this.place(from) > 0.1);
+    byId("gaps").replaceChildren(
+      ...seen.map((gap) => this.stretch(element("div", element("span", "not recorded")), gap)),
+    );
+  }
+
+  drawTicks() {
+    const width = this.plot.clientWidth;
+    if (!width || !this.edges.length) return;
+    const ticks = this.axis.ticks(this.from, this.to, Math.max(3, width / 110));
+    const hasRoom = (/** @type {{time: number, label: string}} */ { time, label }) =>
+      width * (1 - this.place(time) / 100) > 7 * label.length + 4;
+    byId("axis").replaceChildren(
+      ...ticks.filter(hasRoom).map(({ time, label }) => {
+        const tick = element("span", label);
+        tick.style.left = `${this.place(time)}%`;
+        return tick;
+      }),
+    );
+  }
+
+  /** @param {BucketRange | undefined} range */
+  mark(range) {
+    const times = range?.map((bucket) => bucket * this.axis.step);
+    byId("brush").hidden = !times;
+    if (times) this.stretch(byId("brush"), times);
+  }
+
+  /** @param {PointerEvent} event */
+  timeAt({ clientX }) {
+    const { left, width } = this.plot.getBoundingClientRect();
+    return this.from + ((clientX - left) / width) * (this.to - this.from);
+  }
+
+  /**
+   * The columns from one event's to another's.
+   * @param {...PointerEvent} events
+   * @returns {BucketRange}
+   */
+  columnsAt(...events) {
+    const buckets = events.map((event) => this.timeAt(event) / this.axis.step);
+    const { edges } = this;
+    const first = edges.slice(0, -1).findLast((edge) => edge <= Math.min(...buckets));
+    const last = edges.slice(1).find((edge) => edge > Math.max(...buckets));
+    return [first ?? edges[0], last ?? edges[edges.length - 1]];
+  }
+
+  /**
+   * A click is no drag, and gives no range.
+   * @param {PointerEvent} event
+   */
+  dragged(event) {
+    const { down } = this;
+    if (!down || Math.abs(event.clientX - down.clientX) < 4) return undefined;
+    return this.columnsAt(down, event);
+  }
+
+  endDrag() {
+    this.down = undefined;
+    byId("readout").hidden = true;
+    this.mark(this.range);
+  }
+
+  /**
+   * Tells the range that is being dragged, or else what lies under the pointer.
+   * @param {PointerEvent} event
+   */
+  explain(event) {
+    const { axis } = this;
+    const [time, dragged, tip] = [this.timeAt(event), this.dragged(event), byId("readout")];
+    const gap = dragged ? undefined : axis.gaps.find(([from, to]) => from <= time && time < to);
+    const [from, to] = gap ?? (dragged ?? this.columnsAt(event)).map((edge) => edge * axis.step);
+    tip.replaceChildren(element("b", axis.describe(from, to)));
+    if (gap) tip.append(element("div", "Nothing was recorded."));
+    else if (!dragged) tip.append(...Tracks.read(this.tracks, time));
+    tip.hidden = false;
+    const left = Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20);
+    tip.style.left = `${Math.max(4, left)}px`;
+    tip.style.top = `${this.plot.getBoundingClientRect().bottom + 4}px`;
+  }
+
+  zoom() {
+    if (this.range) urlState.set({ span: this.axis.encode(this.range), range: "" });
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const { edges, range } = this;
+    if (event.altKey || event.metaKey) return;
+    if (event.key === "Escape") urlState.set(range ? { range: "" } : { span: "" });
+    if (event.key === "Enter") this.zoom();
+    const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!move) return;
+    event.preventDefault();
+    let columns = move > 0 ? [0, 1] : [edges.length - 2, edges.length - 1];
+    if (range) {
+      const [from, to] = range.map((bucket) => edges.findIndex((edge) => edge >= bucket));
+      columns = [event.shiftKey ? from : from + move, to + move];
+    }
+    const moved = columns.map((column) => edges[column]);
+    if (moved[0] < moved[1]) urlState.set({ range: this.axis.encode(moved) }, "move the range");
   }
 }

@@ -64,6 +64,7 @@ class CallNode {
  * @typedef {object} ViewSelection
  * @property {number[]} [range] the first bucket, and the first that is left out
  * @property {boolean[]} [threads] whether each thread is chosen
+ * @property {boolean[]} [parts] whether each activity or class of wait is
  * @property {boolean} [isOwnOnly] stacks hold only the application's own frames
  */
 
@@ -73,33 +74,21 @@ class View {
    * @param {Profile} whole
    * @param {ViewSelection} selection
    */
-  constructor(whole, { range, threads: isChosen, isOwnOnly }) {
-    const profile = isOwnOnly ? whole.ownOnly : whole;
-    const { cells, size, functions, threads } = profile;
-    const [from, to] = range ?? [0, Infinity];
+  constructor(whole, selection) {
+    const profile = selection.isOwnOnly ? whole.ownOnly : whole;
+    const { size, functions } = profile;
     this.profile = profile;
     this.count = 0;
+    /** The weight of the samples whose stack is whole. */
+    this.rooted = 0;
     this.self = new Float64Array(size);
-    this.activities = ACTIVITIES.map(() => 0);
+    /** Of every activity or class of wait, chosen or not. */
+    this.parts = profile.parts.map(() => 0);
     /** Of every thread, chosen or not. */
-    this.threads = threads.map(() => 0);
-    /** @type {number[][]} each bucket's weight by activity, in the range or not */
-    this.buckets = [];
-    cells.weight.forEach((weight, cell) => {
-      const [bucket, thread, activity] = [
-        cells.bucket[cell],
-        cells.thread[cell],
-        profile.activity[cell],
-      ];
-      const isInRange = bucket >= from && bucket < to;
-      if (isInRange) this.threads[thread] += weight;
-      if (isChosen && !isChosen[thread]) return;
-      (this.buckets[bucket] ??= ACTIVITIES.map(() => 0))[activity] += weight;
-      if (!isInRange) return;
-      this.count += cells.count[cell];
-      this.self[cells.stack[cell]] += weight;
-      this.activities[activity] += weight;
-    });
+    this.threads = profile.threads.map(() => 0);
+    /** The weight of each part in turn, for each bucket, in the range or not. */
+    this.buckets = new Float64Array(profile.bucketCount * profile.parts.length);
+    this.addCells(selection);
 
     this.total = this.self.slice();
     const methods = functions.map((names, fn) => {
@@ -115,6 +104,26 @@ class View {
     }
     this.weight = this.total[0];
     this.methods = methods.filter((method) => method.total);
+  }
+
+  /** @param {ViewSelection} selection */
+  addCells({ range, threads, parts }) {
+    const { stack, thread, bucket, count, carried, weight, part, isRooted } = this.profile.cells;
+    const [from, to] = range ?? [0, Infinity];
+    for (let cell = 0; cell < stack.length; cell++) {
+      const isInRange = bucket[cell] >= from && bucket[cell] < to;
+      const hasThread = !threads || threads[thread[cell]];
+      const hasPart = !parts || parts[part[cell]];
+      if (isInRange && hasPart) this.threads[thread[cell]] += weight[cell];
+      if (isInRange && hasThread) this.parts[part[cell]] += weight[cell];
+      if (!hasThread || !hasPart) continue;
+      this.buckets[bucket[cell] * this.parts.length + part[cell]] += weight[cell];
+      if (!isInRange) continue;
+      // A wait that began before the range counts once, in its first bucket.
+      this.count += count[cell] + (bucket[cell] === from ? carried[cell] : 0);
+      this.rooted += isRooted[cell] * weight[cell];
+      this.self[stack[cell]] += weight[cell];
+    }
   }
 
   /**
