@@ -15,6 +15,8 @@ class CallTree {
     this.view = view;
     this.isInverted = isInverted;
     this.root = view.tree(isInverted);
+    /** @type {Map<string, number[]>} */
+    this.located = new Map();
   }
 
   /**
@@ -73,7 +75,13 @@ class CallTree {
     const wanted = path.filter(isShown);
     const start = this.follow(wanted);
     if (start.length === wanted.length) return start;
-    return this.heaviestThrough(wanted) ?? this.heaviestThrough(wanted.slice(-1)) ?? start;
+    const found =
+      this.located.get(wanted.join()) ??
+      this.heaviestThrough(wanted) ??
+      this.heaviestThrough(wanted.slice(-1)) ??
+      start;
+    this.located.set(wanted.join(), found);
+    return found;
   }
 
   /**

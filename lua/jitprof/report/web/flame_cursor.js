@@ -71,7 +71,7 @@ class FlameCursor {
     this.box = box;
     this.device = device;
     tip.hidden = !box;
-    tip.classList.toggle("docked", device === "touch");
+    tip.classList.toggle("docked", device !== "mouse");
     tip.replaceChildren(...(box ? graph.options.tooltip(box.node) : []));
     if (box && device === "touch") tip.append(this.buttonsFor(box));
     graph.paint();
@@ -98,25 +98,24 @@ class FlameCursor {
     );
   }
 
-  /** After a new layout, the keys stay on their box, or else go to the zoom's. */
+  /** After a new layout, the keys stay on their box if it is in the zoom, or else go to the zoom. */
   follow() {
     const { graph, box } = this;
     if (!box || this.device !== "keys") return this.point();
     const addressOf = (/** @type {FlameBox<T>} */ each) => graph.addressOf(graph.pathTo(each));
     const address = addressOf(box);
     const twin = graph.rows[box.depth]?.find((each) => addressOf(each) === address);
-    this.point(twin ?? graph.rows[graph.path.length - 1][0]);
+    const [top] = graph.rows[graph.path.length - 1];
+    this.point(twin && twin.depth > top.depth ? twin : top);
   }
 
-  /** Puts the tooltip beside the box, or for a finger at the window's edge that is further away. */
+  /** Without a mouse, the tooltip is at an edge of the window, where it hides no box nearby. */
   place() {
     const { box, tip, device } = this;
     if (!box || device === "mouse") return;
     const { host } = this.graph;
-    const corner = host.getBoundingClientRect();
-    const y = corner.top + (box.depth + 0.5) * FlameGraph.ROW - host.scrollTop;
-    if (device === "keys") this.moveTip(corner.left + box.x, y);
-    else tip.style.cssText = y < innerHeight - tip.offsetHeight - 40 ? "bottom: 8px" : "top: 8px";
+    const y = host.getBoundingClientRect().top + box.depth * FlameGraph.ROW - host.scrollTop;
+    tip.style.cssText = y < innerHeight - tip.offsetHeight - 50 ? "bottom: 8px" : "top: 8px";
   }
 
   /**

@@ -11,6 +11,8 @@ const urlState = (() => {
 
   function redraw() {
     drawn = location.hash;
+    // A page that got shorter would scroll, and move the controls from under the pointer.
+    document.body.style.minHeight = scrollY ? `${scrollY + innerHeight}px` : "";
     keepingFocus(draw);
   }
 
