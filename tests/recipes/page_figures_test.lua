@@ -63,6 +63,11 @@ local function share_of(card, label)
   return tonumber(card.parts:match(label .. "%s+<?([%d.]+)%%"))
 end
 
+local function expect_part(card, bundle, marker, label)
+  local part, whole = reported(bundle.path, "--focus", marker), reported(bundle.path)
+  t.near(share_of(card, label), 100 * part.samples.weight / whole.samples.weight, 0.1, card.parts)
+end
+
 browser.test("a range of waits has the command line's figures, by class of wait", function(visit)
   local bundle = pages.off_cpu()
   local seen = visit(bundle.page, STEPS .. [[
@@ -128,7 +133,7 @@ browser.test("wall-clock and lock profiles are in seconds and threads", function
   expect_figures(seen.wall, part)
   t.near(share_of(seen.wall, "Idle"), 100 * by_class(part).idle / part.samples.weight, 0.1)
   expect_figures(seen.locks, reported(locks.path))
-  t.equal(share_of(seen.locks, "Lock"), 100)
+  expect_part(seen.locks, locks, "[lock Locks$Ledger]", "Locks%$Ledger")
   for _, card in pairs(seen) do
     t.truthy(card.tracks:find "^%a+%s+peak <?[%d.]+ threads", card.tracks)
   end
@@ -146,6 +151,7 @@ browser.test("an allocation profile is in bytes", function(visit)
   local bundle = allocating()
   local seen = visit(bundle.path .. "/report.html", STEPS .. "seen.card = await card();")
   expect_figures(seen.card, reported(bundle.path))
+  expect_part(seen.card, bundle, "[new byte[]]", "byte%[%]")
   t.truthy(seen.card.selected:find "iB allocated · [%d.]+ %a+/s$", seen.card.selected)
   t.truthy(seen.card.tracks:find "^Allocated%s+peak [%d.]+ %a+/s", seen.card.tracks)
 end)
