@@ -260,13 +260,15 @@ local function changed_itself(row)
 end
 
 --- Of functions with the same change, the application's outermost says most. The outermost of
---- other code would be a thread's start, so there it is the innermost caller.
+--- other code would be a thread's start, so there it is the innermost caller. Among waits it is
+--- the application's innermost, which is the one that waits.
 ---@param row jitprof.DiffRow
 ---@param place integer
+---@param are_waits boolean?
 ---@return integer lowest for the best
-local function preference(row, place)
+local function preference(row, place, are_waits)
   if row.is_application then
-    return place
+    return are_waits and -place or place
   end
   return math.maxinteger - (changed_itself(row) and 0 or place)
 end
@@ -280,13 +282,15 @@ function Diff:callers()
   for index, row in ipairs(self.rows) do
     local total = row.total
     local is_large = not total.cost_is_noise and math.abs(gain(total)) >= least
-    -- What only went along with the whole, as `main` does, explains nothing.
+    -- What only went along with the whole, as `main` does, explains nothing. But all the waiting
+    -- on both sides may well be in one method.
     local stands_out = not total.share_is_noise and (total.after - total.before) * gain(total) > 0
+      or self.kind.is_interval and row.is_application
     -- What is in brackets, such as a lock's class, names no code to look at.
     if is_large and stands_out and not row.name:find "^%[" then
       local favour = row.is_application and APPLICATION_FAVOUR or 1
       sharpness[row] = favour * gain(total) ^ 2 / (total.before_cost + total.after_cost)
-      rank[row] = preference(row, places[row.name] or index)
+      rank[row] = preference(row, places[row.name] or index, self.kind.is_interval)
       table.insert(changed, row)
     end
   end

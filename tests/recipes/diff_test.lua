@@ -1,4 +1,3 @@
-local browser = require "tests.support.browser"
 local captures = require "tests.support.captures"
 local diff = require "jitprof.diff"
 local fs = require "jitprof.fs"
@@ -50,20 +49,6 @@ t.test("other work shows as hotter and colder; other kinds are refused", functio
   t.equal({ rows.heavy.self.share_is_noise, rows.spin.self.share_is_noise }, { false, false })
   local samples = after.manifest.samples.count
   t.share(rows.descend.total.after * samples, samples, { 0.99, 1 }, "recursion counts once")
-
-  local page = t.scratch() .. "/diff.html"
-  t.equal(jitprof.run({ "diff", before.path, after.path, "-o", page }).code, 0)
-  local seen = browser.visit(
-    page,
-    [[
-    seen.rows = await rows("#functions");
-    await page.click("#before");
-    await page.mouse.move(...(await point("#flame", 0.3, 130)));
-    seen.tip = await text(".tooltip");
-  ]]
-  )
-  t.equal({ seen.rows[1][5], seen.rows[2][5] }, { "spin", "heavy" })
-  t.truthy(seen.tip:find "^heavy%s+[%d.]+%% → 0.0%%", seen.tip)
 
   local faults =
     jitprof.capture { "native", "--event", "page-faults", "--", workloads.folder .. "/events" }

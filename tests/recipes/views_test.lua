@@ -294,6 +294,13 @@ t.test("diff ranks by cost, and its sentence names what changed", function()
   t.truthy(sentence:find "noise" and not sentence:find "price", sentence)
 end)
 
+t.test("diff names the method that waits, also if it did all the waiting before", function()
+  local function waiting(count)
+    return loaded({ ["main;handle;reserve;[lock Stock]"] = count }, { kind = "locks" })
+  end
+  t.contains(select(2, compared_and_told(waiting(100), waiting(400))), "reserve (+0.300 threads)")
+end)
+
 t.test("a job that takes twice as long on one core costs twice as much", function()
   local before, after = loaded { ["main;price"] = 500 }, loaded { ["main;price"] = 1000 }
   before.seconds = 5

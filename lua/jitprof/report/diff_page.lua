@@ -1,59 +1,91 @@
 -- The page of `jitprof diff --format html`.
+local diff_summary = require "jitprof.report.diff_summary"
 local json = require "jitprof.json"
 local page = require "jitprof.report.page"
 local tables = require "jitprof.base.tables"
+local verdict = require "jitprof.bundle.verdict"
 
 local diff_page = {}
 
-local ROWS_LISTED = 500
+-- Shares are written as whole numbers of these parts, which are short and quick to encode.
+local PARTS = 1000000000
+
+---@param share number
+---@return integer
+local function in_parts(share)
+  return math.ceil(share * PARTS)
+end
+
+---Appends three numbers, as diff_changes.js reads them.
+---@param list integer[]
+---@param change jitprof.Difference
+local function add_change(list, change)
+  table.insert(list, in_parts(change.before))
+  table.insert(list, in_parts(change.after))
+  table.insert(list, (change.cost_is_noise and 1 or 0) | (change.share_is_noise and 2 or 0))
+end
 
 ---@param compared jitprof.Diff
----@return any[][] nodes each after its parent
----@return string[] names
-local function flatten(compared)
-  local nodes, names, numbers = json.array(), json.array(), {}
+---@param numbers table<string, integer> of the functions
+---@return integer[] nodes each after its parent: that one's number, its function's and its change
+local function flatten(compared, numbers)
+  local nodes, count = json.array(), 0
   ---@param node jitprof.DiffNode
   ---@param parent integer
   local function add(node, parent)
-    local change, own = compared:change(node.weights), #nodes
-    numbers[node.name] = numbers[node.name] or #names
-    names[numbers[node.name] + 1] = node.name
-    nodes[own + 1] = {
-      parent,
-      numbers[node.name],
-      change.before,
-      change.after,
-      change.share_is_noise,
-      change.rate_is_noise,
-    }
+    local own = count
+    count = count + 1
+    table.insert(nodes, parent)
+    table.insert(nodes, parent < 0 and -1 or numbers[node.name])
+    add_change(nodes, compared:change(node.weights, node.squares))
     for _, name in ipairs(tables.sorted_keys(node.children)) do
       add(node.children[name], own)
     end
   end
   add(compared.root, -1)
-  return nodes, names
+  return nodes
 end
 
 ---@param compared jitprof.Diff
----@param about table the two inputs, as in the JSON form
----@param by "self"|"total"
+---@param about jitprof.DiffSummary
+---@param by "self"|"total"|nil
 ---@return string
 function diff_page.render(compared, about, by)
-  local data = { by = by, rows = json.array() }
-  for key, value in pairs(about) do
-    data[key] = value
-  end
-  data.nodes, data.names = flatten(compared)
+  local names, functions, numbers, callers = json.array(), json.array(), {}, json.array()
   for _, row in ipairs(compared.rows) do
-    if #data.rows < ROWS_LISTED and row[by].before + row[by].after > 0 then
-      table.insert(data.rows, { name = row.name, change = row[by] })
+    if row.total.before + row.total.after > 0 then
+      numbers[row.name] = #names
+      table.insert(names, row.name)
+      table.insert(functions, row.is_application and not row.name:find "^%[" and 1 or 0)
+      add_change(functions, row.self)
+      add_change(functions, row.total)
     end
   end
+  for index, row in ipairs(about.callers) do
+    callers[index] = numbers[row.name]
+  end
   return page.assemble {
-    title = "What changed",
-    body = page.source "diff.html",
-    scripts = { "diff.js" },
-    data = data,
+    title = "What changed · jitprof",
+    body = ("<style>\n%s</style>\n%s"):format(page.source "diff.css", page.source "diff.html"),
+    scripts = { "diff_changes.js", "diff_header.js", "diff.js" },
+    data = {
+      summary = about.summary,
+      before = about.before,
+      after = about.after,
+      filter = about.filter,
+      lacks_idle = about.lacks_idle,
+      kind = compared.kind,
+      unit = about.cost_unit,
+      decimals = diff_summary.decimals(about),
+      few_samples = verdict.COARSE_SAMPLES,
+      -- A wait or an allocation ends in the system's code or in a marker, which says little.
+      by = by or compared.kind.heading == "samples" and "self" or "total",
+      parts = PARTS,
+      names = names,
+      functions = functions,
+      callers = callers,
+      nodes = flatten(compared, numbers),
+    },
   }
 end
 

@@ -1,6 +1,7 @@
 -- What every format of `jitprof diff` begins with: what each side is, and what changed.
 local field = require "jitprof.report.field"
 local json = require "jitprof.json"
+local members = require "jitprof.report.members"
 local summary = require "jitprof.report.summary"
 local units = require "jitprof.units"
 
@@ -13,7 +14,7 @@ local SUBJECTS = {
   alloc = "Allocation",
 }
 local UNITS_OF_A_RUN = { cores = "seconds", threads = "seconds", ["bytes/s"] = "bytes" }
-local NAMES_LISTED = 3
+local NAMES_LISTED, LONGEST_WITH_PARAMETERS = 3, 50
 -- A long capture tells even trifles from noise, so news must also be this part of the whole.
 local SMALLEST_NEWS = 0.02
 
@@ -96,9 +97,10 @@ local function describe_side(input, side)
   return {
     path = manifest.range and manifest.source or input.path,
     target = target,
+    mains = names_in_processes(manifest, "main"),
     pods = names_in_processes(manifest, "pod", "name"),
     image = field(manifest, "string", "target", "container", "image"),
-    host = field(manifest, "string", "host", "name"),
+    host = members.host_of(manifest),
     start = field(manifest, "string", "time", "start"),
     verdict = field(manifest, "string", "verdict"),
     samples = input.shown.samples,
@@ -120,7 +122,7 @@ end
 ---far, which is often a library's.
 ---@param compared jitprof.Diff
 ---@param about jitprof.DiffSummary
----@param way 1|-1
+---@param way integer 1 for up, and -1 for down
 ---@return {place: string, gain: number}?
 local function largest_move(compared, about, way)
   local found, most = nil, SMALLEST_NEWS * math.max(about.before.cost, about.after.cost)
@@ -132,7 +134,8 @@ local function largest_move(compared, about, way)
       local change = row[list.by]
       if not change.cost_is_noise and way * gain(change) * list.favour > most then
         most = way * gain(change) * list.favour
-        found = { place = list.word .. row.name, gain = gain(change) }
+        local name = #row.name > LONGEST_WITH_PARAMETERS and row.name:match "^(.+)%b()$" or row.name
+        found = { place = list.word .. name, gain = gain(change) }
       end
     end
   end
@@ -160,6 +163,9 @@ local function say_what_changed(compared, about, subject)
   local whole = compared.whole
   local from, to =
     diff_summary.figure(whole.before_cost, about), diff_summary.amount(whole.after_cost, about)
+  if about.cost_unit:find "^bytes" then
+    from = diff_summary.amount(whole.before_cost, about)
+  end
   local function describe(move)
     local sign = move.gain < 0 and "-" or "+"
     return ("%s (%s%s)"):format(move.place, sign, diff_summary.amount(move.gain, about))
@@ -182,14 +188,19 @@ local function say_what_changed(compared, about, subject)
     to,
     100 * gain(whole) / whole.before_cost
   )
-  local move = largest_move(compared, about, way)
-  if not have_shares_moved(compared) then
+  local move, against = largest_move(compared, about, way), largest_move(compared, about, -way)
+  if not about.callers[1] and not have_shares_moved(compared) then
     return opening .. ", and no function's share of it clearly changed."
-  elseif not move then
-    return opening .. ", spread over many functions."
   end
-  local part = move.gain / gain(whole) > 0.5 and "mostly" or "with the largest part"
-  return ("%s, %s %s."):format(opening, part, describe(move))
+  local clauses = { opening, "spread over many functions" }
+  if move then
+    local part = move.gain / gain(whole) > 0.5 and "mostly " or "with the largest part "
+    clauses[2] = part .. describe(move)
+  end
+  if against then
+    clauses[3] = (way > 0 and "though it fell " or "though it rose ") .. describe(against)
+  end
+  return table.concat(clauses, ", ") .. "."
 end
 
 ---@param compared jitprof.Diff

@@ -148,7 +148,7 @@ return function(arguments)
     about.functions = json.array(table.move(compared.rows, 1, count, 1, {}))
     result = json.encode(about, { pretty = true }) .. "\n"
   elseif options.format == "html" then
-    result = diff_page.render(compared, about, options.by or "self")
+    result = diff_page.render(compared, about, options.by)
   else
     result = diff_table.format(compared, about, options)
   end
