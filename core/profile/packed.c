@@ -5,6 +5,7 @@
 #include "base/compress.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "profile/thread_state.h"
 #include "profile/waits.h"
 
 // Where the samples are in memory anyway, only the size of the page limits the timeline's detail.
@@ -19,6 +20,7 @@ enum column {
     WEIGHT,
     PART,
     ROOTED,
+    NAMED,
     COLUMN_COUNT
 };
 
@@ -53,7 +55,6 @@ static void put_names(struct buffer *out, const struct activities *activities) {
         put_text(out, symbol_kind_name(profile_frame(profile, id)->kind));
         put_text(out, profile_frame(profile, id)->includes);
         buffer_append_uleb128(out, activity_is_own_code(activities, id));
-        buffer_append_uleb128(out, profile_frame(profile, id)->is_named);
     }
     buffer_append_uleb128(out, profile->threads.entries.count);
     for (uint32_t id = 0; id < profile->threads.entries.count; id++) {
@@ -114,6 +115,7 @@ static uint8_t *find_parts(const struct activities *activities) {
 static void add_row(row_list *rows, const struct profile *profile, const uint8_t *parts,
                     struct timeline_cell cell) {
     const struct profile_entry *entry = &profile->entries.items[cell.entry];
+    uint32_t stack = profile_without_state(profile, entry->stack);
     vector_push(rows, (struct row){{[STACK] = entry->stack,
                                     [THREAD] = entry->thread,
                                     [BUCKET] = cell.bucket,
@@ -121,7 +123,8 @@ static void add_row(row_list *rows, const struct profile *profile, const uint8_t
                                     [CARRIED] = cell.carried,
                                     [WEIGHT] = cell.weight,
                                     [PART] = parts[cell.entry],
-                                    [ROOTED] = entry->rooted}});
+                                    [ROOTED] = entry->rooted,
+                                    [NAMED] = profile_leaf(profile, stack)->is_named}});
 }
 
 // Returns the step.

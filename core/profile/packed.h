@@ -6,15 +6,14 @@
 //   unit       every weight below is a multiple of it
 //   functions  name, module
 //   frames     function, the name of its kind, the inlined functions that it includes as "NAME;…",
-//              1 if it is the application's own or else 0, and likewise whether it is named
+//              1 if it is the application's own or else 0
 //   threads    name, pid, tid
 //   parts      the names of the classes of wait, or in other profiles of the activities
 //   stacks     from 1: how far back each one's caller is. Then each one's frame, as its rank among
 //              the callees that the caller's frame has had so far, or as 0 and the frame's number
 //   cells      by stack, in columns: distance from the last stack, thread, bucket (from the last
-//   one,
-//              if stack and thread are the same), count and carried as in timeline.h, weight, part,
-//              1 if the stack is whole or else 0
+//              one, if stack and thread are the same), count and carried as in timeline.h, weight,
+//              part, 1 if the stack is whole or else 0, and likewise whether its leaf has a name
 //   last       1 if some of the time that counts for the runtime may be its collector's, or 0
 #pragma once
 

@@ -89,8 +89,8 @@ t.test("the page searches, zooms, sorts and takes a range, and names stay text",
   t.equal(seen.by_total, "main")
   t.contains(seen.range, "200 samples")
   t.equal(seen.threads, {
-    { "50.0%", "1 s", "GC Thread#0", "4000002", "–" },
-    { "50.0%", "1 s", "pool-*", "▸ 2 threads", "" },
+    { "50.0%", "1 s", "GC Thread#0", "4000002" },
+    { "50.0%", "1 s", "pool-N", "▸ 2 threads" },
   })
   t.equal(seen.images, 0)
   t.contains(seen.filtered, "200 samples")
@@ -144,13 +144,12 @@ t.test("a bundle's page has its samples, counters and container tids", function(
   local seen = browser.visit(
     bundle.path .. "/report.html",
     [[
-    for (const id of ["selected", "track-names", "verdict"]) seen[id] = await text(`#${id}`);
+    for (const id of ["selected", "track-names"]) seen[id] = await text(`#${id}`);
     await page.click("#threads-tab");
     seen.threads = await rows("#thread-table");
   ]]
   )
   t.equal(tonumber(seen.selected:match "%d+"), captures.perf_sample_count(bundle))
-  t.contains(seen.verdict:lower(), bundle.manifest.verdict)
   t.contains(seen["track-names"], "Throttled")
   t.contains(seen["track-names"], "RSS")
   t.equal({ table.unpack(seen.threads[1], 4) }, { tostring(started.pid), "1" })

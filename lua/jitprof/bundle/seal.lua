@@ -196,8 +196,8 @@ local function write_page(path, described, loaded)
     local source = origin.of(described, stacks and stacks:totals() or NO_SAMPLES)
     source.counters = fs.read(path .. "/counters.csv", COUNTERS_LIMIT)
     -- The page does not know where its bundle will be, so its commands are for that folder.
-    local diagnosis = loaded and loaded:diagnose { way = { inputs = { "." }, is_portable = true } }
-    fs.write(file, report_page.format(source, loaded and loaded:pack(), diagnosis))
+    local view = { way = { inputs = { "." }, is_portable = true } }
+    fs.write(file, report_page.format(source, loaded, view))
   end)
 end
 

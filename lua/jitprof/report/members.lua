@@ -43,7 +43,8 @@ local function add_manifest(manifest, pids, found)
   end
   -- A bundle from before `processes` holds only its target, and the target's children.
   local listed = field(manifest, "table", "processes")
-    or field(manifest, "table", "target") and { { pids = pids, pod = manifest.target.pod } }
+    or field(manifest, "table", "target")
+      and { { pids = pids, pod = manifest.target.pod, container = manifest.target.container } }
   for _, entry in ipairs(listed or {}) do
     local id = field(entry, "string", "container", "id")
     for _, pid in ipairs(field(entry, "table", "pids") or { field(entry, "number", "pid") }) do

@@ -76,6 +76,7 @@ function page.assemble(parts)
   return TEMPLATE:format(
     page.escape(parts.title),
     page.source "style.css"
+      .. page.source "header.css"
       .. page.source "table.css"
       .. page.source "timeline.css"
       .. page.source "flame.css",

@@ -152,7 +152,7 @@ end
 ---@param source jitprof.Origin
 ---@param view jitprof.View
 function writers.html(output, profile, source, view)
-  output:write(report_page.format(source, profile:pack(), profile:diagnose(view)))
+  output:write(report_page.format(source, profile, view))
 end
 
 return writers

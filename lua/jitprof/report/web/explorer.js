@@ -5,7 +5,7 @@
 class Explorer {
   /**
    * @param {Profile} profile
-   * @param {{flame: FlamePanel, methods: Methods, threads: Threads}} panels
+   * @param {{flame: FlamePanel, methods: Methods, threads: Threads, processes?: Processes}} panels
    */
   constructor(profile, panels) {
     this.profile = profile;
@@ -59,14 +59,18 @@ class Explorer {
   /** @param {View} view */
   show(view) {
     const { matches, search } = this;
-    const { flame, methods, threads } = this.panels;
+    const { flame, methods, threads, processes } = this.panels;
     const tab = this.tabs.show();
     const isOwnOnly = Boolean(urlState.get("own"));
     byId("own").ariaPressed = `${isOwnOnly}`;
-    byId("own").hidden = tab === "threads" || !(this.hasOwnFrames || isOwnOnly);
+    byId("own").hidden = tab === "threads" || tab === "processes" || !(this.hasOwnFrames || isOwnOnly);
     if (tab === "threads") {
       search.show([this.offerThreads() || "No thread matches"]);
-      threads.show(view);
+      threads.show(view, Search.test("thread"));
+      return;
+    }
+    if (tab === "processes") {
+      search.show([`${percent(processes?.show(view, Search.test("thread")) ?? 0)} matched`]);
       return;
     }
     const found = matches ? [this.describeMethods(view, matches), this.offerThreads()] : [];

@@ -1,92 +1,67 @@
-// The top of a report: the target, the diagnosis, the verdict and the main figures.
+// The top of a report: what was profiled, and the diagnosis.
 /* exported showHeader */
 "use strict";
 
 /**
- * @param {Node | string} sentence
- * @param {string | undefined} command
+ * What the processes have in common, or else how many different ones there are.
+ * @param {any} data the page's
+ * @returns {any[][]} pairs of a name and a value, which may be missing
  */
-function addToDiagnosis(sentence, command) {
-  const next = command ? [element("br"), "Next: ", element("code", command)] : [];
-  byId("diagnosis").append(element("p", sentence, ...next));
-  byId("diagnosis").hidden = false;
+function listFacts({ manifest, title, processes, event }) {
+  const { target, time } = manifest;
+  const shared = (/** @type {string} */ key, /** @type {string} */ plural) => {
+    const values = new Set(processes.map((/** @type {any} */ process) => process[key]));
+    if (values.size === 1) return [key, [...values][0]];
+    values.delete(undefined);
+    return [plural, plural && values.size];
+  };
+  const [only] = processes.length === 1 ? processes : [];
+  // The target of a whole pod or node is only its busiest process.
+  const own = !manifest.selection || only?.pid === target?.pid ? target : undefined;
+  const inside = own?.ns_pid && own.ns_pid !== own.pid ? ` (${own.ns_pid} inside)` : "";
+  const process = own?.pid ? `${own.name}, pid ${own.pid}${inside}` : only && `${only.name}, pid ${only.pid}`;
+  const runtime = own?.runtime ?? shared("runtime", "")[1];
+  const labels = Object.entries(manifest.labels ?? {});
+  return [
+    ...[shared("main", ""), shared("pod", "pods")].filter(([, value]) => value !== title),
+    shared("container", "containers"),
+    shared("host", "hosts"),
+    ["process", process],
+    ["processes", processes.length > 1 && integer(processes.length)],
+    ["runtime", runtime && runtime !== "native" && `${runtime} ${own?.runtime_version ?? ""}`],
+    ["from", time?.start && `${time.start}`.replace("T", " ").replace(/(\.\d+)?Z/, " UTC")],
+    ...labels.filter(([name]) => name !== "kubernetes.node"),
+    ["image", own?.container?.image],
+    ["event", event !== "cpu-clock" && event],
+  ];
+}
+
+/** @param {any} diagnosis */
+function showDiagnosis(diagnosis) {
+  const { findings = [], advice } = diagnosis ?? {};
+  const given = new Set();
+  const lines = [...findings, ...(advice ? [advice] : [])].map((finding) => {
+    const command = finding.next ?? finding.command;
+    const isNew = command && !given.has(command);
+    given.add(command);
+    const next = isNew && element("span.next", "Next: ", element("code", command));
+    return element("li", element("span", finding.message), " ", next);
+  });
+  byId("diagnosis").hidden = !lines.length;
+  byId("diagnosis").append(...folded(lines, isNarrow() ? 1 : lines.length, "more"));
 }
 
 /** @param {any} data the page's; its manifest may lack anything */
-function showHeader({ manifest, diagnosis, kind, event, seconds }) {
-  for (const finding of diagnosis?.findings ?? [])
-    addToDiagnosis(element("b", finding.message), finding.next);
-  if (diagnosis?.advice) addToDiagnosis(diagnosis.advice.message, diagnosis.advice.command);
-
-  const { target, cpu, coverage, samples, time } = manifest;
-  const { pod, container } = target ?? {};
-  byId("name").textContent =
-    manifest.source ?? pod?.name ?? container?.name ?? target?.name ?? "Profile";
-  byId("kind").textContent = kind.measure ? kind.title : `Profile of ${event}`;
-  const inside = target?.ns_pid && target.ns_pid !== target.pid ? ` (${target.ns_pid} inside)` : "";
-  const facts = [
-    ["process", target?.pid && `${target.name}, pid ${target.pid}${inside}`],
-    ["runtime", target?.runtime && `${target.runtime} ${target.runtime_version ?? ""}`],
-    ["namespace", pod?.namespace],
-    ["container", container?.name],
-    ["image", container?.image],
-    ["event", event],
-    ["from", time?.start && `${time.start}`.replace("T", " ").replace(/(\.\d+)?Z/, " UTC")],
-    ...Object.entries(manifest.labels ?? {}),
-  ];
-  for (const [name, value] of facts) {
-    if (value)
-      byId("identity").append(element("span", element("span.quiet", `${name} `), `${value}`));
+function showHeader(data) {
+  byId("name").textContent = data.title;
+  byId("kind").textContent = data.kind.measure ? data.kind.title : `Profile of ${data.event}`;
+  for (const [name, value] of listFacts(data)) {
+    if (!value) continue;
+    const fact = element("span", element("span.quiet", `${name} `), `${value}`);
+    fact.classList.toggle("wide", name === "image");
+    byId("identity").append(fact);
   }
-
-  /** @type {Record<string, string[]>} */
-  const verdicts = {
-    complete: ["good", "Complete.", "The capture passed every check."],
-    degraded: ["warn", "Degraded.", "The profile is usable, but read it with this in mind:"],
-    refused: [
-      "bad",
-      "Refused.",
-      "Something that the capture needs is missing, so nothing was sampled.",
-    ],
-    failed: ["bad", "Failed.", "The capture did not finish as it should."],
-  };
-  const [tone, title, meaning] = verdicts[manifest.verdict] ?? [
-    "warn",
-    "No verdict.",
-    "jitprof cannot tell how far this profile can be trusted.",
-  ];
-  const findings = (/** @type {any} */ list) =>
-    (Array.isArray(list) ? list : []).map((finding) =>
-      element(
-        "li",
-        `${finding?.message} `,
-        element("code", `${finding?.code}`),
-        finding?.remedy && element("div", element("b", "Remedy: "), `${finding.remedy}`),
-      ),
-    );
-  const [reasons, notes] = [findings(manifest.reasons), findings(manifest.notes)];
-  const notesTitle = element("summary", notes.length === 1 ? "1 note" : `${notes.length} notes`);
-  byId("verdict").classList.add(tone);
-  byId("verdict").append(element("p", element("b", title), ` ${meaning}`));
-  if (reasons.length) byId("verdict").append(element("ul", ...reasons));
-  if (notes.length) byId("verdict").append(element("details", notesTitle, element("ul", ...notes)));
-
-  /** @type {[unknown, (value: number) => string, string][]} */
-  const figures = [
-    [
-      cpu?.cores,
-      (cores) => cores.toFixed(2),
-      cpu?.limit_cores ? `cores, of a limit of ${cpu.limit_cores}` : "cores used",
-    ],
-    [cpu?.limit_cores && cpu.throttled_share, percent, "of periods throttled"],
-    [samples?.blocked_seconds, duration, "blocked, all threads"],
-    [seconds || null, duration, "captured"],
-    [coverage?.named, percent, "of samples named"],
-    [coverage?.rooted, percent, "of stacks whole"],
-    [cpu?.accounted, percent, "of CPU time accounted for"],
-  ];
-  for (const [value, format, label] of figures) {
-    if (typeof value === "number")
-      byId("figures").append(element("div", element("b", format(value)), label));
-  }
+  showDiagnosis(data.diagnosis);
+  showVerdict(data);
+  showFigures(data);
 }

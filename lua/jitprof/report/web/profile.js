@@ -53,7 +53,7 @@ class Profile {
     this.step = number() / 1e9;
     const unit = number();
     this.functions = list(() => ({ name: text(), module: text() }));
-    this.frames = list(() => ({ fn: number(), kind: text(), includes: text(), isOwn: !!number(), isNamed: !!number() }));
+    this.frames = list(() => ({ fn: number(), kind: text(), includes: text(), isOwn: !!number() }));
     this.threads = list(() => ({ name: text(), pid: number(), tid: number() }));
     const partNames = list(text);
 
@@ -89,6 +89,7 @@ class Profile {
       weight: column(new Float64Array(length)),
       part: column(new Uint8Array(length)),
       isRooted: column(new Uint8Array(length)),
+      isNamed: column(new Uint8Array(length)),
     };
     /** @type {Record<string, string>} */
     const renamed = number() ? { gc: "GC threads", runtime: "Runtime and its GC" } : {};
@@ -110,7 +111,7 @@ class Profile {
     }
 
     this.functions.push({ name: "[no application frame]", module: "" });
-    this.frames.push({ fn: this.functions.length - 1, kind: "marker", includes: "", isOwn: false, isNamed: false });
+    this.frames.push({ fn: this.functions.length - 1, kind: "marker", includes: "", isOwn: false });
     /** @type {Profile | undefined} */
     this.knownOwnOnly = undefined;
   }

@@ -11,7 +11,6 @@
 
   /** @param {Profile} profile */
   function showProfile(profile) {
-    const change = urlState.set;
     const units = new Units(data);
     const { amount } = units;
 
@@ -19,12 +18,19 @@
     byId("profile").hidden = false;
     const names = new Names(profile.functions.map(({ name }) => name));
     const methods = new Methods(amount, names);
-    const threads = new Threads(data, amount, change);
-    const selection = new SelectionCard(data, profile, units);
+    const choice = new Choice(data, profile);
+    const threads = new Threads(data, choice, units);
+    const processes = choice.processes.size > 1 ? new Processes(choice, units) : undefined;
+    const selection = new SelectionCard(data, profile, units, choice);
     const flame = new FlamePanel(profile, names, units.describe);
 
-    const explorer = new Explorer(profile, { flame, methods, threads });
-    urlState.watch(() => explorer.show(selection.show()));
+    const explorer = new Explorer(profile, { flame, methods, threads, ...(processes && { processes }) });
+    urlState.watch(() => {
+      const view = selection.show();
+      showFigures(data, view);
+      processes?.showBusiest(view);
+      explorer.show(view);
+    });
   }
 })().catch((error) => {
   byId("status").hidden = false;

@@ -10,8 +10,10 @@ class SelectionCard {
    * @param {any} data the page's
    * @param {Profile} profile
    * @param {Units} units
+   * @param {Choice} choice
    */
-  constructor(data, profile, units) {
+  constructor(data, profile, units, choice) {
+    this.choice = choice;
     this.data = data;
     this.profile = profile;
     this.units = units;
@@ -35,16 +37,11 @@ class SelectionCard {
   }
 
   draw() {
-    const { axis, data, profile, units } = this;
+    const { axis, choice, data, profile, units } = this;
     const [range, span] = [axis.parse(urlState.get("range")), axis.parse(urlState.get("span"))];
-    const thread = urlState.get("thread");
-    const isNamed = thread.startsWith("name:") && Pattern.search(thread.slice(5), "thread");
     const view = Breakdown.viewOf(profile, {
       range: range ?? span,
-      threads: profile.threads.map(
-        ({ name, tid }) =>
-          !thread || (isNamed && isNamed(name)) || thread === `tid:${tid}` || thread === `pool:${Threads.poolOf(name)}`,
-      ),
+      threads: choice.threads(),
       isOwnOnly: Boolean(urlState.get("own")),
     });
 
@@ -61,7 +58,7 @@ class SelectionCard {
       data.filter ? element("span.chip", `Only ${data.filter}`) : "",
       span ? SelectionCard.chip(times(span), "span") : "",
       range ? SelectionCard.chip(times(range), "range") : "",
-      thread ? SelectionCard.chip(thread.replace(":", " "), "thread") : "",
+      ...choice.labels().map(([key, label]) => SelectionCard.chip(label, key)),
     );
     this.breakdown.show(view);
     this.timeline?.show(view, range, span);

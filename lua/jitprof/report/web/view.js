@@ -81,6 +81,8 @@ class View {
     this.count = 0;
     /** The weight of the samples whose stack is whole. */
     this.rooted = 0;
+    /** The weight of those whose innermost frame has a name. */
+    this.named = 0;
     this.self = new Float64Array(size);
     /** Of every activity or class of wait, chosen or not. */
     this.parts = profile.parts.map(() => 0);
@@ -108,7 +110,7 @@ class View {
 
   /** @param {ViewSelection} selection */
   addCells({ range, threads, parts }) {
-    const { stack, thread, bucket, count, carried, weight, part, isRooted } = this.profile.cells;
+    const { stack, thread, bucket, count, carried, weight, part, isRooted, isNamed } = this.profile.cells;
     const [from, to] = range ?? [0, Infinity];
     for (let cell = 0; cell < stack.length; cell++) {
       const isInRange = bucket[cell] >= from && bucket[cell] < to;
@@ -122,6 +124,7 @@ class View {
       // A wait that began before the range counts once, in its first bucket.
       this.count += count[cell] + (bucket[cell] === from ? carried[cell] : 0);
       this.rooted += isRooted[cell] * weight[cell];
+      this.named += isNamed[cell] * weight[cell];
       this.self[stack[cell]] += weight[cell];
     }
   }
