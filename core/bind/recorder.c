@@ -85,6 +85,7 @@ static int status(lua_State *L) {
     bind_set_integer(L, "samples", (lua_Integer)now.part.samples);
     bind_set_integer(L, "lost", (lua_Integer)now.part.lost);
     bind_set_integer(L, "unwritten", (lua_Integer)now.part.unwritten);
+    bind_set_boolean(L, "is_full", now.part.is_full);
     bind_set_integer(L, "segment_count", now.part.segment_count);
     bind_set_integer(L, "ring_memory", (lua_Integer)now.ring_memory);
     bind_set_boolean(L, "target_has_execed", now.target_has_execed);
@@ -155,6 +156,7 @@ static struct part_request check_part_request(lua_State *L) {
         .files = check_files(L, 2),
         .not_before = (uint64_t)bind_field_integer(L, 3, "not_before", 0, INT64_MAX, 0),
         .duration = (uint64_t)bind_field_integer(L, 3, "duration", 0, INT64_MAX, 0),
+        .most_bytes = (uint64_t)bind_field_integer(L, 3, "most_bytes", 0, INT64_MAX, 0),
         .has_successor = bind_field_boolean(L, 3, "has_successor", false),
     };
 }

@@ -23,6 +23,7 @@ static struct part *add_part(struct recorder *recorder, const struct part_reques
                           .files = segment_files_duplicate(&request->files),
                           .start = start,
                           .deadline = request->duration ? start + request->duration : NEVER,
+                          .most_bytes = request->most_bytes,
                           .has_successor = request->has_successor,
                           .news_fd = part->news_fd};
     return part;

@@ -20,6 +20,7 @@ struct part_request {
     struct segment_files files; // duplicated
     uint64_t not_before;        // it starts then, or now if that has passed
     uint64_t duration;          // nanoseconds; 0 runs until stopped, or until the next part starts
+    uint64_t most_bytes;        // a journal this large takes no more samples, except waits; or 0
     bool has_successor;         // the recorder then waits for another part
 };
 
@@ -49,6 +50,7 @@ struct part_status {
     uint64_t samples, lost;
     double counted_share;   // see source_counted_share; set with `end`
     uint64_t unwritten;     // bytes of the journal
+    bool is_full;           // samples were left out for `most_bytes`
     unsigned segment_count; // that have begun
     struct allocation_totals allocations;
     struct switch_counts switches;

@@ -57,10 +57,19 @@ void recorder_store_sample(void *context, struct record *sample,
         flush(recorder);
 }
 
+// The caller ends a part before it gets here, unless the caller is held up.
+static bool is_part_full(struct recorder *recorder) {
+    const struct journal *journal = &recorder->segment.journal;
+    struct part *part = recorder->part;
+    if (part->most_bytes && journal->header.data.size + journal->unwritten.size >= part->most_bytes)
+        part->is_full = true;
+    return part->is_full;
+}
+
 static void add_sample(struct recorder *recorder, const struct record *record,
                        const struct walked *walked) {
     // A wait that begins outside a part may end within one.
-    if (!recorder->off_cpu && !is_in_part(recorder, record->time))
+    if (!recorder->off_cpu && (!is_in_part(recorder, record->time) || is_part_full(recorder)))
         return;
     struct process *process = tracker_sampled_process(&recorder->tracker, record);
     if (!process) {
@@ -151,6 +160,7 @@ void recorder_publish(struct recorder *recorder) {
         part->status.written_to = part->written_to;
         part->status.samples = part->samples;
         part->status.lost = part->lost;
+        part->status.is_full = part->is_full;
         part->status.allocations = recorder->allocations.totals;
         part->status.switches = recorder->waits.switches;
         part->status.segment_count = part->segment_count;

@@ -20,8 +20,8 @@ enum {
 struct part {
     struct part_status status;  // guarded by the lock
     struct segment_files files; // until it begins
-    uint64_t start, deadline, written_to;
-    bool has_successor;
+    uint64_t start, deadline, written_to, most_bytes;
+    bool has_successor, is_full;
     uint64_t samples, lost;
     unsigned segment_count;
     struct binaries binaries;

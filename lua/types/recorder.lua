@@ -10,6 +10,7 @@ local recorder = {}
 ---@field samples integer
 ---@field lost integer
 ---@field unwritten integer bytes of the journal
+---@field is_full boolean samples were left out for the request's `most_bytes`
 ---@field segment_count integer
 ---@field ring_memory integer
 ---@field rings_hit_lock_limit boolean
@@ -45,6 +46,7 @@ local recorder = {}
 ---@class jitprof.native.PartRequest
 ---@field not_before integer?
 ---@field duration integer?
+---@field most_bytes integer?
 ---@field has_successor boolean?
 
 ---@class jitprof.native.Recorder

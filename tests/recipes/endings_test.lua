@@ -41,31 +41,32 @@ t.test("SIGHUP", function()
   expect_sealed(path, "signal")
 end)
 
-local function shell_line(path)
-  return ("%s run native --pid %d -F 999 -d 0 -o %s"):format(
-    jitprof.path,
-    workloads.start({ workloads.burn }).pid,
-    path
-  )
+-- Starts a capture whose output goes through the command that `wrap` makes of its line. Kills that
+-- command once there are samples.
+local function close_output(path, wrap)
+  local pid = workloads.start({ workloads.burn }).pid
+  local line = ("%s run native --pid %d -F 999 -d 0 -o %s"):format(jitprof.path, pid, path)
+  local reader = workloads.start(wrap(line), { ready = false })
+  t.truthy(task.poll(30, 0.02, function()
+    return reader.log():find "sampling: "
+  end))
+  jitprof.await_cpu(pid, 1)
+  reader.stop()
 end
 
 t.test("a pipe that closes", function()
   local path = t.scratch() .. "/out"
-  command.run { "sh", "-c", shell_line(path) .. " 2>&1 | { grep -q sampling:; sleep 0.5; }" }
+  close_output(path, function(line)
+    return { "bash", "-c", ("exec cat < <(exec %s 2>&1)"):format(line) }
+  end)
   t.truthy(captures.codes(expect_sealed(path, "output-closed").manifest.notes).interrupted)
 end)
 
 t.test("a terminal that closes", function()
   local path = t.scratch() .. "/out"
-  local line = "exec " .. shell_line(path)
-  local terminal = workloads.start(
-    { workloads.program "script", "-qfc", line, "/dev/null" },
-    { ready = false }
-  )
-  task.poll(30, 0.02, function()
-    return terminal.log():find "sampling: 1"
+  close_output(path, function(line)
+    return { workloads.program "script", "-qfc", "exec " .. line, "/dev/null" }
   end)
-  terminal.stop()
   task.poll(30, 0.05, function()
     return fs.stat(path .. "/SHA256SUMS")
   end)
@@ -89,8 +90,7 @@ t.test("SIGTERM does not wait for a slow recipe beyond a pod's grace period", fu
   local started = workloads.start { workloads.burn }
   local run = start(captures.recipe "capture:sample()\njp.sleep(600)", started.pid, path)
   run.signal "TERM"
-  task.sleep(0.5)
-  started.stop()
+  started.child:signal "STOP" -- to spare the CPU; its exit could be seen before the signal
   t.equal(run.wait(29).code, 0)
   t.truthy(captures.codes(expect_sealed(path, "signal").manifest.reasons)["recipe-cancelled"])
 end)
@@ -133,14 +133,23 @@ t.test("the free-space floor", function()
   t.at_least(fs.free_space(disk), 23 << 20)
 end)
 
-t.test("--max-size", function()
-  local path = t.scratch() .. "/out"
-  local run = start("native", workloads.start({ workloads.burn }).pid, path, "--max-size", "256K")
-  t.equal(run.wait(60).code, 0)
-  t.truthy(captures.codes(expect_sealed(path, "budget").manifest.reasons)["size-limit"])
-  local size = tonumber(command.run({ "du", "-sb", path }).stdout:match "%d+")
-  t.near(size, 208 << 10, 48 << 10)
-end)
+for title, recipe in pairs {
+  ["--max-size"] = "native",
+  ["--max-size, while the recipe holds jitprof up"] = [[capture:start()
+    jp.sleep(0.01)
+    local before = target:cpu().user
+    repeat until target:cpu().user > before + 2
+    capture:sample()]],
+} do
+  t.test(title, function()
+    local path, pid = t.scratch() .. "/out", workloads.start({ workloads.burn }).pid
+    local file = recipe == "native" and recipe or captures.recipe(recipe)
+    t.equal(start(file, pid, path, "--max-size", "256K").wait(90).code, 0)
+    t.truthy(captures.codes(expect_sealed(path, "budget").manifest.reasons)["size-limit"])
+    local size = tonumber(command.run({ "du", "-sb", path }).stdout:match "%d+")
+    t.near(size, 208 << 10, 48 << 10)
+  end)
+end
 
 local function kill_both(recipe, started)
   local path = t.scratch() .. "/out"

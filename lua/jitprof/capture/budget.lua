@@ -1,5 +1,6 @@
 -- Stops a capture before it fills the disk, and keeps room for sealing it if something else does.
 local disk = require "jitprof.base.disk"
+local embedded = require "jitprof.native.embedded"
 local folder = require "jitprof.capture.folder"
 local fs = require "jitprof.fs"
 local units = require "jitprof.units"
@@ -9,7 +10,22 @@ local budget = {}
 local USUAL_RESERVE = 8 << 20
 -- The rest of --max-size is for what sealing adds.
 local SAMPLING_SHARE = 0.9
-local PAGE_SIZE = 64 << 10 -- of report.html, before any data
+local PAGE_SOURCES = "lua/jitprof/report/web/"
+
+local page_size -- at least that of report.html, before any data
+
+---The bytes that sampling may write under --max-size, or nil if that sets no limit.
+---@param max_size integer
+---@return integer?
+function budget.for_samples(max_size)
+  if not page_size then
+    page_size = 0
+    for _, path in ipairs(embedded.list(PAGE_SOURCES)) do
+      page_size = page_size + #embedded.read(path)
+    end
+  end
+  return max_size > 0 and math.max(math.floor(max_size * SAMPLING_SHARE) - page_size, 1) or nil
+end
 
 ---@class jitprof.Budget
 ---@field private folder jitprof.Folder
@@ -53,7 +69,7 @@ function Budget:is_spent(status)
       message = message:format(units.format_size(self.floor)),
       remedy = "give -o a place with more room, or lower --min-free",
     }
-  elseif self.max_size > 0 and size + growth + PAGE_SIZE > self.max_size * SAMPLING_SHARE then
+  elseif status.is_full or size + growth > (budget.for_samples(self.max_size) or math.huge) then
     local message = "sampling ended early, as the bundle neared %s"
     finding = {
       code = "size-limit",

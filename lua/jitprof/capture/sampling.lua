@@ -171,6 +171,7 @@ end
 local function part_request(plan)
   return {
     duration = plan.duration and math.ceil(plan.duration * 1e9),
+    most_bytes = budget.for_samples(plan.max_size),
     not_before = plan.series and plan.series.not_before,
     has_successor = plan.series and not plan.series.is_last,
   }
@@ -416,7 +417,7 @@ function Sampling:stop(reason)
     or reason
   self.news:close()
   self.ended:set(self.reason)
-  if status.disk_is_full and reason ~= "budget" then
+  if (status.disk_is_full or status.is_full) and reason ~= "budget" then
     self.budget:is_spent(status)
   end
   self.folder:set {
