@@ -4,10 +4,12 @@ local bolt = require "tests.support.bolt"
 local captures = require "tests.support.captures"
 local command = require "jitprof.command"
 local config = require "jitprof.bolt.config"
+local following = require "jitprof.bolt.following"
 local fs = require "jitprof.fs"
 local service = require "tests.support.bolt_service"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
+local wall = require "tests.support.wall"
 local workloads = require "tests.support.workloads"
 
 local NEVER = { COLLECTOR_DUMP_DATA_THRESHOLD = 60000 }
@@ -16,9 +18,15 @@ local function output_of(...)
   return command.run({ ... }).stdout
 end
 
+local function await_state(site, state)
+  site:await_status(function(status)
+    return status.state == state
+  end)
+end
+
 local function optimised(site, ...)
   local running = site:serve(...)
-  site:work(0.4)
+  site:work_until(running, "exported")
   running.await "generation 1 is active"
   return running
 end
@@ -32,6 +40,7 @@ t.test(
     running.await "exported"
     local read = config.read(site.config)
     t.contains(fs.read(config.profile_path(read.general, read.apps[1])), "\n1 scramble")
+    await_state(site, "due")
     task.sleep(0.5)
     t.equal({ site:is_original(), site:status().state }, { true, "due" })
     app.stop()
@@ -56,7 +65,7 @@ t.test(
 t.test("TUNER_OPTIMIZING_STRATEGY 1 goes on from the optimised binary's samples", function()
   local site = service.site():configure { TUNER_OPTIMIZING_STRATEGY = 1, TUNER_TOOL = "bolt" }
   local running = optimised(site)
-  site:work(0.4)
+  site:work_until(running, "exported")
   running.await "generation 2 is active"
   t.equal(command.run({ site.path, "1" }).code, 0)
 end)
@@ -71,6 +80,14 @@ t.test("TUNER_OPTIMIZING_CONDITION 1 waits for low load, and not for the exit", 
   t.truthy(site:is_original())
   app.child:signal "STOP"
   running.await "generation 1 is active"
+end)
+
+t.test("the time before the service follows an app is not taken for low load", function()
+  local read = config.read(service.site():configure().config)
+  local followed <close> = following.new(read.apps[1], 99)
+  task.sleep(0.3)
+  followed:measure_load()
+  t.equal(followed.load, nil)
 end)
 
 t.test("TUNER_OPTIMIZING_CONDITION 2 needs the exit as well as low load", function()
@@ -108,18 +125,27 @@ t.test("COLLECTOR_SAMPLING_FREQ and _PERIOD set how many samples come, and when"
     { COLLECTOR_SAMPLING_FREQ = 500, COLLECTOR_SAMPLING_PERIOD = 4000 },
     NEVER
   )
-  local running, figures = site:serve(), t.scratch() .. "/time"
-  command.run { workloads.program "time", "-o", figures, "-f", "%U", site.path, "1.2s" }
+  -- It runs only once it is followed, so all the time that it gains is sampled.
+  local app = site:work(60)
+  local function pause()
+    app.child:signal "STOP"
+    wall.await_state(app.pid, "T")
+    return wall.threads(app.pid)[tostring(app.pid)].running / 1e6
+  end
+  local before = pause()
+  local running = site:serve()
+  app.child:signal "CONT"
+  task.sleep(1)
+  local expected = (pause() - before) * 500
   t.equal(site:status().samples, 0)
   running.await "collected"
-  local expected = tonumber(fs.read(figures)) * 500
   t.near(tonumber(running.stderr():match "collected (%d+)"), expected, expected * 0.15 + 10)
 end)
 
 t.test("COLLECTOR_DATA_AGING_TIME drops what was not exported", function()
   local site = service.site():configure({ COLLECTOR_DATA_AGING_TIME = 1000 }, NEVER)
   local running = site:serve()
-  site:work(0.2)
+  site:work_until(running, "collected")
   running.await "as they have aged"
   site:await_status(function(status)
     return status.rows == 0
@@ -148,7 +174,7 @@ t.test("TUNER_CHECK_PERIOD sets how soon a due app is optimised", function()
   local site = service.site():configure { TUNER_CHECK_PERIOD = 4000 }
   local started = task.now()
   local running = site:serve()
-  site:work(0.3)
+  site:work_until(running, "exported")
   running.await "running BOLT"
   t.at_least((task.now() - started) / 1e9, 3.5)
 end)
@@ -164,10 +190,10 @@ t.test("LOG_LEVEL and --log; a bad app does not stop the others", function()
       .. unfit
   )
   local running = site:start("--log", log)
-  site:work(2)
-  site:await_status(function(status)
-    return status.state == "optimised"
-  end)
+  local app = site:work(60)
+  await_state(site, "due")
+  app.stop()
+  await_state(site, "optimised")
   t.equal(service.stop(running), "")
   t.truthy(fs.read(log):find "ERROR [^\n]*dfot.ini[^\n]*FULL_PATH")
   t.truthy(fs.read(log):find "ERROR unfit: [^\n]*%-Wl,%-q")
@@ -179,11 +205,13 @@ for key, code in pairs(REJECTIONS) do
   t.test(key .. " rejects a result, and the attempt is not made again", function()
     local site = service.site():configure({}, { [key] = "{} no-rounds" })
     local running = site:serve()
-    site:work(0.4)
+    site:work_until(running, "exported")
     running.await(code)
     t.truthy(site:is_original())
     t.equal(site:status().problem.code, code)
     task.sleep(1)
+    -- The last samples can make a newer profile, which is due for an attempt of its own.
+    await_state(site, "original")
     service.stop(running)
     running = site:serve()
     task.sleep(0.7)
@@ -237,7 +265,9 @@ t.test("an upgrade is never undone, and gets none of the old profile", function(
   local running = optimised(site)
   fs.rename(bolt.compile { "-O1", "-Wl,-q" }, site.path)
   site.original = fs.sha256(site.path)
-  running.await "starting afresh"
+  t.truthy(task.poll(60, 0.02, function()
+    return running.stderr():find "starting afresh.*program: following"
+  end))
   task.sleep(0.5)
   t.equal({ site:status().generation, fs.list(site.profiles) }, { 0, {} })
   service.stop(running)

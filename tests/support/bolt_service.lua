@@ -71,7 +71,11 @@ function Site:command(...)
 end
 
 function Site:status()
-  return json.decode(self:command("--status", "--json").stdout).apps[1]
+  for _, app in ipairs(json.decode(self:command("--status", "--json").stdout).apps) do
+    if app.path == fs.realpath(self.path) then
+      return app
+    end
+  end
 end
 
 function Site:await_status(holds)
@@ -87,6 +91,16 @@ end
 -- Starts the program, for this many seconds.
 function Site:work(seconds)
   return workloads.start { self.path, seconds .. "s" }
+end
+
+-- Runs the program until the service has logged `words` once more, and then ends it.
+function Site:work_until(service, words)
+  local seen, app = #service.stderr(), self:work(600)
+  local is_logged = task.poll(60, 0.02, function()
+    return service.stderr():find(words, seen + 1, true)
+  end)
+  t.truthy(is_logged, service.stderr())
+  app.stop()
 end
 
 function Site:is_original()

@@ -97,9 +97,9 @@ end
 ---@param problem any
 function App:complain(problem)
   if self:is_news("problem", log.describe(problem)) then
-    log.error("%s: %s", self.settings.name, log.describe(problem))
     local noted = errors.is(problem) and problem or errors.new("failed", tostring(problem))
     attempt.note_problem(self.store, noted)
+    log.error("%s: %s", self.settings.name, log.describe(problem))
   end
 end
 
@@ -176,6 +176,8 @@ function App:set_up()
   self.profile = earlier and attempt.profile(path, earlier) or default and attempt.profile(default)
   self:reactivate()
   self:plan_attempt()
+  self.following:set_sampling(self:wants_samples())
+  self.following:include_current(self.store, self.store:state().active)
   self.is_set_up = true
   log.info("%s: following %s", name, self.settings.path)
 end

@@ -25,7 +25,7 @@ local SHORTEST_LOOK = 0.2
 ---@field private files table<string, jitprof.bolt.Followed> by device and inode
 ---@field private current string?
 ---@field private is_sampling boolean
----@field private looked_at integer
+---@field private looked_at integer? nil until a file is followed
 local Following = {}
 Following.__index = Following
 
@@ -34,7 +34,7 @@ Following.__index = Following
 ---@return jitprof.bolt.Following
 function following.new(app, frequency)
   return setmetatable(
-    { app = app, frequency = frequency, files = {}, is_sampling = false, looked_at = task.now() },
+    { app = app, frequency = frequency, files = {}, is_sampling = false },
     Following
   )
 end
@@ -60,6 +60,7 @@ function Following:include_current(store, is_optimised, path)
   })
   local followed = { watch = watch, is_optimised = is_optimised, cpu_seconds = watch:cpu_seconds() }
   self.files[self.current] = followed
+  self.looked_at = self.looked_at or task.now()
   local locator, problem =
     errors.attempt(binary.locator, store:original(), is_optimised and path or nil)
   followed.locator = locator
@@ -85,9 +86,10 @@ function Following:set_sampling(is_sampling)
   end
 end
 
+---The time before the first file was followed does not count, or a busy app would seem idle.
 function Following:measure_load()
   local now, used = task.now(), 0
-  local seconds = (now - self.looked_at) / 1e9
+  local seconds = (now - (self.looked_at or now)) / 1e9
   if seconds >= SHORTEST_LOOK then
     for _, each in pairs(self.files) do
       local total = each.watch:cpu_seconds()
