@@ -53,7 +53,7 @@ end)
 t.test("all that a JVM's collector calls counts as GC", function()
   local argv =
     { workloads.java(17), "-XX:+UseG1GC", "-Xmx128m", "-cp", workloads.folder, "Scenes", "gc" }
-  local bundle = jitprof.capture { "auto", "--pid", workloads.start(argv).pid, "-d", 1, "-F", 999 }
+  local bundle = jitprof.sample(1000, { "auto", "--pid", workloads.start(argv).pid })
   local seen = report(bundle.path, "--thread", "GC Thread*")
   local samples = by_name(seen.activities, "samples")
   t.at_least(samples.gc, 1)

@@ -77,7 +77,7 @@ end)
 
 t.test("Node.js and .NET in one pod are both named, with whole stacks", function()
   local node = line(workloads.burn_node { flags = { "--perf-basic-prof" } })
-  local script = ("%s >/dev/null & %s"):format(node, line(dotnet.command()))
+  local script = ("%s | { read -r ready; %s; }"):format(node, line(dotnet.command()))
   local started = pod.start { command = { "sh", "-c", script } }
   local bundle = jitprof.sample(2000, { "auto", "--pod", started.name }, { pid = started.pid })
   captures.expect_three_to_one(bundle, "heavy", "light")
@@ -143,6 +143,5 @@ end)
 
 t.test("top --children shows the work of a script's child", function()
   local started = pod.start { command = { "sh", "-c", workloads.burn .. "; true" } }
-  local shown = jitprof.run { "run", "top", "--pid", started.pid, "--children", "-d", 1 }
-  t.contains(shown.stdout, "heavy")
+  jitprof.expect_in_top("heavy", "--pid", started.pid, "--children")
 end)

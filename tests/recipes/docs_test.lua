@@ -242,9 +242,8 @@ end
 t.test("lines for this machine run", function()
   workloads.program "perf"
   local jvm, files = pod.start { command = workloads.burn_java(), cpu_quota = 50000 }, t.scratch()
-  local bundle = jitprof.capture { "hotspot", "--pid", jvm.pid, "-d", SECONDS, "-F", 999 }
-  local zip = files .. "/before.zip"
-  succeed(jitprof.run { "run", "hotspot", "--pid", jvm.pid, "-d", SECONDS, "-F", 999, "-o", zip })
+  local bundle = jitprof.sample(150, { "hotspot", "--pid", jvm.pid })
+  succeed(command.run({ "zip", "-qr", files .. "/before.zip", "." }, { cwd = bundle.path }))
   succeed(command.run { "cp", "-r", "docs/examples/.", files })
   script(files .. "/server", workloads.burn .. " --seconds 0.2 >&2")
   succeed(new_shell()(
@@ -273,8 +272,7 @@ end)
 
 t.test("lines for .NET run", function()
   local started, files = dotnet.pod(), t.scratch()
-  local bundle =
-    jitprof.capture { "dotnet", "--mode=rundown", "--pid", started.pid, "-d", SECONDS, "-F", 999 }
+  local bundle = jitprof.sample(300, { "dotnet", "--mode=rundown", "--pid", started.pid })
   succeed(command.run { "cp", bundle.path .. "/perf.data", files })
   succeed(command.run { "cp", bundle.path .. "/symbols.nettrace", files .. "/trace.nettrace" })
   run_each("dotnet", files, function(arguments)
@@ -390,7 +388,7 @@ t.test("bundle.md has exactly the files, keys and columns of real bundles", func
     jitprof.capture { "locks", "--", "sleep", "0.1" },
     jitprof.capture { "alloc", "--", "true" },
     -- Its generated code is left without names, so that the coverage lists a cause.
-    jitprof.capture { "native", "--pid", started.pid, "-d", SECONDS, "-F", 999 },
+    jitprof.sample(300, { "native", "--pid", started.pid }),
   }
   local found, files = { keys = {}, values = {} }, {}
   for _, bundle in ipairs(bundles) do

@@ -17,11 +17,24 @@ local function capture(event)
   return bundle
 end
 
+-- Returns the events in a perf.data, its samples, and how many equal samples would tell as much.
+-- The kernel varies the events that a sample stands for, as it aims at a frequency.
+local function sum_periods(path)
+  local events, samples, squares = 0, 0, 0
+  for digits in captures.perf("script", "-G", "-F", "period", "-i", path):gmatch "%d+" do
+    local period = tonumber(digits)
+    events, samples, squares = events + period, samples + 1, squares + period ^ 2
+  end
+  return events, samples, math.floor(events ^ 2 / squares)
+end
+
 t.test("page faults are charged to the code that causes them", function()
   local bundle = capture "Faults"
   t.equal(bundle.manifest.event, "page-faults")
-  t.near(bundle:self_share "touch_three", 0.74, 0.06)
-  t.near(bundle:self_share "touch_one", 0.25, 0.06)
+  local _, _, draws = sum_periods(bundle.path .. "/perf.data")
+  -- The program's start has some faults too.
+  t.share(bundle:self_share "touch_three" * draws, draws, { 0.73, 0.75 })
+  t.share(bundle:self_share "touch_one" * draws, draws, { 0.24, 0.25 })
   t.contains(bundle.stdout, "of page-faults")
 end)
 
@@ -29,7 +42,7 @@ t.test("context switches and tracepoints have whole stacks", function()
   t.at_least(capture("context-switches"):total_share "main", 0.95)
   local bundle = capture "syscalls:sys_enter_getppid"
   t.equal(bundle:total_share "ask_parent", 1)
-  t.near(bundle.manifest.samples.count, 1000, 50)
+  t.near(bundle:total_count "ask_parent", 1000, 50, "the calls that the samples stand for")
   t.equal(bundle.manifest.sampling.copier, "perf")
   t.contains(bundle.manifest.sampling.copier_problem, "tracepoint")
 end)
@@ -64,10 +77,7 @@ t.test("folded stacks count events, as perf sums their periods", function()
   captures.perf("record", "-q", "-e", "page-faults", "-F", "99", "-o", recorded, EVENTS)
   local own = jitprof.capture { "native", "--event", "page-faults", "--", EVENTS }
   for input, data in pairs { [own.path] = own.path .. "/perf.data", [recorded] = recorded } do
-    local events, samples, folded = 0, 0, 0
-    for period in captures.perf("script", "-G", "-F", "period", "-i", data):gmatch "%d+" do
-      events, samples = events + tonumber(period), samples + 1
-    end
+    local folded, events, samples = 0, sum_periods(data)
     for count in jitprof.run({ "report", input, "--format", "folded" }).stdout:gmatch " (%d+)\n" do
       folded = folded + tonumber(count)
     end

@@ -116,26 +116,50 @@ t.test("a process that has ended has no RSS, rather than one of 0", function()
   t.equal(rows[#rows].rss_bytes, "")
 end)
 
+-- The most seconds of the sampling that passed between two of a recipe's ticks.
+local function longest_hold(bundle)
+  local time, longest = bundle.manifest.time, 0
+  local last, finish = tonumber(time.start_monotonic_ns), tonumber(time.end_monotonic_ns)
+  for digits in bundle.stderr:gmatch "tick (%d+)" do
+    local tick = math.max(math.min(tonumber(digits), finish), last)
+    longest, last = math.max(longest, tick - last), tick
+  end
+  t.equal(last, finish)
+  return longest / 1e9
+end
+
 t.test("counters.csv has the CPU used and a recipe's own figure", function()
   local recipe = captures.recipe [[
     local asked = 0
     capture:add_counter("requests", function() asked = asked + 1 return asked * 100 end)
     capture:add_counter("broken", function() error "no such socket" end)
-    capture:sample()]]
+    local task = require "jitprof.task"
+    local _ <close> = task.spawn(function()
+      while true do
+        jp.say("tick " .. task.now())
+        jp.sleep(0.05)
+      end
+    end)
+    capture:sample()
+    jp.say("tick " .. task.now())]]
   local started = workloads.start { workloads.burn }
   local used_before = cpu_seconds(started.pid)
   local bundle = jitprof.capture { recipe, "--pid", started.pid, "-d", 3.5 }
   local used, rows = cpu_seconds(started.pid) - used_before, read_counters(bundle)
-  t.equal(#rows, 5)
-  t.equal(
-    { rows[2].requests, rows[3].requests, rows[4].requests, rows[3].broken },
-    { 100, 200, 300, "" }
-  )
-  local summed = 0
+  -- A jitprof that is held up leaves out the seconds that it misses.
+  if longest_hold(bundle) < 0.25 then
+    t.equal(#rows, 5)
+    t.equal({ rows[2].requests, rows[3].requests, rows[4].requests }, { 100, 200, 300 })
+  end
+  local summed, requests = 0, 0
   for index = 2, #rows do
+    t.at_least(tonumber(rows[index].requests) or requests, requests)
+    t.equal(rows[index].broken, "")
+    requests = tonumber(rows[index].requests) or requests
     summed = summed
       + rows[index].cores * (rows[index].elapsed_seconds - rows[index - 1].elapsed_seconds)
   end
+  t.at_least(requests, 100)
   t.near(summed, bundle.manifest.cpu.cores * bundle.manifest.cpu.seconds, 0.01)
   t.at_most(summed, used + 0.02)
   t.at_least(summed, used * 0.6)
@@ -149,8 +173,9 @@ t.test("a throttled target's limit is in the summary, and few samples give a mar
   t.at_least(bundle.manifest.cpu.throttled_share, 0.7)
   t.near(bundle.manifest.cpu.cores, 0.1, 0.03)
   t.contains(bundle.stdout, "throttled time yields no samples")
-  local margin = math.floor(98 / math.sqrt(bundle.manifest.samples.count) + 0.5)
-  t.contains(bundle.stdout, ("may be off by %d points"):format(margin))
+  -- With 16 samples it is 24.5, which may be rounded either way.
+  local margin = tonumber(bundle.stdout:match "may be off by (%d+) points")
+  t.near(margin, 98 / math.sqrt(bundle.manifest.samples.count), 0.5, bundle.stdout)
   t.truthy(bundle.stdout:find "remedy: %-d %d+ or %-F %d+")
 end)
 
