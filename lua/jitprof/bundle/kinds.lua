@@ -12,6 +12,7 @@ local kinds = {}
 ---@field folded_unit integer? the weight that a folded line counts as one; else it counts samples
 ---@field pprof_type string? else the event's name
 ---@field is_interval boolean? a sample ends at its time, and lasts for its weight
+---@field mark string? begins the marker that tells what a sample is of: a lock, or a class
 
 ---@type table<string, jitprof.Kind>
 local KINDS = {
@@ -58,6 +59,7 @@ local KINDS = {
     rate_unit = "threads",
     folded_unit = 1000,
     pprof_type = "delay",
+    mark = "[lock ",
     is_interval = true,
   },
   alloc = {
@@ -68,6 +70,7 @@ local KINDS = {
     rate_unit = "bytes/s",
     folded_unit = 1,
     pprof_type = "alloc_space",
+    mark = "[new ",
   },
 }
 

@@ -45,7 +45,7 @@ end
 local function read_counters(csv, shift)
   local readings, places = json.array(), nil
   local count = select(2, csv:gsub("\n", "")) - 1
-  local stride, index, peak = count // MOST_READINGS + 1, 0, nil
+  local stride, index, due, peak = count // MOST_READINGS + 1, 0, 0, nil
   for line in csv:gmatch "[^\r\n]+" do
     local cells, column = {}, 0
     for cell in (line .. ","):gmatch "([^,]*)," do
@@ -54,7 +54,8 @@ local function read_counters(csv, shift)
     end
     if places then
       peak = cells.rss_bytes and math.max(peak or 0, cells.rss_bytes) or peak
-      if cells.elapsed_seconds and (index % stride == 0 or index == count - 1) then
+      -- Between two segments of a store is a row with only a time.
+      if cells.elapsed_seconds and column > 1 and (index >= due or index == count - 1) then
         table.insert(readings, {
           time = cells.elapsed_seconds + shift,
           cpu = cells.user_seconds and cells.user_seconds + (cells.system_seconds or 0),
@@ -62,7 +63,7 @@ local function read_counters(csv, shift)
           throttled = cells.throttled_periods,
           rss = peak,
         })
-        peak = nil
+        due, peak = index + stride, nil
       end
       index = index + 1
     end

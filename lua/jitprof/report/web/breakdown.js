@@ -1,18 +1,53 @@
-// What the selected samples were spent on: activities, or classes of wait. In the address, `only`
-// keeps one of them, and `idle` brings back the time of threads that had nothing to do.
+// What the selected samples were spent on: activities, classes of wait, locks or allocated classes.
+// In the address, `only` keeps one of them, and `idle` brings back the time of idle threads.
 /* exported Breakdown */
 "use strict";
 
 class Breakdown {
-  /** @param {Units} units */
-  constructor(units) {
+  static COLOURS = [4, 5, 0, 2, 3, 1].map((number) => `--activity-${number}`);
+
+  /**
+   * @param {Profile} profile
+   * @param {Units} units
+   */
+  constructor(profile, units) {
     this.units = units;
+    if (units.kind.mark) Breakdown.splitByMarker(profile, units.kind.mark);
     // The keys are one tab stop.
     byId("activities").onkeydown = ({ key, target }) => {
       const { previousElementSibling, nextElementSibling } = /** @type {Element} */ (target);
       const next = { ArrowLeft: previousElementSibling, ArrowRight: nextElementSibling }[key];
       if (next instanceof HTMLElement) next.focus();
     };
+  }
+
+  /**
+   * Makes the heaviest locks or allocated classes the profile's parts, if its stacks name any.
+   * @param {Profile} profile
+   * @param {string} mark with which their markers begin
+   */
+  static splitByMarker(profile, mark) {
+    const { cells, functions, frames, frame, caller, fn } = profile;
+    const weights = functions.map(() => 0);
+    const markers = Int32Array.from(cells.stack, (leaf) => {
+      for (let id = leaf; id && frames[frame[id]].kind === "marker"; id = caller[id])
+        if (functions[fn[id]].name.startsWith(mark)) return fn[id];
+      return -1;
+    });
+    markers.forEach((marker, cell) => marker >= 0 && (weights[marker] += cells.weight[cell]));
+    const heaviest = [...weights.keys()]
+      .filter((marker) => weights[marker])
+      .sort((a, b) => weights[b] - weights[a])
+      .slice(0, Breakdown.COLOURS.length);
+    if (!heaviest.length) return;
+    profile.parts = heaviest.map((marker, at) => {
+      const { name } = functions[marker];
+      return { name, label: name.slice(mark.length, -1), colour: Breakdown.COLOURS[at] };
+    });
+    profile.parts.push({ name: "others", label: "Others", colour: "--no-activity" });
+    markers.forEach((marker, cell) => {
+      cells.part[cell] = heaviest.includes(marker) ? heaviest.indexOf(marker) : heaviest.length;
+    });
   }
 
   /**

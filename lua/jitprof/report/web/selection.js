@@ -18,7 +18,7 @@ class SelectionCard {
     this.profile = profile;
     this.units = units;
     this.axis = new TimeAxis(data.timeline, profile);
-    this.breakdown = new Breakdown(units);
+    this.breakdown = new Breakdown(profile, units);
     const [first, last] = this.axis.whole;
     this.timeline =
       last - first > 1

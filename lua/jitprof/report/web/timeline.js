@@ -63,6 +63,9 @@ class Timeline {
       if (edge === last || edge % (width ?? 1) === 0) this.edges.push(edge);
     this.from = Math.max(first * axis.step, axis.start);
     this.to = Math.min(last * axis.step, axis.end);
+    // A sliver at the end joins the column before it.
+    const sliver = this.to / axis.step - this.edges[this.edges.length - 2];
+    if (this.edges.length > 3 && sliver < (width ?? 1) / 4) this.edges.splice(-2, 1);
     this.range = range;
     this.tracks = this.source.of(view, this.edges);
 

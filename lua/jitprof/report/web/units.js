@@ -34,7 +34,7 @@ class Units {
   /** What the samples' track of the timeline is called. */
   get title() {
     if (this.isCpuTime) return "CPU";
-    if (this.kind.is_interval) return this.kind.noun === "waits" ? "Waiting" : "Threads";
+    if (this.kind.is_interval) return this.kind.noun === "waits" ? "Waiting" : "Wall clock";
     return this.unit === "bytes" ? "Allocated" : this.measure;
   }
 }
