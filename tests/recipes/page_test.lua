@@ -84,7 +84,7 @@ t.test("the page searches, zooms, sorts and takes a range, and names stay text",
   t.equal(seen.methods, {
     { "75.0% 3 s", "75.0% 3 s", "early" },
     { "25.0% 1 s", "25.0% 1 s", HOSTILE },
-    { "0.0% 0 s", "100.0% 4 s", "main" },
+    { "–", "100.0% 4 s", "main" },
   })
   t.equal(seen.by_total, "main")
   t.contains(seen.range, "200 samples")

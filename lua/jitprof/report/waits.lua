@@ -21,13 +21,14 @@ waits.CLASSES = {
   "throttled",
 }
 
----Sets idle threads aside, unless the view or a filter has asked for them.
+---Sets idle threads aside, unless the view or a filter has asked for them, or for the calls of a
+---function that only they are in.
 ---@param profile jitprof.Profile
 ---@param view jitprof.View
 ---@return jitprof.Profile? rest nil if nothing is set aside
 ---@return string? line that says so
 function waits.without_idle(profile, view)
-  if not kinds.of(profile).is_interval or view.idle or view.callers or view.callees then
+  if not kinds.of(profile).is_interval or view.idle then
     return nil
   end
   local idle, others = nil, {}
@@ -41,8 +42,13 @@ function waits.without_idle(profile, view)
   if not idle or not others[1] then
     return nil
   end
+  local rest, name = profile:filter { wait = others }, view.callers or view.callees
+  if name and not rest:find(name)[1] then
+    rest:close()
+    return nil
+  end
   local line = "Set aside: %.3f s (%s) in which threads had nothing to do; `report --idle` shows it"
-  return profile:filter { wait = others }, line:format(idle.weight / 1e9, percent(idle.share))
+  return rest, line:format(idle.weight / 1e9, percent(idle.share))
 end
 
 ---@param rows jitprof.GroupRow[]

@@ -64,7 +64,10 @@ class Methods {
     return {
       ...Table.shares(heading, share, sort),
       style: "number.both",
-      cell: (row) => [percent(share(row)), " ", element("span", this.amount(weightOf(row)))],
+      cell: (row) => {
+        if (!weightOf(row)) return element("span", "–");
+        return [percent(share(row)), " ", element("span", this.amount(weightOf(row)))];
+      },
     };
   }
 

@@ -5,8 +5,8 @@
 /** @typedef {{text: string, shared?: number, turn?: number}} Piece a word or its punctuation */
 
 class NameLabel {
-  static READABLE_WORD = 8;
   static SHORTEST_WORD = 7;
+  static SHORTEST_WITH_TWO_CUTS = 14;
 
   /** @param {Piece[]} pieces */
   static join(pieces) {
@@ -82,8 +82,8 @@ class NameLabel {
   }
 
   /**
-   * A label of at most `size` characters. It first cuts long words. Then it keeps only the
-   * function's own word, and the one that tells it from its nearest rival.
+   * A label of at most `size` characters. It cuts long words, or else keeps only the function's own
+   * word and the one that tells it from its nearest rival. The own word is the last to be cut.
    * @param {Piece[]} pieces
    * @param {Piece} own one of those
    * @param {number} size
@@ -96,24 +96,26 @@ class NameLabel {
     if (pieces.indexOf(detail) < place) gist.reverse();
     // The place says more than "<anonymous>" does.
     if (own.text.startsWith("<") && pieces[place + 1]?.text === " (") gist = pieces.slice(place + 2, -1);
-    return (
-      NameLabel.squeeze(pieces, size, NameLabel.READABLE_WORD) ??
-      (detail && NameLabel.squeeze(gist, size, NameLabel.SHORTEST_WORD)) ??
-      NameLabel.cut({ text: NameLabel.join(pieces.slice(place)), shared: own.shared }, size)
-    );
+    for (const spared of [own, undefined]) {
+      const label = NameLabel.squeeze(pieces, size, spared) ?? (detail && NameLabel.squeeze(gist, size, spared));
+      if (label) return label;
+    }
+    const rest = NameLabel.join(pieces.slice(place));
+    return NameLabel.cut(own.text.length < size ? { text: rest } : own, size);
   }
 
   /**
    * Cuts the longest words until all fit, unless that leaves too little of them.
    * @param {Piece[]} pieces
    * @param {number} size
-   * @param {number} least
+   * @param {Piece} [spared] one that stays whole
    */
-  static squeeze(pieces, size, least) {
-    for (let longest = size; longest >= least; longest--) {
-      const total = pieces.reduce((sum, { text }) => sum + Math.min(text.length, longest), 0);
-      if (total > size) continue;
-      const words = pieces.map((piece) => NameLabel.cut(piece, longest));
+  static squeeze(pieces, size, spared) {
+    for (let longest = size; longest >= NameLabel.SHORTEST_WORD; longest--) {
+      const sizeOf = (/** @type {Piece} */ piece) =>
+        Math.min(piece.text.length, piece === spared ? Infinity : longest);
+      if (pieces.reduce((sum, piece) => sum + sizeOf(piece), 0) > size) continue;
+      const words = pieces.map((piece) => NameLabel.cut(piece, sizeOf(piece)));
       return words.join("").replace(/…(\.|::|…)+/g, "…");
     }
     return undefined;
@@ -130,7 +132,8 @@ class NameLabel {
     const rest = size - 1 - head;
     let kept = [text.slice(0, Math.max(1, size - 1)), ""];
     if (shared >= size - 1 && size >= NameLabel.SHORTEST_WORD) {
-      if (text.length - shared <= rest) kept = [text.slice(0, head), text.slice(-rest)];
+      const keepsEnd = text.length - shared <= rest || size < NameLabel.SHORTEST_WITH_TWO_CUTS;
+      if (keepsEnd) kept = [text.slice(0, head), text.slice(-rest)];
       else kept = [text.slice(0, head), text.slice(shared, shared + rest - 1), ""];
     }
     return kept.join("…").replace(/\p{Surrogate}/gu, "");

@@ -85,7 +85,7 @@ class Names {
   }
 
   /**
-   * Labels the names that end in the same word. Most names are never shown, so this waits till one is.
+   * Labels the names that end in the same word. Most are never shown, so this waits until one is.
    * @param {Entry[]} rivals
    */
   static settle(rivals) {
@@ -148,7 +148,8 @@ class Names {
     const place = path[path.length - 1].groups.find(({ text }) => text === " (")?.inside;
     const outer = path.slice(0, NameLabel.startOf(path, 2)).filter((part) => !part.isFiller);
     const home = place ?? outer.map((part, at) => (at ? part.separator : "") + part.text).join("");
-    const made = element("span", label, !label.includes(home) && element("small.home", home));
+    const isSaid = label.startsWith(home) || label.includes(`(${home})`);
+    const made = element("span", label, !isSaid && element("small.home", home));
     made.title = name;
     return made;
   }

@@ -14,8 +14,8 @@ class Neighbours {
   constructor(methods) {
     this.methods = methods;
     this.fn = Neighbours.NOBODY;
-    this.callers = this.makeTable("callers", "Called by", "No caller was recorded");
-    this.callees = this.makeTable("callees", "Calls", "Self");
+    this.callers = this.makeTable("callers", "Callers", "No caller was recorded");
+    this.callees = this.makeTable("callees", "Callees", "Its own code");
     byId("close-neighbours").onclick = () => urlState.set({ method: "" });
   }
 
@@ -53,7 +53,9 @@ class Neighbours {
       callees.set(below[id], (callees.get(below[id]) ?? 0) + self[id]);
     }
     const list = (/** @type {Map<number, number>} */ sums) =>
-      [...sums].map(([fn, weight]) => ({ fn, weight })).sort((a, b) => b.weight - a.weight || a.fn - b.fn);
+      [...sums]
+        .map(([fn, weight]) => ({ fn, weight }))
+        .sort((a, b) => b.weight - a.weight || a.fn - b.fn);
     return { callers: list(callers), callees: list(callees), isRecursive };
   }
 
