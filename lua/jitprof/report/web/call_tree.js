@@ -17,6 +17,8 @@ class CallTree {
     this.root = view.tree(isInverted);
     /** @type {Map<string, number[]>} */
     this.located = new Map();
+    /** @type {{matches: boolean[], found: FlameMatches<CallNode>} | undefined} */
+    this.searched = undefined;
   }
 
   /**
@@ -98,6 +100,23 @@ class CallTree {
     for (let id = size - 1; id > 0; id--) total[caller[id]] += total[id];
     const part = Object.assign(Object.create(this.view), { self, total, weight: total[0] });
     return new CallTree(part, !this.isInverted);
+  }
+
+  /**
+   * @param {boolean[]} matches for each function
+   * @param {CallTree} shown this tree, or the part of it that is shown
+   */
+  search(matches, shown) {
+    if (shown.searched?.matches === matches) return shown.searched.found;
+    const inWhole = this.weigher(matches);
+    const inShown = shown === this ? inWhole : shown.weigher(matches);
+    const found = new FlameMatches(
+      this.root,
+      (node) => matches[node.fn],
+      (node) => (node.view === this.view ? inWhole(node) : inShown(node)),
+    );
+    shown.searched = { matches, found };
+    return found;
   }
 
   /**

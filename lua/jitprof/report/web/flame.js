@@ -19,6 +19,8 @@
 class FlameGraph {
   static ROW = 20;
   static NARROWEST = 0.8;
+  /** The least width that a match is drawn with. */
+  static MARK = 3;
   /** The change of the address that resets the zoom. `within` is explained in call_tree.js. */
   static UNZOOMED = { zoom: "", within: "" };
 
@@ -68,7 +70,8 @@ class FlameGraph {
    * @param {number[]} [zoom] is followed as far as the tree has it
    */
   show(root, matches, zoom = FlameGraph.idsIn("zoom")) {
-    this.matches = typeof matches === "function" ? new FlameMatches(root, matches) : matches;
+    const found = typeof matches === "function" ? new FlameMatches(root, matches) : matches;
+    this.matches = found?.places.length ? found : undefined;
     this.path = [root];
     for (const id of zoom) {
       const children = /** @type {T[]} */ (this.top.children);
@@ -84,7 +87,6 @@ class FlameGraph {
     if (shown.path !== this.shown.path) this.host.scrollTop = (depth - 3) * FlameGraph.ROW;
     if (shown.zoom !== this.shown.zoom) this.reveal(depth, 8);
     this.shown = shown;
-    this.paint();
     this.cursor.place();
   }
 
@@ -121,13 +123,19 @@ class FlameGraph {
     });
     const scale = width / this.top.weight;
     for (let depth = this.rows.length; depth === this.rows.length; depth++) {
+      let marked = 0; // where the row's last sliver ends
       for (const parent of this.rows[depth - 1]) {
         let x = parent.x;
         for (const node of /** @type {T[]} */ (parent.node.children)) {
-          const matched = parent.matched && weigh(node);
-          const box = { node, parent, depth, x, width: node.weight * scale, matched };
-          if (box.width >= FlameGraph.NARROWEST) (this.rows[depth] ??= []).push(box);
-          else if (matched) this.slivers.push(box);
+          const box = { node, parent, depth, x, width: node.weight * scale, matched: 0 };
+          const isDrawn = box.width >= FlameGraph.NARROWEST;
+          if (parent.matched && (isDrawn || x >= marked)) box.matched = weigh(node);
+          if (isDrawn) {
+            (this.rows[depth] ??= []).push(box);
+          } else if (box.matched) {
+            this.slivers.push(box);
+            marked = x + FlameGraph.MARK;
+          }
           x += box.width;
         }
       }
@@ -161,7 +169,7 @@ class FlameGraph {
   /** Which of the matches the graph is zoomed to, or else how many there are. */
   describeMatches() {
     const { matches, path } = this;
-    if (!matches?.places.length) return "";
+    if (!matches) return "";
     const count = `${matches.places.length}${matches.hasMore ? "+" : ""}`;
     const at = this.placeShown();
     if (at >= 0) return `${at + 1} of ${count}`;
@@ -178,7 +186,7 @@ class FlameGraph {
   /** Gives a function that zooms to the next match (1) or the previous (-1), if there are any. */
   stepper() {
     const places = this.matches?.places;
-    if (!places?.length) return undefined;
+    if (!places) return undefined;
     return (/** @type {number} */ direction) => {
       const from = this.placeShown();
       const to = from < 0 ? Math.min(direction, 0) : (from + direction) % places.length;

@@ -7,8 +7,7 @@
  * @param {FlameGraph<T>} graph
  */
 function paintFlame({ canvas, host, rows, slivers, path, matches, cursor, options }) {
-  const { ROW } = FlameGraph;
-  const MARK = 3; // the least width of a match
+  const { ROW, MARK } = FlameGraph;
   const [width, scrolled] = [host.clientWidth, host.scrollTop];
   const height = Math.min(host.clientHeight, (rows.length + 1) * ROW);
   canvas.style.height = `${height}px`;
@@ -85,10 +84,13 @@ function paintFlame({ canvas, host, rows, slivers, path, matches, cursor, option
   function paintMarks() {
     use("--match-mark");
     const boxes = rows.slice(path.length - 1).flatMap((row) => row.filter(isMatch));
+    /** @type {number[]} the width of the mark that starts at each pixel of the edge */
+    const edge = [];
     for (const box of [...boxes, ...slivers]) {
-      const x = Math.min(Math.round(box.x), width - MARK);
-      if (box.width < 2 * MARK) pen.fillRect(x, box.depth * ROW - scrolled, MARK, ROW - 1);
-      pen.fillRect(x, 0, Math.max(MARK, box.width - 1), MARK);
+      const [x, y] = [Math.min(Math.round(box.x), width - MARK), box.depth * ROW - scrolled];
+      if (box.width < 2 * MARK && y > -ROW && y < height) pen.fillRect(x, y, MARK, ROW - 1);
+      edge[x] = Math.max(edge[x] ?? MARK, box.width - 1);
     }
+    edge.forEach((size, x) => pen.fillRect(x, 0, size, MARK));
   }
 }

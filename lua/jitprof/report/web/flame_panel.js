@@ -123,17 +123,9 @@ class FlamePanel {
     byId("zoom-note").textContent = view.weight ? note : "No samples are selected.";
     byId("invert").ariaPressed = `${whole.isInverted}`;
     byId("unzoom").hidden = !urlState.get("zoom") && !urlState.get("within");
+    const found = matches && whole.search(matches, shown);
     const keys = [legendKey("--match", "Match"), legendKey("--match-trail", "Leads to a match")];
-    byId("legend").replaceChildren(...(matches ? keys : this.legend));
-
-    let found;
-    if (matches) {
-      const inWhole = whole.weigher(matches);
-      const inShown = shown === whole ? inWhole : shown.weigher(matches);
-      const weightIn = (/** @type {CallNode} */ node) =>
-        node.view === view ? inWhole(node) : inShown(node);
-      found = new FlameMatches(whole.root, (node) => matches[node.fn], weightIn);
-    }
+    byId("legend").replaceChildren(...(found?.places.length ? keys : this.legend));
     this.graph.show(shown.root, found, zoom);
   }
 }

@@ -6,6 +6,7 @@ class Pattern {
   /** @param {string} text where `*` stands for any text, and `?` for one byte */
   constructor(text) {
     this.text = Pattern.inBytes(text);
+    this.literals = text.split(/[*?]/);
   }
 
   /**
@@ -84,6 +85,7 @@ class Pattern {
 
   /** @param {string} fullName may match without its first qualifiers, its parameters or its line */
   matchesFunction(fullName) {
+    if (!this.literals.every((part) => fullName.includes(part))) return false; // a short cut
     const name = Pattern.inBytes(fullName);
     const unnumbered = name.replace(/:\d+$/, "");
     const parameters = Pattern.beforeParameters(unnumbered);
