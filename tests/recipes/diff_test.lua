@@ -50,8 +50,8 @@ t.test("other work shows as hotter and colder; other kinds are refused", functio
   local samples = after.manifest.samples.count
   t.share(rows.descend.total.after * samples, samples, { 0.99, 1 }, "recursion counts once")
 
-  local faults =
-    jitprof.capture { "native", "--event", "page-faults", "--", workloads.folder .. "/events" }
+  local events = workloads.folder .. "/events"
+  local faults = jitprof.capture { "native", "--event", "page-faults", "-F", 9999, "--", events }
   local refused = jitprof.run { "diff", before.path, faults.path }
   t.equal({ refused.code, refused.stdout }, { 2, "" })
   t.contains(refused.stderr, "cannot be compared")
