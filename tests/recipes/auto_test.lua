@@ -65,6 +65,24 @@ t.test("a target that becomes a JVM is followed, and is still the same target", 
   sample_after_signal(workloads.start { "sh", "-c", script:format(line(workloads.burn_java())) })
 end)
 
+t.test("a process that calls exec is listed with the runtime of its last program", function()
+  local python = workloads.program "python3"
+  local script = "import os, sys; sum(range(3000000)); os.execv(sys.argv[1], sys.argv[1:])"
+  local bundle = jitprof.capture {
+    "auto",
+    "-F999",
+    "--",
+    python,
+    "-c",
+    script,
+    workloads.burn,
+    "--cpu-seconds",
+    0.3,
+  }
+  local entry = bundle.manifest.processes[1]
+  t.equal({ entry.name, entry.runtime, entry.runtimes }, { "burn", "native", { "python" } })
+end)
+
 t.test("a pod with a JVM beside a C program has both named", function()
   local script = ("%s >/dev/null & %s"):format(workloads.burn, line(workloads.burn_java()))
   local started = pod.start { command = { "sh", "-c", script } }

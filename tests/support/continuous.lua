@@ -40,11 +40,12 @@ function continuous.start(arguments, options)
     return list
   end
 
-  -- The first entry of any segment's `processes` with this pid, and that segment.
+  -- The first entry of any segment's `processes` with this pid, and that segment. A segment can end
+  -- while a container's process is still runc, and that one does not count.
   function run.find_process(pid)
     for _, manifest in ipairs(run.segments()) do
       for _, entry in ipairs(manifest.processes) do
-        if entry.pid == pid then
+        if entry.pid == pid and not tostring(entry.name):find "^runc:" then
           return entry, manifest
         end
       end

@@ -63,8 +63,9 @@ local function variables_for(options)
 end
 
 -- A name that no other pod on this machine has, nor starts with.
+-- With a vowel, its end never looks like a number or a hash that Kubernetes added.
 function pod.unique_name(stem)
-  return ("%s-%08x"):format(stem or "test", math.random(0, 0xffffffff) ~ system.pid())
+  return ("%s-a%07x"):format(stem or "test", math.random(0, 0xfffffff) ~ system.pid())
 end
 
 -- A new `cgroup_parent`. Call it before starting the pods, so that it is removed after them.

@@ -60,6 +60,7 @@ end
 ---@field pids integer[]
 ---@field name string?
 ---@field container string
+---@field runtime string? of the program that it ran last
 ---@field runtimes string[]
 ---@field samples integer
 ---@field weight integer
@@ -75,6 +76,11 @@ local function sum_by_process(capture_folder, target, stacks)
   local log = segments.read(capture_folder, "processes")
   for pid, id, runtimes, program in log:gmatch "(%d+),(%x*),(.-),(.-)\n" do
     local row = rows[tonumber(pid)] or { runtimes = json.array() }
+    -- A container's first process begins as runc, which is written in Go.
+    local has_kept_it = row.runtime and (" " .. runtimes):find(" " .. row.runtime .. " ", 1, true)
+    if not has_kept_it and (runtimes ~= "" or program ~= "" and program ~= row.name) then
+      row.runtime = runtimes:match "%S+"
+    end
     rows[tonumber(pid)], row.container, row.name = row, id, program ~= "" and program or nil
     for name in runtimes:gmatch "%S+" do
       if not (" " .. table.concat(row.runtimes, " ") .. " "):find(" " .. name .. " ", 1, true) then
@@ -85,7 +91,8 @@ local function sum_by_process(capture_folder, target, stacks)
   -- A capture that an earlier release left unsealed has no such log.
   if log == "" and math.type(target.pid) then
     local runtimes = json.array { target.runtime ~= "native" and target.runtime or nil }
-    rows[target.pid] = { container = "", name = target.name, runtimes = runtimes }
+    rows[target.pid] =
+      { container = "", name = target.name, runtime = runtimes[1], runtimes = runtimes }
   end
   for _, thread in ipairs(stacks:threads()) do
     local sums = by_pid[thread.pid]
@@ -114,7 +121,7 @@ local function merge_lightest(list)
     local merged = others[sums.container]
     if merged then
       table.insert(merged.pids, sums.pids[1])
-      merged.name, merged.runtimes = "[other processes]", json.array()
+      merged.name, merged.runtime, merged.runtimes = "[other processes]", nil, json.array()
       for _, key in ipairs { "samples", "weight", "named", "rooted" } do
         merged[key] = merged[key] + sums[key]
       end
@@ -141,7 +148,7 @@ function processes.describe(capture_folder, facts, stacks)
       pids = sums.pids[2] and sums.pids or nil,
       name = sums.name,
       main = main_of(facts, sums),
-      runtime = sums.runtimes[1] or "native",
+      runtime = sums.runtime or "native",
       runtimes = sums.runtimes,
       container = home.container,
       pod = home.pod,
