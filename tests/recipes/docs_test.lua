@@ -241,7 +241,8 @@ end
 
 t.test("lines for this machine run", function()
   workloads.program "perf"
-  local jvm, files = pod.start { command = workloads.burn_java(), cpu_quota = 50000 }, t.scratch()
+  local java = workloads.burn_java { seconds = 120 } -- as long as the test may take
+  local jvm, files = pod.start { command = java, cpu_quota = 50000 }, t.scratch()
   local bundle = jitprof.sample(150, { "hotspot", "--pid", jvm.pid })
   succeed(command.run({ "zip", "-qr", files .. "/before.zip", "." }, { cwd = bundle.path }))
   succeed(command.run { "cp", "-r", "docs/examples/.", files })
