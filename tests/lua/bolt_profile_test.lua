@@ -54,10 +54,12 @@ local function optimise(program, ...)
   return output
 end
 
+--- Without the PLT, which jitprof leaves out. BOLT makes up a name for its lazy binding code.
 local function rows_of(text)
   local rows = {}
   for row in text:gmatch "\n([^\n]+)" do
-    rows[#rows + 1] = not row:find "@PLT " and row or nil
+    local is_in_plt = row:find "@PLT " or row:find "^1 __BOLT_PSEUDO_%.plt"
+    rows[#rows + 1] = not is_in_plt and row or nil
   end
   table.sort(rows)
   return rows

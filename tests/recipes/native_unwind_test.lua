@@ -81,13 +81,21 @@ t.test("a signal handler's stack goes on into the code that it interrupted", fun
   expect_rooted(bundle)
 end)
 
+local CLOCK_READERS = {
+  ["main;now"] = true,
+  ["main;watch_clock;now"] = true,
+  ["main;watch_clock;extend_deadline"] = true,
+  ["main;watch_clock;extend_deadline;now"] = true,
+}
+
 t.test("the vDSO and PLT entries unwind", function()
   local bundle = launch(NO_FRAME_POINTERS, "clock", 1.5)
   expect_share(bundle, "main;watch_clock", { 0.998, 1 })
   expect_share(bundle, "watch_clock;now;[%w_]*clock_gettime[^;]*;.", { 0.4, 1 })
   for _, stack in ipairs(bundle:stacks()) do
     if stack.frames[#stack.frames] == "clock_gettime@plt" then
-      t.contains(table.concat(stack.frames, ";"), "main;watch_clock;now;clock_gettime@plt")
+      local callers = table.concat(stack.frames, ";"):match ";(main;.*);"
+      t.truthy(CLOCK_READERS[callers], table.concat(stack.frames, ";"))
     end
   end
   expect_rooted(bundle)

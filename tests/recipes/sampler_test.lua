@@ -157,7 +157,8 @@ t.test("a busy neighbour in the same cgroup leaves no trace", function()
   for _, trace in ipairs {
     "NeIgHbOuR",
     "read_zero",
-    "runc",
+    "runc:", -- as it names itself; four letters alone can be in base64, and are in "[truncated]"
+    "runc\0",
     string.pack("<I4I4", neighbour, neighbour),
   } do
     t.equal(captures.file_holding(bundle, trace), nil, trace)

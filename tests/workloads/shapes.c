@@ -34,7 +34,7 @@ DISTINCT static double now(void) {
 }
 
 // On a busy machine the deadline moves, until the process has had its seconds of CPU time.
-static int extend_deadline(void) {
+DISTINCT static int extend_deadline(void) {
     struct timespec used;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
     double missing = seconds - (double)used.tv_sec - (double)used.tv_nsec / 1e9;
