@@ -331,7 +331,10 @@ end)
 --- Starts `steps`, which use the store `kept`, in a process that strace tampers with.
 local function start_traced(app, steps, ...)
   local source = [[
-    local fs = require "jitprof.fs"
+    local fs, files = require "jitprof.fs", require "jitprof.bolt.files"
+    -- Hashes are cached once a file is a second old, so a slow run would make fewer calls.
+    local hash = files.hash
+    function files.hash(path) return hash(path) end
     local kept <close> = require("jitprof.bolt.store").open(%q, %q)
     local function adopt(says)
       kept:original()
@@ -394,6 +397,18 @@ on_both_file_systems("kill -9 at every step leaves a working binary", function(s
   t.equal(seen, { original = true, first = true, second = true })
 end)
 
+-- Stops after the last look at the binary and before the exchange, for as long as a file exists.
+local PAUSE_AT_SWAP = [[
+  local native, pause = require "jitprof.native.fs", %q
+  local exchange = native.exchange
+  function native.exchange(...)
+    native.exchange = exchange
+    fs.write(pause, "")
+    while fs.stat(pause) do end
+    return exchange(...)
+  end
+]]
+
 t.test("an upgrade in the very moment of a swap wins, even if jitprof is then killed", function()
   for _, case in ipairs {
     { "kept:activate()", "by rename", error = "has been replaced" },
@@ -404,13 +419,15 @@ t.test("an upgrade in the very moment of a swap wins, even if jitprof is then ki
     local app, kept = active_app()
     local _ = case.active or kept:rollback()
     kept:close()
-    local delay = "--inject=renameat2:delay_enter=1s"
+    local pause = t.scratch() .. "/pause"
     local kill = case.killed and "--inject=/^rename(at)?$:signal=KILL:when=3" or "-q"
-    local swapping, log = start_traced(app, case[1], "--trace=/^rename", delay, kill)
-    t.truthy(task.poll(20, 0.005, function()
-      return (fs.read(log) or ""):find "RENAME_EXCHANGE"
+    local steps = PAUSE_AT_SWAP:format(pause) .. case[1]
+    local swapping = start_traced(app, steps, "--trace=/^rename", kill)
+    t.truthy(task.poll(60, 0.005, function()
+      return fs.stat(pause)
     end))
     upgrades[case[2]](app)
+    fs.remove(pause)
     local result = swapping:wait()
     t.equal(result.code, not case.killed and (case.error and 1 or 0) or nil, result.stderr)
     t.contains(result.stderr, case.error or "")
