@@ -15,7 +15,9 @@ local PERF_COPY_RATE, BPF_COPY_RATE = 5000, 20000
 ---@param processes jitprof.Process[]
 ---@return number
 local function busy_cores(processes)
-  local before, started = scope.cpu_seconds(processes), task.now()
+  -- The clock is read first and last, so that a delay here cannot make the target look busier.
+  local started = task.now()
+  local before = scope.cpu_seconds(processes)
   task.sleep(WATCH_SECONDS)
   return (scope.cpu_seconds(processes) - before) / ((task.now() - started) / 1e9)
 end
