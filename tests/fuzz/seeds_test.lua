@@ -68,7 +68,8 @@ test("the agent's stream and symbols.tsv", function()
   local jvm = pod.start { command = workloads.burn_java() }
   local path, stream = t.scratch() .. "/bundle", nil
   local run =
-    jitprof.start { "run", "hotspot", "--mode=agent", "--pid", jvm.pid, "-d", 1, "-o", path }
+    jitprof.start { "run", "hotspot", "--mode=agent", "--pid", jvm.pid, "-d", 100, "-o", path }
+  run.await "sampling: "
   task.poll(30, 0.05, function()
     for _, descriptor in ipairs(assert(process.open(jvm.pid)):descriptors()) do
       local file <close> = descriptor.path:find "^/tmp/.*jitprof"
@@ -78,6 +79,8 @@ test("the agent's stream and symbols.tsv", function()
     end
     return stream
   end)
+  jitprof.await_cpu(jvm.pid, 0.3)
+  run.signal "INT"
   t.equal(run.wait().code, 0)
   jvm.stop()
   try("agent_stream", { assert(stream, "the agent wrote nothing") })

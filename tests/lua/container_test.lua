@@ -130,7 +130,7 @@ t.test("containers that come and go do not disturb a scan", function()
   local steady = pod.start { command = IDLE, runtime_root = root }
   local churn = [[
     echo ready
-    while :; do
+    until [ -e "$1/stop" ]; do
       mkdir "$1/new"; sleep 0.005 &
       printf '{"init_process_pid":%d,' $! >"$1/new/state.json"
       printf '"init_process_start":%d}' "$(cut -d' ' -f22 /proc/$!/stat)" >>"$1/new/state.json"
@@ -143,5 +143,7 @@ t.test("containers that come and go do not disturb a scan", function()
       each:load()
     end
   end
-  writer.stop()
+  -- If it were killed, its last child could still write while the folder is being removed.
+  fs.write(root .. "/stop", "")
+  writer.child:wait()
 end)

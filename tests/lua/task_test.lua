@@ -161,9 +161,12 @@ t.test("under nohup, a hang-up stays ignored", function()
   local source = [[
     local task = require "jitprof.task"
     task.main(function()
+      local own, later = require("jitprof.process").self(), task.event()
       task.on_signal({ "HUP" }, print)
-      require("jitprof.process").self():signal "HUP"
-      task.sleep(0.05)
+      task.on_signal({ "USR1" }, function() later:set(true) end)
+      own:signal "HUP"
+      own:signal "USR1"
+      later:wait(60)
     end)]]
   t.equal(host.run(source).stdout, "HUP\n")
   t.equal(host.run(source, "trap '' HUP"), { code = 0, stdout = "", stderr = "" })

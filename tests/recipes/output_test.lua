@@ -59,11 +59,15 @@ t.test("-o - refuses a terminal and a series", function()
   t.equal(fs.list(folder), {})
 end)
 
+local CLOSED_PIPE =
+  [[$J run native -o - -- sh -c 'touch runs; until [ -e shut ]; do sleep 0.02; done' |
+  { until [ -e runs ]; do sleep 0.02; done; exec <&-; touch shut; }]]
+
 t.test(
   "a closed pipe, a full stdout or a zip that appears leaves the folder, and names it",
   function()
     for script, words in pairs {
-      ["$J run native -o - -- sleep 1 | true"] = "stdout was closed",
+      [CLOSED_PIPE] = "stdout was closed",
       ["$J run native -o - " .. BRIEFLY .. " >/dev/full"] = "No space left",
       ["$J run native -o a.zip -- sh -c 'echo mine >a.zip'"] = "a.zip exists",
     } do
@@ -145,9 +149,11 @@ t.test(
   "binaries that collide or have hostile names go aside; one overwritten is left out",
   function()
     local folder = t.scratch()
+    -- jitprof opens a file some time after it was mapped, and each stays until then.
     fs.write(
       folder .. "/steps",
-      [[run() { cp "$1" "$2"; "./$2" --cpu-seconds 0.15; }
+      [[is_held() { for fd in /proc/$PPID/fd/*; do [ $fd -ef "$1" ] && return; done; false; }
+    run() { cp "$1" "$2"; "./$2" --cpu-seconds 0.15; until is_held "$2"; do sleep 0.02; done; }
     run $1 app; rm app; run $1 app; rm app; mkdir app; run $1 app/below
     run $1 $'new\nline\e\\..\\\xff'; run $1 changed; echo >>changed]]
     )

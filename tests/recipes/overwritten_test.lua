@@ -19,7 +19,7 @@ local WORK = [[
   }
   int main(int count, char **words) { work(atoi(words[1])); }]]
 
--- host MILLISECONDS PATH [FILE...] works in the library at PATH, after copying each FILE over it.
+-- host MILLISECONDS PATH [FILE...] works in the library at PATH, after "./copy FILE PATH" for each.
 local HOST = [[
   #include <dlfcn.h>
   #include <stdio.h>
@@ -27,7 +27,7 @@ local HOST = [[
   int main(int count, char **words) {
     for (int at = 3; at < count; at++) {
       char copy[999];
-      snprintf(copy, sizeof copy, "cp -p %s %s", words[at], words[2]);
+      snprintf(copy, sizeof copy, "./copy %s %s", words[at], words[2]);
       void *library = system(copy) ? NULL : dlopen(words[2], RTLD_NOW);
       ((void (*)(int))dlsym(library, "work"))(atoi(words[1]));
       dlclose(library);
@@ -59,11 +59,22 @@ local function expect_no_wrong_name(bundle)
   return named
 end
 
+local AWAIT_READING = [[
+  while [ -e "$2" ] && ! grep -qw first bundle/unsealed/names.tsv; do sleep 0.05; done
+]]
+
+-- The first file stays until jitprof has read it, or goes so soon that it may never be read.
 for _, milliseconds in ipairs { 500, 20 } do
-  local function check(bundle)
-    local named = expect_no_wrong_name(bundle)
+  local is_read = milliseconds > 100
+  local function check(folder, line)
+    local copy = "#!/bin/sh\n" .. (is_read and AWAIT_READING or "") .. 'exec cp -p "$1" "$2"'
+    fs.write(folder .. "/copy", copy, tonumber("755", 8))
+    local arguments = { "run", "native", "-F", 999, "-o", "bundle", "--", table.unpack(line) }
+    local result = jitprof.run(arguments, { cwd = folder })
+    t.equal(result.code, 0, result.stderr)
+    local named = expect_no_wrong_name(jitprof.bundle(folder .. "/bundle"))
     t.at_least(named.later, milliseconds / 4)
-    if milliseconds > 100 then -- A file that is overwritten sooner may be gone before it is read.
+    if is_read then
       t.at_least(named.first, milliseconds / 4)
     end
   end
@@ -71,17 +82,15 @@ for _, milliseconds in ipairs { 500, 20 } do
   t.test(("a program that is overwritten after %d ms"):format(milliseconds), function()
     local folder = t.scratch()
     local first, later = pair(folder)
-    local script = 'for file in "$1" "$2"; do cp -p "$file" "$0"; "$0" "$3"; done'
-    local line = { "sh", "-c", script, folder .. "/program", first, later, milliseconds }
-    check(jitprof.capture { "native", "-F", 999, "--", table.unpack(line) })
+    local script = 'for file in "$1" "$2"; do ./copy "$file" "$0"; "$0" "$3"; done'
+    check(folder, { "sh", "-c", script, folder .. "/program", first, later, milliseconds })
   end)
 
   t.test(("a library that is overwritten after %d ms"):format(milliseconds), function()
     local folder = t.scratch()
     local first, later = pair(folder, "-shared", "-fPIC")
-    local line =
-      { compile(folder .. "/host", HOST), milliseconds, folder .. "/lib.so", first, later }
-    check(jitprof.capture { "native", "-F", 999, "--", table.unpack(line) })
+    local host = compile(folder .. "/host", HOST)
+    check(folder, { host, milliseconds, folder .. "/lib.so", first, later })
   end)
 end
 
@@ -100,7 +109,7 @@ t.test("a library that a container copied over while it was in use lends no name
   local script = [[
     mkdir lower upper work merged && cp "$1" lower/lib.so &&
     mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work merged || exit
-    (sleep 0.3; cp "$2" merged/lib.so; echo ready) &
+    (until grep -qx first /proc/$$/comm; do sleep 0.02; done; cp "$2" merged/lib.so; echo ready) &
     LD_PRELOAD=merged/lib.so exec "$0"]]
   local started = workloads.start { "unshare", "-m", "sh", "-c", script, user, first, later }
   local bundle = jitprof.sample(300, { "native", "--pid", started.pid })

@@ -91,9 +91,14 @@ t.test("what a process runs after it has left the cgroup stays out of the bundle
 end)
 
 t.test("a selection is sampled until its last process ends", function()
-  local started = pod.start { command = { workloads.burn, "--seconds", 3, "children" } }
-  local bundle = jitprof.capture { "native", "--pod", started.name, "-d", 60 }
-  t.equal(bundle.manifest.ending, "exit")
+  local started, path = pod.start { command = { workloads.burn, "children" } }, t.scratch() .. "/b"
+  local run = jitprof.start { "run", "native", "--pod", started.name, "-d", 100, "-o", path }
+  run.await "sampling: "
+  jitprof.await_cpu(started.pid, 1) -- for several of the children to end
+  t.equal(fs.stat(path .. "/manifest.json"), nil)
+  started.stop()
+  t.equal(run.wait().code, 0)
+  t.equal(jitprof.bundle(path).manifest.ending, "exit")
 end)
 
 t.test("targets that cannot be taken are refused", function()
@@ -149,9 +154,13 @@ end)
 
 t.test("nothing in a rolling window grows with the processes that have come and gone", function()
   local folder = t.scratch()
-  local script = [[echo ready; n=0; while :; do
+  local script = [[echo ready; n=0; until [ -e "$0/stop" ]; do
     n=$((n+1)); cp /bin/sleep "$0/$n"; "$0/$n" 0.2; rm "$0/$n"; done]]
   local started = workloads.start { "sh", "-c", script, folder }
+  t.defer(function() -- If it were killed, its `cp` could write while the folder is being removed.
+    fs.write(folder .. "/stop", "")
+    started.child:wait()
+  end)
   local path = t.scratch() .. "/bundle"
   local run = jitprof.start {
     "run",

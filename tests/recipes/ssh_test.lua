@@ -335,7 +335,8 @@ test("passwords are asked for once and never shown, and Ctrl-C brings the bundle
   session.answer("[sudo] password for asked on asked@node: ", "wr0ng\r")
   session.answer "Sorry, try again"
   session.answer("[sudo] password for asked", sshd.PASSWORD .. "\r")
-  session.answer "sampling: 1 of 600 s"
+  session.answer " of 600 s"
+  jitprof.await_cpu(jvm.pid, 0.5)
   for pid, arguments in pairs(server.processes()) do
     t.lacks(arguments .. (fs.read("/proc/" .. pid .. "/environ") or ""), "s3cr3t")
   end
