@@ -117,7 +117,7 @@ browser.test("a real zoom survives a link, inverting and hiding libraries", func
     seen.own = await zoomed();
     await press("Home", "ArrowDown");
     seen.own_outermost = (await told())[0];
-    await search("System.*");
+    await search("start_thr*");
     seen.hidden = await text("#matched");
     await press("a", "i");
     seen.libraries = await text("#matched");
@@ -130,7 +130,8 @@ browser.test("a real zoom survives a link, inverting and hiding libraries", func
   t.equal(seen.own[1], seen.linked[1])
   t.equal(seen.own_outermost:match "^%a+", "Names")
   t.lacks(seen.hidden, "%")
-  t.contains(seen.libraries, "%")
+  local libraries = report({ bundle.path }, "--focus", "start_thr*").samples.weight
+  expect_share(seen.libraries, libraries, report({ bundle.path }).samples.weight)
   t.contains(seen.inverted[1], "Spin")
   t.equal(seen.inverted[2], seen.linked[2])
   t.equal(seen.again, seen.linked)
@@ -324,6 +325,7 @@ local CASES = {
     { "worker", "" },
     { "b", "" },
     { "w??rker", "7" },
+    { "4000001", "2" },
   },
 }
 
@@ -357,7 +359,7 @@ browser.test("the page's patterns match as the table says", function(visit)
   local cases = ("const cases = %s;"):format(json.encode(CASES))
   local seen = visit(pages.write("report", table.unpack(named())), HELPERS .. cases .. [[
     // Only quotes make a pattern of plain words.
-    const typed = (pattern) => (/[*?]/.test(pattern) ? pattern : `'${pattern}'`);
+    const typed = (pattern) => (/[*?]|^\d+$/.test(pattern) ? pattern : `'${pattern}'`);
     [seen.functions, seen.threads] = [ [], [] ];
     for (const [pattern] of cases.functions) {
       await search(typed(pattern));

@@ -76,13 +76,22 @@ class Choice {
     );
   }
 
+  /**
+   * For each thread, whether a search finds it by its name or by its tid on the host.
+   * @param {string} words
+   */
+  matching(words) {
+    const test = Pattern.search(words, "thread");
+    return this.all.map(({ name, tid }) => test(name) || `${tid % this.idStep}` === words);
+  }
+
   /** For each thread, whether it is chosen. */
   threads() {
     const [key, isInProcess] = [urlState.get("thread"), this.inProcesses()];
-    const isNamed = key.startsWith("name:") && Pattern.search(key.slice(5), "thread");
+    const isNamed = key.startsWith("name:") && this.matching(key.slice(5));
     return this.all.map((thread, id) => {
       if (!isInProcess[id]) return false;
-      if (isNamed) return isNamed(thread.name);
+      if (isNamed) return isNamed[id];
       return !key || key === thread.key || key === `pool:${thread.pool}`;
     });
   }

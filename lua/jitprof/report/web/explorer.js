@@ -5,9 +5,11 @@
 class Explorer {
   /**
    * @param {Profile} profile
+   * @param {Choice} choice
    * @param {{flame: FlamePanel, methods: Methods, threads: Threads, processes?: Processes}} panels
    */
-  constructor(profile, panels) {
+  constructor(profile, choice, panels) {
+    this.choice = choice;
     this.profile = profile;
     this.panels = panels;
     this.tabs = new Tabs(Object.keys(panels), profile.isLeafOnly ? "methods" : "flame");
@@ -22,7 +24,7 @@ class Explorer {
 
   /** Whether each function matches, if there is a search. */
   get matches() {
-    const words = urlState.get("search");
+    const { words } = Search;
     if (words !== this.found.words) {
       const test = Search.test();
       this.found = { words, matches: test && this.profile.functions.map(({ name }) => test(name)) };
@@ -44,14 +46,13 @@ class Explorer {
 
   /** A button that keeps only the threads whose names match, if there are any. */
   offerThreads() {
-    const test = Search.test("thread");
-    const count = this.profile.threads.filter(({ name }) => test?.(name)).length;
+    const count = this.choice.matching(Search.words).filter(Boolean).length;
     if (!count) return "";
-    const button = element("button.plain", count === 1 ? "Choose 1 thread" : `Choose ${count} threads`);
+    const button = element("button.plain", `Choose ${count} ${count > 1 ? "threads" : "thread"}`);
     button.id = "choose-threads";
     button.title = "Keep only the threads whose names match";
     button.onclick = () => {
-      urlState.set({ thread: `name:${urlState.get("search").trim()}`, search: "" });
+      urlState.set({ thread: `name:${Search.words}`, search: "" });
     };
     return button;
   }
@@ -63,10 +64,11 @@ class Explorer {
     const tab = this.tabs.show();
     const isOwnOnly = Boolean(urlState.get("own"));
     byId("own").ariaPressed = `${isOwnOnly}`;
-    byId("own").hidden = tab === "threads" || tab === "processes" || !(this.hasOwnFrames || isOwnOnly);
+    const hasFrames = tab === "flame" || tab === "methods";
+    byId("own").hidden = !hasFrames || !(this.hasOwnFrames || isOwnOnly);
     if (tab === "threads") {
       search.show([this.offerThreads() || "No thread matches"]);
-      threads.show(view, Search.test("thread"));
+      threads.show(view, this.choice.matching(Search.words));
       return;
     }
     if (tab === "processes") {

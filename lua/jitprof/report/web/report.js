@@ -24,7 +24,8 @@
     const selection = new SelectionCard(data, profile, units, choice);
     const flame = new FlamePanel(profile, names, units.describe);
 
-    const explorer = new Explorer(profile, { flame, methods, threads, ...(processes && { processes }) });
+    const panels = { flame, methods, threads, ...(processes && { processes }) };
+    const explorer = new Explorer(profile, choice, panels);
     urlState.watch(() => {
       const view = selection.show();
       showFigures(data, view);

@@ -55,13 +55,16 @@ class Search {
     return button;
   }
 
+  static get words() {
+    return urlState.get("search").trim();
+  }
+
   /**
    * The test for names that the address asks for, if there is a search.
    * @param {"function" | "thread"} [subject]
    */
   static test(subject = "function") {
-    const words = urlState.get("search").trim();
-    return words ? Pattern.search(words, subject) : undefined;
+    return Search.words ? Pattern.search(Search.words, subject) : undefined;
   }
 
   /**

@@ -24,16 +24,16 @@ class Threads {
   /**
    * Lists the threads of the chosen processes.
    * @param {View} view
-   * @param {(name: string) => boolean} [isMatch]
+   * @param {boolean[]} matches for each thread
    */
-  show(view, isMatch) {
+  show(view, matches) {
     const { choice } = this;
     const isInProcess = choice.inProcesses();
     const all = choice.all
-      .map((thread, id) => ({ ...thread, weight: isInProcess[id] ? view.threads[id] : 0 }))
+      .map((thread, id) => ({ ...thread, id, weight: isInProcess[id] ? view.threads[id] : 0 }))
       .filter(({ weight }) => weight);
     const isMixed = all.some(({ pid }) => pid !== all[0].pid);
-    const matching = isMatch ? all.filter(({ name }) => isMatch(name)) : all;
+    const matching = all.filter(({ id }) => matches[id]);
     const groups = GroupTable.gather(matching, ({ pool }) => pool).map((threads) => {
       const members = threads.map(({ key, name, tid, weight, process }) => ({
         key,
