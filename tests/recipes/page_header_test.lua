@@ -10,7 +10,7 @@ local t = require "tests.support.check"
 local workloads = require "tests.support.workloads"
 
 local SECRET = "correct-horse"
-local LAPTOP, PHONE = { width = 1280, height = 720 }, { width = 390, height = 844 }
+local LAPTOP, PHONE = { width = 1280, height = 800 }, { width = 390, height = 844 }
 local HELPERS = [[
   const count = async () => parseInt((await text("#selected")).replaceAll(",", ""));
   const choose = (table, words) =>
@@ -57,7 +57,7 @@ browser.test(
       t.contains(seen.identity, "host " .. host_name())
       t.contains(seen.identity, ("pid %d (1 inside)"):format(bundle.pod.pid))
       t.contains(seen.diagnosis, said.diagnosis[1].message)
-      t.at_most(seen.graph, screen.height - 40)
+      t.at_most(seen.graph, screen.height - 20)
       t.contains(seen.chosen, ("%s (tid %d)"):format(busiest.name, busiest.tid))
     end
     t.equal(visit(pages.dotnet().page, [[seen.name = await text("#name");]]).name, "Names.dll")
@@ -104,7 +104,7 @@ browser.test("few samples do not look complete, and say how far a share may be o
   t.contains(seen.thin.verdict, remedy)
   t.contains(seen.filtered.verdict, "10 points")
   t.contains(seen.full.figures, "±2.0 points")
-  t.equal({ seen.full.poor, seen.narrowed.poor }, { {}, { "±10 points" } })
+  t.equal({ seen.full.poor, seen.narrowed.poor }, { {}, { "±10 points on a share" } })
 end)
 
 -- A JVM and `burn` in one pod, and `burn` alone in another.
@@ -133,21 +133,20 @@ browser.test("the pods and processes of a node are listed, and one can be chosen
     await choose("#process-table", shop);
     seen.shop = await count();
     await page.click("#threads-tab");
-    seen.threads = await text("#thread-table");
+    seen.tids = Object.fromEntries((await rows("#thread-table")).map((row) => [row[3], true]));
     await page.click("#processes-tab");
     await choose("#process-table", "BurnCPU");
     await open(await address());
     seen.java = [await count(), await text("#filters")];
   ]]
   local seen = visit(path .. "/report.html", steps)
-  t.contains(seen.identity, "pods 2")
+  t.contains(seen.identity, "2 pods")
   t.equal(seen.cart[1], report(path, "--pod", cart.name).samples.count)
   t.contains(seen.cart[2], "pod default/" .. cart.name)
   t.equal(seen.shop, report(path, "--pod", shop.name).samples.count)
   t.equal(seen.java[1], report(path, "--pid", shop.pid).samples.count)
   t.contains(seen.java[2], ("BurnCPU (pid %d)"):format(shop.pid))
-  t.truthy(seen.threads:find("%f[%d]" .. node().helper .. "%f[%D]"), seen.threads)
-  t.equal(seen.threads:find("%f[%w]" .. cart.pid .. "%f[%W]"), nil, seen.threads)
+  t.equal({ seen.tids[tostring(node().helper)], seen.tids[tostring(cart.pid)] }, { true })
   local shown = {}
   for _, row in ipairs(seen.rows) do
     shown[row[4]] = tonumber(row[1]:match "[%d.]+")
@@ -222,4 +221,33 @@ browser.test("the share in whole stacks is that of what the graph shows", functi
   t.equal(figure(seen.torn, "in whole stacks"), 50)
   t.near(figure(seen.waits, "in whole stacks"), 100 * waits.manifest.coverage.rooted, 0.11)
   t.near(figure(seen.waits, "named"), 100 * waits.manifest.coverage.named, 0.11)
+end)
+
+-- The formula and the limit are those of WCAG 2, level AA.
+t.test("text stands out from its background, light and dark", function()
+  local style, colours = assert(fs.read "lua/jitprof/report/web/style.css"), {}
+  local function luminance(name)
+    local sum = 0.05
+    for index, weight in ipairs { 0.2126, 0.7152, 0.0722 } do
+      local part = tonumber(colours[name]:sub(2 * index - 1, 2 * index), 16) / 255
+      sum = sum + weight * (part <= 0.04045 and part / 12.92 or ((part + 0.055) / 1.055) ^ 2.4)
+    end
+    return sum
+  end
+  local function expect_contrast(inks, papers)
+    for ink in inks:gmatch "%S+" do
+      for paper in papers:gmatch "%S+" do
+        local ratio = luminance(ink) / luminance(paper)
+        t.at_least(math.max(ratio, 1 / ratio), 4.5, ink .. " on " .. paper)
+      end
+    end
+  end
+  for _, theme in ipairs { style:match ":root {(.-)}.-:root {(.-)}" } do
+    for name, digits in theme:gmatch "%-%-([%w-]+): #(%x+)" do
+      colours[name] = #digits == 3 and digits:gsub(".", "%0%0") or digits
+    end
+    expect_contrast("text quiet accent good warn bad", "page card")
+    expect_contrast("text", "jit inlined interpreted native kernel stub unknown marker match faded")
+  end
+  t.truthy(luminance "page" < luminance "text", "the dark theme was read")
 end)

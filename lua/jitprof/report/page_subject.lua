@@ -37,9 +37,10 @@ end
 ---@return string
 function page_subject.title(manifest, processes)
   local pid = field(manifest, "number", "target", "pid")
-  local is_broad = field(manifest, "string", "selection", "kind")
-  if not pid or is_broad or field(manifest, "string", "source") then
+  if not pid or field(manifest, "string", "source") then
     return summary.describe_target(manifest)
+  elseif field(manifest, "string", "selection", "kind") then
+    return (summary.describe_target(manifest):gsub("^%l", string.upper))
   end
   local main = field(manifest, "string", "target", "main")
   for _, process in ipairs(processes) do

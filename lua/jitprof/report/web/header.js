@@ -7,17 +7,17 @@
  * @param {any} data the page's
  * @returns {any[][]} pairs of a name and a value, which may be missing
  */
-function listFacts({ manifest, title, processes, event }) {
+function listFacts({ manifest, title, processes }) {
   const { target, time } = manifest;
   const shared = (/** @type {string} */ key, /** @type {string} */ plural) => {
     const values = new Set(processes.map((/** @type {any} */ process) => process[key]));
     if (values.size === 1) return [key, [...values][0]];
     values.delete(undefined);
-    return [plural, plural && values.size];
+    return ["", plural && values.size > 0 && `${values.size} ${values.size > 1 ? plural : key}`];
   };
   const [only] = processes.length === 1 ? processes : [];
   // The target of a whole pod or node is only its busiest process.
-  const own = !manifest.selection || only?.pid === target?.pid ? target : undefined;
+  const own = !manifest.selection?.kind || only?.pid === target?.pid ? target : undefined;
   const inside = own?.ns_pid && own.ns_pid !== own.pid ? ` (${own.ns_pid} inside)` : "";
   const process = own?.pid ? `${own.name}, pid ${own.pid}${inside}` : only && `${only.name}, pid ${only.pid}`;
   const runtime = own?.runtime ?? shared("runtime", "")[1];
@@ -25,14 +25,13 @@ function listFacts({ manifest, title, processes, event }) {
   return [
     ...[shared("main", ""), shared("pod", "pods")].filter(([, value]) => value !== title),
     shared("container", "containers"),
+    ["", processes.length > 1 && `${integer(processes.length)} processes`],
     shared("host", "hosts"),
     ["process", process],
-    ["processes", processes.length > 1 && integer(processes.length)],
     ["runtime", runtime && runtime !== "native" && `${runtime} ${own?.runtime_version ?? ""}`],
     ["from", time?.start && `${time.start}`.replace("T", " ").replace(/(\.\d+)?Z/, " UTC")],
     ...labels.filter(([name]) => name !== "kubernetes.node"),
     ["image", own?.container?.image],
-    ["event", event !== "cpu-clock" && event],
   ];
 }
 
@@ -48,7 +47,10 @@ function showDiagnosis(diagnosis) {
     return element("li", element("span", finding.message), " ", next);
   });
   byId("diagnosis").hidden = !lines.length;
-  byId("diagnosis").append(...folded(lines, isNarrow() ? 1 : lines.length, "more"));
+  // A phone has room for one sentence, without its command.
+  const command = isNarrow() && lines[0]?.querySelector(".next");
+  if (command) lines.splice(1, 0, element("li", command));
+  byId("diagnosis").append(...folded(lines, isNarrow() ? 1 : lines.length, "More"));
 }
 
 /** @param {any} data the page's; its manifest may lack anything */
@@ -57,8 +59,8 @@ function showHeader(data) {
   byId("kind").textContent = data.kind.measure ? data.kind.title : `Profile of ${data.event}`;
   for (const [name, value] of listFacts(data)) {
     if (!value) continue;
-    const fact = element("span", element("span.quiet", `${name} `), `${value}`);
-    fact.classList.toggle("wide", name === "image");
+    const fact = element("span", name && element("span.quiet", `${name} `), `${value}`);
+    fact.classList.toggle("wide", name === "image" || name === "runtime");
     byId("identity").append(fact);
   }
   showDiagnosis(data.diagnosis);

@@ -20,11 +20,11 @@ function isNarrow() {
  * A list whose later items are shown on request.
  * @param {HTMLElement[]} items
  * @param {number} shown
- * @param {string} noun
+ * @param {string} label of the rest
  */
-function folded(items, shown, noun) {
+function folded(items, shown, label) {
   const [first, rest] = [items.slice(0, shown), items.slice(shown)];
-  const summary = element("summary", `${rest.length} ${noun}`);
+  const summary = element("summary", label);
   return [
     ...(first.length ? [element("ul", ...first)] : []),
     ...(rest.length ? [element("details", summary, element("ul", ...rest))] : []),
@@ -65,7 +65,7 @@ function showVerdict(data) {
       element(
         "li",
         `${finding?.message} `,
-        element("code", `${finding?.code}`),
+        element("span.quiet", `(${finding?.code})`),
         finding?.remedy && element("span.next", " Remedy: ", element("span", `${finding.remedy}`)),
       ),
     );
@@ -73,16 +73,18 @@ function showVerdict(data) {
     Array.isArray(list) ? list : [],
   );
   const remedy = notes.find((note) => /^(few-samples|idle)$/.test(note?.code))?.remedy;
+  const findings = [...reasons, ...notes.filter((note) => !isThin || note?.code !== "few-samples")];
   byId("trust").classList.add(tone);
   byId("verdict").append(
     element("b", title),
     ` ${meaning}`,
     isThin && remedy ? element("span.next", " Remedy: ", element("span", `${remedy}`)) : "",
   );
-  const shown = Math.min(reasons.length, isNarrow() ? 1 : 3);
-  const hidden = reasons.length + notes.length - shown;
-  const noun = shown < reasons.length ? "more" : `note${hidden === 1 ? "" : "s"}`;
-  byId("findings").append(...folded(items([...reasons, ...notes]), shown, noun));
+  const shown = isNarrow() ? 0 : Math.min(reasons.length, 2);
+  const hidden = findings.length - shown;
+  let label = hidden === 1 ? "1 note" : `${hidden} notes`;
+  if (shown < reasons.length) label = shown ? "More reasons" : "Why";
+  byId("findings").append(...folded(items(findings), shown, label));
 }
 
 /**
@@ -92,6 +94,10 @@ function showVerdict(data) {
  */
 function showFigures(data, view) {
   const { cpu } = data.manifest;
+  /** @type {Process[]} */
+  const [first, ...others] = data.processes;
+  // The manifest has the limit of only one container.
+  const isOfOne = others.every((each) => each.pod === first.pod && each.container === first.container);
   /** @type {HTMLElement[]} */
   const figures = [];
   /** @type {(value: string, label: string, help: string, isPoor?: boolean) => void} */
@@ -102,12 +108,13 @@ function showFigures(data, view) {
   };
   if (data.seconds) add(duration(data.seconds), "captured", "The time that the profile covers");
   if (typeof cpu?.cores === "number") {
-    const limit = cpu.limit_cores ? ` of ${cpu.limit_cores}` : "";
+    const limit = cpu.limit_cores && isOfOne ? ` of ${cpu.limit_cores}` : "";
     add(`${cpu.cores.toFixed(2)}${limit}`, "cores", "Used during the capture, and any limit");
   }
   if (cpu?.limit_cores && typeof cpu.throttled_share === "number") {
     const help = "The share of periods in which the CPU limit stopped it";
-    add(percent(cpu.throttled_share), "throttled", help, cpu.throttled_share > GAP_LIMIT);
+    const label = isOfOne ? "throttled" : "throttled in the busiest container";
+    add(percent(cpu.throttled_share), label, help, cpu.throttled_share > GAP_LIMIT);
   }
   if (typeof cpu?.accounted === "number") {
     const help = "The samples' CPU time, as a share of what the kernel counted";
@@ -121,7 +128,7 @@ function showFigures(data, view) {
   }
   if (view?.count && !data.kind.is_interval) {
     const help = `How far a share of these ${integer(view.count)} samples may be off, 19 times in 20`;
-    add(`±${marginOf(view.count)}`, "points", help, areTooFew(data, view.count));
+    add(`±${marginOf(view.count)}`, "points on a share", help, areTooFew(data, view.count));
   }
   byId("figures").replaceChildren(...figures);
 }
