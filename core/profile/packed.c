@@ -30,35 +30,29 @@ struct row {
 
 typedef VECTOR(struct row) row_list;
 
-static void put_text(struct buffer *out, const char *text) {
-    SCOPED(buffer_free) struct buffer printable = {0};
-    size_t size = strlen(text);
-    if (text_plain_size(text, size) < size) {
-        text_append_printable(&printable, text, size);
-        text = printable.bytes;
-        size = printable.size;
-    }
-    buffer_append_uleb128(out, size);
-    buffer_append(out, text, size);
+static void put_text(struct buffer *texts, const char *text) {
+    text_append_printable(texts, text, strlen(text));
+    buffer_append_char(texts, '\0');
 }
 
-static void put_names(struct buffer *out, const struct activities *activities) {
+static void put_names(struct buffer *out, struct buffer *texts,
+                      const struct activities *activities) {
     const struct profile *profile = activities->profile;
     buffer_append_uleb128(out, profile->functions.entries.count);
     for (uint32_t id = 0; id < profile->functions.entries.count; id++) {
-        put_text(out, profile_function(profile, id)->name);
-        put_text(out, profile_function(profile, id)->module);
+        put_text(texts, profile_function(profile, id)->name);
+        put_text(texts, profile_function(profile, id)->module);
     }
     buffer_append_uleb128(out, profile->frames.entries.count);
     for (uint32_t id = 0; id < profile->frames.entries.count; id++) {
         buffer_append_uleb128(out, profile_frame(profile, id)->function);
-        put_text(out, symbol_kind_name(profile_frame(profile, id)->kind));
-        put_text(out, profile_frame(profile, id)->includes);
+        put_text(texts, symbol_kind_name(profile_frame(profile, id)->kind));
+        put_text(texts, profile_frame(profile, id)->includes);
         buffer_append_uleb128(out, activity_is_own_code(activities, id));
     }
     buffer_append_uleb128(out, profile->threads.entries.count);
     for (uint32_t id = 0; id < profile->threads.entries.count; id++) {
-        put_text(out, profile_thread(profile, id)->name);
+        put_text(texts, profile_thread(profile, id)->name);
         buffer_append_uleb128(out, profile_thread(profile, id)->pid);
         buffer_append_uleb128(out, profile_thread(profile, id)->tid);
     }
@@ -89,12 +83,12 @@ static bool is_of_waits(const struct profile *profile) {
     return profile->measure != MEASURE_MOMENTS;
 }
 
-static void put_parts(struct buffer *out, const struct profile *profile) {
+static void put_parts(struct buffer *out, struct buffer *texts, const struct profile *profile) {
     size_t count = is_of_waits(profile) ? WAIT_CLASS_COUNT : ACTIVITY_COUNT;
     buffer_append_uleb128(out, count);
     for (size_t part = 0; part < count; part++)
-        put_text(out, is_of_waits(profile) ? WAIT_CLASS_NAMES[part]
-                                           : activity_name((enum activity)part));
+        put_text(texts, is_of_waits(profile) ? WAIT_CLASS_NAMES[part]
+                                             : activity_name((enum activity)part));
 }
 
 // For each entry, its class of wait or its activity. The caller frees the result.
@@ -187,22 +181,27 @@ static void put_rows(struct buffer *out, const row_list *rows, uint64_t unit) {
 }
 
 struct error *profile_pack(const struct profile *profile, uint64_t start, struct buffer *out) {
-    SCOPED(buffer_free) struct buffer plain = {0};
+    SCOPED(buffer_free) struct buffer numbers = {0};
+    SCOPED(buffer_free) struct buffer texts = {0};
     SCOPED(activities_free) struct activities activities = activities_of(profile);
     row_list rows = {0};
-    buffer_append_uleb128(&plain, list_rows(&rows, &activities, start));
+    buffer_append_uleb128(&numbers, list_rows(&rows, &activities, start));
     vector_sort(&rows, in_column_order);
     uint64_t unit = common_unit(&rows);
-    buffer_append_uleb128(&plain, unit);
-    put_names(&plain, &activities);
-    put_parts(&plain, profile);
-    put_stacks(&plain, profile);
-    put_rows(&plain, &rows, unit);
-    buffer_append_uleb128(&plain, activities.runtime_may_be_gc);
+    buffer_append_uleb128(&numbers, unit);
+    put_names(&numbers, &texts, &activities);
+    put_parts(&numbers, &texts, profile);
+    put_stacks(&numbers, profile);
+    put_rows(&numbers, &rows, unit);
+    buffer_append_uleb128(&numbers, activities.runtime_may_be_gc);
     vector_free(&rows);
 
+    SCOPED(buffer_free) struct buffer whole = {0};
+    buffer_append_uleb128(&whole, texts.size);
+    buffer_append(&whole, texts.bytes, texts.size);
+    buffer_append(&whole, numbers.bytes, numbers.size);
     SCOPED(buffer_free) struct buffer packed = {0};
-    TRY(compress_append(&packed, COMPRESS_ZLIB, &plain));
+    TRY(compress_append(&packed, COMPRESS_ZLIB, &whole));
     size_t size = BASE64_ENCODE_RAW_LENGTH(packed.size);
     base64_encode_raw(buffer_reserve(out, size), packed.size, (const uint8_t *)packed.bytes);
     out->size += size;

@@ -1,7 +1,7 @@
 // A profile as the HTML report carries it. lua/jitprof/report/web/profile.js reads this: base64 of
-// zlib's format, around unsigned LEB128 numbers, and texts that follow their length. A list follows
-// its count.
+// zlib's format, around unsigned LEB128 numbers. A list follows its count.
 //
+//   texts      their size, and then every text that is named below, in that order and ending in NUL
 //   step       of the buckets in nanoseconds, or 0 if the samples have no times
 //   unit       every weight below is a multiple of it
 //   functions  name, module

@@ -42,11 +42,12 @@ class Profile {
         if (!(data[at++] & 128)) return value;
       }
     };
-    const decoder = new TextDecoder();
-    const text = () => {
-      const size = number();
-      return decoder.decode(data.subarray(at, (at += size)));
-    };
+    // Decoding them all at once is many times quicker than one by one.
+    const textsSize = number();
+    const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+    const texts = decoder.decode(data.subarray(at, (at += textsSize))).split("\0");
+    let textsRead = 0;
+    const text = () => texts[textsRead++];
     /** @type {<T>(read: () => T) => T[]} */
     const list = (read) => Array.from({ length: number() }, read);
 
@@ -59,7 +60,8 @@ class Profile {
 
     // These have an item for each stack. Stack 0 is the empty one, and callers come first.
     this.size = number() + 1;
-    this.caller = new Uint32Array(this.size).map((_, id) => id && id - number());
+    this.caller = new Uint32Array(this.size);
+    for (let id = 1; id < this.size; id++) this.caller[id] = id - number();
     this.frame = new Uint32Array(this.size);
     /** @type {number[][]} */
     const callees = Array.from({ length: this.frames.length + 1 }, () => []);

@@ -15,18 +15,29 @@ class CallNode {
     this.fn = fn;
     this.name = view.profile.functions[fn]?.name ?? "all";
     this.weight = fn < 0 ? view.weight : 0;
-    /** @type {Record<string, number>} the weight of each kind of frame */
-    this.kinds = {};
     /** @type {number[]} */
     this.stacks = [];
     /** @type {number[]} the weight of each of those */
     this.weights = [];
     /** @type {CallNode[] | undefined} */
     this.found = undefined;
+    this.knownKind = "";
+  }
+
+  /** The weight of each kind of frame. */
+  get kinds() {
+    const { frames, frame } = this.view.profile;
+    /** @type {Record<string, number>} */
+    const kinds = {};
+    this.stacks.forEach((stack, at) => {
+      const { kind } = frames[frame[stack]];
+      kinds[kind] = (kinds[kind] ?? 0) + this.weights[at];
+    });
+    return kinds;
   }
 
   get kind() {
-    return Object.keys(this.kinds).sort((a, b) => this.kinds[b] - this.kinds[a])[0];
+    return (this.knownKind ||= Object.entries(this.kinds).sort((a, b) => b[1] - a[1])[0]?.[0]);
   }
 
   /** @returns {CallNode[]} heaviest first */
@@ -37,11 +48,10 @@ class CallNode {
     const nodes = new Map();
     const add = (/** @type {number} */ stack, /** @type {number} */ weight) => {
       if (!stack || !weight) return;
-      const { fn, kind } = profile.frames[profile.frame[stack]];
-      const node = nodes.get(fn) ?? new CallNode(this.view, this.isInverted, fn);
-      nodes.set(fn, node);
+      const fn = profile.fn[stack];
+      let node = nodes.get(fn);
+      if (!node) nodes.set(fn, (node = new CallNode(this.view, this.isInverted, fn)));
       node.weight += weight;
-      node.kinds[kind] = (node.kinds[kind] ?? 0) + weight;
       node.stacks.push(stack);
       node.weights.push(weight);
     };
@@ -51,7 +61,7 @@ class CallNode {
           add(id, total[id]);
       }
     } else if (this.fn < 0) {
-      self.forEach((weight, stack) => add(stack, weight));
+      for (let stack = 1; stack < self.length; stack++) add(stack, self[stack]);
     } else {
       this.stacks.forEach((stack, at) => add(profile.caller[stack], this.weights[at]));
     }
@@ -68,6 +78,12 @@ class CallNode {
  * @property {boolean} [isOwnOnly] stacks hold only the application's own frames
  */
 
+/**
+ * `leaves` are the stacks that end in the function.
+ * @typedef {{name: string, module: string, fn: number, self: number, total: number,
+ *   leaves: number[]}} MethodSums
+ */
+
 class View {
   /**
    * The numbers of a view's stacks are those of its own `profile`.
@@ -76,7 +92,7 @@ class View {
    */
   constructor(whole, selection) {
     const profile = selection.isOwnOnly ? whole.ownOnly : whole;
-    const { size, functions } = profile;
+    const { size, caller } = profile;
     this.profile = profile;
     this.count = 0;
     /** The weight of the samples whose stack is whole. */
@@ -92,41 +108,60 @@ class View {
     this.buckets = new Float64Array(profile.bucketCount * profile.parts.length);
     this.addCells(selection);
 
-    this.total = this.self.slice();
-    const methods = functions.map((names, fn) => {
-      return { ...names, fn, self: 0, total: 0, leaves: /** @type {number[]} */ ([]) };
-    });
-    for (let id = size - 1; id > 0; id--) {
-      if (!this.total[id]) continue;
-      const method = methods[profile.fn[id]];
-      this.total[profile.caller[id]] += this.total[id];
-      method.self += this.self[id];
-      if (this.self[id]) method.leaves.push(id);
-      if (profile.isOutermost[id]) method.total += this.total[id];
-    }
-    this.weight = this.total[0];
-    this.methods = methods.filter((method) => method.total);
+    const total = (this.total = this.self.slice());
+    for (let id = size - 1; id > 0; id--) total[caller[id]] += total[id];
+    this.weight = total[0];
+    /** @type {MethodSums[] | undefined} */
+    this.knownMethods = undefined;
   }
 
   /** @param {ViewSelection} selection */
   addCells({ range, threads, parts }) {
-    const { stack, thread, bucket, count, carried, weight, part, isRooted, isNamed } = this.profile.cells;
-    const [from, to] = range ?? [0, Infinity];
+    const { cells, bucketCount } = this.profile;
+    const { stack, thread, bucket, count, carried, weight, part, isRooted, isNamed } = cells;
+    const [from, to] = range ?? [0, bucketCount];
+    // This loop may run a million times, and is quickest with only typed arrays.
+    const hasThread = Uint8Array.from(this.threads, (_, id) => Number(threads?.[id] ?? true));
+    const hasPart = Uint8Array.from(this.parts, (_, id) => Number(parts?.[id] ?? true));
+    const [ofThread, ofPart] = [Float64Array.from(this.threads), Float64Array.from(this.parts)];
+    const { self, buckets } = this;
+    const sums = new Float64Array(3);
     for (let cell = 0; cell < stack.length; cell++) {
-      const isInRange = bucket[cell] >= from && bucket[cell] < to;
-      const hasThread = !threads || threads[thread[cell]];
-      const hasPart = !parts || parts[part[cell]];
-      if (isInRange && hasPart) this.threads[thread[cell]] += weight[cell];
-      if (isInRange && hasThread) this.parts[part[cell]] += weight[cell];
-      if (!hasThread || !hasPart) continue;
-      this.buckets[bucket[cell] * this.parts.length + part[cell]] += weight[cell];
-      if (!isInRange) continue;
+      const time = bucket[cell];
+      const ifThread = hasThread[thread[cell]] * weight[cell];
+      buckets[time * ofPart.length + part[cell]] += hasPart[part[cell]] * ifThread;
+      if (time < from || time >= to) continue;
+      ofThread[thread[cell]] += hasPart[part[cell]] * weight[cell];
+      ofPart[part[cell]] += ifThread;
+      if (!hasThread[thread[cell]] || !hasPart[part[cell]]) continue;
+      self[stack[cell]] += ifThread;
       // A wait that began before the range counts once, in its first bucket.
-      this.count += count[cell] + (bucket[cell] === from ? carried[cell] : 0);
-      this.rooted += isRooted[cell] * weight[cell];
-      this.named += isNamed[cell] * weight[cell];
-      this.self[stack[cell]] += weight[cell];
+      sums[0] += count[cell] + Number(time === from) * carried[cell];
+      sums[1] += isRooted[cell] * ifThread;
+      sums[2] += isNamed[cell] * ifThread;
     }
+    [this.count, this.rooted, this.named] = sums;
+    [this.threads, this.parts] = [[...ofThread], [...ofPart]];
+  }
+
+  /** The functions that have samples. */
+  get methods() {
+    if (this.knownMethods) return this.knownMethods;
+    const { size, functions, fn, isOutermost } = this.profile;
+    const { self, total } = this;
+    /** @type {MethodSums[]} */
+    const methods = functions.map(({ name, module }, fn) => {
+      return { name, module, fn, self: 0, total: 0, leaves: [] };
+    });
+    for (let id = 1; id < size; id++) {
+      if (!total[id]) continue;
+      const method = methods[fn[id]];
+      if (isOutermost[id]) method.total += total[id];
+      if (!self[id]) continue;
+      method.self += self[id];
+      method.leaves.push(id);
+    }
+    return (this.knownMethods = methods.filter((method) => method.total));
   }
 
   /**
@@ -159,6 +194,8 @@ class View {
   /** @param {boolean[]} matches for each function */
   matchedWeight(matches) {
     const holds = this.holding((fn) => matches[fn]);
-    return this.self.reduce((sum, weight, id) => sum + weight * holds[id], 0);
+    let sum = 0;
+    for (let id = 1; id < holds.length; id++) sum += holds[id] * this.self[id];
+    return sum;
   }
 }
