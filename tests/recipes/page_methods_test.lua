@@ -155,7 +155,7 @@ browser.test("the panel adds up, keeps its method, and is two keys away", functi
   })
   t.contains(seen.note, "recursive")
   t.equal({ seen.callee, seen.plain_note }, { "hash", "" })
-  t.equal(seen.focus, { "callers", "callees", "callees", "method-table" })
+  t.equal(seen.focus, { "callers", "callees", "callers", "method-table" })
   t.equal(seen.by_total, { "main", "rest", "walk", "visit", "hash" })
   t.equal(seen.reversed, "hash")
   t.equal(seen.excluded[1], "walk")
@@ -339,6 +339,13 @@ local LABELS = {
   { "<alloc::vec::Vec<T> as core::ops::Drop>::drop", "<Vec as Drop>::drop", "drop" },
   { "[unknown libjvm.so+0x1a2b00]", "[libjvm.so+0x1a2b00]", "[libj…+0x1a2b00]" },
   { "[unknown libjvm.so+0x1a2c40]", "[libjvm.so+0x1a2c40]", "[libj…+0x1a2c40]" },
+  {
+    "[new java.util.concurrent.Phaser$Node]",
+    "[new concurrent.Phaser$Node]",
+    "[new Phaser$No…]",
+  },
+  { "_M_handle_subexpr_begin_now", "_M_handle_subexpr_begin_now", "_M_ha…_begin_now" },
+  { "_M_handle_subexpr_end_now", "_M_handle_subexpr_end_now", "_M_ha…pr_end_now" },
   { "RegExp: ^a.b/(c", "RegExp: ^a.b/(c", "RegExp: ^a.b/(c" },
 }
 

@@ -60,7 +60,7 @@ class FlamePanel {
     const { top } = this.graph;
     const all = this.trees?.view.weight;
     const isInZoom = weight < top.weight && top.weight !== all;
-    const included = view.included(stacks).map((each) => this.names.label(each));
+    const included = [...new Set(view.included(stacks).map((each) => this.names.label(each)))];
     const more = included.length > 6 ? ` and ${included.length - 6} more` : "";
     return [
       element("b", name),

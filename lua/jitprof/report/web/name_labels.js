@@ -6,7 +6,6 @@
 
 class NameLabel {
   static SHORTEST_WORD = 7;
-  static SHORTEST_WITH_TWO_CUTS = 14;
 
   /** @param {Piece[]} pieces */
   static join(pieces) {
@@ -128,13 +127,14 @@ class NameLabel {
    */
   static cut({ text, shared = 0 }, size) {
     if (text.length <= size) return text;
-    const head = Math.floor((size - 1) / 3);
-    const rest = size - 1 - head;
     let kept = [text.slice(0, Math.max(1, size - 1)), ""];
     if (shared >= size - 1 && size >= NameLabel.SHORTEST_WORD) {
-      const keepsEnd = text.length - shared <= rest || size < NameLabel.SHORTEST_WITH_TWO_CUTS;
-      if (keepsEnd) kept = [text.slice(0, head), text.slice(-rest)];
-      else kept = [text.slice(0, head), text.slice(shared, shared + rest - 1), ""];
+      // It reads better from the start of a syllable, such as the "Con" of "StandardContext".
+      const from = /(?:[A-Z]|(?<![A-Za-z]))[a-z]{0,2}$/.exec(text.slice(0, shared))?.index ?? shared;
+      const head = Math.floor((size - 1) / 3);
+      const tail = Math.max(size - 1 - head, text.length - from);
+      if (tail < size) kept = [text.slice(0, size - 1 - tail), text.slice(-tail)];
+      else kept = ["", text.slice(from, from + size - 2), ""];
     }
     return kept.join("…").replace(/\p{Surrogate}/gu, "");
   }

@@ -15,8 +15,9 @@
 class Names {
   static BRIEF_LIST = 32;
   static WIDE_BOX = 600;
-  /** A remark on a function, such as "[runtime under Cart.add(Item)]". */
-  static REMARK = /^\[(.*? under )(.+)\]$/;
+  /** A remark on a function or a type: "[runtime under Cart.add(Item)]", or "[new shop.Cart]". */
+  static REMARK = /^\[(.*? under |new |lock )(.+)\]$/;
+  static BRIEF_REMARK = 32;
 
   /** @param {string[]} all the names on the page */
   constructor(all) {
@@ -126,9 +127,14 @@ class Names {
     if (!entry.terse) Names.settle(entry.rivals ?? [entry]);
     const { path, label = "", terse = [] } = entry;
     if (!remark) return { path, label, terse, own: path[NameLabel.startOf(path, 1)] };
-    // Without its bracket it would read as the function that it is about.
-    const own = { text: "[…" };
-    return { path, label: `[${remark}${label}]`, terse: [own, ...terse, { text: "]" }], own };
+    // Without its bracket it would read as what it is about.
+    const own = { text: remark.endsWith(" under ") ? "[…" : `[${remark}` };
+    return {
+      path: path.slice(-1),
+      label: name.length <= Names.BRIEF_REMARK ? name : `[${remark}${label}]`,
+      terse: [own, ...terse, { text: "]" }],
+      own,
+    };
   }
 
   /**

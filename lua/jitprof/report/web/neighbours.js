@@ -106,7 +106,8 @@ class Neighbours {
       name === names.label(name) ? "" : element("span", name),
       module && !name.startsWith("[") ? element("span", `in ${module}`) : "",
     );
-    byId("callers").hidden = byId("callees").hidden = !method;
+    byId("callers").hidden = !method;
+    byId("callees").hidden = !method || method.self === method.total;
     byId("method-notes").replaceChildren();
     if (!method) {
       byId("method-figures").replaceChildren("It has no samples in this selection.");
@@ -119,7 +120,10 @@ class Neighbours {
     const { callers, callees, isRecursive } = Neighbours.sum(view, fn);
     this.callers.show(callers);
     this.callees.show(callees);
-    const included = view.included(method.leaves).map((each) => element("li", names.cell(each)));
+    // These need not be functions of the profile, so they are told apart among themselves.
+    const inlined = view.included(method.leaves);
+    const inlinedNames = new Names(inlined);
+    const included = inlined.map((each) => element("li", inlinedNames.cell(each)));
     const notes = [
       isRecursive && element("p", "It is recursive. Each sample counts once, at its innermost call."),
       included.length > 0 &&
