@@ -696,7 +696,7 @@ recipe's own.]],
     {
       code = "pids-reused",
       kind = "note",
-      cause = "several processes in the range had one pid, so each later one has 10,000,000 added",
+      cause = "several processes in a range or a merge had one pid, so later ones have 10,000,000 added",
     },
     {
       code = "frequencies-differ",
