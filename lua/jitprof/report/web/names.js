@@ -6,14 +6,67 @@
 /* exported Names */
 "use strict";
 
-/**
- * @typedef {Generator<[string, NameNode | undefined], void>} Words
- * @typedef {{name: string, path: NamePart[], words: Words, rivals?: Entry[], label?: string,
- *   terse?: Piece[]}} Entry
- */
+/** @typedef {Generator<[string, NameNode | undefined], void>} Words */
+
+/** A name, read word by word. Taking one apart is slow, and most names are never shown. */
+class Entry {
+  /** A name whose first two words can be had without that. */
+  static PLAIN =
+    /^(?:[\w$ ]+(?:\.|::))*([a-z][\w$]*)(?:\.|::)(?!operator)([a-z][\w$]*|<init>)(?:\([\w$., [\]]*\))?$/i;
+
+  /** @param {string} name */
+  constructor(name) {
+    this.name = name;
+    const plain = Entry.PLAIN.exec(name);
+    this.firstWords = plain ? [plain[2], plain[1]] : [];
+    /** @type {number[]} for each of those that was read, what it was marked with, or -1 */
+    this.marks = [];
+    /** @type {{path: NamePart[], words: Words, last?: NameNode} | undefined} */
+    this.parsed = undefined;
+    /** @type {Entry[] | undefined} */
+    this.rivals = undefined;
+    this.label = "";
+    /** @type {Piece[] | undefined} */
+    this.terse = undefined;
+  }
+
+  parse() {
+    if (this.parsed) return this.parsed;
+    const path = NamePart.parse(this.name);
+    const words = Names.wordsOf(path);
+    for (const shared of this.marks) {
+      const node = words.next().value?.[1];
+      if (shared >= 0) node?.mark(shared);
+    }
+    return (this.parsed = { path, words, last: undefined });
+  }
+
+  get path() {
+    return this.parse().path;
+  }
+
+  nextWord() {
+    if (!this.parsed && this.marks.length < this.firstWords.length)
+      return this.firstWords[this.marks.push(-1) - 1];
+    const parsed = this.parse();
+    const [word, node] = parsed.words.next().value ?? [];
+    parsed.last = node;
+    return word;
+  }
+
+  /**
+   * Notes that the last word read tells this name from another.
+   * @param {number} shared
+   */
+  mark(shared) {
+    if (this.parsed) this.parsed.last?.mark(shared);
+    else this.marks[this.marks.length - 1] = shared;
+  }
+}
 
 class Names {
   static BRIEF_LIST = 32;
+  static MANY_RIVALS = 200;
   static WIDE_BOX = 600;
   /** A remark on a function or a type: "[runtime under Cart.add(Item)]", or "[new shop.Cart]". */
   static REMARK = /^\[(.*? under |new |lock )(.+)\]$/;
@@ -24,16 +77,21 @@ class Names {
     /** @type {Map<string, Entry>} */
     this.entries = new Map();
     for (const name of all) this.add(Names.REMARK.exec(name)?.[2] ?? name);
-    for (const rivals of Names.divide([...this.entries.values()])) {
-      for (const entry of rivals) entry.rivals = rivals;
-    }
+    Names.regroup([...this.entries.values()]);
+  }
+
+  /**
+   * Leaves as each name's rivals only those that have the same next word.
+   * @param {Entry[]} entries
+   */
+  static regroup(entries) {
+    for (const entry of entries) entry.rivals = undefined;
+    for (const rivals of Names.divide(entries)) for (const entry of rivals) entry.rivals = rivals;
   }
 
   /** @param {string} name */
   add(name) {
-    const path = NamePart.parse(name);
-    /** @type {Entry} */
-    const entry = { name, path, words: Names.wordsOf(path) };
+    const entry = new Entry(name);
     this.entries.set(name, entry);
     return entry;
   }
@@ -65,12 +123,11 @@ class Names {
    * @returns {Entry[][]} without those that have no more words
    */
   static divide(entries) {
-    /** @type {Map<string | undefined, [Entry, NameNode | undefined][]>} */
+    /** @type {Map<string | undefined, Entry[]>} */
     const byWord = new Map();
     for (const entry of entries) {
-      const [word, node] = entry.words.next().value ?? [];
-      if (!byWord.has(word)) byWord.set(word, []);
-      byWord.get(word)?.push([entry, node]);
+      const word = entry.nextWord();
+      if (!byWord.get(word)?.push(entry)) byWord.set(word, [entry]);
     }
     const words = /** @type {string[]} */ ([...byWord.keys()].filter((word) => word !== undefined));
     return words.sort().map((word, at) => {
@@ -80,8 +137,8 @@ class Names {
         if (!other?.startsWith(word.slice(0, shared))) continue;
         while (shared < word.length && word[shared] === other[shared]) shared++;
       }
-      if (byWord.size > 1) for (const [, node] of alike) node?.mark(shared);
-      return alike.map(([entry]) => entry);
+      if (byWord.size > 1) for (const entry of alike) entry.mark(shared);
+      return alike;
     });
   }
 
@@ -124,8 +181,9 @@ class Names {
   find(name) {
     const [, remark, subject = name] = Names.REMARK.exec(name) ?? [];
     const entry = this.entries.get(subject) ?? this.add(subject);
+    while (entry.rivals && entry.rivals.length > Names.MANY_RIVALS) Names.regroup(entry.rivals);
     if (!entry.terse) Names.settle(entry.rivals ?? [entry]);
-    const { path, label = "", terse = [] } = entry;
+    const { path, label, terse = [] } = entry;
     if (!remark) return { path, label, terse, own: path[NameLabel.startOf(path, 1)] };
     // Without its bracket it would read as what it is about.
     const own = { text: remark.endsWith(" under ") ? "[…" : `[${remark}` };

@@ -79,7 +79,7 @@ class CallNode {
  */
 
 /**
- * `leaves` are the stacks that end in the function.
+ * `leaves` are the stacks that end in the function where it may hold inlined code.
  * @typedef {{name: string, module: string, fn: number, self: number, total: number,
  *   leaves: number[]}} MethodSums
  */
@@ -147,21 +147,23 @@ class View {
   /** The functions that have samples. */
   get methods() {
     if (this.knownMethods) return this.knownMethods;
-    const { size, functions, fn, isOutermost } = this.profile;
-    const { self, total } = this;
-    /** @type {MethodSums[]} */
-    const methods = functions.map(({ name, module }, fn) => {
-      return { name, module, fn, self: 0, total: 0, leaves: [] };
-    });
+    const { size, functions, frames, frame, fn, isOutermost } = this.profile;
+    const [self, total] = [0, 1].map(() => new Float64Array(functions.length));
+    /** @type {Map<number, number[]>} */
+    const leaves = new Map();
     for (let id = 1; id < size; id++) {
-      if (!total[id]) continue;
-      const method = methods[fn[id]];
-      if (isOutermost[id]) method.total += total[id];
-      if (!self[id]) continue;
-      method.self += self[id];
-      method.leaves.push(id);
+      self[fn[id]] += this.self[id];
+      total[fn[id]] += isOutermost[id] * this.total[id];
+      if (!this.self[id] || !frames[frame[id]].includes) continue;
+      if (!leaves.get(fn[id])?.push(id)) leaves.set(fn[id], [id]);
     }
-    return (this.knownMethods = methods.filter((method) => method.total));
+    /** @type {MethodSums[]} */
+    const methods = [];
+    functions.forEach(({ name, module }, fn) => {
+      if (total[fn])
+        methods.push({ name, module, fn, self: self[fn], total: total[fn], leaves: leaves.get(fn) ?? [] });
+    });
+    return (this.knownMethods = methods);
   }
 
   /**
