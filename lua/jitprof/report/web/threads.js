@@ -31,7 +31,8 @@ class Threads {
     const isInProcess = choice.inProcesses();
     const all = choice.all
       .map((thread, id) => ({ ...thread, id, weight: isInProcess[id] ? view.threads[id] : 0 }))
-      .filter(({ weight }) => weight);
+      .filter(({ weight }) => weight)
+      .sort((a, b) => b.weight - a.weight);
     const isMixed = all.some(({ pid }) => pid !== all[0].pid);
     const matching = all.filter(({ id }) => matches[id]);
     const groups = GroupTable.gather(matching, ({ pool }) => pool).map((threads) => {
