@@ -8,9 +8,6 @@
 #include "profile/thread_state.h"
 #include "profile/waits.h"
 
-// Where the samples are in memory anyway, only the size of the page limits the timeline's detail.
-#define EXTRA_CELLS 400000
-
 enum column {
     STACK,
     THREAD,
@@ -126,7 +123,7 @@ static uint64_t list_rows(row_list *rows, const struct activities *activities, u
     const struct profile *profile = activities->profile;
     SCOPED_FREE uint8_t *parts = find_parts(activities);
     SCOPED(timeline_free) struct timeline of_samples = timeline_new(start);
-    of_samples.extra_cells = EXTRA_CELLS;
+    of_samples.is_fine = true; // the samples are in memory anyway
     vector_each (sample, &profile->samples)
         timeline_add(&of_samples, sample->time, sample->entry, sample->weight,
                      is_of_waits(profile));

@@ -3,9 +3,11 @@
 #include "base/clock.h"
 
 #define FIRST_STEP_NS (NS_PER_SECOND / 8)
-#define MOST_BUCKETS 1500 // a day of minutes
+#define MOST_BUCKETS 256
+#define MOST_FINE_BUCKETS 1500 // a day of minutes
 #define CELLS_PER_ENTRY 3
 #define SPARE_CELLS 65536
+#define SPARE_FINE_CELLS 400000
 
 struct timeline timeline_new(uint64_t start) {
     return (struct timeline){.start = start, .step = FIRST_STEP_NS};
@@ -48,9 +50,10 @@ static void widen(struct timeline *timeline) {
     }
 }
 
-static bool is_crowded(const struct timeline *timeline) {
-    return timeline->cells.count >
-           (size_t)timeline->entry_count * CELLS_PER_ENTRY + SPARE_CELLS + timeline->extra_cells;
+static bool has_room(const struct timeline *timeline, uint64_t elapsed) {
+    size_t spare = timeline->is_fine ? SPARE_FINE_CELLS : SPARE_CELLS;
+    return elapsed / timeline->step < (timeline->is_fine ? MOST_FINE_BUCKETS : MOST_BUCKETS) &&
+           timeline->cells.count <= (size_t)timeline->entry_count * CELLS_PER_ENTRY + spare;
 }
 
 void timeline_add(struct timeline *timeline, uint64_t time, uint32_t entry, uint64_t weight,
@@ -58,7 +61,7 @@ void timeline_add(struct timeline *timeline, uint64_t time, uint32_t entry, uint
     uint64_t elapsed = time > timeline->start ? time - timeline->start : 0;
     if (entry >= timeline->entry_count)
         timeline->entry_count = entry + 1;
-    while (elapsed / timeline->step >= MOST_BUCKETS || is_crowded(timeline))
+    while (!has_room(timeline, elapsed))
         widen(timeline);
     // An interval that ends on the edge of a bucket has no part in that bucket.
     uint32_t bucket = (uint32_t)((elapsed - (is_interval && weight && elapsed)) / timeline->step);

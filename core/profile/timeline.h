@@ -18,7 +18,7 @@ struct timeline_cell {
 struct timeline {
     uint64_t start, step;
     uint32_t entry_count;
-    uint32_t extra_cells; // that it may have, beyond the usual number, before its buckets widen
+    bool is_fine; // it takes several times the memory before its buckets widen
     VECTOR(struct timeline_cell) cells;
     struct id_map index;
 };

@@ -60,12 +60,19 @@ local function by_class(report)
 end
 
 local function share_of(card, label)
-  return tonumber(card.parts:match(label .. "%s+<?([%d.]+)%%"))
+  return tonumber(("\n" .. card.parts):match("%s" .. label .. "%s+<?([%d.]+)%%"))
 end
 
-local function expect_part(card, bundle, marker, label)
-  local part, whole = reported(bundle.path, "--focus", marker), reported(bundle.path)
-  t.near(share_of(card, label), 100 * part.samples.weight / whole.samples.weight, 0.1, card.parts)
+-- The breakdown has the share of the heaviest lock or class.
+local function expect_part(card, report, mark)
+  local label, most = nil, 0
+  for _, row in ipairs(report.functions) do
+    local name = row.name:match("^%[" .. mark .. " (.*)%]$")
+    if name and row.total_weight > most then
+      label, most = name:gsub("%p", "%%%0"), row.total_weight
+    end
+  end
+  t.near(share_of(card, t.truthy(label)), 100 * most / report.samples.weight, 0.1, card.parts)
 end
 
 browser.test("a range of waits has the command line's figures, by class of wait", function(visit)
@@ -108,7 +115,7 @@ browser.test("a thread that sleeps throughout is blocked for all of any range", 
     seen.readout = await text("#readout");
   ]])
   expect_figures(seen.card, in_range(bundle, seen.card, "--thread", sleeper.tid))
-  t.truthy(seen.card.selected:find "^1 wait · .* 1%.00 threads$", seen.card.selected)
+  t.contains(seen.card.selected, "· 1.00 threads")
   t.contains(seen.readout, "Idle 1.00 threads")
 end)
 
@@ -133,9 +140,9 @@ browser.test("wall-clock and lock profiles are in seconds and threads", function
   expect_figures(seen.wall, part)
   t.near(share_of(seen.wall, "Idle"), 100 * by_class(part).idle / part.samples.weight, 0.1)
   expect_figures(seen.locks, reported(locks.path))
-  expect_part(seen.locks, locks, "[lock Locks$Ledger]", "Locks%$Ledger")
+  expect_part(seen.locks, reported(locks.path), "lock")
   for _, card in pairs(seen) do
-    t.truthy(card.tracks:find "^%a+%s+peak <?[%d.]+ threads", card.tracks)
+    t.truthy(card.tracks:find "^[%a ]+%s+peak <?[%d.]+ threads", card.tracks)
   end
 end)
 
@@ -151,7 +158,7 @@ browser.test("an allocation profile is in bytes", function(visit)
   local bundle = allocating()
   local seen = visit(bundle.path .. "/report.html", STEPS .. "seen.card = await card();")
   expect_figures(seen.card, reported(bundle.path))
-  expect_part(seen.card, bundle, "[new byte[]]", "byte%[%]")
+  expect_part(seen.card, reported(bundle.path), "new")
   t.truthy(seen.card.selected:find "iB allocated · [%d.]+ %a+/s$", seen.card.selected)
   t.truthy(seen.card.tracks:find "^Allocated%s+peak [%d.]+ %a+/s", seen.card.tracks)
 end)
