@@ -85,7 +85,7 @@ for _, mode in ipairs { "outside", "perfmap", "agent" } do
       t.equal({ bundle.manifest.verdict, bundle.manifest.cleanup.verified }, { "complete", true })
       t.equal(bundle.manifest.target.container.id, jvm.id)
       for _, figure in ipairs { "named", "rooted" } do
-        t.near(bundle.manifest.coverage[figure], usual.manifest.coverage[figure], 0.03, figure)
+        captures.expect_coverage(bundle.manifest, figure, { 0.985, 1 })
       end
       if mode ~= "outside" then
         table.insert(files, 1, ".java_pid1") -- the attach listener's socket, which is residue
