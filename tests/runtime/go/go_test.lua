@@ -191,7 +191,8 @@ t.test("etcd, stripped, is named by the oldest format of the table", function()
   local shipped, path = workloads.tools .. "/kube/bin/etcd", t.scratch() .. "/etcd"
   t.need(fs.stat(shipped), "etcd")
   t.equal(command.run({ "strip", "-o", path, shipped }).code, 0)
-  local again = 'for _ in $(seq 15); do "$0" --version; done'
+  -- Each start has less than one sample in the inlined call that is looked for.
+  local again = 'for _ in $(seq 90); do "$0" --version; done'
   local bundle = jitprof.capture { "auto", "-F", 2999, "--", "sh", "-c", again, path }
   expect_under(bundle, ";runtime.doInit;", ";runtime.goexit;runtime.main;")
   t.at_least(count(bundle, ";regexp.MustCompile;regexp.Compile;regexp.compile;"), 1, "inlined")
