@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "source/source.h"
 
 enum {
@@ -325,7 +326,9 @@ static void check(void *context, const struct recorded_sample *sample, const str
     SCOPED(buffer_free) struct buffer lines = {0}, wanted = {0};
     recording_describe(expected->recording, walk, &lines);
     const char *leaf = lines.size ? strrchr(lines.bytes, '\n') + 1 : "";
-    bool is_in_stub = expected->stub && strncmp(leaf, expected->stub, strlen(expected->stub)) == 0;
+    const char *unconfirmed = expected->whole ? NULL : expected->recording->unconfirmed;
+    bool is_in_stub = (expected->stub && text_starts_with(leaf, expected->stub)) ||
+                      (unconfirmed && text_starts_with(leaf, unconfirmed));
     if (is_in_stub)
         lines.size -= strlen(leaf) + 1;
     const char *own = strstr(buffer_text(&lines), expected->calls[0]);

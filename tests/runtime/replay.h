@@ -33,6 +33,8 @@ struct recording {
     bool is_live;
     bool uses_copier; // set before the recording; without BPF the test is then skipped
     const char *mode; // for each runtime; "" unless it is set before the recording
+    // Until some stack has been whole, one that lacks calls may end in a frame of this name.
+    const char *unconfirmed;
     VECTOR(struct recorded_access) accesses;
     VECTOR(struct recorded_sample) samples;
     VECTOR(struct code_region) regions;

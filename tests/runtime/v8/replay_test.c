@@ -24,9 +24,10 @@ TEST(optimised_frames_are_exact_by_a_perf_map) {
     recording_expect(&recording, COMPILED, 1, NULL);
 }
 
-// The calls are so short that many samples fall in a prologue or an epilogue.
+// The calls are so short that many samples fall in a prologue or an epilogue. Such a sample may
+// have no closure to confirm the code's name, which then takes an earlier sample in the same code.
 TEST(optimised_frames_are_exact_from_outside) {
-    SCOPED(recording_free) struct recording recording = {0};
+    SCOPED(recording_free) struct recording recording = {.unconfirmed = "[ambiguous]"};
     record(&recording, "node", "--opt", "--no-turbo-inlining");
     recording_expect(&recording, COMPILED, 1, NULL);
 }
