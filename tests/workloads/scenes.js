@@ -42,12 +42,32 @@ const COUNTDOWN = Uint8Array.of(
 );
 
 // Each generation's callee has the number of its caller, so a wrong name shows in a stack.
-function generate(number) {
-  const source = `(function () {
+function sourceOf(number) {
+  return `(function () {
     function callee${number}(x) { for (let i = 0; i < 3000; i++) x = (x * x + i) % 1009; return x; }
     return function caller${number}(x) { for (let i = 0; i < 40; i++) x = callee${number}(x); return x; };
   })()`;
-  return vm.runInThisContext(source, { filename: `generation${number}.js` });
+}
+
+function generate(number, source = sourceOf(number)) {
+  return vm.runInThisContext(source, { filename: ["generation", number, ".js"].join("") });
+}
+
+// Runs 40 scripts, frees the first 30, and fills the places of their names with another. Their
+// sources stay, since those are old. Takes --expose-gc.
+function orphan() {
+  const sources = Array.from({ length: 40 }, (_, number) => sourceOf(number).split("").join(""));
+  global.gc();
+  global.gc();
+  holder.kept = sources.map((source, number) => {
+    const caller = generate(number, source);
+    caller(1);
+    return [source, number >= 30 && caller];
+  });
+  global.gc();
+  const name = Buffer.from("generation99.js");
+  for (let count = 0; count < 1000000; count++) holder.name = name.latin1Slice();
+  fs.writeSync(1, "done\n");
 }
 
 function compileLong() {
@@ -85,6 +105,11 @@ function play(scene) {
 const name = process.argv[2];
 if (name === "worker") {
   new Worker(__filename, { argv: ["calls"] });
+} else if (name === "orphan") {
+  process.on("SIGUSR2", orphan);
+  setTimeout(() => {}, 60000);
+  setInterval(outer, 1, 1).unref();
+  fs.writeSync(1, "ready\n");
 } else if (name === "wait") {
   fs.writeSync(1, "ready\n");
   play(function nap() {

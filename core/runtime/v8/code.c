@@ -10,7 +10,6 @@ enum {
     CODE_KIND_MASK = 15,
     INSTRUCTIONS_CODE = 8,
     WRAPPED_SHARED = 8,
-    WEAK = 2, // a bit of a pointer
     MOST_INLINED = 1024,
     DEEPEST_INLINING = 64,
 };
@@ -83,7 +82,7 @@ static void read_inlined(struct v8 *v8, struct v8_code *code) {
         const struct v8_function *function = code->function;
         if (stored[index].function >= 0) {
             uint64_t shared = v8_item(&reader, literals, (uint32_t)stored[index].function);
-            function = v8_function_at(v8, v8->live, shared & ~(uint64_t)WEAK);
+            function = v8_function_at(v8, v8->live, shared & ~(uint64_t)V8_WEAK);
         }
         code->inlined[index] =
             (struct v8_inlined){function, v8_position_unpack(stored[index].call)};

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/search.h"
 #include "runtime/v8/name.h"
+#include "runtime/v8/script_list.h"
 
 enum {
     // Each one costs the target about half a microsecond for each sample.
@@ -12,8 +13,7 @@ enum {
 
     LONGEST_SOURCE = 256 << 20,
     SOURCE_PIECE = 16 << 10,
-    MOST_SOURCE_READS = 2 * (LONGEST_SOURCE / SOURCE_PIECE), // in one batch
-    MOST_LINES = 4 << 20,                                    // their table takes half of the cache
+    MOST_LINES = 4 << 20, // their table takes half of the cache
 
     SCOPE_LOCAL_COUNT = 3, // in words, as is the next
     SCOPE_START = 4,
@@ -27,6 +27,7 @@ struct line {
 };
 
 struct v8_script {
+    uint64_t address;
     const char *name;
     const struct line *lines;
     size_t line_count;
@@ -103,7 +104,7 @@ static void count_lines(struct v8 *v8, struct reader *reader, uint64_t source,
     for (uint32_t from = 0; from < length && !reader->failed && lines.count < MOST_LINES;
          from += SOURCE_PIECE) {
         uint32_t count = length - from < SOURCE_PIECE ? length - from : SOURCE_PIECE;
-        reader->failed |= v8->source_reads > MOST_SOURCE_READS;
+        reader->failed |= v8->source_reads > V8_MOST_SOURCE_READS;
         v8->source_reads += v8_string_read(reader, source, from, count, units);
         script->counted = from + count;
         for (uint32_t at = 0; at < count && !reader->failed; previous = units[at++]) {
@@ -134,6 +135,7 @@ static const struct v8_script *script_at(struct v8 *v8, uint64_t address) {
         return script;
 
     script = arena_allocate(&v8->arena, sizeof *script);
+    script->address = address;
     script->first_line = v8_integer(v8_field(&reader, address, V8_SCRIPT_FIRST_LINE));
     script->first_column = v8_integer(v8_field(&reader, address, V8_SCRIPT_FIRST_COLUMN));
     uint64_t name = v8_field(&reader, address, V8_SCRIPT_NAME);
@@ -190,7 +192,8 @@ static struct v8_function *describe(struct v8 *v8, uint64_t shared,
         return NULL;
     SCOPED(buffer_free) struct buffer own_name = {0}, name = {0};
     struct v8_place place = locate(script, read_scope(v8, &reader, scope, &own_name));
-    if (reader.failed || v8_field(&reader, shared, v8->layout->shared.scope) != scope ||
+    if (reader.failed || v8_script_is_freed(v8, script->address) ||
+        v8_field(&reader, shared, v8->layout->shared.scope) != scope ||
         !has_identity(v8, shared, identity))
         return NULL;
     v8_name_append(&name, span_of(buffer_text(&own_name)), place);

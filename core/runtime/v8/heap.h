@@ -16,6 +16,10 @@ enum {
     V8_LARGEST_CACHE = 32 << 20
 };
 
+enum {
+    V8_MOST_SOURCE_READS = 32 << 10 // in one batch; enough for the longest source, twice
+};
+
 struct v8 {
     const struct v8_layout *layout;
     struct remote *live, *pages;
@@ -23,6 +27,8 @@ struct v8 {
     uint64_t batch;
     uint64_t source_reads; // in this batch
     uint64_t sampled_fp;   // of the walk in progress
+    uint64_t roots;        // of its isolate, if the frame in hand has kept that register
+    uint64_t script_list;  // its offset from the roots, once it is found
 
     // Caches, which are dropped together when they have grown too large.
     struct arena arena;

@@ -10,6 +10,7 @@ enum {
     V8_FRAME_BYTECODE = -4,
     V8_FRAME_BYTECODE_OFFSET = -5,
 
+    V8_WEAK = 2, // a bit of a pointer
     V8_MAP_TYPE = 12,
     V8_ARRAY_LENGTH = 8,
     V8_ARRAY_ITEMS = 16,

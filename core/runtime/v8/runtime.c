@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "runtime/v8/function.h"
 #include "runtime/v8/name.h"
+#include "runtime/v8/script_list.h"
 #include "runtime/v8/step.h"
 #include "unwind/native.h"
 
@@ -115,6 +116,7 @@ static enum step step(void *untyped, struct walk *walk) {
     if (!instance->is_readable)
         return STEP_NOT_MINE;
     pc += walk->frame.interrupted;
+    instance->v8.roots = walk->frame.registers[V8_ROOT_REGISTER];
     enum step result = v8_step(&instance->v8, walk, &region);
     if (instance->compares && result != STEP_NOT_MINE && !region.image) {
         vector_push(&walk->frames, (struct walked_frame){.address = pc});

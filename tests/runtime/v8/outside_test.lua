@@ -7,6 +7,7 @@ local jitprof = require "tests.support.jitprof"
 local node = require "tests.support.node"
 local pod = require "tests.support.pod"
 local t = require "tests.support.check"
+local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
 
 local SAMPLES = 300
@@ -103,6 +104,30 @@ for _, version in ipairs(node.VERSIONS) do
     local bundle = sample(play(version, "wasm"))
     expect_most(bundle, "enter (scenes.js:", "[WebAssembly]")
     t.contains(findings.find(bundle.manifest.reasons, "jit-code-unnamed").remedy, "--mode perfmap")
+  end)
+
+  test("a script that is freed before it is read gets no other's name", function()
+    local flags = { "--expose-gc", "--no-compilation-cache", "--no-opt", "--no-maglev" }
+    local target = play(version, "orphan", flags)
+    local path = t.scratch() .. "/bundle"
+    local run = jitprof.start { "run", "node", "-p", target.pid, "-F1049", "-d100", "-o", path }
+    run.await "sampling: "
+    jitprof.await_cpu(target.pid, 0.05) -- The copier gets its plan after the first samples.
+    jitprof.await_idle(run)
+    run.signal "STOP"
+    target.child:signal "USR2"
+    t.truthy(task.poll(60, 0.02, function()
+      return target.log():find "done"
+    end))
+    run.signal "CONT"
+    run.signal "INT"
+    t.equal(run.wait().code, 0)
+    local named = 0
+    for number, place in jitprof.bundle(path):folded():gmatch ";calle[re](%d+) %(([^:)]*)" do
+      t.equal(place, ("generation%s.js"):format(number))
+      named = named + 1
+    end
+    t.at_least(named, 1)
   end)
 
   for _, copier in ipairs { "bpf", "perf" } do
