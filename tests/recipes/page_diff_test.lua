@@ -199,6 +199,12 @@ browser.test("every choice is in the address, and search finds any function", fu
     await page.click("#by-self");
     await page.type("#search", "mai?");
     seen.caller = await listed();
+
+    await page.click("#reset");
+    await page.keyboard.press("m");
+    await page.keyboard.press("Enter");
+    const focused = await page.evaluate(() => document.activeElement.id);
+    seen.chosen = [await text("tr.chosen .name"), focused];
   ]])
   t.equal(seen.sorted, { "parse", "old", "price" })
   t.equal({ seen.total, seen.zoomed }, { "main", "red" })
@@ -208,7 +214,7 @@ browser.test("every choice is in the address, and search finds any function", fu
   )
   t.contains(seen.found[2], "1 function")
   t.equal(seen.reset, { "", "price", "grey" })
-  t.equal(seen.caller, { "main" })
+  t.equal({ seen.caller, seen.chosen }, { { "main" }, { "price", "functions" } })
 end)
 
 browser.test("allocations are compared in bytes a second, also on a phone", function(visit)

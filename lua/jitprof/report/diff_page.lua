@@ -66,7 +66,8 @@ function diff_page.render(compared, about, by)
   end
   return page.assemble {
     title = "What changed · jitprof",
-    body = ("<style>\n%s</style>\n%s"):format(page.source "diff.css", page.source "diff.html"),
+    body = page.source "diff.html",
+    styles = { "diff.css" },
     scripts = { "diff_changes.js", "diff_header.js", "diff.js" },
     data = {
       summary = about.summary,

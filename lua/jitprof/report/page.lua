@@ -6,6 +6,7 @@ local text = require "jitprof.text"
 local page = {}
 
 -- Every page has these, before its own.
+local SHARED_STYLES = { "style.css", "table.css", "flame.css" }
 local SHARED_SCRIPTS = {
   "common.js",
   "keys.js",
@@ -58,9 +59,15 @@ function page.escape(words)
   )
 end
 
----`body` is trusted HTML, and `scripts` are names in web/. They get `data` from `pageData()`, which
----is in common.js. `packed` is long and in base64, so it joins `data` without being encoded.
----@param parts {title: string, body: string, scripts: string[], data: table, packed: string?}
+---@class jitprof.PageParts
+---@field title string
+---@field body string trusted HTML
+---@field styles string[] names in web/
+---@field scripts string[] likewise
+---@field data table the scripts get it from `pageData()`, which is in common.js
+---@field packed string? is long and in base64, so it joins `data` without being encoded
+
+---@param parts jitprof.PageParts
 ---@return string
 function page.assemble(parts)
   local scripts = {}
@@ -69,17 +76,19 @@ function page.assemble(parts)
       table.insert(scripts, ('<script nonce="jitprof">\n%s</script>\n'):format(page.source(name)))
     end
   end
+  local styles = {}
+  for _, names in ipairs { SHARED_STYLES, parts.styles } do
+    for _, name in ipairs(names) do
+      table.insert(styles, page.source(name))
+    end
+  end
   local data, after_packed = json.encode(parts.data):gsub("<", "\\u003c"), ""
   if parts.packed then
     data, after_packed = data:sub(1, -2) .. ',"packed":"', '"}'
   end
   return TEMPLATE:format(
     page.escape(parts.title),
-    page.source "style.css"
-      .. page.source "header.css"
-      .. page.source "table.css"
-      .. page.source "timeline.css"
-      .. page.source "flame.css",
+    table.concat(styles),
     parts.body,
     data,
     parts.packed or "",

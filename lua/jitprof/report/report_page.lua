@@ -49,6 +49,7 @@ function report_page.format(source, profile, view)
   return page.assemble {
     title = ("%s%s · jitprof"):format(title, pod and " · " .. pod or ""),
     body = page.source "report.html",
+    styles = { "header.css", "timeline.css" },
     scripts = SCRIPTS,
     data = {
       manifest = shown,

@@ -10,6 +10,7 @@
   /** @type {"self" | "total"} */
   let by = data.by;
   let largest = 0;
+  let listed = "";
 
   /**
    * A row of buttons, of which the address holds one. Returns a function that says which.
@@ -35,14 +36,15 @@
   const toggle = (fn) => urlState.set({ method: urlState.get("method") === `${fn}` ? "" : `${fn}` });
 
   showDiffHeader(data, cost);
-  if (data.callers.length) byId("callers").append(element("span.quiet", "Callers that changed"));
+  const callers = byId("changed-callers");
+  if (data.callers.length) callers.append(element("span.quiet", "Callers that changed"));
   for (const fn of data.callers) {
     const { name, total } = functions[fn];
     const amount = element(`b.${cost.direction(total)}`, cost.difference(total));
     const button = element("button", `${names.label(name)} `, amount);
     button.title = name;
     button.onclick = () => urlState.set({ method: `${fn}`, by: "total", search: "" });
-    byId("callers").append(button);
+    callers.append(button);
   }
 
   const unitName = data.unit === "a second" ? "events/s" : data.unit;
@@ -125,7 +127,7 @@
       node.weight = before + (widths === "before" ? 0 : measure.after(node.change));
     }
     flame.show(nodes[0], marked && ((node) => marked[node.fn]));
-    const keys = marked
+    const keys = flame.stepper()
       ? { "--match": "Match", "--match-trail": "Leads to a match" }
       : { "--more": "More", "--less": "Less", "--faded": "Within noise" };
     const legend = Object.entries(keys).map(([colour, words]) => legendKey(colour, words));
@@ -134,6 +136,10 @@
 
   /** @param {boolean[] | undefined} matches for each function */
   function drawTable(matches) {
+    // Sorting every function again would slow each zoom, and each choice of a row.
+    const listing = `${measure.isShare} ${by} ${urlState.get("sort")} ${urlState.get("search")}`;
+    if (listing === listed) return table.draw();
+    listed = listing;
     const rows = ownFirst.filter((row) =>
       matches ? matches[row.fn] : row[by].before + row[by].after > 0,
     );
@@ -142,7 +148,6 @@
     const what = by === "self" ? "Each function's own code" : "Each function with all that it calls";
     const unit = measure.isShare ? "as a share of its side" : `in ${unitName}`;
     byId("table-note").textContent = `${what}, ${unit}. ~ is within noise.`;
-    return rows.length;
   }
 
   onKey("f", () => byId("flame").focus());
@@ -156,7 +161,8 @@
     const matches = test && functions.map(({ name }) => test(name));
     const chosen = functions[parseInt(urlState.get("method"))];
     drawFlame(chosen ? functions.map((row) => row === chosen) : matches);
-    const count = drawTable(matches);
+    drawTable(matches);
+    const count = table.rows.length;
     const found = count === 1 ? "1 function" : `${integer(count)} functions`;
     const places = flame.describeMatches() || (matches && count ? "not in the graph" : "");
     search.show([count ? found : "No function matches"], flame.stepper(), matches && places);
