@@ -268,7 +268,8 @@ local function compared_and_told(before, after, are_runs)
     by_name[row.name] = row
   end
   local input = { path = "x", manifest = {}, shown = after }
-  return by_name, diff_summary.of(compared, { input, input }).summary, compared
+  local about = diff_summary.of(compared, { input, input })
+  return by_name, about.summary, compared, about.caution
 end
 
 t.test("diff ranks by cost, and its sentence names what changed", function()
@@ -290,6 +291,8 @@ t.test("diff ranks by cost, and its sentence names what changed", function()
   local swapped = loaded { ["main;serve;price"] = 500, ["main;serve;parse"] = 100 }
   sentence = select(2, compared_and_told(before, swapped))
   t.truthy(sentence:find "noise.*price %(%+0.400.*parse %(%-0.400", sentence)
+  t.truthy(select(4, compared_and_told(before, swapped)))
+  t.equal(select(4, compared_and_told(before, slower)), nil)
   sentence = select(2, compared_and_told(before, before))
   t.truthy(sentence:find "noise" and not sentence:find "price", sentence)
 end)

@@ -71,6 +71,7 @@ function diff_page.render(compared, about, by)
     scripts = { "diff_changes.js", "diff_header.js", "diff.js" },
     data = {
       summary = about.summary,
+      caution = about.caution,
       before = about.before,
       after = about.after,
       filter = about.filter,

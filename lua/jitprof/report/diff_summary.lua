@@ -14,6 +14,8 @@ local SUBJECTS = {
   alloc = "Allocation",
 }
 local UNITS_OF_A_RUN = { cores = "seconds", threads = "seconds", ["bytes/s"] = "bytes" }
+local CROWDED =
+  "If it used all the CPU that it could, what fell may only have made room for what rose."
 local NAMES_LISTED, LONGEST_WITH_PARAMETERS = 3, 50
 -- A long capture tells even trifles from noise, so news must also be this part of the whole.
 local SMALLEST_NEWS = 0.02
@@ -22,11 +24,13 @@ local SMALLEST_NEWS = 0.02
 
 ---@class jitprof.DiffSummary
 ---@field summary string one sentence
+---@field caution string? on reading it
 ---@field kind string
 ---@field rate_unit string
 ---@field cost_unit string
 ---@field whole jitprof.Difference
 ---@field callers jitprof.DiffRow[]
+---@field functions jitprof.DiffRow[]? only the JSON has them here
 ---@field before table
 ---@field after table
 ---@field filter string?
@@ -56,7 +60,7 @@ end
 ---@param about jitprof.DiffSummary
 ---@return string
 function diff_summary.amount(cost, about)
-  local unit = about.cost_unit:match "^bytes(.*)" or " " .. about.cost_unit
+  local unit = about.cost_unit:match "^bytes(.*)" or (" " .. about.cost_unit)
   return diff_summary.figure(cost, about) .. unit
 end
 
@@ -225,6 +229,11 @@ function diff_summary.of(compared, inputs)
     subject = subject .. " in the whole run"
   end
   about.summary = say_what_changed(compared, about, subject)
+  if about.cost_unit == "cores" and compared.whole.cost_is_noise then
+    about.caution = largest_move(compared, about, 1)
+      and largest_move(compared, about, -1)
+      and CROWDED
+  end
   return about
 end
 

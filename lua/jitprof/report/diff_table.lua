@@ -65,7 +65,8 @@ end
 ---@param view {by: ("self"|"total")?, limit: integer?} without `by`, changed callers come first
 ---@return string
 function diff_table.format(compared, about, view)
-  local lines, by = { about.summary, "" }, view.by or "self"
+  local lines, by = { about.summary, about.caution }, view.by or "self"
+  table.insert(lines, "")
   add_side(lines, "before", about)
   add_side(lines, "after", about)
   if about.filter then

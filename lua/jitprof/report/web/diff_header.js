@@ -67,6 +67,7 @@ function showDiffHeader(data, cost) {
   if (data.filter) byId("filters").append(element("span.chip", `Only ${data.filter}`));
   byId("summary").textContent = data.summary;
   const remarks = [
+    data.caution,
     data.unit === "threads" && "One thread stands for one second of this time in every second.",
     data.lacks_idle && "Threads with nothing to do are set aside; diff --idle compares them too.",
   ];
