@@ -14,20 +14,25 @@ local PAGE_SOURCES = "lua/jitprof/report/web/"
 
 local page_size -- at least that of report.html, before any data
 
----The bytes that sampling may write under --max-size, or nil if that sets no limit.
+---The bytes that sampling may write under --max-size.
 ---@param max_size integer
----@return integer?
-function budget.for_samples(max_size)
+---@return integer
+local function size_for_samples(max_size)
+  if max_size == 0 then
+    return math.maxinteger
+  end
   if not page_size then
     page_size = 0
     for _, path in ipairs(embedded.list(PAGE_SOURCES)) do
       page_size = page_size + #embedded.read(path)
     end
   end
-  return max_size > 0 and math.max(math.floor(max_size * SAMPLING_SHARE) - page_size, 1) or nil
+  return math.floor(max_size * SAMPLING_SHARE) - page_size
 end
 
 ---@class jitprof.Budget
+---@field most_bytes integer of samples; the capture thread keeps to it, however late we look
+---@field private is_bound_by_disk boolean whether that is the room there was on the disk
 ---@field private folder jitprof.Folder
 ---@field private max_size integer
 ---@field private floor integer
@@ -48,7 +53,15 @@ function budget.new(capture_folder, plan)
   local room = plan.min_free and free or free - floor
   reserve:allocate(math.max(math.min(USUAL_RESERVE, room // 4), 1))
   floor = plan.min_free or floor
-  return setmetatable({ folder = capture_folder, max_size = plan.max_size, floor = floor }, Budget)
+  local on_disk = fs.free_space(capture_folder.path) - floor
+  local in_bundle = size_for_samples(plan.max_size)
+  return setmetatable({
+    folder = capture_folder,
+    max_size = plan.max_size,
+    floor = floor,
+    most_bytes = math.max(math.min(on_disk, in_bundle), 1),
+    is_bound_by_disk = on_disk < in_bundle,
+  }, Budget)
 end
 
 ---Whether sampling must end. If so, the reason is recorded.
@@ -61,7 +74,8 @@ function Budget:is_spent(status)
   -- By the next look it will have grown as much again.
   local growth = math.max(size - (self.last_size or size), 0)
   self.last_size = size
-  if status.disk_is_full or free - unwritten - growth < self.floor then
+  local has_filled_disk = status.disk_is_full or status.is_full and self.is_bound_by_disk
+  if has_filled_disk or free - unwritten - growth < self.floor then
     self.folder:release_reserve()
     local message = "sampling ended early, as the disk had less than %s free"
     finding = {
@@ -69,7 +83,7 @@ function Budget:is_spent(status)
       message = message:format(units.format_size(self.floor)),
       remedy = "give -o a place with more room, or lower --min-free",
     }
-  elseif status.is_full or size + growth > (budget.for_samples(self.max_size) or math.huge) then
+  elseif status.is_full or size + growth > size_for_samples(self.max_size) then
     local message = "sampling ended early, as the bundle neared %s"
     finding = {
       code = "size-limit",

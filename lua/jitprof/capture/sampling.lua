@@ -167,11 +167,12 @@ local function choose_frequency(capture_folder, plan, settings, unwind)
 end
 
 ---@param plan jitprof.Plan
+---@param most_bytes integer
 ---@return jitprof.native.PartRequest
-local function part_request(plan)
+local function part_request(plan, most_bytes)
   return {
     duration = plan.duration and math.ceil(plan.duration * 1e9),
-    most_bytes = budget.for_samples(plan.max_size),
+    most_bytes = most_bytes,
     not_before = plan.series and plan.series.not_before,
     has_successor = plan.series and not plan.series.is_last,
   }
@@ -183,8 +184,9 @@ end
 ---@param frequency integer
 ---@param unwind string
 ---@param waits jitprof.WaitOptions?
+---@param request jitprof.native.PartRequest
 ---@return jitprof.native.Recorder
-local function start_recorder(capture_folder, plan, settings, frequency, unwind, waits)
+local function start_recorder(capture_folder, plan, settings, frequency, unwind, waits, request)
   local processes, pids, chosen = sampled_processes(plan), {}, plan.target.selection
   -- On a whole node, a process is looked into only once it has run.
   for index, each in ipairs(scope.is_whole_node(plan) and not waits and {} or processes) do
@@ -222,7 +224,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
       debug_dirs = plan.debug_dirs,
       with_binaries = plan.with_binaries,
       is_continuous = plan.is_continuous,
-    }, files, part_request(plan))
+    }, files, request)
   end)
   if not started then
     fs.remove(segments.newest(capture_folder, "journal"))
@@ -265,17 +267,18 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
     shared = shared,
   }, Sampling)
   self.budget = budget.new(capture_folder, plan)
+  local request = part_request(plan, self.budget.most_bytes)
   self.window = plan.keep_last and segments.window(capture_folder, plan.keep_last)
   if shared.recorder then
     self.part = segments.create(capture_folder, function(files)
-      return shared.recorder:add_part(files, part_request(plan))
+      return shared.recorder:add_part(files, request)
     end)
   else
     shared.frequency = waits and not waits.running and plan.frequency
       or choose_frequency(capture_folder, plan, settings, unwind)
     shared.cpus = hotplug.snapshot()
     shared.recorder =
-      start_recorder(capture_folder, plan, settings, shared.frequency, unwind, waits)
+      start_recorder(capture_folder, plan, settings, shared.frequency, unwind, waits, request)
     self.part = 1
   end
   self.recorder = assert(shared.recorder)
