@@ -107,6 +107,18 @@ browser.test("few samples do not look complete, and say how far a share may be o
   t.equal({ seen.full.poor, seen.narrowed.poor }, { {}, { "±10 points on a share" } })
 end)
 
+browser.test("the page of a refused capture says what was refused, and why", function(visit)
+  local path = t.scratch() .. "/bundle"
+  local argv = { "run", "native", "-o", path, "--expect-image", "other", "--", workloads.burn }
+  t.equal(jitprof.run(argv).code, 3)
+  local reason = assert(json.decode(assert(fs.read(path .. "/manifest.json")))).reasons[1]
+  local seen = visit(path .. "/report.html", [[seen.all = await text("body");]], PHONE)
+  for _, words in ipairs { "burn", host_name(), reason.message, reason.remedy } do
+    t.contains(seen.all, words)
+  end
+  t.lacks(seen.all, "undefined")
+end)
+
 -- A JVM and `burn` in one pod, and `burn` alone in another.
 local node = t.once(function()
   local parent, burn = pod.cgroup_parent(), { workloads.burn, "--seconds", "60" }

@@ -44,7 +44,10 @@ function page_subject.title(manifest, processes)
   end
   local main = field(manifest, "string", "target", "main")
   for _, process in ipairs(processes) do
-    main = process.pid == pid and process.main or main -- It may have become another program.
+    -- A shell may have become the program, or have started it.
+    if process.main and (process.pid == pid or #processes == 1) then
+      main = process.main
+    end
   end
   return main or field(manifest, "string", "target", "name") or "Profile"
 end

@@ -16,8 +16,9 @@ function listFacts({ manifest, title, processes }) {
     return ["", plural && values.size > 0 && `${values.size} ${values.size > 1 ? plural : key}`];
   };
   const [only] = processes.length === 1 ? processes : [];
-  // The target of a whole pod or node is only its busiest process.
-  const own = !manifest.selection?.kind || only?.pid === target?.pid ? target : undefined;
+  // The target may be a shell with no samples, or only the busiest process of a pod or a node.
+  const isTarget = only ? only.pid === target?.pid : !manifest.selection?.kind;
+  const own = isTarget ? target : undefined;
   const inside = own?.ns_pid && own.ns_pid !== own.pid ? ` (${own.ns_pid} inside)` : "";
   const process = own?.pid ? `${own.name}, pid ${own.pid}${inside}` : only && `${only.name}, pid ${only.pid}`;
   const runtime = own?.runtime ?? shared("runtime", "")[1];
@@ -57,6 +58,7 @@ function showDiagnosis(diagnosis) {
 function showHeader(data) {
   byId("name").textContent = data.title;
   byId("kind").textContent = data.kind.measure ? data.kind.title : `Profile of ${data.event}`;
+  byId("kind").hidden = !data.kind.measure && !data.event;
   for (const [name, value] of listFacts(data)) {
     if (!value) continue;
     const fact = element("span", name && element("span.quiet", `${name} `), `${value}`);

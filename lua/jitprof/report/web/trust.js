@@ -80,7 +80,8 @@ function showVerdict(data) {
     ` ${meaning}`,
     isThin && remedy ? element("span.next", " Remedy: ", element("span", `${remedy}`)) : "",
   );
-  const shown = isNarrow() ? 0 : Math.min(reasons.length, 2);
+  // The graph needs the room, if there is one.
+  const shown = samples ? Math.min(reasons.length, isNarrow() ? 0 : 2) : reasons.length;
   const hidden = findings.length - shown;
   let label = hidden === 1 ? "1 note" : `${hidden} notes`;
   if (shown < reasons.length) label = shown ? "More reasons" : "Why";
