@@ -192,7 +192,7 @@ t.test("the page of a range opens, and states its gap", function()
   run("report", store_of(0, 2), "-o", page)
   local seen = browser.visit(page, [[seen.text = await text("body");]])
   t.contains(seen.text, "03:01:00 to 03:02:00 UTC")
-  t.contains(seen.text, "120 s\ncaptured")
+  t.contains(seen.text, "120 s captured")
   t.lacks(seen.text, "NaN")
 end)
 

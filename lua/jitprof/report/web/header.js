@@ -7,7 +7,7 @@
  * @param {any} data the page's
  * @returns {any[][]} pairs of a name and a value, which may be missing
  */
-function listFacts({ manifest, title, processes }) {
+function listFacts({ manifest, title, processes, id_step }) {
   const { target, time } = manifest;
   const shared = (/** @type {string} */ key, /** @type {string} */ plural) => {
     const values = new Set(processes.map((/** @type {any} */ process) => process[key]));
@@ -20,7 +20,7 @@ function listFacts({ manifest, title, processes }) {
   const isTarget = only ? only.pid === target?.pid : !manifest.selection?.kind;
   const own = isTarget ? target : undefined;
   const inside = own?.ns_pid && own.ns_pid !== own.pid ? ` (${own.ns_pid} inside)` : "";
-  const process = own?.pid ? `${own.name}, pid ${own.pid}${inside}` : only && `${only.name}, pid ${only.pid}`;
+  const process = own?.pid ? `${own.name}, pid ${own.pid}${inside}` : only && `${only.name}, pid ${only.pid % id_step}`;
   const runtime = own?.runtime ?? shared("runtime", "")[1];
   const labels = Object.entries(manifest.labels ?? {});
   return [
