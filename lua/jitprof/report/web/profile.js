@@ -122,8 +122,9 @@ class Profile {
   link() {
     const { size, caller, frame, frames } = this;
     const [fn, firstCallee, nextSibling] = [0, 1, 2].map(() => new Uint32Array(size));
+    const ofFrame = new Uint32Array(frames.map((each) => each.fn));
     for (let id = 1; id < size; id++) {
-      fn[id] = frames[frame[id]].fn;
+      fn[id] = ofFrame[frame[id]];
       nextSibling[id] = firstCallee[caller[id]];
       firstCallee[caller[id]] = id;
     }
@@ -142,10 +143,11 @@ class Profile {
     const [caller, frame] = [0, 1].map(() => new Uint32Array(this.size + 1));
     frame[1] = this.frames.length - 1;
     const renumbered = new Uint32Array(this.size);
+    const isOwn = this.frames.map((each) => each.isOwn);
     let size = 2;
     for (let id = 1; id < this.size; id++) {
       renumbered[id] = renumbered[this.caller[id]];
-      if (!this.frames[this.frame[id]].isOwn) continue;
+      if (!isOwn[this.frame[id]]) continue;
       caller[size] = renumbered[id];
       frame[size] = this.frame[id];
       renumbered[id] = size++;
