@@ -152,9 +152,14 @@ public class Scenes {
 
         FileInputStream zeros = new FileInputStream("/dev/zero");
         byte[] bytes = new byte[8192];
+        if (scene.equals("brief")) {
+            // It has the same work to do however little of a CPU it gets.
+            for (int count = 0; count < 3000; count++) turn(scene, zeros, bytes);
+            return;
+        }
         long warm = System.nanoTime() + 400_000_000L;
         while (System.nanoTime() < warm) turn(scene, zeros, bytes);
         System.out.println("ready");
-        while (running() && !scene.equals("brief")) turn(scene, zeros, bytes);
+        while (running()) turn(scene, zeros, bytes);
     }
 }

@@ -69,10 +69,13 @@ t.test("a jlinked JRE in a read-only container is walked", function()
   t.at_least(bundle.manifest.coverage.rooted, 0.97)
 end)
 
+-- The steps of a JVM's start that are looked for take as little as 2 ms.
+local AT_START = 14999
+
 for _, version in ipairs { 8, 17, 25 } do
   t.test(("JDK %d, launched, is walked from its first Java frames"):format(version), function()
     local argv = java.command(version, "Scenes brief")
-    local bundle = jitprof.capture { "hotspot", "-F", 1999, "--", table.unpack(argv) }
+    local bundle = jitprof.capture { "hotspot", "-F", AT_START, "--", table.unpack(argv) }
     local stacks = java.stacks(bundle)
     java.expect(stacks, "^;sun.launcher.LauncherHelper.checkAndLoadMain;", 0)
     java.expect(stacks, version == 8 and ".initializeSystemClass;" or ".initPhase", 0)
@@ -85,7 +88,7 @@ end
 t.test("a JVM that starts while jitprof is held up is walked from its first Java frames", function()
   local hold_up = 'kill -STOP $PPID; (sleep 0.15; kill -CONT $PPID) & exec "$@"'
   local argv = { "sh", "-c", hold_up, "sh", table.unpack(java.command(17, "Scenes brief")) }
-  argv = { "hotspot", "-F", 1999, "--", table.unpack(argv) }
+  argv = { "hotspot", "-F", AT_START, "--", table.unpack(argv) }
   local bundle = jitprof.capture(argv)
   java.expect(java.stacks(bundle), ".initPhase", 0)
 end)
