@@ -84,7 +84,7 @@ static void find_regions(struct recording *recording, pid_t pid) {
     proc_each_code_mapping((uint32_t)pid, add_region, recording);
 }
 
-static pid_t start(const char *const *argv, bool waits) {
+static pid_t start(const char *const *argv) {
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
     pid_t pid = fork();
@@ -92,16 +92,13 @@ static pid_t start(const char *const *argv, bool waits) {
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); // a failed test would leave it running
         (void)signal(SIGPIPE, SIG_IGN);
-        dup2(waits ? ends[1] : open("/dev/null", O_WRONLY), STDOUT_FILENO);
+        dup2(ends[1], STDOUT_FILENO);
         execvp(argv[0], (char *const *)argv);
         _exit(127);
     }
     close(ends[1]);
     char output[64];
-    if (waits)
-        assert_true(read(ends[0], output, sizeof output) > 0);
-    else
-        usleep(100000);
+    assert_true(read(ends[0], output, sizeof output) > 0);
     close(ends[0]);
     return pid;
 }
@@ -188,7 +185,7 @@ static void take_perf_map(struct recording *recording, pid_t pid) {
     unlink(path);
 }
 
-void recording_take(struct recording *recording, const char *const *argv, bool waits) {
+void recording_take(struct recording *recording, const char *const *argv) {
     struct error *problem = recording->uses_copier ? copier_check_kernel() : NULL;
     error_free(problem);
     if (problem || (recording->uses_copier && geteuid() != 0)) {
@@ -196,7 +193,7 @@ void recording_take(struct recording *recording, const char *const *argv, bool w
         skip();
         return;
     }
-    pid_t pid = start(argv, waits);
+    pid_t pid = start(argv);
     assert_ok(remote_process_open(&recording->process, pid));
     recording->front.remote.read = read_recorded;
     recording->pages = remote_cache_new(&recording->process.remote, 256 << 20);

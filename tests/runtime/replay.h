@@ -47,8 +47,8 @@ struct recording {
 const char *recording_tool(struct recording *recording, const char *path);
 const char *recording_workload(struct recording *recording, const char *path);
 
-// Runs the program, samples it and kills it. With `waits`, sampling starts after its first output.
-void recording_take(struct recording *recording, const char *const *argv, bool waits);
+// Runs the program, samples it from its first output on, and kills it.
+void recording_take(struct recording *recording, const char *const *argv);
 void recording_free(struct recording *recording);
 
 typedef void walk_visitor(void *context, const struct recorded_sample *sample,

@@ -35,7 +35,7 @@ TEST(the_reader_survives_damaged_memory) {
                           recording_tool(&recording, *state),
                           recording_workload(&recording, "dotnet/Names.dll"),
                           NULL};
-    recording_take(&recording, argv, true);
+    recording_take(&recording, argv);
     assert_true(name_all(&recording) >= RECORDED_SAMPLES);
     recording_survive_damage(&recording, name_all);
 }

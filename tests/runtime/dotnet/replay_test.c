@@ -13,7 +13,7 @@ static void replay(const char *host, const char *mode, const char *setting) {
                           recording_tool(&recording, host),
                           recording_workload(&recording, "dotnet/Chain.dll"),
                           NULL};
-    recording_take(&recording, argv, true);
+    recording_take(&recording, argv);
     const char *calls[] = {"Chain.Main() jit", "Chain.Outer(long, long) jit",
                            "Chain.Middle(long) jit", "Chain.Leaf(long) jit", NULL};
     recording_expect(&recording, calls, 2, "[method entry stub]");

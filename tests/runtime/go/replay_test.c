@@ -28,7 +28,7 @@ static void check(void *context, const struct recorded_sample *sample, const str
 static void expect(const char *program, const char *scene, const char *start, const char *end) {
     SCOPED(recording_free) struct recording recording = {.uses_copier = !scene};
     const char *argv[] = {recording_workload(&recording, program), scene, NULL};
-    recording_take(&recording, argv, true);
+    recording_take(&recording, argv);
     struct tally tally = {&recording, start, end, 0, 0};
     recording_replay(&recording, check, &tally);
     assert_true(tally.whole > 0);
@@ -59,7 +59,7 @@ static unsigned measure_frames(struct recording *recording) {
 TEST(damaged_stacks_are_harmless) {
     SCOPED(recording_free) struct recording recording = {.uses_copier = true};
     const char *argv[] = {recording_workload(&recording, "go/cgo-new"), NULL};
-    recording_take(&recording, argv, true);
+    recording_take(&recording, argv);
     recording_survive_damage(&recording, measure_frames);
 }
 

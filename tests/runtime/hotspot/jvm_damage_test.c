@@ -19,14 +19,20 @@ static unsigned walk_all(struct recording *recording) {
 
 TEST(the_walker_survives_damaged_memory) {
     SCOPED(recording_free) struct recording recording = {0};
-    const char *argv[] = {"javac",
+    // This javac runs again and again, so it is still there however late the sampling starts.
+    const char *argv[] = {"java",
+                          "-XX:-UsePerfData",
+                          "-cp",
+                          recording_workload(&recording, ""),
+                          "CompileAgain",
+                          "0",
                           "-Xprint",
                           "java.lang.String",
                           "java.util.HashMap",
                           "javax.swing.JTable",
                           "javax.swing.JTree",
                           NULL};
-    recording_take(&recording, argv, false);
+    recording_take(&recording, argv);
     assert_true(walk_all(&recording) >= RECORDED_SAMPLES / 6);
     recording_survive_damage(&recording, walk_all);
 }

@@ -13,7 +13,7 @@ static void replay(const char *jdk, const char *tier, const char *outer, const c
         "-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Chain::enter",
         "-XX:CompileCommand=exclude,Chain::main", "-XX:CompileCommand=dontinline,Chain::leaf",
         "-XX:+DisplayVMOutputToStderr", "-cp", recording_workload(&recording, ""), "Chain", NULL};
-    recording_take(&recording, argv, true);
+    recording_take(&recording, argv);
     const char *calls[] = {"Chain.main(String[]) interpreted",
                            "Chain.enter(long) interpreted",
                            outer,

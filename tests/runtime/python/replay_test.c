@@ -7,7 +7,7 @@ static void take(struct recording *recording, const char *tool) {
     recording->uses_copier = true;
     const char *argv[] = {tool ? recording_tool(recording, tool) : DEBIAN_PYTHON, "-S",
                           "tests/workloads/python/chain.py", NULL};
-    recording_take(recording, argv, true);
+    recording_take(recording, argv);
 }
 
 static void count_whole(void *context, const struct recorded_sample *sample,

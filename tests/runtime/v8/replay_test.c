@@ -15,7 +15,7 @@ static void record(struct recording *recording, const char *node, const char *fl
                           other_flag,
                           recording_workload(recording, "chain.js"),
                           NULL};
-    recording_take(recording, argv, true);
+    recording_take(recording, argv);
 }
 
 TEST(optimised_frames_are_exact_by_a_perf_map) {
