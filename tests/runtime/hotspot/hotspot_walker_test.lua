@@ -5,7 +5,8 @@ local java = require "tests.support.java"
 local t = require "tests.support.check"
 
 local function profile(version, flags)
-  local bundle = java.profile(version, flags .. " CallTree", 1.2)
+  -- The shortest leaves have 0.4% of the time, and each must be met.
+  local bundle = java.profile(version, flags .. " CallTree", 1.2, "-F", 4999)
   local stacks = java.certain(java.main_thread(bundle))
   t.at_least(java.count(stacks), 1200, "samples")
   java.expect(stacks, "^;CallTree.main;", 0.998)
