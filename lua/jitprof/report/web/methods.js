@@ -90,9 +90,7 @@ class Methods {
     const before = this.chosen;
     const asked = urlState.get("method");
     this.asked = /^\d+$/.test(asked) && view.profile.functions[+asked] ? +asked : undefined;
-    const methods = view.methods
-      .filter(({ fn }) => !matches || matches[fn])
-      .sort((a, b) => b.self - a.self || b.total - a.total);
+    const methods = matches ? view.methods.filter(({ fn }) => matches[fn]) : view.methods;
     this.table.show(methods, urlState.get("sort") || "self");
     byId("method-table").hidden = !methods.length;
     byId("no-methods").hidden = methods.length > 0;

@@ -19,8 +19,9 @@ class Entry {
     this.name = name;
     const plain = Entry.PLAIN.exec(name);
     this.firstWords = plain ? [plain[2], plain[1]] : [];
-    /** @type {number[]} for each of those that was read, what it was marked with, or -1 */
-    this.marks = [];
+    this.wordsRead = 0;
+    /** What each of those was marked with, or -1. */
+    this.marks = [-1, -1];
     /** @type {{path: NamePart[], words: Words, last?: NameNode} | undefined} */
     this.parsed = undefined;
     /** @type {Entry[] | undefined} */
@@ -34,7 +35,7 @@ class Entry {
     if (this.parsed) return this.parsed;
     const path = NamePart.parse(this.name);
     const words = Names.wordsOf(path);
-    for (const shared of this.marks) {
+    for (const shared of this.marks.slice(0, this.wordsRead)) {
       const node = words.next().value?.[1];
       if (shared >= 0) node?.mark(shared);
     }
@@ -46,8 +47,8 @@ class Entry {
   }
 
   nextWord() {
-    if (!this.parsed && this.marks.length < this.firstWords.length)
-      return this.firstWords[this.marks.push(-1) - 1];
+    if (!this.parsed && this.wordsRead < this.firstWords.length)
+      return this.firstWords[this.wordsRead++];
     const parsed = this.parse();
     const [word, node] = parsed.words.next().value ?? [];
     parsed.last = node;
@@ -60,7 +61,7 @@ class Entry {
    */
   mark(shared) {
     if (this.parsed) this.parsed.last?.mark(shared);
-    else this.marks[this.marks.length - 1] = shared;
+    else this.marks[this.wordsRead - 1] = shared;
   }
 }
 
@@ -133,9 +134,10 @@ class Names {
     return words.sort().map((word, at) => {
       const alike = byWord.get(word) ?? [];
       let shared = 0;
-      for (const other of [words[at - 1], words[at + 1]]) {
-        if (!other?.startsWith(word.slice(0, shared))) continue;
-        while (shared < word.length && word[shared] === other[shared]) shared++;
+      for (const other of [words[at - 1] ?? "", words[at + 1] ?? ""]) {
+        let same = 0;
+        while (same < word.length && word.charCodeAt(same) === other.charCodeAt(same)) same++;
+        shared = Math.max(shared, same);
       }
       if (byWord.size > 1) for (const entry of alike) entry.mark(shared);
       return alike;

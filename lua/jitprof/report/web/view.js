@@ -144,7 +144,7 @@ class View {
     [this.threads, this.parts] = [[...ofThread], [...ofPart]];
   }
 
-  /** The functions that have samples. */
+  /** The functions that have samples, by their own weight and then by their total. */
   get methods() {
     if (this.knownMethods) return this.knownMethods;
     const { size, functions, frames, frame, fn, isOutermost } = this.profile;
@@ -157,11 +157,16 @@ class View {
       if (!this.self[id] || !frames[frame[id]].includes) continue;
       if (!leaves.get(fn[id])?.push(id)) leaves.set(fn[id], [id]);
     }
-    /** @type {MethodSums[]} */
-    const methods = [];
-    functions.forEach(({ name, module }, fn) => {
-      if (total[fn])
-        methods.push({ name, module, fn, self: self[fn], total: total[fn], leaves: leaves.get(fn) ?? [] });
+    // Numbers sort much faster than objects do, and most functions have no time of their own.
+    const [busy, callers] = /** @type {number[][]} */ ([[], []]);
+    total.forEach((weight, fn) => weight && (self[fn] ? busy : callers).push(fn));
+    busy.sort((a, b) => self[b] - self[a] || total[b] - total[a]);
+    callers.sort((a, b) => total[b] - total[a]);
+    /** @type {number[]} */
+    const none = [];
+    const methods = busy.concat(callers).map((fn) => {
+      const { name, module } = functions[fn];
+      return { name, module, fn, self: self[fn], total: total[fn], leaves: leaves.get(fn) ?? none };
     });
     return (this.knownMethods = methods);
   }
