@@ -52,13 +52,18 @@ void ledger_free(struct ledger *ledger) {
         kept_stack_release(&ledger->accounts[index].donor);
 }
 
+static uint64_t sum_of(const uint64_t *parts) {
+    uint64_t sum = 0;
+    for (size_t kind = 0; kind < TIME_KINDS; kind++)
+        sum += parts[kind];
+    return sum;
+}
+
 // Reports the parts as intervals that follow each other up to `end`.
 static void report(const struct payee *payee, struct sampled_stack stack,
                    const struct symbol *blocked_state, const uint64_t *parts, uint64_t end) {
     const struct symbol *states[TIME_KINDS] = {blocked_state, &STATE_THROTTLED, &STATE_QUEUED};
-    uint64_t time = end;
-    for (size_t kind = 0; kind < TIME_KINDS; kind++)
-        time -= parts[kind];
+    uint64_t time = end - sum_of(parts);
     for (size_t kind = 0; kind < TIME_KINDS; kind++) {
         time += parts[kind];
         struct record sample = {.type = PERF_RECORD_SAMPLE,
@@ -78,9 +83,29 @@ static bool has_donor(const struct account *account, const struct payee *payee, 
            time < account->donor_time + DONOR_LIFE;
 }
 
+static void owe(struct account *account, const uint64_t *parts, uint64_t end) {
+    double length = (double)sum_of(parts);
+    if (length == 0)
+        return;
+    for (size_t kind = 0; kind < TIME_KINDS; kind++)
+        account->owed[kind] += parts[kind];
+    double middle = (double)end - length / 2;
+    account->middle += (middle - account->middle) * length / (double)sum_of(account->owed);
+}
+
+// A debt is reported around the middle of its intervals. At the time of payment, all that is left
+// at the end of a capture would make a false peak there.
+static uint64_t end_of_debt(const struct account *account, uint64_t now) {
+    uint64_t end = (uint64_t)account->middle + sum_of(account->owed) / 2 + 1;
+    return end < now ? end : now;
+}
+
+// A stack is not reported before its sample, when its code may not have been there.
 static void pay_to(struct account *account, const struct account *lender, const struct payee *payee,
                    uint64_t time) {
-    report(payee, lender->donor->stack, lender->blocked_state, account->owed, time);
+    uint64_t end = end_of_debt(account, time);
+    report(payee, lender->donor->stack, lender->blocked_state, account->owed,
+           end > lender->donor_time ? end : lender->donor_time);
     memset(account->owed, 0, sizeof account->owed);
 }
 
@@ -101,9 +126,11 @@ static size_t account_of_wait(const struct absence *absence) {
 
 static void offer_donor(struct account *account, uint64_t limit, const struct payee *payee,
                         const struct absence *absence) {
-    if (has_donor(account, payee, absence->end) &&
-        draw_below(limit, absence->end) >= absence->length)
-        return;
+    if (has_donor(account, payee, absence->end)) {
+        if (draw_below(limit, absence->end) >= absence->length)
+            return;
+        pay_to(account, account, payee, absence->end);
+    }
     absence->stack->references++;
     kept_stack_release(&account->donor);
     account->donor = absence->stack;
@@ -126,18 +153,14 @@ void ledger_add_absence(struct ledger *ledger, const struct payee *payee,
         report(payee, NO_STACK, absence->blocked_state, absence->parts, absence->end);
         return;
     }
-    uint64_t owed = 0;
-    for (size_t kind = 0; kind < TIME_KINDS; kind++) {
-        account->owed[kind] += absence->parts[kind];
-        owed += account->owed[kind];
-    }
+    owe(account, absence->parts, absence->end);
     ledger->has_debts = true;
-    if (owed >= MOST_OWED && has_donor(account, payee, absence->end))
+    if (sum_of(account->owed) >= MOST_OWED && has_donor(account, payee, absence->end))
         pay_to(account, account, payee, absence->end);
 }
 
-void ledger_add_running(struct ledger *ledger, uint64_t length) {
-    ledger->accounts[RUNNING_ACCOUNT].owed[TIME_RUNNING] += length;
+void ledger_add_running(struct ledger *ledger, uint64_t length, uint64_t end) {
+    owe(&ledger->accounts[RUNNING_ACCOUNT], (uint64_t[TIME_KINDS]){[TIME_RUNNING] = length}, end);
 }
 
 void ledger_add_sample(struct ledger *ledger, const struct payee *payee, uint64_t time,
@@ -180,7 +203,8 @@ void ledger_close(struct ledger *ledger, const struct payee *payee, uint64_t tim
         if (lender) {
             pay_to(account, lender, payee, time);
         } else {
-            report(payee, NO_STACK, ledger->unknown_state, account->owed, time);
+            report(payee, NO_STACK, ledger->unknown_state, account->owed,
+                   end_of_debt(account, time));
             memset(account->owed, 0, sizeof account->owed);
         }
     }

@@ -64,6 +64,7 @@ struct account {
     const struct symbol *blocked_state; // the donor's
     uint64_t donor_time;
     uint64_t owed[TIME_KINDS];
+    double middle; // of the intervals that are owed, weighted by their lengths
 };
 
 // All zeros is an empty one.
@@ -78,7 +79,7 @@ void ledger_free(struct ledger *ledger);
 void ledger_add_absence(struct ledger *ledger, const struct payee *payee,
                         const struct absence *absence);
 
-void ledger_add_running(struct ledger *ledger, uint64_t length);
+void ledger_add_running(struct ledger *ledger, uint64_t length, uint64_t end);
 // The sample takes the time that the thread has run since the one before.
 void ledger_add_sample(struct ledger *ledger, const struct payee *payee, uint64_t time,
                        const struct sampled_stack *stack);

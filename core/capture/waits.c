@@ -219,7 +219,7 @@ static void count_running(struct waits *waits, struct followed *thread, uint64_t
     if (thread->place == PREEMPTED || thread->place == BLOCKED)
         report_gap(waits, thread, time);
     else if (waits->counts_all_time)
-        ledger_add_running(&thread->ledger, counted(waits, thread->since, time));
+        ledger_add_running(&thread->ledger, counted(waits, thread->since, time), time);
     move(thread, RUNNING, time);
 }
 

@@ -12,12 +12,16 @@ enum {
 // The time that was reported for each stack, whose one address is its number. 0 is for none.
 struct paid {
     uint64_t by_stack[STACKS + 1];
+    uint64_t from, after; // how much of it lies after that time
 };
 
 static void take(void *context, struct record *sample, const struct sampled_stack *stack) {
     struct paid *paid = context;
     assert_true(sample->sample.period <= sample->time);
     paid->by_stack[stack->frame_count ? stack->frames[0].address : 0] += sample->sample.period;
+    uint64_t since = sample->time - sample->sample.period;
+    if (sample->time > paid->from)
+        paid->after += sample->time - (since > paid->from ? since : paid->from);
 }
 
 static uint64_t next_random(uint64_t *state) {
@@ -82,6 +86,32 @@ static void a_short_wait_lends_no_stack_to_a_long_one(void **unused) {
     assert_int_equal(paid.by_stack[1], 50000);
 }
 
+// For one second the thread waits without pause, 1 to 16 ms at a time, and then it runs for one.
+// Only its first wait has a stack.
+static void what_is_left_at_the_end_makes_no_peak_there(void **unused) {
+    (void)unused;
+    struct process_state state = {.serial = 1};
+    struct process process = {.pid = 1, .state = &state};
+    struct paid paid = {.from = 11 * NS_PER_SECOND / 10};
+    struct payee payee = {take, &paid, &process, 1, 0};
+    struct ledger ledger = {0};
+    struct walked_frame frame = {.address = 1};
+    struct sampled_stack stack = {.frames = &frame, .frame_count = 1};
+    uint64_t time = 0;
+    for (size_t index = 0; time < NS_PER_SECOND; index++) {
+        uint64_t length = NS_PER_MILLISECOND << index % 5;
+        time += length;
+        struct absence wait = {.end = time, .length = length, .parts = {length}};
+        wait.stack = index ? NULL : kept_stack_new(&process, &stack);
+        ledger_add_absence(&ledger, &payee, &wait);
+        kept_stack_release(&wait.stack);
+    }
+    ledger_close(&ledger, &payee, time + NS_PER_SECOND);
+    ledger_free(&ledger);
+    assert_int_equal(paid.by_stack[0] + paid.by_stack[1], time);
+    assert_int_equal(paid.after, 0);
+}
+
 // The thread was preempted for 900, in 800 of which its whole group stood still, and waited 400.
 static void the_counters_split_absences(void **unused) {
     (void)unused;
@@ -100,6 +130,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(thinned_waits_keep_their_shares),
         cmocka_unit_test(a_short_wait_lends_no_stack_to_a_long_one),
+        cmocka_unit_test(what_is_left_at_the_end_makes_no_peak_there),
         cmocka_unit_test(the_counters_split_absences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

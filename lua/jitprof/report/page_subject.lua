@@ -39,13 +39,15 @@ function page_subject.title(manifest, processes)
   local pid = field(manifest, "number", "target", "pid")
   if not pid or field(manifest, "string", "source") then
     return summary.describe_target(manifest)
+  elseif #processes == 1 and processes[1].main then
+    return processes[1].main
   elseif field(manifest, "string", "selection", "kind") then
     return (summary.describe_target(manifest):gsub("^%l", string.upper))
   end
   local main = field(manifest, "string", "target", "main")
   for _, process in ipairs(processes) do
-    -- A shell may have become the program, or have started it.
-    if process.main and (process.pid == pid or #processes == 1) then
+    -- A shell may have become the program.
+    if process.main and process.pid == pid then
       main = process.main
     end
   end
