@@ -4,7 +4,7 @@ local catalogue = require "jitprof.cli.manual.catalogue"
 local HEAD = [[
 # Lua API
 
-`make docs` writes this page from the annotations in the source. At [the prompt](repl.md), `help`
+`make docs` writes this page from the annotations in the source. At [the prompt](recipes.md#the-prompt), `help`
 shows the same, and `jitprof stubs DIR` gives it to an editor. A type that ends in `?` may be nil.
 ]]
 

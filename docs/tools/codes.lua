@@ -303,7 +303,7 @@ recipe's own.]],
     },
     {
       code = "bpf-unavailable btf-missing",
-      cause = "`--copier bpf`, or a recipe's [BPF program](bpf.md), needs what this kernel lacks or forbids",
+      cause = "`--copier bpf`, or a recipe's [BPF program](recipes.md#bpf-programs), needs what this kernel lacks or forbids",
       remedy = "the message names it",
     },
     {
@@ -765,7 +765,7 @@ recipe's own.]],
   },
   {
     title = "On another machine",
-    text = "These come from [`--ssh`](ssh.md) and `--kube`. The far command's own errors keep their code and status.",
+    text = "These come from [`--ssh`](targets.md#over-ssh) and `--kube`. The far command's own errors keep their code and status.",
     columns = { "status", "cause", "remedy" },
     {
       code = "remote-unreachable",
@@ -778,7 +778,7 @@ recipe's own.]],
       code = "no-static-binary",
       status = 3,
       cause = "there is no jitprof here for its architecture, or one of another version",
-      remedy = "[put it beside jitprof](ssh.md#what-each-side-needs)",
+      remedy = "[put it beside jitprof](targets.md#what-each-side-needs)",
     },
     {
       code = "remote-no-folder",
@@ -934,13 +934,13 @@ recipe's own.]],
     {
       code = "push-failed",
       status = 1,
-      cause = "a [receiver](push.md#when-the-receiver-fails) could not be reached, or rejected some or all of a profile",
+      cause = "a [receiver](continuous.md#when-the-receiver-fails) could not be reached, or rejected some or all of a profile",
     },
     { code = "broken-recipe", status = 1, cause = "a recipe cannot be loaded, or extends itself" },
     {
       code = "bad-container-table",
       status = 1,
-      cause = "`/etc/jitprof/containers.lua` is not [a valid table](containers.md#other-places-and-keys)",
+      cause = "`/etc/jitprof/containers.lua` is not [a valid table](targets.md#other-places-and-keys)",
     },
     {
       code = "bpf-rejected bpf-not-attached",

@@ -144,7 +144,7 @@ local function run_under(wrapper, recipe, folder)
 end
 
 t.test("the manual's example counts system calls, and says so where BPF is missing", function()
-  local page = assert(fs.read "docs/bpf.md")
+  local page = assert(fs.read "docs/recipes.md"):match "\n## BPF programs\n.*"
   local _, folder = compile(page:match "```c\n(.-)```")
   fs.write(folder .. "/calls.lua", page:match "```lua\n(.-)```")
   local result, bundle = run_under({}, "calls.lua", folder)

@@ -334,7 +334,7 @@ t.test("the manual's site file finds a container by its own place and keys", fun
     "/run/batch/night/runc",
     { ["com.example.job"] = "bills", ["com.example.task"] = "sum" }
   )
-  tree.write("/etc/jitprof/containers.lua", docs.lua_example "docs/containers.md")
+  tree.write("/etc/jitprof/containers.lua", docs.lua_example "docs/targets.md")
   tree.expect({ pod = "bills" }, { name = "sum" })
 end)
 

@@ -50,7 +50,7 @@ local function outcome(bundle)
   }
 end
 
--- A call that is new to this list needs a fallback, and a line in docs/platforms.md.
+-- A call that is new to this list needs a fallback, and a line in docs/install.md.
 local REFUSED = {
   ["4.18"] = "BPF PERF_FORMAT_LOST clone3 faccessat2 openat2 pidfd_open",
   ["5.15"] = "PERF_FORMAT_LOST",

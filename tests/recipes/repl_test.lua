@@ -59,7 +59,8 @@ local function piped(lines, cwd)
 end
 
 local function documented(language)
-  return assert(fs.read "docs/repl.md"):match("```" .. language .. "\n(.-)```")
+  local section = assert(fs.read "docs/recipes.md"):match "\n## The prompt\n.*"
+  return section:match("```" .. language .. "\n(.-)```")
 end
 
 t.test("editing, completion, several lines, and a history that lasts", function()

@@ -135,7 +135,7 @@ t.test(
 )
 
 t.test("the tutorial shows its recipes whole", function()
-  local tutorial = fs.read "docs/tutorial.md"
+  local tutorial = fs.read "docs/recipes.md"
   for _, name in ipairs(fs.list "docs/examples") do
     local source = fs.read("docs/examples/" .. name)
     t.contains(tutorial, source)

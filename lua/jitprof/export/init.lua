@@ -1,4 +1,4 @@
---- Sends profiles to Pyroscope or to an OTLP receiver, as docs/push.md describes.
+--- Sends profiles to Pyroscope or to an OTLP receiver, as docs/continuous.md describes.
 local errors = require "jitprof.errors"
 local queue = require "jitprof.export.queue"
 local receiver = require "jitprof.export.receiver"
