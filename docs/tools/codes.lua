@@ -225,7 +225,7 @@ apply to [captures of waits](waits.md).]],
     title = "Findings of the diagnosis",
     text = [[
 These are about the target and not about the capture, so they do not change the verdict.
-[The diagnosis](diagnosis.md#findings) gives their thresholds; `cpu-throttled` is one of them too.]],
+[The diagnosis](reports.md#findings) gives their thresholds; `cpu-throttled` is one of them too.]],
     columns = { "cause" },
     { code = "hot-code", cause = "one method takes much of the time" },
     { code = "exceptions", cause = "many exceptions are thrown" },

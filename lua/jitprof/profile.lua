@@ -326,7 +326,7 @@ function Profile:tree(options)
   return calls.link(paths, name and table.concat(start, " or ") or "all", self.weight)
 end
 
----What is wrong, by the rules that docs/diagnosis.md describes, and what to run next.
+---What is wrong, by the rules that docs/reports.md describes, and what to run next.
 ---@param view jitprof.View? that of the report which shows it
 ---@return jitprof.Diagnosis
 function Profile:diagnose(view)

@@ -515,7 +515,7 @@ t.test("a site adds, edits and turns off rules, and a broken one costs no report
   local shown = jitprof.run({ "show", "rules/hot-code" }).stdout
   t.equal(with_rule("hot-code", (shown:gsub('"hot%-code"', '"ours"'))), { "ours" })
   t.equal(with_rule("hot-code", "return {}"), {})
-  local example = fs.read("docs/diagnosis.md"):match "```lua\n(.-)```"
+  local example = fs.read("docs/reports.md"):match "# Your own rules.-```lua\n(.-)```"
   local saved = "\u{FEFF}" .. example:gsub("org%.apache%.logging%.%*", "logger"):gsub("\n", "\r\n")
   t.equal({ with_rule("logging", saved) }, { { "logging" }, "" })
   for _, broken in ipairs { "return (", "return { find = function(case) case:add {} end }" } do

@@ -1,5 +1,5 @@
 -- Tells the application's code from that of libraries, by where it was loaded from. The runtimes'
--- rules in C have already set their standard libraries aside. docs/diagnosis.md lists the evidence.
+-- rules in C have already set their standard libraries aside. docs/reports.md lists the evidence.
 local libraries = require "jitprof.diagnosis.libraries"
 
 local ownership = {}
