@@ -4,9 +4,11 @@ local bench = require "tests.support.bench"
 local dotnet = require "tests.support.dotnet"
 local findings = require "tests.support.findings"
 local fs = require "jitprof.fs"
+local java = require "tests.support.java"
 local jitprof = require "tests.support.jitprof"
 local pod = require "tests.support.pod"
 local process = require "jitprof.process"
+local python = require "tests.support.python"
 local t = require "tests.support.check"
 local task = require "jitprof.task"
 local workloads = require "tests.support.workloads"
@@ -22,17 +24,41 @@ local function jvm()
   return pod.start { command = workloads.burn_java { flags = flags } }
 end
 
+local function allocating_jvm()
+  local words = "-XX:+UseSerialGC -XX:-UseDynamicNumberOfCompilerThreads Allocates paced"
+  return pod.start { command = java.command(21, words) }
+end
+
 local function native()
   return pod.start { command = { workloads.burn } }
+end
+
+local function node()
+  return pod.start { command = workloads.burn_node() }
+end
+
+local function cpython()
+  return pod.start { command = python.scene(python.DEBIAN, "shares"), binds = { python.folder } }
+end
+
+local function go()
+  return pod.start { command = { workloads.folder .. "/go/scenes-new", "shares" } }
 end
 
 local CASES = {
   { start = jvm, "hotspot", "--mode=outside" },
   { start = jvm, "hotspot", "--mode=perfmap" },
   { start = jvm, "hotspot", "--mode=agent" },
+  { start = allocating_jvm, "alloc" },
+  { start = jvm, "wall" },
+  { start = dotnet.pod, "dotnet", "--mode=outside" },
   { start = dotnet.pod, "dotnet", "--mode=rundown" },
+  { start = cpython, "python" },
+  { start = node, "node" },
+  { start = go, "auto" },
   { start = native, "native" },
 }
+local KILLS_PER_CASE = math.ceil(KILLS / #CASES)
 
 -- Its threads, descriptors and temporary files, counted by name.
 local function holdings(target)
@@ -79,8 +105,10 @@ local function surplus(target)
 end
 
 local function start_capture(case, target, path)
-  local line = { "run", case[1], "--pid", target.pid, "-d", SECONDS, "-F", 999, "-o", path }
-  table.insert(line, case[2])
+  local line = { "run", case[1], "--pid", target.pid, "-d", SECONDS, "-o", path }
+  if case[1] ~= "alloc" then
+    table.move({ "-F", 999, case[2] }, 1, 3, #line + 1, line)
+  end
   return jitprof.start(line)
 end
 
@@ -118,7 +146,8 @@ local function examine(target, path)
     table.insert(problems, { what:find "^file" and "leftovers" or "harmed", what })
   end
   local running = process.open(target.pid)
-  if not running or not running:running() or target.log() ~= "ready\n" then
+  -- One workload prints the time as it goes.
+  if not running or not running:running() or not target.log():find "^ready\n[%d\n]*$" then
     table.insert(problems, { "harmed", "it died or printed: " .. target.log():sub(1, 200) })
   end
   return problems
@@ -135,11 +164,11 @@ local MOMENTS = {
 }
 
 for index, case in ipairs(CASES) do
-  local title = ("%s survives %d kills"):format(table.concat(case, " "), KILLS // #CASES)
+  local title = ("%s survives %d kills"):format(table.concat(case, " "), KILLS_PER_CASE)
   t.test(title, function()
     local target, tries = nil, 0
     local counts, phases, kills = { harmed = 0, leftovers = 0, unverified = 0 }, {}, 0
-    while kills < KILLS // #CASES do
+    while kills < KILLS_PER_CASE do
       if not target then
         target = case.start()
         target.allowed = holdings(target)
