@@ -27,7 +27,7 @@ local function sampling(options)
 end
 
 return jp.recipe {
-  summary = "Allocation profile of a HotSpot JVM: bytes by class and stack, from two uprobes",
+  summary = "Allocation profile of a HotSpot JVM: bytes by class and stack",
   runtime = "hotspot",
   matches = hotspot.matches,
   lenient = true,
@@ -38,7 +38,7 @@ return jp.recipe {
     max_hits = {
       default = 10000,
       type = "integer",
-      help = "hits of the probes for each second of the JVM's CPU time; 0 is no limit",
+      help = "the most probe hits per second of the JVM's CPU time; 0 is no limit",
     },
   },
 

@@ -18,7 +18,7 @@ local function site_recipe_for(process)
 end
 
 return jp.recipe {
-  summary = "On-CPU profile of anything: reads the runtime of each process",
+  summary = "On-CPU profile of any target: detects the runtime of each process",
   whole = true,
   otherwise = jp.load_recipe "every-runtime",
 

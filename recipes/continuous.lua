@@ -34,17 +34,22 @@ end
 local OPTIONS = {
   store = { value = "DIR", help = "the folder that keeps the segments" },
   keep = { default = "24h", type = "duration", help = "delete segments older than this" },
-  keep_size = { default = "1G", type = "size", help = "delete the oldest, to stay within this" },
-  trigger_throttled = { default = 25, value = "PERCENT", help = "throttling that is a spike" },
+  keep_size = { default = "1G", type = "size", help = "the store's size limit" },
+  trigger_throttled = {
+    default = 25,
+    value = "PERCENT",
+    help = "a pod spikes if it is throttled in this share of its CPU periods",
+  },
   trigger_cpu = {
     type = "number",
     value = "CORES",
-    help = "a pod's CPU that is a spike (default: twice its usual, and at least 0.5)",
+    help = "a pod spikes if it uses this many cores (default: twice its usual use, at least 0.5)",
   },
 }
 
 return jp.recipe {
-  summary = "Always on: records pods, a cgroup or the node into a store",
+  summary = "Always-on profiling: records pods, a cgroup or the node into a store",
+  common_options = { "store", "all", "pod", "cgroup", "frequency", "keep", "keep_size", "push" },
   options = continuous.options(export.with_options(trigger.with_options(OPTIONS))),
 
   check_main = function(options, argv)

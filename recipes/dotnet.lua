@@ -62,15 +62,15 @@ end
 local OPTIONS = {
   mode = {
     choices = { "outside", "rundown" },
-    help = "outside (the default) only reads; rundown has the runtime list its methods",
+    help = "outside only reads memory; rundown asks .NET to list its methods (default: outside)",
   },
   lines = runtime.options.lines,
-  rundown = { default = true, help = "have .NET list the methods that are older than its trace" },
+  rundown = { default = true, help = "ask .NET to list the methods compiled before the capture" },
   early_rundown = { default = false, help = "take a rundown before sampling on .NET 8 too" },
   late_rundown = { default = true, help = "take a rundown after sampling" },
-  force_rundown = { default = false, help = "take one even where it could crash the target" },
-  buffer = { type = "size", help = "a rundown's buffer (default: by the target's free memory)" },
-  redact = { default = false, help = "as --mode rundown, whose traces are always redacted" },
+  force_rundown = { default = false, help = "take a rundown even if it could crash the target" },
+  buffer = { type = "size", help = "the rundown's buffer (default: sized by free memory)" },
+  redact = { default = false, help = "the same as --mode rundown, which always redacts" },
   timeout = { type = "duration", help = "how long a rundown may take (default: 2m)" },
 }
 
@@ -110,6 +110,7 @@ return jp.recipe {
   matches = dotnet.matches,
   version = dotnet.version,
   options = OPTIONS,
+  common_options = { "lines", "mode" },
   sampling = sampling,
 
   check = function(target, options)

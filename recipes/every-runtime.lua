@@ -11,9 +11,9 @@ for _, each in ipairs { hotspot, dotnet, jp.load_recipe "native", table.unpack(r
 end
 options_of_all.mode = {
   choices = { "outside", "agent", "perfmap", "headers", "rundown" },
-  help = "as in the recipes hotspot, openj9 and dotnet",
+  help = "how to get stacks and names; see the help of hotspot, openj9, dotnet and node",
 }
-options_of_all.lines = { default = false, help = "add source lines to the frames of a runtime" }
+options_of_all.lines = { default = false, help = "add source line numbers to frames" }
 
 ---@param options table
 ---@return jitprof.SampleSettings
@@ -46,6 +46,7 @@ return jp.recipe {
   summary = "What `auto` runs, unless the site has a recipe for the target",
   whole = true,
   options = options_of_all,
+  common_options = { "lines" },
   sampling = sampling,
 
   runtime = function(process)

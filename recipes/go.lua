@@ -16,6 +16,7 @@ return jp.recipe {
   matches = go.matches,
   version = go.version,
   options = { lines = go.options.lines, unwind = jp.load_recipe("native").options.unwind },
+  common_options = { "lines" },
   sampling = sampling,
 
   run = function(capture, _, options)

@@ -5,13 +5,13 @@ local attach = require "jitprof.hotspot.attach"
 local hotspot = require "jitprof.hotspot"
 
 return jp.recipe {
-  summary = "What `hotspot --mode agent` runs: attaches, and loads an agent that names the code",
+  summary = "What `hotspot --mode agent` runs: loads an agent into the JVM to name its code",
   runtime = "hotspot",
   matches = hotspot.matches,
   version = hotspot.version,
   auto = false,
   options = {
-    attach_timeout = { type = "duration", default = "30s", help = "wait for a JVM's answer" },
+    attach_timeout = { type = "duration", default = "30s", help = "how long to wait for the JVM" },
   },
 
   check = function(target)

@@ -11,7 +11,7 @@ return jp.recipe {
   version = hotspot.version,
   auto = false,
   options = {
-    attach_timeout = { type = "duration", default = "30s", help = "wait for a JVM's answer" },
+    attach_timeout = { type = "duration", default = "30s", help = "how long to wait for the JVM" },
   },
 
   check = function(target)

@@ -23,8 +23,9 @@ return jp.recipe {
       help = "how to get the stacks; agent and perfmap attach to the JVM",
     },
     lines = hotspot.options.lines,
-    attach_timeout = { type = "duration", default = "30s", help = "wait for a JVM's answer" },
+    attach_timeout = { type = "duration", default = "30s", help = "how long to wait for the JVM" },
   },
+  common_options = { "lines", "mode" },
 
   check = function(target, options)
     if options.mode ~= "outside" then

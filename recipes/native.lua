@@ -12,11 +12,12 @@ return jp.recipe {
   runtime = "native",
   whole = true,
   sampling = sampling,
+  common_options = {},
   options = {
     unwind = {
       default = "stack-copy",
       choices = { "stack-copy", "frame-pointer" },
-      help = "how to find callers; frame pointers cost less, but the code must keep them",
+      help = "frame-pointer costs less, but needs code that keeps frame pointers",
     },
   },
 

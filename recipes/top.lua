@@ -33,12 +33,17 @@ end
 return jp.recipe {
   summary = "A live view of the hottest methods; leaves no bundle",
   options = jp.with_target_options {
-    duration = { short = "d", type = "duration", help = "how long (default: until Ctrl-C)" },
-    frequency = { short = "F", default = 199, value = "HZ", help = "samples for each CPU second" },
+    duration = {
+      short = "d",
+      type = "duration",
+      help = "how long to watch (default: until Ctrl-C)",
+    },
+    frequency = { short = "F", default = 199, value = "HZ", help = "samples per CPU second" },
     last = { default = "5s", type = "duration", help = "how far back the view reaches" },
-    children = { default = false, help = "watch its descendants too" },
-    early_rundown = { default = false, help = "name .NET's methods by a rundown, at its risks" },
+    children = { default = false, help = "watch the target's child processes too" },
+    early_rundown = { default = false, help = "take a .NET rundown, which can crash the target" },
   },
+  common_options = { "pid", "pod", "container", "cgroup", "all", "duration", "frequency", "last" },
 
   check_main = function(options, argv, retry)
     return jp.check(plan(options, argv, retry))

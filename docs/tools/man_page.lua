@@ -1,4 +1,4 @@
--- The man page's lists of commands and recipes, made from what `--help` prints.
+-- The man page's lists of commands and recipes, made from what `--help-all` prints.
 local command = require "jitprof.command"
 local embedded = require "jitprof.native.embedded"
 local jp = require "jitprof"
@@ -9,7 +9,7 @@ local man_page = {}
 ---@return string
 local function help_of(...)
   local line = { "/proc/self/exe", ... }
-  table.insert(line, "--help")
+  table.insert(line, "--help-all")
   -- Away from the source tree, recipes/NAME.lua is the built-in recipe and never a site's.
   local result = command.run(line, { cwd = "/proc" })
   assert(result.code == 0, result.stderr)

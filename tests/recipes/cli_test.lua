@@ -86,6 +86,36 @@ t.test("recipes lists each recipe, and show prints it", function()
   end
 end)
 
+t.test("--help fits one screen, and --help-all has the other options", function()
+  local function expect_one_screen(help)
+    t.at_most(select(2, help:gsub("\n", "")), 24, help)
+    for line in help:gmatch "[^\n]+" do
+      t.at_most(utf8.len(line), 80, line)
+    end
+  end
+  expect_one_screen(jitprof.run({ "--help" }).stdout)
+  expect_one_screen(jitprof.run({ "run", "--help" }).stdout)
+  for _, file in ipairs(fs.list "recipes") do
+    local help = jitprof.run({ "run", file:match "^(.*)%.lua$", "--help" }).stdout
+    expect_one_screen(help)
+    t.contains(help, "--help-all")
+  end
+  for recipe, case in pairs {
+    auto = { common = "--pod", rare = "--ring-memory" },
+    bolt = { common = "--binary", rare = "--bolt-memory" },
+    dotnet = { common = "--lines", rare = "--force-rundown" },
+  } do
+    local help = jitprof.run({ "run", recipe, "--help" }).stdout
+    t.contains(help, case.common)
+    t.equal(help:find(case.rare, 1, true), nil)
+    local all = jitprof.run({ "run", recipe, "--help-all" }).stdout
+    t.contains(all, case.common)
+    t.contains(all, case.rare)
+  end
+  local mistyped = captures.recipe("capture:sample()", 'common_options = { "absent" },')
+  expect_refusal({ "run", mistyped, "--help" }, 1, "absent")
+end)
+
 t.test("a recipe's options become flags and help, and win over the host's", function()
   local recipe = captures.recipe(
     'jp.say(require("jitprof.json").encode(options))\ncapture:sample()',

@@ -177,7 +177,7 @@ t.test("the man page has no warnings, and every command, recipe and option", fun
     -- A command that the overview leaves out is not for users.
     if overview:find("\n  jitprof " .. topic[1] .. " ", 1, true) then
       t.contains(page, "\n   jitprof " .. table.concat(topic, " "))
-      table.insert(topic, "--help")
+      table.insert(topic, "--help-all")
       for option in jitprof.run(topic).stdout:gmatch "\n  (%-%S+)" do
         t.contains(page, "\n       " .. option)
         options = options + 1

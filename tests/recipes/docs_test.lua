@@ -315,12 +315,12 @@ local function add_flags(set, text)
 end
 
 t.test("the manual names every flag of --help, and no other", function()
-  local offered, named, anywhere = add_flags({}, "--help --version"), {}, {}
+  local offered, named, anywhere = add_flags({}, "--help --help-all --version"), {}, {}
   for verb in jitprof.run({ "--help" }).stdout:gmatch "\n  jitprof (%l+)" do
     add_flags(offered, jitprof.run({ verb, "--help" }).stdout)
   end
   for _, file in ipairs(assert(fs.list "recipes")) do
-    add_flags(offered, jitprof.run({ "run", "recipes/" .. file, "--help" }).stdout)
+    add_flags(offered, jitprof.run({ "run", "recipes/" .. file, "--help-all" }).stdout)
   end
   for _, page in ipairs(docs.pages()) do
     add_flags(anywhere, page.text)

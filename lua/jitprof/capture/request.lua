@@ -12,10 +12,10 @@ local output = require "jitprof.bundle.output"
 local passed_on = require "jitprof.recipe.passed_on"
 local process = require "jitprof.process"
 local recipe = require "jitprof.recipe"
+local recipe_help = require "jitprof.cli.recipe_help"
 local shell_words = require "jitprof.base.shell_words"
 local system = require "jitprof.system"
 local target = require "jitprof.target"
-local text = require "jitprof.text"
 local way_here = require "jitprof.remote.way_here"
 local workload = require "jitprof.container.workload"
 
@@ -43,28 +43,6 @@ local TARGET_FLAGS = { pid = true, pod = true, container = true, cgroup = true, 
 ---@field private argv string[]? the child's
 local Request = {}
 Request.__index = Request
-
----@param name string
----@param definition jitprof.Recipe?
-local function print_help(name, definition)
-  local summary = definition and definition.summary
-    or "`jitprof recipes` lists the recipes; `auto` picks one."
-  local usage = "Usage: jitprof %s [options] [-- COMMAND...]\n%s\n"
-  if definition and definition.choose and not definition.otherwise then
-    summary = summary .. ". It also takes the options of the recipe that it picks."
-  end
-  console.print(usage:format(text.printable(name), text.printable(summary)))
-  console.print(
-    flags.help("Options of this recipe:", definition and recipe.flags(definition) or {})
-  )
-  if definition and definition.otherwise then
-    console.print(flags.help("Options of the runtimes:", recipe.flags(definition.otherwise)))
-  end
-  if not (definition and definition.main) then
-    console.print(flags.help("Options of every capture:", host_flags.list))
-    console.print(flags.help("On another machine:", order.flags))
-  end
-end
 
 ---@param verb string
 ---@param name string
@@ -123,8 +101,9 @@ end
 ---@return jitprof.Request?
 function request.parse(verb, arguments)
   local word = arguments[1]
-  if word == "--help" or word == "-h" then
-    return print_help(verb .. " RECIPE")
+  if flags.asks_for_help(word) then
+    console.print(recipe_help.describe(verb .. " RECIPE", nil, word == "--help-all"))
+    return nil
   elseif not word or word:find "^%-" then
     errors.usage(
       "bad-usage",
@@ -140,7 +119,8 @@ function request.parse(verb, arguments)
   local line = definition.choose and passed_on.parse(host, own, rest)
     or flags.parse({ host, own }, rest)
   if line.help then
-    return print_help(verb .. " " .. word, definition)
+    console.print(recipe_help.describe(verb .. " " .. word, definition, line.help_all))
+    return nil
   elseif definition.main then
     return without_capture(verb, word, definition, line)
   end

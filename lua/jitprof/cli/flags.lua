@@ -6,6 +6,9 @@ local units = require "jitprof.units"
 
 local flags = {}
 
+local SCREEN_WIDTH = 80
+local HELP_INDENT = 29
+
 ---@class jitprof.Option
 ---@field help string
 ---@field default (string|number|boolean)?
@@ -104,6 +107,13 @@ end
 ---@field command string[]? what came after `--`
 ---@field given jitprof.GivenFlag[]
 ---@field help boolean
+---@field help_all boolean every option is wanted, not only the common ones
+
+---@param word string?
+---@return boolean
+function flags.asks_for_help(word)
+  return word == "--help" or word == "-h" or word == "--help-all"
+end
 
 ---@param groups jitprof.Flag[][]
 ---@param line jitprof.CommandLine
@@ -146,7 +156,7 @@ end
 ---@return boolean
 local function is_next_flag(word, flag, index)
   local name = word:match "^(%-%-[^=]+)=" or word:match "^(%-%a)[=%d]" or word
-  if index[name] or word == "--" or word == "--help" or word == "-h" then
+  if index[name] or word == "--" or flags.asks_for_help(word) then
     return true
   end
   local wanted = flag.value or ""
@@ -180,7 +190,7 @@ end
 ---@return jitprof.CommandLine
 function flags.parse(groups, arguments)
   ---@type jitprof.CommandLine
-  local line = { values = {}, words = {}, given = {}, help = false }
+  local line = { values = {}, words = {}, given = {}, help = false, help_all = false }
   local index, rest = index_flags(groups, line), { table.unpack(arguments) }
   while #rest > 0 do
     local word = table.remove(rest, 1)
@@ -197,13 +207,13 @@ function flags.parse(groups, arguments)
     if word == "--" then
       line.command = rest
       break
-    elseif word == "--help" or word == "-h" then
-      line.help = true
+    elseif flags.asks_for_help(word) then
+      line.help, line.help_all = true, line.help_all or word == "--help-all"
     elseif not word:find "^%-." then
       table.insert(line.words, word)
     elseif not entry then
       local known = tables.sorted_keys(index)
-      local remedy = spelling.suggest(name, known) or "--help lists the options"
+      local remedy = spelling.suggest(name, known) or "--help-all lists the options"
       errors.usage("unknown-option", "there is no option " .. name, remedy)
     elseif flags.type_of(entry.flag) == "boolean" then
       if value then
@@ -213,7 +223,7 @@ function flags.parse(groups, arguments)
     elseif entry.flag.bare and not value and (rest[1] or "-"):find "^%-" then
       set(line, entry, given, true)
     elseif not value and not rest[1] then
-      errors.usage("bad-value", name .. " needs a value", "--help describes it")
+      errors.usage("bad-value", name .. " needs a value", "--help-all describes it")
     elseif not value and is_next_flag(rest[1], entry.flag, index) then
       local remedy = ("if that is the value, write %s=%s"):format(long_name(entry.flag), rest[1])
       errors.usage("bad-value", ("%s needs a value before %s"):format(name, rest[1]), remedy)
@@ -237,20 +247,50 @@ local function synopsis(flag)
   return (flag.short and "-" .. flag.short .. ", " or "") .. name .. (value and " " .. value or "")
 end
 
+---Breaks text into lines that fit a screen. The caller indents the first line.
+---@param words string
+---@param indent integer
+---@return string
+function flags.wrap(words, indent)
+  local lines = {}
+  -- A default stays on the line of its label.
+  for word in words:gsub("%(default: ", "(default:\0"):gmatch "%S+" do
+    local last = lines[#lines]
+    if last and indent + #last + 1 + #word <= SCREEN_WIDTH then
+      lines[#lines] = last .. " " .. word
+    else
+      table.insert(lines, word)
+    end
+  end
+  return (table.concat(lines, "\n" .. (" "):rep(indent)):gsub("\0", " "))
+end
+
+---One entry of a list of options, without the final newline.
+---@param left string
+---@param right string
+---@return string
+function flags.row(left, right)
+  left = "  " .. left
+  local gap = (" "):rep(HELP_INDENT - #left)
+  if gap == "" then
+    gap = "\n" .. (" "):rep(HELP_INDENT)
+  end
+  return left .. gap .. flags.wrap(right, HELP_INDENT)
+end
+
 ---@param title string
 ---@param group jitprof.Flag[]
 ---@return string
 function flags.help(title, group)
   local lines = { "", title }
   for _, flag in ipairs(group) do
-    local left, right = synopsis(flag), flag.default == true and "do not " .. flag.help or flag.help
-    if flag.default ~= nil and type(flag.default) ~= "boolean" then
-      right = ("%s (default: %s)"):format(right, flag.default)
+    local words = flag.help
+    if flag.default == true then
+      words = "do not " .. words
+    elseif flag.default then
+      words = ("%s (default: %s)"):format(words, flag.default)
     end
-    table.insert(
-      lines,
-      ("  %-26s %s"):format(#left > 26 and left .. "\n" .. (" "):rep(28) or left, right)
-    )
+    table.insert(lines, flags.row(synopsis(flag), words))
   end
   return #group > 0 and table.concat(lines, "\n") .. "\n" or ""
 end

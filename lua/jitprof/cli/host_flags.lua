@@ -25,36 +25,37 @@ local CAPTURE_FLAGS = {
     name = "duration",
     short = "d",
     type = "duration",
-    help = "how long; 0 is until Ctrl-C (default: 30s, or to COMMAND's end)",
+    help = "how long to sample; 0 is until Ctrl-C (default: 30s, or until COMMAND ends)",
   },
   {
     name = "frequency",
     short = "F",
     type = "integer",
     value = "HZ",
-    help = "samples for each second of CPU time (default: 99)",
+    help = "samples per second of CPU time (default: 99)",
   },
   {
     name = "max_rate",
     type = "integer",
     value = "N",
-    help = "the most stack copies a second; 0 is no limit (default: by copier; 0 with -F)",
+    help = "lower the sampling rate to copy at most this many stacks per second; 0 is no limit "
+      .. "(default: depends on --copier, and is 0 with -F)",
   },
   {
     name = "output",
     short = "o",
-    value = "DIR|FILE.zip|-",
-    help = "the bundle; - is a zip on stdout (default: jitprof-NAME-UTCSTAMP)",
+    value = "DIR|FILE.zip",
+    help = "where to save the bundle; - is a zip on stdout (default: jitprof-NAME-UTCSTAMP)",
   },
   {
     name = "with_binaries",
     default = false,
-    help = "add the ELF files that were hit, for perf annotate",
+    help = "add the sampled ELF files to the bundle, for perf annotate",
   },
   {
     name = "strict",
     default = false,
-    help = "exit with status 4 if it is degraded, or COMMAND fails",
+    help = "exit with status 4 if the profile is degraded or COMMAND fails",
   },
   { name = "json", default = false, help = "print the bundle's path and manifest as JSON" },
   {
@@ -67,13 +68,13 @@ local CAPTURE_FLAGS = {
     name = "scope",
     default = "auto",
     choices = { "auto", "cgroup", "threads" },
-    help = "what the kernel's events attach to",
+    help = "attach the perf events to the target's cgroup or to each of its threads",
   },
   {
     name = "copier",
     default = "auto",
     choices = { "auto", "bpf", "perf" },
-    help = "what copies the stacks",
+    help = "copy the stacks with a BPF program or with perf events",
   },
   {
     name = "unwinders",
@@ -85,7 +86,7 @@ local CAPTURE_FLAGS = {
     name = "ring_memory",
     default = "64M",
     type = "size",
-    help = "the most memory for sample buffers",
+    help = "the memory limit for the ring buffers that hold samples",
   },
   {
     name = "debug_dir",
@@ -97,7 +98,7 @@ local CAPTURE_FLAGS = {
     name = "label",
     type = "list",
     value = "KEY=VALUE",
-    help = "for the manifest; may be repeated",
+    help = "add a label to the manifest; may be repeated",
   },
   ownership.FLAG,
   { name = "expect_image", value = "NAME|ID", help = "refuse a target with another image" },
@@ -106,15 +107,16 @@ local CAPTURE_FLAGS = {
     name = "max_size",
     default = "1G",
     type = "size",
-    help = "end before a bundle is larger; 0 is no limit",
+    help = "stop before the bundle grows past this size; 0 is no limit",
   },
   {
     name = "min_free",
     type = "size",
-    help = "end before the disk has less free (default: 20% of it, or less on a full one)",
+    help = "stop before free disk space falls below this "
+      .. "(default: 20% of the disk, or less if it is nearly full)",
   },
-  { name = "rotate", type = "duration", help = "seal a bundle this often, and go on" },
-  { name = "keep_last", type = "duration", help = "keep only this much before the end" },
+  { name = "rotate", type = "duration", help = "start a new bundle at this interval" },
+  { name = "keep_last", type = "duration", help = "keep only the last TIME of the capture" },
 }
 
 ---@type jitprof.Flag[]

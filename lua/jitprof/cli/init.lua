@@ -2,6 +2,7 @@
 local console = require "jitprof.base.console"
 local destination = require "jitprof.report.destination"
 local errors = require "jitprof.errors"
+local flags = require "jitprof.cli.flags"
 local jp = require "jitprof"
 local scratch = require "jitprof.bundle.scratch"
 local spelling = require "jitprof.base.spelling"
@@ -11,17 +12,17 @@ local cli = {}
 
 -- Each is a module, by default cli.commands.NAME: a function from arguments to an exit status.
 local COMMANDS = {
-  { "run", "RECIPE [TARGET] [options]", "profile a process, and leave a bundle" },
-  { "check", "RECIPE [TARGET] [options]", "would that work? Touches nothing" },
-  { "ps", "[options]", "list what can be profiled on this node" },
-  { "report", "INPUT [options]", "print the profile in a bundle or a perf.data" },
-  { "diff", "BEFORE AFTER [options]", "show what got hotter or colder" },
-  { "verify", "BUNDLE", "check that a bundle is as it was sealed" },
-  { "push", "BUNDLE URL [options]", "send a bundle to Pyroscope, or by OTLP" },
-  { "recover", "DIR", "seal a capture that was cut off, and finish its cleanup" },
-  { "fetch", "NODE:PATH [options]", "bring a bundle that --kube had to leave on a node" },
-  { "repl", "[TARGET]", "ask questions in Lua, at a prompt" },
-  { "eval", "CODE [TARGET]", "print the result of some Lua" },
+  { "run", "RECIPE TARGET", "profile a target, and save a bundle" },
+  { "check", "RECIPE TARGET", "say whether that would work, and change nothing" },
+  { "ps", "", "list what can be profiled on this node" },
+  { "report", "INPUT", "print the profile in a bundle, store or perf.data" },
+  { "diff", "BEFORE AFTER", "show what got hotter or colder" },
+  { "verify", "BUNDLE", "check that a bundle is complete and unchanged" },
+  { "push", "BUNDLE URL", "send a bundle to Pyroscope or an OTLP receiver" },
+  { "recover", "DIR", "finish and clean up a capture that was cut off" },
+  { "fetch", "NODE:PATH", "download a bundle that --kube left on a node" },
+  { "repl", "[TARGET]", "open a Lua prompt" },
+  { "eval", "CODE [TARGET]", "run Lua code, and print its result" },
   { "stubs", "DIR", "write the Lua API's types, for an editor" },
   { "recipes", "", "list the recipes" },
   { "show", "RECIPE", "print a recipe, to read or to copy" },
@@ -33,28 +34,29 @@ local COMMANDS = {
   },
 }
 
+local INTRODUCTION = [[
+jitprof shows where Java, .NET, Python, Node.js, Go and native code spends time.
+Give --help after a command or a recipe to see its options.
+
+Usage:
+]]
+
 local EXAMPLES = [[
 
 Examples:
   jitprof run auto --pod shop/checkout -d 30
   jitprof run auto --kube deploy/checkout -n shop
-  jitprof run native --pid 4242 -F 999
-  jitprof run native -- xz -k big.log
-
-`jitprof COMMAND --help` and `jitprof run RECIPE --help` list the options.
+  jitprof run auto -- xz -k big.log
 ]]
 
 ---@return string
 local function help()
-  local lines =
-    { "jitprof shows where a running Java, .NET or native process spends its CPU.\n\nUsage:\n" }
+  local lines = {}
   for _, command in ipairs(COMMANDS) do
-    table.insert(
-      lines,
-      ("  jitprof %-33s %s\n"):format(command[1] .. " " .. command[2], command[3])
-    )
+    local synopsis = command[1] .. " " .. command[2]
+    table.insert(lines, ("  jitprof %-20s %s\n"):format(synopsis, command[3]))
   end
-  return table.concat(lines) .. EXAMPLES
+  return INTRODUCTION .. table.concat(lines) .. EXAMPLES
 end
 
 ---@param arguments string[]
@@ -68,10 +70,10 @@ local function dispatch(arguments)
     return require "jitprof.cli.commands.remote-side" { table.unpack(arguments, 2) }
   end
   destination.check()
-  local wants_help = word == "--help" or word == "-h" or word == "help"
+  local wants_help = flags.asks_for_help(word) or word == "help"
   if wants_help and arguments[2] and not arguments[2]:find "^%-" then
     local topic = { table.unpack(arguments, 2) }
-    table.insert(topic, "--help")
+    table.insert(topic, word == "help" and "--help" or word)
     return dispatch(topic)
   elseif wants_help then
     return console.print(help())

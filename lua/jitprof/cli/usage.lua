@@ -23,7 +23,7 @@ function usage.parse(command, arguments)
   local synopsis = "jitprof " .. command.synopsis
   if line.help then
     console.print(
-      ("Usage: %s\n%s\n"):format(synopsis, command.summary)
+      ("Usage: %s\n%s\n"):format(synopsis, flags.wrap(command.summary, 0))
         .. flags.help("Options:", command.flags or {})
     )
     return nil, {}, line

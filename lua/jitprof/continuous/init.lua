@@ -32,10 +32,17 @@ local PASSING = { ["no-such-process"] = true, ["disk-full"] = true }
 function continuous.options(options)
   ---@type table<string, jitprof.Option>
   local own = {
-    pod = { value = "[NAMESPACE/]NAME", help = "a workload's pods; NAMESPACE/ is all pods there" },
-    segment = { default = "60s", type = "duration", help = "how long each bundle is" },
-    duration = { short = "d", type = "duration", help = "how long (default: until SIGTERM)" },
-    frequency = { short = "F", default = 19, value = "HZ", help = "samples for each CPU second" },
+    pod = {
+      value = "[NAMESPACE/]NAME",
+      help = "a workload's pods; NAMESPACE/ alone is every pod in that namespace",
+    },
+    segment = { default = "60s", type = "duration", help = "the length of each segment" },
+    duration = {
+      short = "d",
+      type = "duration",
+      help = "how long to record (default: until SIGTERM)",
+    },
+    frequency = { short = "F", default = 19, value = "HZ", help = "samples per CPU second" },
   }
   for _, name in ipairs(PASSED_ON) do
     for _, flag in ipairs(host_flags.list) do

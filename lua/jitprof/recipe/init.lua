@@ -32,7 +32,8 @@ local SIZE_LIMIT = 1 << 20
 ---@field runtime (string|fun(process: jitprof.Process): string)? what the manifest calls it
 ---@field matches (fun(process: jitprof.Process): any)? whether the recipe is for this process
 ---@field lenient boolean? a target that does not match is taken too, for `check` to refuse
----@field options table<string, jitprof.Option>? each becomes a flag, and a line of `--help`
+---@field options table<string, jitprof.Option>? each becomes a flag
+---@field common_options string[]? the options that `--help` lists, in order; all by default
 ---@field version (fun(process: jitprof.Process): string?)? of its runtime
 ---@field check (fun(target: jitprof.Target, options: table): jitprof.Error[]?)? refuses, or warns
 ---@field sampling (fun(options: table): jitprof.SampleSettings)? for a `capture:start()` with none
@@ -58,6 +59,7 @@ local FIELDS = {
   runtime = "string|function",
   matches = "function",
   options = "table",
+  common_options = "table",
   version = "function",
   check = "function",
   sampling = "function",
@@ -131,6 +133,11 @@ local function check_definition(definition)
     problem = check_option(name, option)
     if problem then
       return ("option '%s': %s"):format(name, problem)
+    end
+  end
+  for _, name in ipairs(definition.common_options or {}) do
+    if not definition.extends and not (definition.options or {})[name] then
+      return ("'common_options' names '%s', which is not in 'options'"):format(name)
     end
   end
 end

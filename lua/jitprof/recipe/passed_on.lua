@@ -79,7 +79,9 @@ function passed_on.options(line, name, definition)
   local passed, problem = errors.attempt(flags.parse, { recipe.flags(definition) }, arguments)
   if errors.is(problem, "unknown-option") then
     problem.message = ("%s in the recipe %s"):format(problem.message, name)
-    problem.remedy = ("`jitprof run %s --help` lists its options"):format(shell_words.quote(name))
+    problem.remedy = ("`jitprof run %s --help-all` lists its options"):format(
+      shell_words.quote(name)
+    )
   end
   return (passed or error(problem, 0)).values[1]
 end

@@ -11,12 +11,12 @@ local order = {}
 
 ---@type jitprof.Flag[]
 local SSH_FLAGS = {
-  { name = "ssh", value = "[USER@]HOST", help = "run there, through your ssh and its config" },
-  { name = "sudo", default = false, help = "with --ssh: run as root, by sudo" },
+  { name = "ssh", value = "[USER@]HOST", help = "run on that machine, through your ssh" },
+  { name = "sudo", default = false, help = "with --ssh: run as root, through sudo" },
   {
     name = "remote_dir",
     value = "DIR",
-    help = "with --ssh: where a copy of the bundle stays (default: the home there)",
+    help = "with --ssh: where that machine keeps a copy of the bundle (default: the home folder)",
   },
 }
 
@@ -69,7 +69,7 @@ function order.of(verb, line, recipe_word)
         "bad-usage",
         transport and ("%s cannot be combined with --%s"):format(given[1], transport)
           or ("%s works only with --%s"):format(given[1], needed),
-        "--help describes it"
+        "--help-all describes it"
       )
     end
   end

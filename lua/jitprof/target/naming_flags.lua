@@ -5,8 +5,8 @@ local node = require "jitprof.node"
 return {
   { name = "pid", short = "p", type = "integer", help = "the process, by its pid on the host" },
   { name = "pod", value = "[NAMESPACE/]NAME", help = "the pod, by its name or the start of it" },
-  { name = "container", value = "ID|NAME", help = "the container, alone or within --pod" },
-  { name = "cgroup", value = "PATH", help = "every process in that cgroup and below" },
+  { name = "container", value = "ID|NAME", help = "the container; may be combined with --pod" },
+  { name = "cgroup", value = "PATH", help = "every process in this cgroup and those below it" },
   { name = "all", type = "boolean", help = "every process on the node" },
   table.unpack(node.flags),
 }

@@ -35,18 +35,25 @@ local PODS_A_SECOND = 40 -- a node with more is looked at less often, so that th
 ---@type table<string, jitprof.Option>
 local OPTIONS = {
   trigger = { default = true, help = "take a detailed capture of a pod whose load spikes" },
-  trigger_duration = { default = "10s", type = "duration", help = "a detailed capture's length" },
+  trigger_duration = {
+    default = "10s",
+    type = "duration",
+    help = "the length of a detailed capture",
+  },
   trigger_frequency = {
     type = "integer",
     value = "HZ",
-    help = "its rate (default: 199, or twice -F)",
+    help = "the sampling rate of a detailed capture (default: 199, or twice -F)",
   },
   trigger_every = {
     default = "15m",
     type = "duration",
-    help = "a pod gets one detailed capture in this time",
+    help = "the shortest time between two detailed captures of one pod",
   },
-  trigger_limit = { default = 3, help = "the node gets this many in that time" },
+  trigger_limit = {
+    default = 3,
+    help = "the most detailed captures on the node within --trigger-every",
+  },
 }
 
 ---Adds to a recipe's options `trigger` and those that shape and ration the detailed captures.

@@ -127,7 +127,7 @@ return {
     mode = {
       default = "outside",
       choices = { "outside", "perfmap", "headers" },
-      help = "outside gives whole stacks; perfmap (needs -XX:+PerfTool) and headers, only leaves",
+      help = "perfmap and headers give only the innermost frame; perfmap needs -XX:+PerfTool",
     },
     lines = { default = false, help = "add source lines to Java frames" },
   },
