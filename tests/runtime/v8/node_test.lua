@@ -99,7 +99,7 @@ t.test("auto knows another runtime with a map", function()
 end)
 
 t.test("the manual's recipe for following perf maps names the code", function()
-  local recipe = captures.recipe(docs.lua_example "docs/runtimes.md")
+  local recipe = captures.recipe(docs.lua_example "docs/native.md")
   local started = pod.start { command = with_map() }
   t.contains(jitprof.sample(300, { recipe, "--pid", started.pid }):folded(), "heavy")
 end)
