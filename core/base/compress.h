@@ -1,4 +1,4 @@
-// DEFLATE at its fastest level, which every capture pays for twice.
+// DEFLATE compression. It uses the fastest level, because every capture compresses twice.
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,5 @@
-// Finds the items of an array by their 64-bit keys. It holds only their numbers, and so takes a
-// quarter of the room of an id_map. All zeros is an empty one.
+// A hash index over the items of an array, by 64-bit key. It stores only the items' numbers, so it
+// takes a quarter of the memory of an id_map. A zeroed struct is an empty index.
 #pragma once
 
 #include <stddef.h>
@@ -16,8 +16,8 @@ struct keyed_items {
     uint64_t (*key_of)(const void *items, uint32_t number);
 };
 
-// The number of the item with `key`. If there is none, that is `unused`, and the caller must put
-// such an item there before the next call.
+// Returns the number of the item with `key`. If there is none, it adds and returns `unused`, and
+// the caller must store the item at that number before the next call.
 uint32_t id_index_add(struct id_index *index, struct keyed_items items, uint64_t key,
                       uint32_t unused);
 

@@ -16,7 +16,8 @@ enum {
     ARRAY_METATABLE_INDEX = 3,
 };
 
-// cJSON's strings end at a NUL, so one passes through it as this, which no UTF-8 holds.
+// cJSON's strings end at a NUL. So a NUL is replaced on its way through cJSON by this, which never
+// occurs in UTF-8.
 #define HIDDEN_NUL "\xffu0000"
 
 struct document {
@@ -92,7 +93,7 @@ static struct error *malformed(const struct document *document, const char *at) 
     return error_new("malformed", "not JSON at byte %td", at - document->text.bytes);
 }
 
-// Holds the text to the limits, finds its numbers and hides its NULs.
+// Checks the text against the limits, notes where its numbers are, and replaces its NULs.
 static struct error *prepare(struct document *document) {
     int depth = 0, values = 0;
     bool is_in_string = false;

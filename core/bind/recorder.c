@@ -9,7 +9,7 @@
 #define FREQUENCY_LIMIT 1000000
 #define PID_LIMIT (1 << 22)
 
-// The lists are on their way to or from Lua, which may raise at any step.
+// The handle owns the temporary lists too, so that they are freed even if Lua raises an error.
 struct recorder_handle {
     struct recorder *recorder;
     id_list pids;

@@ -106,7 +106,8 @@ static int next_entry(lua_State *L) {
     return 2;
 }
 
-// Limits are held to the size that an entry declares, so nothing may go beyond it.
+// Unpacks the current entry, and refuses data beyond its declared size. The limits were checked
+// against that size.
 static void unpack_entry(lua_State *L, int output, struct sha256_ctx *hash, struct buffer *text) {
     struct zip *zip = bind_check_handle(L, 1, &reader_class);
     luaL_argcheck(L, zip->entry, 1, "is at no entry");

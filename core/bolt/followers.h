@@ -1,4 +1,5 @@
-// The processes that carry a watch's events, and their samples by offset in the watched file.
+// Tracks the processes that a watch's perf events are attached to, and counts their samples by
+// offset in the watched file.
 //
 // Events are inherited, so they also reach descendants that execute something else. A process that
 // executes the file is a member, and only members count.
@@ -14,7 +15,7 @@ struct follower {
     bool is_member;
     struct family *family;
     uint64_t cpu_time;          // as far as it is accounted for
-    struct mappings other_code; // than the file's; each one's image is its tally
+    struct mappings other_code; // mappings of other files; each one's `image` is its tally
 };
 
 struct followers {
@@ -40,7 +41,8 @@ MUST_CHECK struct error *followers_open(struct followers *followers, const char 
                                         uint64_t frequency);
 void followers_close(struct followers *followers);
 
-// Follows the process and what it starts. Unless `stay`, that ends when no member is left of them.
+// Follows the process and its descendants. Unless `stay` is set, that ends once none of them is a
+// member.
 MUST_CHECK struct error *followers_attach(struct followers *followers, uint32_t pid, bool stay);
 
 // Takes in the records up to now.
@@ -49,7 +51,7 @@ void followers_drain(struct followers *followers);
 // Brings `cpu_time` up to date.
 void followers_measure(struct followers *followers);
 
-// Corrects from /proc what lost records have left wrong.
+// Rereads /proc to correct the table after records were lost.
 void followers_verify(struct followers *followers, bool reread_code);
 
 size_t followers_member_count(const struct followers *followers);

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/memory.h"
 #include "base/thread.h"
 #include "bolt/followers.h"
@@ -33,19 +34,11 @@ struct watch {
     int wake, execs, crash_notices, any_input;
     struct followers followers;
     struct id_map starting; // pid -> when its exec was announced
-    struct id_map suspects; // pid -> since when a crash would be ours, though it is no follower
+    struct id_map suspects; // pid of a non-follower -> the time from which its crash counts
     crash_list crashes;
     struct error *problem;
     uint64_t next_wake, next_scan, earliest_scan, next_verify;
 };
-
-static uint64_t earlier(uint64_t left, uint64_t right) {
-    return left < right ? left : right;
-}
-
-static uint64_t later(uint64_t left, uint64_t right) {
-    return left > right ? left : right;
-}
 
 static void list_keys(const struct id_map *map, id_list *keys) {
     id_map_each (slot, map)
@@ -67,7 +60,7 @@ static void attach(struct watch *watch, uint32_t pid) {
 static void request_scan(struct watch *watch) {
     if (!watch->only_followed)
         watch->next_scan =
-            earlier(watch->next_scan, later(clock_now() + USUAL_EXEC_TIME, watch->earliest_scan));
+            lesser(watch->next_scan, greater(clock_now() + USUAL_EXEC_TIME, watch->earliest_scan));
 }
 
 static void drain(struct watch *watch) {
@@ -103,7 +96,7 @@ static void scan(struct watch *watch) {
     uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
     watch->earliest_scan = clock_now() + cost * PROMPTED_SCAN_SPACING;
     watch->next_scan =
-        watch->execs < 0 ? clock_now() + later(TICK, cost * PERIODIC_SCAN_SPACING) : NEVER;
+        watch->execs < 0 ? clock_now() + greater(TICK, cost * PERIODIC_SCAN_SPACING) : NEVER;
     drain(watch); // shows which of them have inherited events
     vector_each (pid, &pids)
         attach(watch, *pid);
@@ -184,9 +177,9 @@ static void catch_up(struct watch *watch) {
 static uint64_t next_duty(const struct watch *watch) {
     uint64_t now = clock_now();
     bool is_idle = !watch->followers.families.count && !watch->suspects.count;
-    uint64_t next = earlier(watch->next_scan, is_idle ? NEVER : now + TICK);
+    uint64_t next = lesser(watch->next_scan, is_idle ? NEVER : now + TICK);
     id_map_each (slot, &watch->starting)
-        next = earlier(next, now + later(SHORTEST_PAUSE, (now - slot->value) / 2));
+        next = lesser(next, now + greater(SHORTEST_PAUSE, (now - slot->value) / 2));
     return next;
 }
 
@@ -197,7 +190,7 @@ static void *run(void *context) {
         catch_up(watch);
         watch->next_wake = next_duty(watch);
         uint64_t now = clock_now();
-        uint64_t pause = earlier(later(watch->next_wake, now) - now, LONGEST_PAUSE);
+        uint64_t pause = lesser(greater(watch->next_wake, now) - now, LONGEST_PAUSE);
         pthread_mutex_unlock(&watch->lock);
         source_wait(&watch->followers.source, watch->any_input, pause);
         eventfd_t ignored;

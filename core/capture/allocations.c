@@ -8,12 +8,13 @@
 #include "capture/process_state.h"
 
 #define COUNT_INTERVAL NS_PER_SECOND
-// Of CPU time: a process may use the hits of the first at once, and a pause saves up the second.
+// Both are amounts of CPU time. A process may use the first one's worth of probe hits in a burst. A
+// pause lasts until the process has earned the second one's worth.
 #define BURST_SECONDS 1.0
 #define TURN_SECONDS 0.25
 
-// The kernel takes a tenth of a second to close a probe. What a runtime unloads while the capture
-// thread waits for that could not be named, so another thread does it.
+// Probes are closed on a separate thread. The kernel takes a tenth of a second to close one, and if
+// the capture thread waited, code that a runtime unloads meanwhile could not be named.
 struct armed_probe {
     int fd;
     pthread_t closer;
@@ -104,7 +105,7 @@ static struct error *arm(struct allocations *allocations, struct probed *probed,
                          struct process *process) {
     walker_visit(allocations->walker, process);
     const struct runtime_instance *allocator = allocator_of(process);
-    // In other contents, the offsets could lie in the middle of an instruction.
+    // If the file has changed, a probe's offset could be in the middle of an instruction.
     if (!allocator || !elf_image_is_current((struct elf_image *)allocator->image))
         return error_new("unsupported", "the runtime's file has been overwritten");
     for (size_t index = 0; index < ALLOCATOR_PROBES; index++)
@@ -225,7 +226,7 @@ void allocations_tend(struct allocations *allocations) {
         if (allocator_of(process))
             take_up(allocations, process);
     }
-    // A process that ends before the part does cannot be asked then.
+    // Read the counts regularly, because a process may be gone by the end of the part.
     if (clock_now() >= allocations->next_count)
         allocations_read_counts(allocations);
 }

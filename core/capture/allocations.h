@@ -1,17 +1,17 @@
-// Keeps probes in the allocator of each sampled process whose runtime has one. A process that hits
-// them too often gets them only part of the time. The runtimes' own counts are read too, to hold
-// the samples against.
+// Keeps uprobes in the allocator of each sampled process whose runtime has one. A process that hits
+// them too often is probed only part of the time. This also reads each runtime's own count of
+// allocated bytes, against which the samples are checked.
 #pragma once
 
 #include "capture/walker.h"
 #include "source/probes.h"
 
-// Of one part.
+// The totals of one part of a recording. See recorder.h.
 struct allocation_totals {
     uint64_t counted;                // bytes, by the runtimes' own count as it was last read
     uint64_t sampled;                // bytes, up to those readings
     uint64_t hits;                   // of the probes
-    uint64_t pauses;                 // in which a process had no probes, for the budget's sake
+    uint64_t pauses;                 // times that probes were removed to keep within the budget
     uint64_t highest_rate;           // of hits for each second of CPU time, before a pause
     double weights, squared_weights; // of all samples
     unsigned processes;              // that have had probes, in any part

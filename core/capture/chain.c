@@ -30,7 +30,8 @@ static void add_kernel_code(struct chain *chain, uint64_t address) {
     vector_push(&chain->entries, disguise);
 }
 
-// A segment states each mapping anew at its start, and a reader takes no name from before that.
+// Returns `since`, or the segment's start if that is later. Each segment repeats the mappings at
+// its start, and readers ignore a symbol that is older than its mapping.
 static uint64_t stated_since(const struct chain *chain, uint64_t since) {
     return since > chain->segment_start ? since : chain->segment_start;
 }
@@ -57,7 +58,7 @@ void chain_name_early(struct chain *chain, struct process *process,
     }
 }
 
-// Keeps the file of code that has a label, and returns whether it has one.
+// Lists the ELF file behind a labelled frame, if binaries are kept. Returns whether it did.
 static bool keep_binary(struct chain *chain, const struct process *process, uint64_t address) {
     const struct mapping *mapping = chain->binaries ? process_mapping(process, address) : NULL;
     if (mapping && mapping->image)
@@ -92,14 +93,16 @@ static bool add_code(struct chain *chain, struct process *process, uint64_t addr
     return namer_visit_elf(&chain->namer, &state->named, &site, is_thread_entry);
 }
 
-// The address for the chain of the frame with this key, or 0 if the segment has not been told yet.
+// Returns the made-up address of the frame with this key, or 0 if the frame's symbol has not been
+// written to the current segment.
 static uint64_t stated_address(const struct process *process, uint64_t key) {
     const struct process_state *state = process->state;
     uint64_t known = id_map_get(&state->made_up, key);
     return known & MADE_UP_IS_STATED ? known - MADE_UP_IS_STATED + MADE_UP_SPACING / 2 : 0;
 }
 
-// Frames with one `key` must be alike. `area` is the start of one half of the made-up addresses.
+// Gives a frame a made-up address, writes its symbol and returns the address. Frames with the same
+// `key` must be identical. `area` is the start of one half of the made-up address range.
 static uint64_t state_frame(struct chain *chain, struct process *process, uint64_t key,
                             uint64_t area, struct symbol frame) {
     struct process_state *state = process->state;
@@ -140,8 +143,9 @@ static uint64_t address_of_run(struct chain *chain, struct process *process, con
     return state_frame(chain, process, digest, CALLER_RUNS_START, frame);
 }
 
-// A record has room for 8,000 addresses, and perf shows fewer. So in a deeper stack, the callers
-// go in runs of one address each. The runs are counted from the root, where stacks change least.
+// Shortens a very deep stack by replacing each run of callers with one made-up address. A record
+// holds about 8,000 addresses, and perf shows fewer. Runs are counted from the root, where stacks
+// change least.
 static void fold_callers(struct chain *chain, struct process *process, size_t first_user_entry) {
     uint64_t *frames = chain->entries.items + first_user_entry;
     size_t count = chain->entries.count - first_user_entry;
@@ -157,7 +161,8 @@ void chain_build(struct chain *chain, struct process *process, const struct samp
                  struct record *sample) {
     process_state(process);
     chain->entries.count = 0;
-    // After another mark, the innermost frame is still not taken for a return address.
+    // The state goes in a context of its own. The real leaf then still follows a context mark, so
+    // readers do not take it for a return address.
     if (stack->state) {
         vector_push(&chain->entries, USER_MARK);
         add_made_up(chain, process, stack->state, stack->state);

@@ -13,7 +13,7 @@ struct sampled_stack {
     const struct walked_frame *frames;
     size_t frame_count;
     const char *ending;         // as in `struct walk`
-    const struct symbol *state; // a marker for below the innermost frame, or NULL
+    const struct symbol *state; // the thread's state, added as the leaf frame; or NULL
     bool rooted, has_gap;
 };
 
@@ -29,10 +29,12 @@ struct chain {
 
 void chain_free(struct chain *chain);
 
-// Names the generated code of a stack that is journalled later, when the process may have ended.
+// Names a stack's generated code at once. This is for a stack that is written to the journal later,
+// when the process may have ended.
 void chain_name_early(struct chain *chain, struct process *process,
                       const struct sampled_stack *stack, uint64_t time);
 
-// Sets the mode, address and chain of `sample`, which has its time. They last until the next call.
+// Sets the mode, address and chain of `sample`, whose time must already be set. The chain is valid
+// until the next call.
 void chain_build(struct chain *chain, struct process *process, const struct sampled_stack *stack,
                  struct record *sample);

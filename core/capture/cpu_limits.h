@@ -23,7 +23,7 @@ struct cpu_limits {
 
 void cpu_limits_free(struct cpu_limits *limits);
 
-// Add an outer group before those in it. One that is gone is left out.
+// Adds a cgroup, unless it has been removed. Add a parent cgroup before its children.
 void cpu_limits_add(struct cpu_limits *limits, const char *directory);
 
 void cpu_limits_read(struct cpu_limits *limits);

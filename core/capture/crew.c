@@ -20,13 +20,13 @@ enum {
 
 struct job {
     struct record record;    // its pointers lead into the queue's bytes
-    struct process *process; // NULL unless it is to be walked ahead of its turn
+    struct process *process; // NULL unless the sample is walked in parallel
     struct hand *walked_by;  // NULL until that has been done
     struct walked walked;
     size_t first_frame; // among the hand's
 };
 
-// One thread's part in the work. The first is the capture thread's.
+// One thread's share of the queue, and the frames that it found. Hand 0 is the capture thread's.
 struct hand {
     struct shift *shift;
     struct walker *walker, own_walker;
@@ -64,7 +64,7 @@ static void await(sem_t *semaphore) {
         continue;
 }
 
-// A helper that is woken with no share ends.
+// The loop of a helper thread. Waking a helper with an empty share makes it exit.
 static void *help(void *context) {
     struct hand *hand = context;
     for (await(&hand->go); hand->share.count; await(&hand->go)) {
@@ -143,8 +143,9 @@ void crew_adapt(struct crew *crew, uint64_t now) {
     crew->window_busy = crew->window_samples = 0;
 }
 
-// A sample that follows a change to its process's mappings must wait for that change to be made.
-// So must one of a process that the tracker has yet to look into.
+// Divides the queued samples among the threads. Two kinds are left for the capture thread to walk
+// in order: samples that follow a change to their process's mappings, and samples of a process that
+// the tracker has not scanned.
 static void deal(struct crew *crew) {
     struct shift *shift = crew->shift;
     SCOPED(id_map_free) struct id_map changed = {0};
@@ -203,7 +204,8 @@ void crew_begin_batch(struct crew *crew) {
         walker_begin_batch(crew->shift->hands[number].walker, &crew->tracker->tasks);
 }
 
-// Without `bytes`, these two only add up the room that is needed.
+// These two copy a record's variable parts into `bytes`. If that is NULL, they only add up the
+// size.
 static const void *keep(struct buffer *bytes, size_t *room, const void *part, size_t size) {
     size_t padded = (size + 7) & ~(size_t)7;
     *room += padded;

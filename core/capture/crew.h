@@ -1,9 +1,9 @@
 // More threads to walk stacks, for when the capture thread cannot keep up alone.
 //
-// Records wait in a queue. When that is full or the drain ends, all threads walk its samples at
-// once, while nothing else changes. The capture thread then takes the records in their order, as it
-// would without a crew. No lock guards a walk: each thread has its own twin of each ELF image, and
-// its own instance of each runtime.
+// Records wait in a queue. When the queue is full or the drain ends, all threads walk its samples
+// in parallel, while nothing else changes. The capture thread then handles the records in order.
+// Walks need no lock, because each thread has its own copy (a "twin") of each ELF image and its own
+// instance of each runtime.
 #pragma once
 
 #include "capture/tracker.h"
@@ -21,7 +21,7 @@ struct crew {
 
     unsigned most;         // threads, with the capture thread
     unsigned helpers;      // that have been started
-    unsigned walkers_used; // the most threads that have had a share in one queue
+    unsigned walkers_used; // the most threads that have walked samples of one queue
     struct shift *shift;   // NULL until there is a helper
 
     // How busy the capture thread is.

@@ -3,8 +3,9 @@
 #include "base/text.h"
 #include "symbols/kernel_query.h"
 
-// No kernel has code in these three places. Its own functions keep their distance from `_text`, so
-// that perf can name them. Those of modules and BPF follow each other in the order of their hits.
+// The three ranges of disguised addresses, where no real kernel has code. The kernel's own
+// functions keep their distance from `_text`, so that perf can name them. Functions of modules and
+// BPF programs are placed one after another, in the order in which they are first sampled.
 #define AREA_SIZE (UINT64_C(1) << 30)
 #define TEXT_START UINT64_C(0xffffffff00000000)
 #define LOADED_START (TEXT_START + AREA_SIZE)
@@ -58,7 +59,7 @@ static bool moves_with_text(const struct kernel_frames *kernel,
            function->start - kernel->text < AREA_SIZE - LARGEST_KERNEL_FUNCTION;
 }
 
-// Returns where the function starts in the bundle, or 0 when there is no more room.
+// Returns the function's disguised start address, or 0 when the range is full.
 static uint64_t place(struct kernel_frames *kernel, const struct kernel_function *function) {
     if (moves_with_text(kernel, function))
         return TEXT_START + (function->start - kernel->text);

@@ -1,12 +1,12 @@
-// Names kernel code, and gives it the addresses that a bundle holds in place of the true ones,
-// which would give away where the running kernel, its modules and its BPF programs lie.
+// Names kernel code, and replaces its addresses with disguised ones. The true addresses would
+// reveal where the running kernel, its modules and its BPF programs are loaded.
 #pragma once
 
 #include "base/id_map.h"
 #include "perf/journal.h"
 #include "symbols/symbol.h"
 
-// All zeros knows no function, so that every address is disguised as the same unknown one.
+// A zeroed struct knows no function, and maps every address to the same unknown one.
 struct kernel_frames {
     struct symbol_sink names;
     struct journal *journal;
@@ -23,7 +23,7 @@ void kernel_frames_open(struct kernel_frames *kernel, struct symbol_sink names,
                         struct journal *journal);
 void kernel_frames_free(struct kernel_frames *kernel);
 
-// Has everything stated again, in the files of a new segment.
+// Starts a new segment, to which the kernel's mappings and symbols must be written again.
 void kernel_frames_begin_segment(struct kernel_frames *kernel);
 
 // The address to store for a true one. A function's symbol is sent out when it is first hit.

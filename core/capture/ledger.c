@@ -5,9 +5,9 @@
 #include "capture/thread_states.h"
 
 #define FIRST_ACCOUNT_LIMIT UINT64_C(16000) // the nanoseconds below which a wait is in the first
-// More is paid at once, so that time stays near its place in the capture.
+// An account that owes this much is reported at once, so that the time appears near when it passed.
 #define MOST_OWED (50 * NS_PER_MILLISECOND)
-// An older stack says little of now, and its generated code may have been freed.
+// An older donor is not used: it may no longer be typical, and its generated code may be freed.
 #define DONOR_LIFE (10 * NS_PER_SECOND)
 
 enum {
@@ -93,14 +93,15 @@ static void owe(struct account *account, const uint64_t *parts, uint64_t end) {
     account->middle += (middle - account->middle) * length / (double)sum_of(account->owed);
 }
 
-// A debt is reported around the middle of its intervals. At the time of payment, all that is left
-// at the end of a capture would make a false peak there.
+// Returns the end time to report for an account's owed time, which centres it on its intervals.
+// Using the current time would put a false peak at the end of a capture.
 static uint64_t end_of_debt(const struct account *account, uint64_t now) {
     uint64_t end = (uint64_t)account->middle + sum_of(account->owed) / 2 + 1;
     return end < now ? end : now;
 }
 
-// A stack is not reported before its sample, when its code may not have been there.
+// Reports the account's owed time under the lender's donor stack. The timestamp is never before
+// that stack was sampled, because its code may not have existed then.
 static void pay_to(struct account *account, const struct account *lender, const struct payee *payee,
                    uint64_t time) {
     uint64_t end = end_of_debt(account, time);
@@ -114,8 +115,8 @@ static uint64_t draw_below(uint64_t limit, uint64_t time) {
     return (uint32_t)id_hash(time) % limit;
 }
 
-// Taking a sample changes a wait's length a little. With sharp bounds, that could put all sampled
-// waits of one stack into another account than the rest.
+// Chooses a wait's account by its length, blurred at random. Sampling lengthens a wait a little, so
+// sharp bounds could put a stack's sampled waits in one account and its other waits in another.
 static size_t account_of_wait(const struct absence *absence) {
     uint64_t length = absence->length + draw_below(absence->length + 1, ~absence->end * 31);
     size_t index = 0;
@@ -179,7 +180,8 @@ void ledger_pay(struct ledger *ledger, const struct payee *payee, uint64_t time)
     ledger->has_debts = false;
 }
 
-// A thread is preempted where it runs, and waits of much the same length are mostly of one kind.
+// Finds the account whose donor best suits this one, or NULL. Preempted time can use the running
+// stack, and a wait can use the stack of a wait of similar length.
 static const struct account *find_lender(const struct ledger *ledger, size_t index,
                                          const struct payee *payee, uint64_t time) {
     const struct account *own = &ledger->accounts[index];

@@ -1,14 +1,15 @@
-// Charges one thread's time to stacks, when only some of it comes with one.
+// Attributes all of one thread's time to stacks, although only some intervals were sampled.
 //
-// The length of every interval is known, so the totals are exact. Time without a stack is owed to
-// an account, and is paid to the account's donor: a stack that was sampled in an interval of the
-// same kind. Waits have an account for each power of two of their length. Within one, a sampled
-// wait becomes the donor with a chance in proportion to its length, so no stack is favoured.
+// The length of every interval is known, so the totals are exact. Intervals are grouped into
+// accounts: one for running, one for preemption, and one for each power of two of a wait's length.
+// Time without a stack adds up in its account (it is "owed"). It is later reported ("paid") under
+// the account's donor, which is the stack of a sampled interval in that account. A sampled wait
+// becomes the donor with a chance in proportion to its length, so no stack is favoured.
 #pragma once
 
 #include "capture/chain.h"
 
-// A stack that outlasts its walk. It is named only when it is reported.
+// A reference-counted copy of a walked stack. Its frames are named only when it is reported.
 struct kept_stack {
     unsigned references;
     uint64_t state_serial; // of the process's state, which owns the stack's labels
@@ -24,7 +25,7 @@ bool kept_stack_holds(const struct kept_stack *kept, const struct process *proce
 // Takes a sample that ends at its time and lasts for its period.
 typedef void wait_sink(void *context, struct record *sample, const struct sampled_stack *stack);
 
-// Whose time it is, and where it is reported.
+// The thread that the time belongs to, and the sink that receives it.
 struct payee {
     wait_sink *report;
     void *context;
@@ -32,7 +33,7 @@ struct payee {
     uint32_t tid, cpu;
 };
 
-// In the order in which they follow each other.
+// The phases of a wait, in the order in which they happen.
 enum time_kind {
     TIME_BLOCKED,
     TIME_THROTTLED,
@@ -41,7 +42,7 @@ enum time_kind {
     TIME_KINDS
 };
 
-// One stay off the CPU.
+// One interval that a thread spent off the CPU.
 struct absence {
     uint64_t end;
     uint64_t length;            // of all of it
@@ -49,7 +50,7 @@ struct absence {
     struct kept_stack *stack;   // NULL if it has none
     const struct symbol *blocked_state;
     bool was_preempted;
-    bool is_unique; // no other stack may stand for its own
+    bool is_unique; // it must not be reported under another wait's stack
 };
 
 enum {
@@ -80,11 +81,12 @@ void ledger_add_absence(struct ledger *ledger, const struct payee *payee,
                         const struct absence *absence);
 
 void ledger_add_running(struct ledger *ledger, uint64_t length, uint64_t end);
-// The sample takes the time that the thread has run since the one before.
+// Reports the running time since the previous sample under this sample's stack.
 void ledger_add_sample(struct ledger *ledger, const struct payee *payee, uint64_t time,
                        const struct sampled_stack *stack);
 
-// Pays the accounts of time off the CPU that have a donor.
+// Reports the off-CPU time that is owed, in each account that has a donor.
 void ledger_pay(struct ledger *ledger, const struct payee *payee, uint64_t time);
-// Pays everything. What has no donor in its account or a near one is reported without a stack.
+// Reports all time that is owed. An account with no donor borrows that of a similar account, or
+// else is reported without a stack.
 void ledger_close(struct ledger *ledger, const struct payee *payee, uint64_t time);

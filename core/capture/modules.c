@@ -94,7 +94,8 @@ static bool read_link(const char *link, char target[PATH_MAX]) {
     return length > 0;
 }
 
-// Through a link in /proc. Another file may have been mapped there since the record was written.
+// Opens a mapped file through a link in /proc, and checks that it is the record's file. Another may
+// have been mapped there since the record was written.
 static int open_link(const char *link, const struct mmap_record *mmap) {
     SCOPED_FD int fd = -1;
     error_free(file_open_regular(link, &fd));

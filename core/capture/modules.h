@@ -13,8 +13,8 @@ struct modules {
     struct id_map files; // `struct module` by device and inode
     VECTOR(struct module *) overwritten; // mappings may still point to these
     bool has_news; // a file was overwritten, so live mappings of it need another look
-    // Each container's overlay shows a layer's file under a device of its own. With this they share
-    // one image of it, which then must have no twins.
+    // Whether containers share one image of a file from a common layer. Each overlay mount shows
+    // that file under its own device number. A shared image must not have twins.
     bool shares_layers;
     struct elf_image *vdso;
     VECTOR(char *) debug_folders;

@@ -23,23 +23,23 @@ struct process_state {
     runtime_set settled; // attached, or known not to be understood
     runtime_set tried;   // in this batch
 
-    // Each helping walker has a state of its own, of which it uses the memory and the runtimes.
+    // Each helper thread has its own state for the process, and uses only its memory and runtimes.
     struct process_state *twins[MOST_TWINS];
     uint64_t attached_at; // in a twin: when its newest instance was made
 
-    // What the BPF copier has been told.
+    // What has been sent to the BPF copier.
     struct copier *copier;  // NULL until it has a plan for the process
     uint64_t copied_thread; // one of the process's, as the copier names it
     struct plan_builder plan;
     struct plan_builder sent; // with any draft
-    uint32_t planned;         // a bit for each instance
-    uint32_t drafted;         // likewise, once the copier has steps of it
-    uint64_t plan_batch;      // in which they were last asked
-    struct id_map word_asked; // tid -> the batch in which it was asked for, or UINT64_MAX once told
+    uint32_t planned;         // a bit for each instance whose plan is final
+    uint32_t drafted;         // a bit for each instance whose steps the copier has
+    uint64_t plan_batch;      // the batch in which the instances were last asked for plans
+    struct id_map word_asked; // tid -> the batch of the last try, or UINT64_MAX once sent
 
     struct id_map made_up; // a frame's key -> its address, with MADE_UP_IS_STATED
 
-    // What the current segment has been told.
+    // What has been written to the current segment.
     struct id_map named; // the namer's
     bool is_listed;
     runtime_set listed_runtimes;

@@ -1,15 +1,12 @@
 #include "capture/queue_time.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "linux/proc_scan.h"
 
 #define RECENTLY (250 * NS_PER_MILLISECOND) // over two periods of a usual CPU limit
 
-static uint64_t lesser(uint64_t left, uint64_t right) {
-    return left < right ? left : right;
-}
-
-// The share of `available` that falls to one who wants `own`, where all together want `total`.
+// Returns `own`, scaled down in proportion if `available` is less than `total`.
 static uint64_t portion(uint64_t own, uint64_t total, uint64_t available) {
     if (available >= total)
         return own;
@@ -22,7 +19,8 @@ void queue_time_read(struct queue_time *queue, uint32_t pid, uint32_t tid) {
     queue->read_at = clock_now();
 }
 
-// What the preemptions do not explain of the queue's time was spent after wake-ups.
+// Preempted intervals are all queue time. The rest of the counter's increase was spent waiting for
+// a CPU after wake-ups, and is divided among the waits.
 static void share_queue(struct queue_time *queue) {
     uint64_t preempted = 0, waited = 0, added = 0;
     vector_each (held, &queue->held)
@@ -39,8 +37,9 @@ static void share_queue(struct queue_time *queue) {
 
 static uint64_t may_be_throttled(const struct held_absence *held, const struct cpu_limit *limit) {
     uint64_t queued = held->absence.parts[TIME_QUEUED];
-    return limit->last_throttled + queued >= held->absence.end ? lesser(queued, held->group_idle)
-                                                               : 0;
+    if (limit->last_throttled + queued < held->absence.end)
+        return 0;
+    return lesser(queued, held->group_idle);
 }
 
 static void mark_throttled(struct absence *absence, uint64_t length) {

@@ -1,8 +1,8 @@
-// Tells how much of a thread's time off the CPU was spent waiting for one, or throttled.
+// Splits a thread's time off the CPU into blocked, queued for a CPU, and throttled.
 //
-// The switch records show neither when a thread was woken nor why it got no CPU. But the kernel
-// adds up each thread's time in the run queue, and each cgroup's time throttled. So a thread's
-// absences are held until the next reading of those counters, and then share what was added.
+// Switch records show neither when a thread was woken nor why it got no CPU. But the kernel counts
+// each thread's time in the run queue, and each cgroup's throttled time. So off-CPU intervals are
+// held until the next reading of those counters, whose increase is then divided among them.
 #pragma once
 
 #include "capture/cpu_limits.h"
@@ -14,7 +14,7 @@ struct held_absence {
     uint64_t throttled_before; // that limit's counter as it began
 };
 
-// All zeros is that of a thread whose counter has not been read.
+// A zeroed struct is a thread whose counter has not been read.
 struct queue_time {
     VECTOR(struct held_absence) held;
     uint64_t shared; // the reading that earlier absences have used up

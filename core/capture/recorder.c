@@ -6,8 +6,9 @@
 #include "base/memory.h"
 #include "capture/recorder_thread.h"
 
-// What a runtime unloads between a sample and its walk cannot be named, nor what it leaves at its
-// exit. But at a low rate, waking up is most of the cost.
+// How often to drain when a runtime is read. Draining often matters, because code that is unloaded
+// between a sample and its walk cannot be named, nor can any after the process exits. But at a low
+// sampling rate, waking up is most of the cost.
 #define RUNTIME_DRAIN_INTERVAL (20 * NS_PER_MILLISECOND)
 #define SLOW_RUNTIME_DRAIN_INTERVAL (50 * NS_PER_MILLISECOND)
 #define SLOW_FREQUENCY 200
@@ -112,7 +113,7 @@ static struct error *begin(struct recorder *recorder, const struct recorder_sett
             walker_prepare(&recorder->walker, tracker_add_process(tracker, *pid));
 
     source_enable(source, true);
-    // Whatever changed between the first scan and the first record.
+    // Pick up whatever changed between the first scan and the first record.
     tracker_rescan(tracker);
     recorder->allocations = (struct allocations){
         .probes = wanted.at_probes ? &source->probes : NULL,
@@ -209,7 +210,7 @@ void recorder_stop(struct recorder *recorder) {
         pthread_join(recorder->thread, NULL);
         recorder->thread_runs = false;
     }
-    // A part whose turn never came ends where it would have begun.
+    // A queued part that never began ends at its start time.
     struct part *unbegun = recorder_queued_part(recorder);
     if (unbegun) {
         segment_files_close(&unbegun->files);

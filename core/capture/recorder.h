@@ -1,8 +1,8 @@
 // Sampling in progress. Its own thread drains the source into files, so nothing that the caller
 // does or fails to do loses a sample.
 //
-// The samples of one bundle are a part. A recorder may take several parts in a row, and a part may
-// be cut into several segments. Each segment states anew the processes and the names that it needs.
+// A part is the samples of one bundle. A recorder may take several parts in a row, and a part may
+// be cut into several segments. Each segment repeats the processes and symbols that it needs.
 #pragma once
 
 #include "capture/allocations.h"
@@ -84,12 +84,12 @@ MUST_CHECK struct error *recorder_start(const struct recorder_settings *settings
 // Queues the next part, and returns its number; or 0 if the last one has not begun yet.
 unsigned recorder_add_part(struct recorder *recorder, const struct part_request *request);
 
-// Has a recorder that takes whole cgroups sample one more within a moment. It lets go of those that
-// are removed. The arguments are copied.
+// Adds a cgroup to a recorder that samples whole cgroups. Sampling starts shortly afterwards, and
+// ends when the cgroup is removed. The arguments are copied.
 MUST_CHECK struct error *recorder_add_cgroup(struct recorder *recorder, int directory,
                                              const char *usage_file);
 
-// Has the current part go on in another segment within a moment. The files are duplicated.
+// Asks the capture thread to continue the current part in a new segment. The files are duplicated.
 void recorder_cut(struct recorder *recorder, const struct segment_files *files);
 
 // The status of a part is kept until two more have been added.

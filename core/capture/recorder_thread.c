@@ -57,7 +57,7 @@ void recorder_store_sample(void *context, struct record *sample,
         flush(recorder);
 }
 
-// The caller ends a part before it gets here, unless the caller is held up.
+// Normally the recorder's caller ends a part before it is full. This is for a caller that stalls.
 static bool is_part_full(struct recorder *recorder) {
     const struct journal *journal = &recorder->segment.journal;
     struct part *part = recorder->part;
@@ -73,7 +73,7 @@ static void add_sample(struct recorder *recorder, const struct record *record,
         return;
     struct process *process = tracker_sampled_process(&recorder->tracker, record);
     if (!process) {
-        // A neighbour's deep stack is of no use, so it need not be held up for a copy of it.
+        // The process is outside the capture. Shorten its stack copies, which only slow it down.
         if (record->sample.copied_thread)
             copier_note_walk(recorder->source.copier, record, 0, false);
         return;
@@ -84,16 +84,18 @@ static void add_sample(struct recorder *recorder, const struct record *record,
         walked = &own;
     }
     walker_guide_copier(&recorder->walker, process, record, walked);
-    struct record stored = *record;
-    if (recorder->off_cpu && is_in_part(recorder, record->time))
-        chain_name_early(&recorder->chain, process, &walked->stack, record->time);
-    if (recorder->off_cpu)
+    if (recorder->off_cpu) {
+        if (is_in_part(recorder, record->time))
+            chain_name_early(&recorder->chain, process, &walked->stack, record->time);
         waits_add_sample(&recorder->waits, process, record, &walked->stack);
-    else
+    } else {
+        struct record stored = *record;
         recorder_store_sample(recorder, &stored, &walked->stack);
+    }
 }
 
-// These records name whichever process was running, so they are written anew.
+// Writes a loss or throttle record under the target's pid. The kernel's own record names whichever
+// process was running, which may be outside the capture.
 static void add_gap(struct recorder *recorder, uint32_t type, uint64_t lost) {
     uint32_t pid = recorder->target;
     struct record gap = {.type = type, .pid = pid, .tid = pid, .time = recorder->tracker.time};
@@ -284,7 +286,7 @@ static void cut_if_asked(struct recorder *recorder, uint64_t time) {
     begin_segment(recorder, files, time);
 }
 
-// The events of a cgroup that came later are a group, numbered by its descriptor.
+// Each cgroup that is added during the capture has its own event group, numbered by its descriptor.
 static uint64_t group_of(int directory) {
     return (uint64_t)directory + 1;
 }

@@ -11,7 +11,7 @@ struct segment_files {
     int names;     // already has its header
     int usage;     // rows of the CPU counters
     int processes; // a row for each process that was sampled
-    int reserve;   // emptied to make room for the last samples when the disk is full
+    int reserve;   // emptied to free space for the last samples when the disk is full
 };
 
 #define NO_SEGMENT_FILES ((struct segment_files){-1, -1, -1, -1, -1})

@@ -45,9 +45,9 @@ static void copy_range(struct remote *memory, uint64_t start, uint64_t end, stru
     }
 }
 
-// glibc tells the kernel of a list in each thread's control block. On x86-64 that block starts at
-// the thread pointer, and has its own address in its first and third words. On arm64 it ends there,
-// and any address in it is near enough for a plan.
+// Finds a glibc thread's control block through its robust futex list, which lies in that block. On
+// x86-64 the block starts at the thread pointer, and has its own address in its first and third
+// words. On arm64 it ends at the thread pointer, and any address in it is near enough for a plan.
 static uint64_t find_glibc_block(struct remote *memory, uint32_t tid) {
     uint64_t list = 0, words[GLIBC_BLOCK_SIZE / WORD + 2];
     size_t size;
@@ -119,7 +119,7 @@ static struct wait_facts read_facts(const struct sleeper *sleeper, struct remote
     uint32_t pid = sleeper->process->pid;
     struct wait_facts facts = {.is_known = true, .call = call->number};
     facts.is_uninterruptible = proc_thread_state(pid, sleeper->tid) == 'D';
-    facts.is_for_io = call->number < 0; // as good as all that a page fault waits long for
+    facts.is_for_io = call->number < 0; // a long wait outside a system call is mostly for a page
     uint64_t descriptor = call->arguments[0];
     struct pollfd polled;
     if (descriptor > INT32_MAX && call->arguments[1] == 1 &&

@@ -22,9 +22,10 @@ struct sleeper {
 
 void sleeper_free(struct sleeper *sleeper);
 
-// Copies what the BPF copier would. Those of one process should follow each other.
+// Copies each thread's stack and runtime state, as the BPF copier would. Keep the threads of one
+// process next to each other, so that they share a page cache.
 void sleepers_copy(struct sleeper *sleepers, size_t count, struct walker *walker);
 
-// For one that has a copy, in a batch that began after it was made. The frames last until the
-// walker's next walk.
+// Walks a sleeper that has been copied. The walker's batch must have begun after the copy. The
+// frames are valid until the walker's next walk.
 struct sampled_stack sleeper_walk(const struct sleeper *sleeper, struct walker *walker);

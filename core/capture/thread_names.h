@@ -1,4 +1,6 @@
 // Replaces the kernel's name of a sampled thread with the fuller one that its runtime has.
+// A thread that still has the launcher's name in the kernel can be renamed without any record, so
+// its name is read again after `reread_interval`.
 #pragma once
 
 #include "capture/process_state.h"

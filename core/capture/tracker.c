@@ -50,7 +50,8 @@ static void declare_made_up_range(struct tracker *tracker, uint32_t pid) {
     enter(tracker, &record);
 }
 
-// JITs make their pages writable and executable in turn, and each turn is reported.
+// Whether the mapping is already known. A JIT switches its pages between writable and executable,
+// and the kernel reports each switch as a new mapping.
 static bool is_known(const struct process *process, const struct mmap_record *mmap,
                      const struct elf_image *image) {
     const struct mapping *known = process_mapping(process, mmap->start);
@@ -232,7 +233,8 @@ void tracker_rescan(struct tracker *tracker) {
     }
 }
 
-// For a process that was in the capture at the time of the newest record, which is a while ago.
+// Adds a process that a record has shown to be in the capture. The record may be old, so /proc is
+// scanned only if the process is still in one of the cgroups.
 static struct process *add_unless_absent(struct tracker *tracker, uint32_t pid) {
     SCOPED(id_map_free) struct id_map present = {0};
     bool is_absent = list_present(tracker, &present) && !id_map_get(&present, pid);
@@ -243,7 +245,8 @@ static struct process *add_unless_absent(struct tracker *tracker, uint32_t pid) 
     return tasks_process(&tracker->tasks, pid);
 }
 
-// NULL for a neighbour. Pid 0 is the idle task, or a process outside this pid namespace.
+// Returns NULL for a process outside the capture. Pid 0 is the idle task, or a process outside this
+// pid namespace.
 static struct process *member(struct tracker *tracker, uint32_t pid) {
     struct process *process = tasks_process(&tracker->tasks, pid);
     uint64_t absent = id_map_get(&tracker->absent, pid);
@@ -256,7 +259,7 @@ static struct process *member(struct tracker *tracker, uint32_t pid) {
 static void observe_new_process(struct tracker *tracker, const struct record *record) {
     if (tracker->follows_children && member(tracker, record->parent.pid))
         enter(tracker, record);
-    else // a neighbour may have been given the pid of a process that was sampled
+    else // an unrelated process may have been given the pid of one that was sampled
         tasks_remove_process(&tracker->tasks, record->pid);
     // The child of a parent that was never scanned has inherited no mappings.
     if (id_map_get(&tracker->absent, record->parent.pid))
@@ -281,7 +284,7 @@ void tracker_observe(struct tracker *tracker, const struct record *record) {
         return;
 
     struct record copy = *record;
-    if (is_exit) // its parent is a neighbour
+    if (is_exit) // hide the parent, which may be outside the capture
         copy.parent.pid = copy.parent.tid = record->pid;
     if (record->type == PERF_RECORD_MMAP2)
         add_mapping(tracker, process, record);

@@ -15,8 +15,8 @@ struct tracker {
     uint32_t awaited_exec; // a launched command, which is still jitprof until it execs
     uint64_t time;         // of the newest record
 
-    // If it takes everyone in them. A process leaves with no record, so /proc is read only for
-    // those that they still list.
+    // The cgroups whose processes are all sampled. No record says that a process has left a cgroup,
+    // so /proc is read only for the processes that these still list.
     VECTOR(int) cgroups;
     struct id_map absent; // pid -> when it was found to have left, before it could be scanned
 };
@@ -26,18 +26,18 @@ void tracker_free(struct tracker *tracker);
 // Starts following a running process.
 struct process *tracker_add_process(struct tracker *tracker, uint32_t pid);
 
-// Catches up from /proc with whatever no record has told.
+// Reads from /proc the processes, threads and mappings that no record has reported.
 void tracker_rescan(struct tracker *tracker);
 
 // Takes an MMAP2, COMM, FORK or EXIT record of any process.
 void tracker_observe(struct tracker *tracker, const struct record *record);
 
-// The process that a sample is of, or NULL for a neighbour's.
+// Returns the sample's process, or NULL if that is outside the capture.
 struct process *tracker_sampled_process(struct tracker *tracker, const struct record *sample);
 
 void tracker_name_thread(struct tracker *tracker, uint32_t pid, uint32_t tid, const char *name);
 
-// Tells a journal that starts at `time` about every process, thread and mapping.
+// Writes every process, thread and mapping to a new journal that starts at `time`.
 void tracker_restate(struct tracker *tracker, uint64_t time);
 
 // Asks the kernel whether each thread is still there. The record of an exit may be lost, or be

@@ -5,18 +5,18 @@
 #include "capture/queue_time.h"
 #include "capture/sleepers.h"
 
-// A wait that has lasted this long is worth reading, and one of the second length is always read.
+// The stack of a long wait may be read from user space. That of a very long wait always is.
 #define LONG_WAIT (5 * NS_PER_MILLISECOND)
 #define VERY_LONG_WAIT (200 * NS_PER_MILLISECOND)
-// How long the rings may be left alone for that.
+// How long such reading may delay the next drain of the ring buffers.
 #define READING_TIME (20 * NS_PER_MILLISECOND)
 #define FIRST_READING_TIME (200 * NS_PER_MILLISECOND)
 #define LAST_READING_TIME (2 * NS_PER_SECOND)
-// Reading a thread's counter takes a small part of this, and so of jitprof's time.
+// The pause for each counter read. It is far longer than a read, which bounds jitprof's CPU use.
 #define PAUSE_FOR_EACH_READING (NS_PER_MILLISECOND / 5)
 
 enum {
-    LONG_WAITS_READ = 16, // in one turn
+    LONG_WAITS_READ = 16, // after one drain
     SLEEPERS_AT_ONCE = 128,
 };
 
@@ -93,8 +93,8 @@ static bool is_alive(const struct waits *waits, uint32_t pid, uint32_t tid) {
     return thread && !thread->exited && thread->pid == pid && tasks_process(waits->tasks, pid);
 }
 
-// NULL for a neighbour, and for a thread that leaves the CPU for good. A new thread has the CPU
-// limit of `creator`, which may be NULL.
+// Returns the thread's state, creating it if needed. Returns NULL for a thread that is exiting or
+// is outside the capture. A new thread has the CPU limit of `creator`, which may be NULL.
 static struct followed *follow(struct waits *waits, const struct record *record,
                                const struct followed *creator) {
     if (!is_alive(waits, record->pid, record->tid))
@@ -368,7 +368,7 @@ static int longest_first(const void *untyped_left, const void *untyped_right) {
     return COMPARE((*left)->pid, (*right)->pid);
 }
 
-// Of the waits that are merely long, a few will do: they then stand for the others.
+// Reads the stacks of all very long waits, and of a few long ones, which represent the others.
 static void read_sleepers(struct waits *waits, uint64_t horizon, uint64_t allowance) {
     thread_list wanted = {0};
     id_map_each (slot, &waits->threads)
@@ -387,7 +387,7 @@ static void read_sleepers(struct waits *waits, uint64_t horizon, uint64_t allowa
     vector_free(&wanted);
 }
 
-// The limits come last, so that they cover whatever the threads' counters do.
+// The cgroups' counters are read last, so that they include all that the threads' counters do.
 static void read_counters(struct waits *waits) {
     uint64_t count = waits->limits.all.count;
     id_map_each (slot, &waits->threads) {

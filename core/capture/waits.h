@@ -11,7 +11,7 @@
 
 #define WAITS_UNCOUNTED UINT64_MAX
 
-// The times that a thread left the CPU for a stay that counts.
+// How often threads left the CPU for a counted interval, and how often the stack was copied.
 struct switch_counts {
     uint64_t all, copied;
 };
@@ -43,7 +43,7 @@ void waits_begin(struct waits *waits);
 void waits_add_sample(struct waits *waits, struct process *process, const struct record *sample,
                       const struct sampled_stack *stack);
 
-// Each takes any record: the first before the tracker does, and the second after it.
+// Both take any record. Call the first before the tracker sees the record, and the second after.
 void waits_observe(struct waits *waits, const struct record *record);
 void waits_welcome(struct waits *waits, const struct record *record);
 

@@ -91,14 +91,14 @@ static void attach(struct walker *walker, struct process_state *state, size_t in
     state->settled |= (runtime_set)is_settled << index;
     char byte;
     if (error && is_settled && !walker->problems[index].error &&
-        remote_read(host.live, mapping->start, &byte, 1)) // or else it has only ended
+        remote_read(host.live, mapping->start, &byte, 1)) // a process that has exited is no problem
         walker->problems[index] = (struct runtime_problem){host.pid, error};
     else
         error_free(error);
 }
 
-// Gives a twin the next instance that the first state has. It asks nothing of the first's images,
-// whose tables the capture thread may be loading.
+// Attaches in a helper's state the next runtime that the first walker has attached. It reads only
+// the helper's own images, because the capture thread may be loading tables into the originals.
 static void attach_like_first(struct walker *walker, struct process_state *twin) {
     const struct process_state *first = twin->process->state;
     if (twin->tried || twin->instances.count == first->instances.count)
@@ -193,8 +193,8 @@ static void update_thread_word(struct walker *walker, struct process_state *stat
     }
 }
 
-// Otherwise each thread's first samples would lack what the plan copies. Of a thread that blocks
-// for long, the first may be the only one.
+// Sends every thread's word to the copier in advance. Otherwise a thread's first sample would lack
+// what the plan copies, and that may be the only sample of a thread that blocks for long.
 static void tell_of_all_threads(struct walker *walker, struct process_state *state) {
     SCOPED(id_list_free) id_list tids = {0};
     uint32_t pid = state->process->pid;
@@ -297,12 +297,13 @@ void walker_prepare(struct walker *walker, struct process *process) {
     if (!(process->runtimes & walker->readable))
         return;
     struct elf_function ignored;
-    mappings_each(
-        mapping,
-        &process->mappings) if (mapping->image &&
-                                (runtime_file_of(mapping->image, mapping->path)->runtimes ||
-                                 strstr(mapping->path, "/libc.so")))
-        elf_image_find_function(mapping->image, 0, &ignored);
+    mappings_each(mapping, &process->mappings) {
+        if (!mapping->image)
+            continue;
+        if (runtime_file_of(mapping->image, mapping->path)->runtimes ||
+            strstr(mapping->path, "/libc.so"))
+            elf_image_find_function(mapping->image, 0, &ignored);
+    }
     plan_unsampled(walker, process);
 }
 
@@ -364,7 +365,8 @@ static void follow_chain(struct walker *walker, const struct record *record, siz
                          sample->registers, sample->stack, sample->stack_size);
 }
 
-// A runtime cannot vouch for the names of code that ran before it was attached.
+// Whether a helper can walk this sample. It needs all of the first walker's runtimes, attached
+// before the sample was taken, because a runtime cannot be sure of the names of earlier code.
 static bool can_help(const struct process_state *twin, const struct record *record) {
     const struct process_state *first = twin->process->state;
     return twin->instances.count == first->instances.count && record->time > twin->attached_at;

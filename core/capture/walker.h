@@ -55,8 +55,8 @@ void walker_close(struct walker *walker);
 // Call it once all the samples that will be walked next have been taken.
 void walker_begin_batch(struct walker *walker, const struct tasks *tasks);
 
-// Reads a runtime's tables and symbols now. Done later, that would hold up the first samples, and
-// what the runtime unloads meanwhile could not be named.
+// Loads a runtime's tables and symbols before sampling starts. Loading them later would delay the
+// first samples, and code that the runtime unloads meanwhile could not be named.
 void walker_prepare(struct walker *walker, struct process *process);
 
 // After a new mapping: gives the copier the plans that need not wait for the first sample.
@@ -67,13 +67,14 @@ void walker_plan_early(struct walker *walker, struct process *process);
 // walks a sample of the process.
 struct process_state *walker_visit(struct walker *walker, struct process *process);
 
-// The frames last until the next call. A helper returns false if it knows less of the process than
-// the first walker, which must then walk the sample itself. That one never fails.
+// Walks one sample's stack. The frames are valid until the next call. A helper returns false if it
+// lacks an image or a runtime that the first walker has. The first walker, which never fails, must
+// then walk the sample.
 bool walker_walk(struct walker *walker, struct process *process, const struct record *record,
                  struct walked *walked);
 
-// What the copier would be told of a thread, also where there is none. The first walker must have
-// visited the process. The plan lasts until the next call.
+// Returns the copier's plan for a thread and sets its thread word, even if no copier is loaded. The
+// first walker must have visited the process. The plan is valid until the next call.
 const struct snapshot_plan *walker_plan_for(struct walker *walker, struct process *process,
                                             uint32_t tid, uint64_t *thread_word);
 

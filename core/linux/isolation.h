@@ -1,4 +1,5 @@
-// Ways to set a child apart before its exec. They do not allocate, and leave errno on failure.
+// Isolates a child process before its exec. These functions do not allocate, and set errno on
+// failure.
 #pragma once
 
 #include <stdbool.h>

@@ -54,7 +54,7 @@ bool proc_thread_call(uint32_t pid, uint32_t tid, struct proc_call *call);
 // The nanoseconds that the thread has spent in the run queue, up to when it last got a CPU.
 bool proc_thread_queue_time(uint32_t pid, uint32_t tid, uint64_t *queued);
 
-// S_IFSOCK, S_IFIFO or 0. The file itself is not asked, since it may be what hangs.
+// Returns S_IFSOCK, S_IFIFO or 0. This does not stat the file, because its file system may be hung.
 uint16_t proc_descriptor_type(uint32_t pid, uint32_t tid, int descriptor);
 
 // A number that stays the same for as long as the thread does not wake. 0 unless it sleeps.

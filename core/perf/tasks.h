@@ -7,7 +7,7 @@
 #include "perf/mappings.h"
 #include "perf/record.h"
 
-// A process whose generated code another has, because that one was forked from it.
+// A process that this one was forked from, and whose generated code it has inherited.
 struct ancestor {
     uint32_t pid;   // 0 for none
     uint64_t since; // as in `struct process`
@@ -32,7 +32,7 @@ struct process {
     void *state;
 };
 
-// For whoever replaces the kernel's name of a thread with a fuller one. A rename starts it afresh.
+// The state that capture/thread_names.c keeps for a thread. A rename resets it.
 struct thread_naming {
     const char *kernel_name; // NULL until it may have been replaced
     uint64_t renamed, next_read;

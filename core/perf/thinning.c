@@ -97,8 +97,8 @@ static int compare_keys(const void *left, const void *right) {
                    ((const struct id_map_slot *)right)->key);
 }
 
-// Processes of one name follow each other. perf puts the records of one flush back in order of
-// time.
+// Writes the held records, with processes of the same name next to each other. perf sorts the
+// records of one flush by time again.
 static struct error *flush(struct thinning *thinning) {
     VECTOR(struct id_map_slot) by_program = {0};
     id_map_each (slot, &thinning->held)

@@ -1,5 +1,5 @@
-// Tells the application's work from that of libraries, runtimes and the kernel, by the runtimes'
-// rules.
+// Classifies frames and samples as application, library, runtime or kernel work, using each
+// runtime's rules.
 #pragma once
 
 #include "profile/profile.h"
@@ -15,7 +15,7 @@ struct activities {
 struct activities activities_of(const struct profile *profile);
 void activities_free(struct activities *activities);
 
-// What a frame is, whoever called it.
+// Classifies one frame, regardless of its callers.
 enum activity activity_of_frame(const struct profile *profile, const struct profile_frame *frame);
 
 // Whether the frame of this number is a named function of the application's own.

@@ -22,6 +22,6 @@ struct blame {
 
 typedef VECTOR(struct blame) blame_list;
 
-// With a focus, only the samples count in which the method has called one of those functions,
-// directly or not. Such a function is never the method.
+// With a focus, a sample counts only if the method has called one of those functions, directly or
+// indirectly. A function in the focus is never the method.
 void profile_blame(const struct profile *profile, struct patterns focus, blame_list *list);

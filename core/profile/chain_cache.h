@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// 128 bits stand for the chain, which would take far more room.
+// A 128-bit hash, which is stored because the chain itself would take far more memory.
 struct chain_digest {
     uint64_t low, high;
 };

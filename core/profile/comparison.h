@@ -1,4 +1,5 @@
-// Two profiles' stacks in one tree, in which functions are the same if they are given one name.
+// Merges two profiles' stacks into one tree. Functions are matched by the names that the caller
+// gives.
 #pragma once
 
 #include "profile/profile.h"

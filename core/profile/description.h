@@ -1,4 +1,4 @@
-// What a profile that is written for another tool says besides its stacks.
+// The metadata of a profile that is exported to another tool.
 #pragma once
 
 #include <stddef.h>

@@ -13,7 +13,7 @@ struct profile_function {
     const char *name, *module;
 };
 
-// Whose code a function is, where more than its name has told.
+// Whose code a function is, if that is known from something other than its name.
 enum owner {
     OWNER_UNKNOWN,
     OWNER_APPLICATION,
@@ -44,7 +44,7 @@ struct profile_entry {
     uint32_t thread, stack;
     bool rooted : 1;
     uint64_t count : 63, weight;
-    double weight_squares; // the sum of each sample's
+    double weight_squares; // the sum of the squares of the samples' weights
 };
 
 struct profile_sample {
@@ -57,7 +57,8 @@ struct stack_tree {
     struct id_index index; // of the stacks that do not come straight after their caller's
 };
 
-// In all but the first, a sample is an interval that ends at its time and lasts for its weight.
+// Except with MEASURE_MOMENTS, a sample is an interval that ends at its time and lasts for its
+// weight.
 enum profile_measure {
     MEASURE_MOMENTS,
     MEASURE_WAITS,

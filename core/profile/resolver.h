@@ -24,7 +24,7 @@ void resolver_release_state(void *state);
 
 uint32_t resolver_kernel_frame(struct resolver *resolver, uint64_t address);
 
-// A number for the process and its present mappings, which no other process or mappings get.
+// Returns a unique number for the process with its current mappings.
 uint64_t resolver_layout(struct resolver *resolver, struct process *process);
 
 // Innermost first: an address in inlined code is several frames. They last until the next call.
@@ -33,7 +33,8 @@ struct frame_run {
     size_t count;
     uint64_t valid_until; // from then on the address may mean something else
     uint64_t start, end;  // addresses around it that mean the same; perhaps none
-    // In place of any frame: code with no name that may be a runtime's, as its callers will tell.
+    // Set instead of `frames` for unnamed code that may be a runtime's. Its callers decide its
+    // name.
     const struct symbol *unnamed;
 };
 

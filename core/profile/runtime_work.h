@@ -1,4 +1,5 @@
-// Names the stripped code of a runtime by what it works on and for whom, by its `unnamed_work`.
+// Labels the frames of a runtime that ships without symbols, by the kind of work and the caller.
+// The rules are the runtime's `unnamed_work`.
 #pragma once
 
 #include "profile/profile.h"
@@ -10,6 +11,6 @@ bool runtime_work_may_be(const struct symbol *symbol);
 // The rule for a thread of this name, or NULL.
 const struct work_rule *runtime_work_of_thread(const char *name);
 
-// The stack with such code on top.
+// Returns `stack` with a frame for this unnamed code as its leaf.
 uint32_t runtime_work_extend(struct profile *profile, uint32_t stack, const struct symbol *code,
                              const struct work_rule *of_thread);

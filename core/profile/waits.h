@@ -20,7 +20,8 @@ void wait_reader_free(struct wait_reader *reader);
 
 struct wait_reading wait_read(const struct wait_reader *reader, const struct profile_entry *entry);
 
-// Every wait ends in a library, a runtime or the kernel, so it counts for whoever waits.
+// Classifies a wait by the code that waits. The leaf is of no use, because every wait ends in a
+// library, a runtime or the kernel.
 enum activity wait_activity(const struct wait_reader *reader, const struct profile_entry *entry);
 
 // The name of the innermost marker of the stack that begins with `mark`, or NULL.

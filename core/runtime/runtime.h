@@ -83,7 +83,7 @@ struct activity_rule {
     enum rule_subject subject;
     const char *pattern; // * is any text, and ? one character
     enum activity activity;
-    bool may_be_gc; // for all that its name tells
+    bool may_be_gc; // the name leaves open whether this is garbage collection
 };
 
 // A rule by function or module looks at the frames up to the nearest managed one, and that one.
@@ -109,8 +109,9 @@ struct runtime {
     // `attach` and `plan_snapshot` need only the file, and are called as soon as that is mapped.
     bool plans_at_once;
 
-    // Where the writer of a file is not known, each runtime's dialect is tried. So without the hint
-    // `is_own`, it must take no name that could be another's.
+    // How the runtime writes names in a perf map or jitdump. When a file's writer is unknown, every
+    // runtime's dialect is tried. So unless `is_own` is set, a dialect must reject any name that
+    // could be another runtime's.
     struct jit_dialect dialect;
     // A part of the path of the file from which it maps generated code.
     const char *code_heap;
@@ -125,8 +126,9 @@ struct runtime {
     bool (*load)(struct elf_image *image, const char *file_name, void **loaded);
     void (*unload)(void *loaded);
 
-    // Fails with the code "starting" while a later try may succeed. The functions below need it. An
-    // instance that can do only part of its work may come with an error that says why.
+    // Creates the instance that the functions below take. Fails with the code "starting" if a later
+    // try may succeed. It may return both an instance and an error, which then says why the
+    // instance can do only part of its work.
     struct error *(*attach)(void *loaded, const struct runtime_process *process, void **instance);
     void (*detach)(void *instance);
 
@@ -135,12 +137,12 @@ struct runtime {
     // The names that `name_code` has sent so far are in another file, and must be sent again.
     void (*begin_segment)(void *instance);
 
-    // Adds the steps by which the BPF copier takes what else a walk needs from the instant of the
-    // sample; the walk finds that in `instant`. It is asked in each batch until it returns true,
-    // and until then its steps are a draft, which is used meanwhile.
+    // Adds the steps with which the BPF copier copies the runtime's state at the moment of a
+    // sample. The walk finds that memory in `instant`. This is called in each batch until it
+    // returns true, which makes the plan final. Until then, the latest steps are used as a draft.
     bool (*plan_snapshot)(void *instance, struct plan_builder *builder);
-    // What SNAPSHOT_THREAD_WORD is to give for a thread. It is asked once there is a plan, and
-    // after 0 again in a later batch.
+    // Returns a thread's value for SNAPSHOT_THREAD_WORD. It is called once there is a plan. If it
+    // returns 0, it is called again in a later batch.
     uint64_t (*thread_word)(void *instance, struct thread_query query);
 
     void (*begin_walk)(void *instance);
@@ -162,8 +164,8 @@ struct runtime {
     // Appends the name in UTF-8. After false, a later try may succeed.
     bool (*name_thread)(void *instance, struct thread_query query, struct buffer *name);
 
-    // For a profile of allocations, of which the runtime learns by its mode. The first says where
-    // to probe. The second reads the runtime's own count of all bytes so far.
+    // For an allocation profile, which the runtime recognises by its mode. The first says where to
+    // put probes. The second reads the runtime's own count of all bytes allocated so far.
     struct error *(*find_probes)(void *instance, struct allocator_probe probes[ALLOCATOR_PROBES]);
     bool (*count_allocated)(void *instance, uint64_t *bytes);
 };

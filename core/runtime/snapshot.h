@@ -24,7 +24,7 @@ static inline void plan_load(struct plan_builder *builder, uint8_t value, uint8_
     plan_add(builder, SNAPSHOT_LOAD, value, from, sizeof(uint64_t), offset);
 }
 
-// Has an earlier jump go to the step that is added next.
+// Sets the target of an earlier jump to the step that is added next.
 static inline void plan_land_jump(struct plan_builder *builder, unsigned jump) {
     if (jump < SNAPSHOT_STEPS)
         builder->plan.steps[jump].number = builder->count;

@@ -17,12 +17,13 @@ enum wait_class {
     WAIT_CLASS_COUNT,
 };
 
-// A caller knows better than its callee why it waits, so the outermost frame with a rule decides.
+// Where a rule applies. The outermost frame with a rule decides, because a caller knows better than
+// its callee why it waits.
 enum wait_place {
     // Anywhere below the function, which must therefore never call the application.
     BELOW_FUNCTION,
-    // The function itself calls one that has a rule, and not for a lock or a disk. This suits a
-    // loop that both waits for work and does it.
+    // Only when the function directly calls another that has a rule, and that rule is not for a
+    // lock or a disk. This suits a loop that both waits for work and does it.
     DIRECTLY_IN_FUNCTION,
     // Anywhere on a thread of this name, unless for a disk or in the application's code.
     ON_THREAD,

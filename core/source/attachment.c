@@ -24,7 +24,8 @@ struct event_group {
     fd_list trackers, timers; // of a standing source
 };
 
-// The first event settles what this kernel grants this user; the rest must be like it.
+// Opens an event. If the first event may not sample the kernel, it is retried for user code only.
+// Later events must have the same settings, so they are not retried.
 static int open_negotiating(const struct source *source, struct perf_event_attr *attr, int pid,
                             int cpu, unsigned long flags) {
     int fd = event_open(attr, pid, cpu, flags);
@@ -67,7 +68,7 @@ static struct error *add_standing_events(struct source *source, struct event_gro
     struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
                                     .config = PERF_COUNT_SW_TASK_CLOCK,
                                     .inherit = 1,
-                                    .exclude_kernel = 1}; // a count includes it all the same
+                                    .exclude_kernel = 1}; // the count still includes kernel time
     int fd = event_open(&timer, tid, -1, 0);
     if (fd < 0)
         return error_errno("perf_event_open");
@@ -79,12 +80,12 @@ static struct error *add_standing_events(struct source *source, struct event_gro
     sampler.disabled = !source->is_enabled;
     tracker.config = PERF_COUNT_SW_DUMMY;
     tracker.sample_period = tracker.disabled = 0;
-    // Trackers come last, so that whatever they report as born has inherited the rest.
+    // Trackers are opened last, so that each new task that they report has inherited the samplers.
     TRY(add_events(source, &group->samplers, &sampler, tid, 0));
     return add_events(source, &group->trackers, &tracker, tid, 0);
 }
 
-// They are events apart from those that record the switches, so that they can be paused.
+// Switches are sampled by other events than those that record them, so that sampling can be paused.
 static struct error *add_switch_samplers(struct source *source, fd_list *events, int pid,
                                          unsigned long flags) {
     struct perf_event_attr attr = source->attr;
@@ -122,7 +123,8 @@ static struct error *attach_to(struct source *source, const struct source_scope 
     return add_switch_samplers(source, &group->switch_samplers, pid, flags);
 }
 
-// A capture needs all of the threads that are left. A standing source takes as many as fit.
+// Checks the descriptor limit. A capture must fit all the remaining threads. A standing source
+// takes as many as fit, so it checks only for the next one.
 static struct error *check_descriptors(const struct source *source, size_t threads, size_t left) {
     struct rlimit limit;
     size_t cpus = source->rings.all.count, each = source->is_standing ? 2 * cpus + 1 : cpus;
@@ -200,7 +202,8 @@ static struct error *attach_scope(struct source *source, const struct source_sco
     return attach_threads(source, scope);
 }
 
-// A missing PMU is the first thing to tell. Nothing is sampled until the source is enabled.
+// Attaches first, so that a missing PMU is reported before an unsafe one. That is harmless, because
+// nothing is sampled until the source is enabled.
 struct error *source_attach(struct source *source, const struct source_scope *scope) {
     TRY(attach_scope(source, scope));
     return pmu_check_time(&source->attr);

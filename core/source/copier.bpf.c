@@ -11,7 +11,7 @@
 
 #include "source/snapshot.h"
 
-// The kernel lends the reading of memory only to programs under a compatible licence.
+// The kernel lets only programs with a GPL-compatible licence read memory.
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 // The fields that are read of the kernel's structures. libbpf finds their offsets.
@@ -182,7 +182,7 @@ static __always_inline void copy_more(struct bpf_perf_event_data *context,
     }
 }
 
-// The stack is the first thing to be copied, but only once the plan has had its say.
+// The stack is copied first, but only after the plan's steps that may set where the stack ends.
 static __always_inline int begin_stack(struct scratch *scratch) {
     if (scratch->has_begun_stack)
         return 0;
@@ -191,7 +191,7 @@ static __always_inline int begin_stack(struct scratch *scratch) {
     return scratch->has_begun_stack = scratch->is_stack = 1;
 }
 
-// Each read of the process costs, so what has just been copied is not read again.
+// Loads a value, from the last copy if that holds it. Each read of the process is expensive.
 static __always_inline __u64 load(const struct scratch *scratch, __u64 address, __u64 size) {
     __u64 offset = address - scratch->last_from, place = scratch->last_place + offset, word = 0;
     barrier_var(place);
@@ -385,7 +385,8 @@ static __always_inline __u64 word_of(const struct pt_regs *registers, int on_x86
     return word;
 }
 
-// It does not know which calls take a descriptor. An address and a 1 may be those of a poll.
+// Records why the thread blocks. It does not know which system calls take a descriptor, so it
+// guesses. If the arguments are an address and 1, they may be those of a poll on one descriptor.
 static __always_inline void describe_wait(struct copier_output *output, struct task_struct *task,
                                           const struct pt_regs *registers) {
     output->is_blocked = 1;

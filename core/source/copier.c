@@ -120,8 +120,8 @@ const struct object_descriptors *copier_descriptors(const struct copier *copier)
     return &copier->loaded;
 }
 
-// A page that could not be read was never written, or is swapped out or on its way to another NUMA
-// node. It must not read as zeros, which is how many a stack marks its root.
+// A page that could not be read was never written, is swapped out, or is moving to another NUMA
+// node. It must not read as zeros, because many stacks mark their root with a zero.
 static void add_to_stack(struct arrival *arrival, uint64_t address, const void *bytes,
                          size_t size) {
     uint64_t offset = address - arrival->output.stack_start;
@@ -242,7 +242,7 @@ void copier_note_walk(struct copier *copier, const struct record *sample, size_t
         limit = 2 * bytes_used > COPIER_USUAL_STACK ? 2 * bytes_used : COPIER_USUAL_STACK;
     else
         return;
-    // A stack that was once this deep will be again, however shallow it is in between.
+    // A stack that was this deep once is likely to be so again, even if it is shallow in between.
     if (limit > least && bytes_used > copied - copied / 8) {
         if (copier->least_limits.count >= MOST_DEEP_THREADS)
             id_map_free(&copier->least_limits);

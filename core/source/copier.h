@@ -12,7 +12,8 @@ struct copier;
 // Fails, with the reason, where BPF cannot or must not read a process's memory.
 MUST_CHECK struct error *copier_check_kernel(void);
 
-// Only after that check. With `probe_pc` in the settings, it is part of the program for probes.
+// Call `copier_check_kernel` first. If the settings have `probe_pc`, this loads the probe program,
+// which includes the copier.
 MUST_CHECK struct error *copier_load(struct copier_settings settings, struct copier **loaded);
 void copier_free(struct copier *copier);
 
@@ -33,7 +34,7 @@ uint64_t copier_lost(const struct copier *copier);
 // Gives a sample the memory that was copied for it, which lasts until the next call.
 void copier_complete(struct copier *copier, struct record *sample);
 
-// What has arrived from this CPU was for a sample that is lost, and must not go to the next.
+// Discards this CPU's pending memory. Its sample was lost, and the next sample must not get it.
 void copier_note_loss(struct copier *copier, uint32_t cpu);
 
 // Says how far a walk up the sample's stack got, so that its thread's next copies are long enough
@@ -41,8 +42,9 @@ void copier_note_loss(struct copier *copier, uint32_t cpu);
 void copier_note_walk(struct copier *copier, const struct record *sample, size_t bytes_used,
                       bool wanted_more);
 
-// What `copied_thread` will be in a thread's samples. The copier goes by the ids of the initial pid
-// namespace, so from within another this is 0, and only a sample can tell.
+// Predicts `copied_thread` of a thread's samples. The copier uses the ids of the initial pid
+// namespace, so this returns 0 when jitprof runs in another one. Only a sample then gives the
+// value.
 uint64_t copier_foretell_thread(const struct copier *copier, uint32_t pid, uint32_t tid);
 
 // `thread` is a sample's `copied_thread`. The plan is for its whole process; NULL removes it.

@@ -14,12 +14,12 @@ MUST_CHECK struct error *pmu_check_time(const struct perf_event_attr *attr);
 // Whether the kernel times the interrupts of this event.
 bool pmu_is_timed(const struct perf_event_attr *attr);
 
-// Gives cycles a fixed period, for about the frequency that is asked. Left to find one, the kernel
-// begins with an interrupt at every cycle, and then throttles the event.
+// Gives the cycles event a fixed period that approximates the requested frequency. In frequency
+// mode the kernel starts with an interrupt at every cycle, and then throttles the event.
 void pmu_fix_period(struct perf_event_attr *attr);
 
-// The best that each of these CPUs can safely sample in place of this clock: cycles with branch
-// records, or precise cycles, or else the clock itself. It is only for samples with no stack. A
-// precise address is from before the interrupt, so it does not go with what the interrupt finds.
+// Returns the best event that all these CPUs can safely sample: cycles with branch records, then
+// precise cycles, then `clock` itself. Use it only for samples without stacks. A precise address is
+// from before the interrupt, so it does not match the registers and stack at the interrupt.
 struct perf_event_attr pmu_best_for_addresses(const struct perf_event_attr *clock,
                                               const struct rings *rings);

@@ -81,10 +81,11 @@ static __always_inline __u64 least_of(__u64 one, __u64 other) {
     return one < other ? one : other;
 }
 
-// The object that overflows a buffer is a fair pick among the bytes in it, so it stands for all
-// that the thread has allocated since. An object that is larger than those would overflow any
-// buffer: it stands for itself, and leaves the rest to the next call. What the thread allocated
-// while the probes were out is shared among its later calls.
+// Returns the bytes that this call represents. The object that overflows a buffer is a fair sample
+// of the bytes in that buffer, so it represents all that the thread has allocated since its last
+// call. An object that is larger than that amount would overflow any buffer. It represents only
+// itself, and the rest is left to the next call. What the thread allocated while the probes were
+// removed is shared among its later calls.
 static __always_inline __u64 weigh(struct pt_regs *context, const struct probe_site *site) {
     __u64 size = read_register(context, site->size_register), retired, start, top, end;
     const char *thread = (const char *)read_register(context, site->thread_register);

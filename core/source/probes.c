@@ -44,7 +44,8 @@ static int open_uprobe(const char *path, uint64_t offset, uint32_t tid) {
     return event_open(&attr, (int)tid, -1, 0);
 }
 
-// The kernel checks the privilege before it misses the path.
+// Tries to open a uprobe with no path. The kernel checks privileges first, so EINVAL means that
+// probes are allowed.
 struct error *probes_check(void) {
     if (!uprobe_type())
         return error_new("unsupported", "this kernel has no uprobes, or /sys does not show them");

@@ -1,8 +1,9 @@
 // Samples that are taken at uprobes in a runtime's allocator, and weighed in bytes.
 //
-// A probe is opened on one thread. The kernel then traps every thread of that process, later ones
-// too, and no other process. Only a BPF program sees them all, so that has the samples taken. A
-// probe goes when its descriptor is closed, and stops working when its thread ends.
+// A probe is opened on one thread. The kernel then traps every thread of that process, including
+// later ones, and no other process. Only a BPF program sees all those hits, so that program
+// triggers the samples. A probe is removed when its descriptor is closed, and stops working when
+// its thread ends.
 #pragma once
 
 #include "linux/bpf_object.h"

@@ -44,7 +44,7 @@ struct snapshot_plan {
     struct snapshot_step steps[SNAPSHOT_STEPS];
 };
 
-// What the copier is told about one thread.
+// The copier's settings for one thread.
 struct copier_thread {
     __u64 word;
     __u64 stack_limit; // bytes; 0 leaves it to the copier

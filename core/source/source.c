@@ -22,8 +22,8 @@ enum {
     SMALLEST_WANTED_RING = 512 * 1024
 };
 
-// A ring has room for a burst of perf's copies. The copier takes about half of what it is offered,
-// one by one at random, and keeps to its own limit while jitprof is held up.
+// A ring buffer can hold a burst of perf's stack copies. The copier instead takes about half of the
+// switches that reach it, chosen at random, and keeps to its own limit when jitprof is delayed.
 static const struct thinning THINNING_FOR_PERF = {.allowed = 500, .burst = 250};
 static const struct thinning THINNING_FOR_COPIER = {.allowed = 2000, .burst = 2000};
 
@@ -82,7 +82,8 @@ static struct error *open_rings(struct source *source, const struct source_setti
     return rings_open(&source->rings, wanted, settings->ring_memory);
 }
 
-// The records tell a wait from a preemption, and its end. Other events sample the stack.
+// Switch records show whether a thread blocked or was preempted, and when it ran again. Separate
+// events sample the stack.
 static void record_switches(struct perf_event_attr *attr, bool samples_clock) {
     attr->type = PERF_TYPE_SOFTWARE;
     attr->config = samples_clock ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_DUMMY;
@@ -93,8 +94,8 @@ static void record_switches(struct perf_event_attr *attr, bool samples_clock) {
     }
 }
 
-// The probes' program has the samples taken, and gives each its weight as raw data. The events of
-// the scope then only tell of threads and mappings.
+// The probes' BPF program triggers the samples, and gives each one's weight as raw data. The
+// scope's events then report only threads and mappings.
 static void sample_probes(struct perf_event_attr *attr) {
     attr->type = PERF_TYPE_SOFTWARE;
     attr->config = PERF_COUNT_SW_BPF_OUTPUT;

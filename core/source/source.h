@@ -26,8 +26,8 @@ struct source_settings {
     bool also_on_cpu;  // with that: sample the event too, and threads that are preempted
     bool at_probes;    // in place of the event: take samples where `probes` are armed
     uint32_t pc_place; // for those: where the kernel's pt_regs has the program counter
-    // For a watch that stands for months. A sample is only an address in user code, with the CPU's
-    // branch records if it has any. The records of tasks and mappings come also while sampling is
+    // For a watch that runs for months. A sample is only an address in user code, with the CPU's
+    // branch records if it has any. Task and mapping records arrive even while sampling is
     // disabled, and CPU time is counted.
     bool is_standing;
 };
@@ -44,7 +44,7 @@ struct source_scope {
     id_list *attached; // if not NULL, is given the threads that got events
 };
 
-// Outside this folder, use only the first six.
+// Code outside this folder may use only the first six members.
 struct source {
     struct probes probes;
     struct perf_event_attr attr;  // as the kernel accepted it
@@ -95,8 +95,8 @@ void source_drain(struct source *source, uint64_t horizon, struct record_sink si
 // Records that found their ring full; 0 on kernels that do not count them.
 uint64_t source_lost(const struct source *source);
 
-// The share of the time since the last call in which the event had a counter. It is below 1 where
-// the kernel had to take turns with other users of the PMU.
+// The share of the time since the last call in which the event had a hardware counter. It is below
+// 1 when the kernel multiplexed the PMU.
 double source_counted_share(struct source *source);
 
 // For a standing source: the nanoseconds for which the group's threads and all that they started

@@ -1,5 +1,6 @@
-// The event that samples switches is on only for a part of the time, at random moments, if they
-// come too often. The copier can refuse a sample too, but by then the kernel has prepared it.
+// Limits the cost of sampling context switches. When they come too often, the sampling event is
+// enabled only part of the time, at random moments. The copier could drop samples instead, but by
+// then the kernel has already done the work of preparing them.
 #pragma once
 
 #include <stdbool.h>

@@ -22,7 +22,8 @@ struct elf_site {
     const char *path;
 };
 
-// `seen` is the namer's memory of one process. Returns what `is_wanted` says of the function there.
+// Sends the symbol at the site, unless `seen` shows that it has been sent for this process. Returns
+// the result of `is_wanted` for that function.
 bool namer_visit_elf(struct namer *namer, struct id_map *seen, const struct elf_site *site,
                      bool (*is_wanted)(const char *function));
 

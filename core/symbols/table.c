@@ -4,6 +4,7 @@
 // of bounds in address and time, which lets a search pass over all that cannot change its answer.
 #include "symbols/table.h"
 
+#include "base/compare.h"
 #include "base/id_map.h"
 #include "base/interner.h"
 #include "base/memory.h"
@@ -14,7 +15,7 @@
 struct bounds {
     uint64_t highest_end, earliest_since, latest_until;
     uint32_t newest; // the symbol that settles last
-    // Of an inner node's middle symbol, copied so that a descent reads no symbol but in its leaf.
+    // Copied from an inner node's middle symbol, so that a search reads rows only in the leaf.
     uint64_t middle_start, middle_settled;
 };
 
@@ -26,7 +27,7 @@ struct origin {
     enum symbol_kind kind;
 };
 
-// A symbol in half the room, as there may be millions.
+// A symbol in half the memory of `struct symbol`, because there may be millions.
 struct row {
     uint64_t start, end, since, settled, until;
     const char *name;
@@ -69,14 +70,6 @@ struct search {
     uint64_t valid_until;
     uint64_t start, end; // around the address, with no edge of a symbol that matters in between
 };
-
-static uint64_t lesser(uint64_t left, uint64_t right) {
-    return left < right ? left : right;
-}
-
-static uint64_t greater(uint64_t left, uint64_t right) {
-    return left > right ? left : right;
-}
 
 // Symbols lie in one array in the order added, so their addresses break ties.
 static bool is_newer(const struct row *row, const struct row *other) {
@@ -293,7 +286,7 @@ static void consider(struct search *search, const struct row *row) {
         search->settled = row;
 }
 
-// Whether `edge` lies beyond the query's address.
+// Returns whether `edge` is above the query's address, and narrows the search's range to it.
 static bool is_above(struct search *search, uint64_t edge) {
     if (edge > search->query.address)
         search->end = lesser(search->end, edge);
@@ -366,8 +359,9 @@ static bool was_only_looked_at(const struct symbol_table *table, const struct ro
     return row && origin_of(table, row)->kind == SYMBOL_JIT && row->since < row->settled;
 }
 
-// Code that was seen before or after the query's time may not have been there then, if any code was
-// freed in between, unless the same code was seen on both sides.
+// Whether code with no timestamp may have been replaced at the query's time. That is so if any code
+// was freed between that time and when the code was seen, unless the same code was seen both before
+// and after.
 static bool is_in_doubt(struct symbol_table *table, struct search *search) {
     const struct row *before = search->settled, *after = search->arriving;
     if (!was_only_looked_at(table, before ? before : after))
@@ -388,7 +382,7 @@ static bool is_in_doubt(struct symbol_table *table, struct search *search) {
     if (before && (!freeings.settled || freeings.settled->settled < before->settled)) {
         if (after && origin_of(table, after)->kind == SYMBOL_JIT &&
             freeings.valid_until < after->settled)
-            search->arriving = search->other_arriving = NULL; // it waited for that freeing
+            search->arriving = search->other_arriving = NULL; // it came after that freeing
         return false;
     }
     if (!after)
@@ -493,7 +487,7 @@ void symbol_table_each_hit(const struct symbol_table *table, struct symbol_sink 
             continue;
         const struct row *row = &table->rows.items[id];
         uint32_t pid = origin_of(table, row)->pid;
-        const char *name = row->name ? row->name : "", *last = id_map_get_pointer(&last_names, pid);
+        const char *name = row->name, *last = id_map_get_pointer(&last_names, pid);
         if (!last || strcmp(name, last) > 0)
             id_map_set_pointer(&last_names, pid, (void *)name);
         vector_push(&listed, (struct listed_row){.pid = pid, .id = id});

@@ -15,16 +15,18 @@ struct symbol_query {
     bool in_elf;         // true sees only SYMBOL_NATIVE, then SYMBOL_UNKNOWN with a module
 };
 
-// Of the symbols that cover the address and are not gone, the one that settled last by the query's
-// time holds it; among equals, the one added last. One that may have arrived but has not settled
-// holds it if no other does, and is a rival if it has another name. Compiled code with no time
-// stamp also has a rival if a SYMBOL_CODE_FREED lies between the query and each time that it was
-// seen.
+// The result of a query. See symbol.h for `since`, `settled` and `until`.
+//
+// Among the live symbols that cover the address, the one that settled last before the query's time
+// wins. A tie goes to the one added last. A symbol that may have arrived, but has not settled, wins
+// only if there is no other. Otherwise it is a rival, if its name differs. Compiled code with no
+// timestamp also has a rival if a SYMBOL_CODE_FREED lies between the query's time and each time
+// that the code was seen.
 struct symbol_match {
     const struct symbol *symbol; // NULL when nothing covers the address
     const struct symbol *rival;  // not NULL when the address is ambiguous
-    uint64_t valid_until;        // the same query has the same answer from its time to before this
-    uint64_t start, end;         // and so has one for any of these addresses
+    uint64_t valid_until;        // the answer stays the same until just before this time
+    uint64_t start, end;         // the answer is the same for every address in this range
     size_t number;               // of `symbol`, below the table's count
 };
 

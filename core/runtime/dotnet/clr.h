@@ -7,7 +7,7 @@
 #include "unwind/machine.h"
 #include "unwind/reader.h"
 
-// What the runtime maps generated code from, unless that is turned off.
+// The file from which the runtime maps generated code, unless that feature is turned off.
 #define CLR_CODE_FILE "/memfd:doublemapper"
 
 // One of the ranges that the runtime has divided its code into.

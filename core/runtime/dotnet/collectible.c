@@ -8,7 +8,7 @@ enum {
     MOST_OCCUPANTS = 1 << 14,
 };
 
-// The runtime reserves the room for its code within reach of a 32-bit jump from its own.
+// The runtime reserves the space for generated code within a 32-bit jump of its own code.
 #define STUB_REACH (UINT64_C(1) << 31)
 
 static void forget_all(struct clr_collectible *all) {
@@ -115,8 +115,9 @@ static const struct symbol *label_in(const struct clr_occupant *occupant, uint64
     return with_line ? with_line : occupant->label;
 }
 
-// To find the same name before a sample and after it would prove nothing. A program that makes one
-// method again and again gets the same address for it, and for any other in between.
+// Whether this code was at its address when the sample was taken. Finding the same name before and
+// after the sample is not enough: a program that keeps regenerating one method gets the same
+// address for it, and for any other method in between.
 static bool was_there_at(struct clr_collectible *all, const struct clr *clr,
                          struct clr_occupant *occupant, uint64_t time) {
     if (time < occupant->unchanged_since && time >= all->finalizer.asleep_since)

@@ -29,7 +29,7 @@ struct clr_collectible {
 
 void clr_collectible_begin_batch(struct clr_collectible *all, struct clr *clr);
 
-// The label of a frame in generated code, or NULL if its address stands for one name for good.
+// Returns the label of a frame in generated code, or NULL if that code is never freed.
 const struct symbol *clr_collectible_label(struct clr_collectible *all, struct clr *clr,
                                            const struct walk *walk, uint64_t pc,
                                            const struct code_region *region);

@@ -31,7 +31,7 @@ bool entry_points_are_composite(const struct pe *pe) {
     return !pe_export(pe, "RTR_HEADER").failed;
 }
 
-// What is absent is empty. That must not be mistaken for what could not be read.
+// An absent table is an empty region. A table that could not be read stays a failed region.
 static struct region absent_unless_failed(struct region read) {
     return (struct region){.failed = read.failed};
 }

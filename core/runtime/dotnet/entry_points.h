@@ -1,4 +1,4 @@
-// The tables of a ReadyToRun image, turned around: from each function to what it is the code of.
+// An inverted index of a ReadyToRun image, from each compiled function to its method.
 #pragma once
 
 #include "base/vector.h"

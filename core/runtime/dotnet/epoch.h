@@ -1,5 +1,5 @@
-// Code that was on a stack can be freed only after a later garbage collection. So time is cut into
-// epochs, one for each collection, and all through an epoch a sampled address holds the same code.
+// Code that was on a stack can be freed only after a later garbage collection. So time is divided
+// into epochs, one for each collection. A sampled address holds the same code throughout an epoch.
 #pragma once
 
 #include "runtime/dotnet/clr.h"

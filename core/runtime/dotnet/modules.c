@@ -65,7 +65,8 @@ void clr_modules_begin_batch(struct clr *clr) {
 // A module's key is its image's address, its importer's with this bit, or its mapping's inverted.
 #define EMITTED_KEY (UINT64_C(1) << 62)
 
-// Lasting code uses only lasting modules. Nothing is known of those that collectible code uses.
+// Code that is never freed uses only modules that are never unloaded. The modules of collectible
+// code may be unloaded at any time.
 static struct clr_module *module_at(struct clr *clr, uint64_t key) {
     struct id_map *modules = clr->reads_collectible ? &clr->passing_modules : &clr->lasting_modules;
     struct clr_module *module = id_map_get_pointer(&clr->lasting_modules, key);

@@ -1,5 +1,6 @@
 // The runtime lists its native methods, each as a pointer to its code and then one to its name
-// (src/coreclr/vm/ecalllist.h). Monitor's jump to a helper when the lock is taken.
+// (src/coreclr/vm/ecalllist.h). The methods of Monitor jump to a helper if the lock is already
+// held.
 #include "runtime/dotnet/monitor.h"
 
 #include "base/memory.h"

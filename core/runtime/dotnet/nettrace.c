@@ -91,7 +91,8 @@ static bool next_is(struct reader *reader, const char *text) {
     return !bytes.failed && memcmp(bytes.at, text, bytes.left) == 0;
 }
 
-// Whatever goes wrong after the end of the file is only a sign of that end.
+// Reports a damaged trace, unless the file has ended. An error after the end means only that the
+// trace was cut off.
 static struct error *damaged(const struct reader *reader, const char *what) {
     return reader->cut_off ? NULL
                            : error_new("malformed", "%s is damaged, near byte %" PRIu64, what,
@@ -160,7 +161,8 @@ static void define_event(struct reader *reader, struct cursor payload) {
         id_map_set(&reader->definitions, definition, id_pair(provider + 1, id));
 }
 
-// Each thread numbers its events, the dropped ones too. A fall is a thread id being used again.
+// Each thread numbers its events, including dropped ones. A lower number means that the thread id
+// was reused.
 static void note_sequence(struct reader *reader, uint64_t thread, uint32_t number, bool is_event) {
     uint64_t expected = id_map_get(&reader->sequences, thread) + is_event;
     if (number > expected)

@@ -33,7 +33,8 @@ struct nettrace_summary {
     bool ended;          // otherwise it was cut off
 };
 
-// After an error, the summary still describes what was sent to the sink. Being cut off is none.
+// After an error, the summary still describes what was sent to the sink. A trace that is cut off is
+// not an error.
 MUST_CHECK struct error *nettrace_read(int fd, struct nettrace_sink sink,
                                        struct nettrace_summary *summary);
 

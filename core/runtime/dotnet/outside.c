@@ -1,6 +1,6 @@
-// Code that stays for good keeps its address, and is named once. Each frame of other code gets a
-// label. The sources are codeman.h, method.hpp and methodtable.h in src/coreclr/vm, and the pages
-// of docs/design/datacontracts.
+// Code that is never freed keeps its address, and is named once. Each frame of collectible code
+// gets a label. The sources are codeman.h, method.hpp and methodtable.h in src/coreclr/vm, and the
+// pages of docs/design/datacontracts.
 #include "runtime/dotnet/outside.h"
 
 #include <fcntl.h>
@@ -85,7 +85,7 @@ bool dotnet_end_walk(void *untyped, struct walk *walk) {
     return false;
 }
 
-// An image that the process left while it was being read may seem to lack methods.
+// If the process ends or unmaps an image while it is read, the image may seem to lack methods.
 static bool describe(struct instance *instance, uint64_t address,
                      const struct code_region *region) {
     struct clr *clr = &instance->clr;

@@ -1,4 +1,4 @@
-// A cursor over bytes that are not at hand, with the kinds of number that assemblies hold.
+// A cursor over bytes that are fetched on demand. It reads the number encodings of .NET assemblies.
 //
 // A read past the end yields zeros and sets `failed`, which stays set.
 #pragma once

@@ -1,6 +1,7 @@
 #include "runtime/dotnet/work.h"
 
-// It collects on the application's threads too, where only symbols tell that from its other work.
+// Garbage collection also runs on the application's threads. There, only symbols distinguish it
+// from the runtime's other work.
 const struct activity_rule DOTNET_ACTIVITIES[] = {
     {BY_THREAD, ".NET BGC*", ACTIVITY_GC, false},
     {BY_THREAD, ".NET Server GC*", ACTIVITY_GC, false},

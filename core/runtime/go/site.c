@@ -67,7 +67,7 @@ static const char *module_of(const char *name) {
     if (text_starts_with(name, "runtime.") || text_starts_with(name, "runtime/internal/") ||
         text_starts_with(name, "internal/runtime/"))
         return GO_RUNTIME_MODULE;
-    // A dot before the first slash is a host's, as in "go.etcd.io/bbolt.Open".
+    // A dot before the first slash belongs to a host name, as in "go.etcd.io/bbolt.Open".
     size_t length = strcspn(name, "./");
     char word[16] = " ";
     if (length > sizeof word - 3 || (name[length] == '.' && strchr(name, '/')))

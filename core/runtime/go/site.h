@@ -1,10 +1,10 @@
-// What is known of each address in a process's Go code: its frames, and how to leave it.
+// Caches, for each address in a process's Go code, its frames and how to find its caller.
 #pragma once
 
 #include "runtime/go/table.h"
 #include "unwind/walk.h"
 
-// The runtime's functions that are not simply called and left.
+// The runtime's functions that do not follow the ordinary pattern of call and return.
 enum go_role {
     GO_ORDINARY,
     GO_SCHEDULES, // the thread no longer works for the goroutine that it came from

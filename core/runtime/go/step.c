@@ -1,4 +1,4 @@
-// The ways between stacks are those of src/runtime/asm_*.s and sys_linux_*.s.
+// The code that switches stacks is in Go's src/runtime/asm_*.s and sys_linux_*.s.
 #include "runtime/go/step.h"
 
 #include "base/memory.h"
@@ -27,7 +27,7 @@ static void return_to_sampled_stack(struct go_walker *go, struct walk *walk) {
     go->is_on_other_stack = false;
 }
 
-// Has the walk read whichever copy holds `sp`.
+// Switches the walk to the copied stack that contains `sp`.
 static bool enter_stack(struct go_walker *go, struct walk *walk, uint64_t sp) {
     return_to_sampled_stack(go, walk);
     struct buffer *copy = &go->other_stack;
@@ -80,7 +80,8 @@ static bool leave(struct walk *walk, const struct go_site *site) {
     return true;
 }
 
-// For an `sp` that is only a guess, which a call of this very function must confirm.
+// Tries to find the caller from a guessed `sp`. The guess is accepted only if the return address
+// follows a call of this function.
 static bool try_leaving(struct go_walker *go, struct walk *walk, const struct go_site *site,
                         uint64_t sp) {
     struct frame caller;

@@ -79,7 +79,7 @@ static void plan_stack_end(struct plan_builder *plan, bool has_c) {
     plan_land_jump(plan, elsewhere);
 }
 
-// It holds the C frames that have called back into Go.
+// Copies the system stack, which holds the C frames that have called back into Go.
 static void plan_system_stack(struct plan_builder *plan, bool has_c) {
     plan_load(plan, OTHER, THREAD, M_SYSTEM);
     plan_add(plan, SNAPSHOT_COPY, OTHER, 0, G_SIZE, 0);

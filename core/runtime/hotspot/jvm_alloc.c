@@ -147,7 +147,7 @@ static const struct symbol *class_label(struct jvm_alloc *alloc, struct jvm *jvm
         sighting.first_read = clock_now();
         id_map_set(&alloc->first_read, key, sighting.first_read);
     }
-    if (!sighting_is_certain(&sighting, &jvm->epoch, time))
+    if (!sighting_is_certain(&sighting, jvm->epoch.quiet_since, time))
         return &UNKNOWN_CLASS;
     jvm->scratch.size = 0;
     buffer_printf(&jvm->scratch, "[new %s]", name);
@@ -164,7 +164,7 @@ void jvm_alloc_end_walk(struct jvm_alloc *alloc, struct jvm *jvm, struct walk *w
     size_t count = walk->frames.count, java = 0;
     while (java < count && (!frames[java].label || frames[java].label->kind == SYMBOL_STUB))
         java++;
-    // Where the JVM allocates for itself, only the probed function gives way.
+    // When the JVM allocates for itself, only the probed function's frame is replaced.
     size_t replaced = java && java < count ? java : 1;
     if (!count)
         return;

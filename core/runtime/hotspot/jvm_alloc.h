@@ -23,6 +23,7 @@ void jvm_alloc_free(struct jvm_alloc *alloc);
 // What ThreadMXBean would give for all threads together.
 bool jvm_alloc_count(struct jvm_alloc *alloc, struct jvm *jvm, uint64_t *bytes);
 
-// For a walk from a probe. The second puts the class in the place of the allocator's own frames.
+// Call these around a walk that starts at a probe. The second replaces the allocator's frames with
+// the allocated class.
 void jvm_alloc_begin_walk(struct jvm_alloc *alloc, const struct frame *probed);
 void jvm_alloc_end_walk(struct jvm_alloc *alloc, struct jvm *jvm, struct walk *walk);

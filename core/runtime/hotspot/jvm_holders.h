@@ -1,4 +1,4 @@
-// Finds the thread that a lock's record of its owner stands for.
+// Finds the Java thread that holds a lock, from the owner that the lock records.
 #pragma once
 
 #include "base/vector.h"
@@ -32,9 +32,9 @@ void jvm_holders_free(struct jvm_holders *holders);
 // Reads the JVM's threads anew.
 void jvm_holders_list(struct jvm_holders *holders, struct jvm *jvm);
 
-// These give NULL if there is no such thread. The second takes the address of its JavaThread or one
-// in its stack, either of which an earlier thread may have had. The third looks at the JVM as it is
-// now, for the thread that has locked the object without a monitor.
+// These return NULL if there is no such thread. The second takes the address of a JavaThread or an
+// address in its stack; an earlier thread may have had the same address. The third searches the
+// running JVM for the thread that has locked the object without a monitor.
 struct jvm_holder *jvm_holder_by_id(struct jvm_holders *holders, struct jvm *jvm, uint64_t id,
                                     uint64_t time);
 struct jvm_holder *jvm_holder_by_address(struct jvm_holders *holders, struct jvm *jvm,

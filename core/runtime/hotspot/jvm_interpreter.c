@@ -83,7 +83,7 @@ bool jvm_add_interpreted(struct jvm *jvm, struct walk *walk, uint64_t address, b
     struct jvm_method *method = jvm_method_at(jvm, address, walk->time);
     if (!method)
         return false;
-    if (!sighting_is_certain(&method->sighting, &jvm->epoch, walk->time)) {
+    if (!sighting_is_certain(&method->sighting, jvm->epoch.quiet_since, walk->time)) {
         walk_add_label(walk, &LABEL_AMBIGUOUS);
     } else if (jvm->wants_lines) {
         // While the method itself runs, the slot lags behind the register.

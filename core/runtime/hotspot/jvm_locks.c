@@ -78,7 +78,7 @@ enum {
     PLACE
 };
 
-// Copies a field of what `from` points to, and has PLACE take its content.
+// Adds steps that copy a field of the object at `from`, and load that field into PLACE.
 static void plan_follow(struct plan_builder *builder, uint8_t from, uint64_t size, uint64_t field) {
     plan_add(builder, SNAPSHOT_COPY, from, 0, size, field);
     plan_add(builder, SNAPSHOT_LOAD, PLACE, from, size, field);
@@ -132,7 +132,7 @@ static uint64_t read_root(const struct jvm_locks *locks, struct reader *reader, 
                          locks->holders.has_handles ? read_word(reader, field) : field);
 }
 
-// Whether the thread waits even now for the monitor, and its owner is the same.
+// Whether the thread is still waiting for the monitor, and the monitor still has the same owner.
 static bool is_still_held(const struct jvm_locks *locks, uint64_t thread, uint64_t monitor,
                           uint64_t owner) {
     struct reader now = {.memory = locks->jvm->live};
@@ -140,8 +140,9 @@ static bool is_still_held(const struct jvm_locks *locks, uint64_t thread, uint64
            read_word(&now, thread + locks->pending_monitor.offset) == monitor;
 }
 
-// A monitor is anonymous only from its making until its first owner notices it. So while it still
-// is, the thread that has the object on its lock stack has had it all along.
+// Finds a monitor's owner. A monitor is anonymous only from its creation until its first owner
+// notices it. So if it is still anonymous, the thread that has the object on its lock stack has
+// held the lock the whole time.
 static struct jvm_holder *find_owner(struct jvm_locks *locks, struct walk *walk, uint64_t thread,
                                      uint64_t monitor) {
     struct jvm_holders *holders = &locks->holders;
@@ -187,7 +188,7 @@ static struct awaited read_monitor(struct jvm_locks *locks, struct walk *walk, u
     return awaited;
 }
 
-// Every thread that parks names what it waits for, be that a lock, a condition or a future.
+// Reads the object that a parked thread waits for: a lock, a condition or a future.
 static struct awaited read_blocker(struct jvm_locks *locks, struct walk *walk, uint64_t thread) {
     const struct jvm_heap *heap = &locks->heap;
     struct reader then = {.memory = walk->instant}, now = jvm_reader(locks->jvm);

@@ -88,7 +88,7 @@ static const struct exception_stub *as_exception_stub(const struct jvm_site *sit
 
 static void add_labels(struct jvm *jvm, struct walk *walk, struct jvm_site *site) {
     if (jvm_blob_is_method(site->blob) &&
-        !sighting_is_certain(&site->blob->sighting, &jvm->epoch, walk->time)) {
+        !sighting_is_certain(&site->blob->sighting, jvm->epoch.quiet_since, walk->time)) {
         walk_add_label(walk, &LABEL_AMBIGUOUS);
         return;
     }

@@ -35,15 +35,12 @@ enum {
 
 static const struct symbol FRAMES_IN_HEAP = {.kind = SYMBOL_MARKER, .name = "[frames in the heap]"};
 
-static struct span span_over(const char *text) {
-    return (struct span){text, text + strlen(text)};
-}
-
-// The return barrier has taken the place of the address that would name this frame.
+// Labels the continuation's entry frame. The return barrier has replaced the return address that
+// would name it.
 static const struct symbol *label_entry(struct jvm *jvm) {
     jvm->scratch.size = 0;
-    java_name_append(&jvm->scratch, span_over("jdk/internal/vm/Continuation"),
-                     span_over("enterSpecial"), span_over("(Ljdk/internal/vm/Continuation;ZZ)V"));
+    java_name_append(&jvm->scratch, span_of("jdk/internal/vm/Continuation"),
+                     span_of("enterSpecial"), span_of("(Ljdk/internal/vm/Continuation;ZZ)V"));
     struct symbol label = {.kind = SYMBOL_JIT,
                            .name = interner_keep(&jvm->labels, buffer_text(&jvm->scratch)),
                            .tier = interner_keep(&jvm->labels, "native")};
@@ -304,8 +301,10 @@ static bool is_in_run(struct jvm *jvm, struct walk *walk, const struct frame *fr
     return method && text_starts_with(method->name, CONTINUATION ".run(");
 }
 
-// A thawed frame's saved frame pointer may be that of an earlier carrier, so the entry is sought.
-// Only the frame's stack arguments lie before it, or the room into which frames are being thawed.
+// Moves the walk to the carrier thread by searching the stack for the continuation's entry. A
+// thawed frame's saved frame pointer cannot be used, because it may be that of an earlier carrier.
+// Before the entry lie only the frame's stack arguments, or the space into which frames are being
+// thawed.
 static uint64_t move_to_carrier(struct jvm *jvm, struct walk *walk) {
     struct return_rule rule =
         frame_record_rule(REGISTER_SP, (int32_t)jvm->virtual.entry_size + FRAME_RECORD);

@@ -4,7 +4,7 @@
 #include "runtime/openj9/method.h"
 
 struct j9_body {
-    struct j9_sighting sighting;
+    struct sighting sighting;
     bool is_gone; // something else has been seen in its place
     uint64_t metadata, start, warm_end, cold_start, end;
     uint64_t frame_size; // in bytes, without the return address

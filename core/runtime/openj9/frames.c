@@ -64,8 +64,8 @@ static bool is_return_from_compiled(struct j9_walk *java, uint64_t pc) {
     return j9_is_return_point(java->vm, pc);
 }
 
-// Holds the callee against the bytecode that is said to have called it. That refutes a wrong guess,
-// and it tells whether a body is still the one that the sample saw.
+// Checks the callee against the bytecode that is supposed to have called it. A mismatch shows a
+// wrong guess, or compiled code that was replaced after the sample.
 static bool accept_caller(struct j9_walk *java, const struct j9_method *caller, int64_t bci) {
     if (!java->callee || !(java->is_guess || java->first_doubted))
         return true;
@@ -82,20 +82,21 @@ static bool accept_caller(struct j9_walk *java, const struct j9_method *caller, 
     return true;
 }
 
-// A method that was unloaded may have been followed by its like from another class. Code that was
-// only compiled anew gives way to anything, which its caller's bytecode will show.
+// Adds the frames of compiled code. If a class was unloaded since the sample, a similar method of
+// another class may have taken this address. If code was only recompiled, any method may have, and
+// the check against the caller's bytecode will show that.
 static void add_body(struct j9_walk *java, const struct j9_body *body,
                      const struct symbol *const *labels, size_t count) {
     struct walk *walk = java->walk;
     const struct j9_method *callee = java->callee;
     java->callee = body->method;
-    if (!j9_is_certain(&body->method->sighting, &java->vm->classes, walk->time)) {
+    if (!sighting_is_certain(&body->method->sighting, java->vm->classes.since, walk->time)) {
         walk_add_label(walk, &LABEL_AMBIGUOUS);
         return;
     }
     // A native method has a frame of its own, besides that of the code which calls its function.
     size_t first = callee && j9_method_is_native(callee) && labels[0]->name == callee->name;
-    if (!j9_is_certain(&body->sighting, &java->vm->code, walk->time) && first < count)
+    if (!sighting_is_certain(&body->sighting, java->vm->code.since, walk->time) && first < count)
         java->first_doubted = walk->frames.count + 1;
     for (size_t index = first; index < count; index++)
         walk_add_label(walk, labels[index]);
@@ -112,7 +113,7 @@ void j9_add_interpreted(struct j9_walk *java, struct j9_method *method, int64_t 
     const char *tier = j9_method_is_native(method) ? "native" : NULL;
     if (vm->wants_lines || !method->interpreted)
         method->interpreted = j9_method_label(vm, method, SYMBOL_INTERPRETED, tier, bci);
-    bool is_certain = j9_is_certain(&method->sighting, &vm->classes, java->walk->time);
+    bool is_certain = sighting_is_certain(&method->sighting, vm->classes.since, java->walk->time);
     walk_add_label(java->walk, is_certain ? method->interpreted : &LABEL_AMBIGUOUS);
 }
 
@@ -208,8 +209,8 @@ static bool fits_above(const struct j9_walk *java, uint64_t sp, const struct j9_
     return slots == java->callee->argument_slots || slots == java->callee->argument_slots + 1;
 }
 
-// The method that the thread has in this frame by now was there at the sample too, if it calls what
-// the sample has above it, and is called by what the sample has below.
+// Returns the method that is in this frame now, if it was also there at the sample. That is assumed
+// if it calls the sample's callee, and is called by the sample's caller.
 static struct j9_method *still_running(const struct j9_walk *java, const struct j9_frame *now,
                                        uint64_t base, const struct j9_frame *caller) {
     struct j9_method *method = j9_method_at(java->vm, now->method, java->walk->time);

@@ -56,7 +56,8 @@ static struct error *load_blob(struct remote *memory, uint64_t address, struct j
                            layout);
 }
 
-// A blob of another build would be read without complaint, by the VM too.
+// Checks that the DDR blob describes this VM. A blob of another build would parse without error,
+// and the VM itself does not check.
 static bool fits(struct remote *memory, const struct j9_layout *layout, const struct ras *ras,
                  uint64_t ras_address, uint64_t thread) {
     struct reader reader = {.memory = memory};

@@ -4,7 +4,7 @@
 #include "runtime/openj9/vm.h"
 
 struct j9_method {
-    struct j9_sighting sighting;
+    struct sighting sighting;
     const char *name, *file;
     const char *selector; // its own name and descriptor; equal ones have one pointer
     uint64_t bytecodes, rom_class, rom_pool;

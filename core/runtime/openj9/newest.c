@@ -24,7 +24,7 @@ static const struct symbol INTERPRETER = {
 static const struct symbol STUB = {.kind = SYMBOL_STUB, .name = "[JIT thunk or trampoline]"};
 static const char JAVA_GAP[] = "[Java frames missing]";
 
-// Takes the frames from `first` on away again if the guess was wrong.
+// Follows a guess, and removes the frames from `first` on if it was wrong.
 static bool follow(struct j9_walk java, size_t first, struct j9_frame frame) {
     struct walk *walk = java.walk;
     walk->stack.overrun = false;

@@ -1,6 +1,7 @@
 #include "runtime/openj9/threads.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "runtime/java_name.h"
 
 enum {
@@ -89,8 +90,9 @@ static uint64_t measure_interpreter_depth(struct j9_vm *vm) {
     return 0;
 }
 
-// A thread's first samples come before the copier has been told of it. On x86-64 it can look for
-// itself, since the thread pointer is the pthread_t. The newest threads are just before the first.
+// Adds steps that search for the sampled thread, whose first samples come before the copier has its
+// thread word. This works on x86-64, where the thread pointer is the pthread_t. In the VM's
+// circular list, the newest threads come just before the first.
 static void plan_search(const struct j9_vm *vm, struct plan_builder *builder) {
     const struct j9_layout *layout = &vm->layout;
     plan_add(builder, SNAPSHOT_CONSTANT, FIRST, 0, 0, 0);
@@ -153,10 +155,6 @@ static void plan_java_stack(const struct j9_vm *vm, struct plan_builder *builder
         plan_land_jump(builder, is_inside);
 }
 
-static uint32_t larger(uint32_t left, uint32_t right) {
-    return left > right ? left : right;
-}
-
 bool j9_threads_plan(struct j9_vm *vm, struct plan_builder *builder) {
     const struct j9_layout *layout = &vm->layout;
     uint64_t depth = measure_interpreter_depth(vm);
@@ -166,7 +164,7 @@ bool j9_threads_plan(struct j9_vm *vm, struct plan_builder *builder) {
     unsigned is_foreign = plan_add(builder, SNAPSHOT_JUMP_IF_ZERO, THREAD, 0, 0, 0);
     plan_java_stack(vm, builder, depth);
 
-    uint32_t last_field = larger(layout->thread.entry, layout->thread.j2i_frame);
+    uint64_t last_field = greater(layout->thread.entry, layout->thread.j2i_frame);
     plan_add(builder, SNAPSHOT_COPY, THREAD, 0, last_field + WORD, 0);
     plan_load(builder, FIRST, THREAD, layout->thread.stack);
     plan_add(builder, SNAPSHOT_COPY, FIRST, 0, WORD, J9_STACK_END);

@@ -67,7 +67,8 @@ bool j9_is_return_point(const struct j9_vm *vm, uint64_t pc) {
     return false;
 }
 
-// A sign changes when a pause begins, and things are freed until it ends.
+// Starts a new epoch, and returns true, if `sign` shows that a pause has begun. The VM may free
+// things until the pause ends, so the sign is stored only after that.
 static bool advance(struct j9_epoch *epoch, uint64_t sign, bool is_pausing) {
     if (sign == epoch->sign)
         return false;

@@ -5,22 +5,19 @@
 #include "base/interner.h"
 #include "base/vector.h"
 #include "runtime/openj9/layout.h"
+#include "runtime/sighting.h"
 #include "symbols/symbol.h"
 #include "unwind/machine.h"
 #include "unwind/reader.h"
 
-// Something that was on a stack can be freed only in a later pause of the VM: code in any, and a
-// class in one that unloads. So time is cut into epochs, at each sign of such a pause. What is read
-// in a sample's own epoch is what the sample saw, and so is what was there before it and after it.
+// Whatever was on a stack can be freed only in a later pause of the VM: code in any pause, and a
+// class in a pause that unloads classes. So time is divided into epochs, and each sign of such a
+// pause starts a new one. A read in the sample's own epoch finds what the sample saw. So does a
+// read of something that was there both before and after the sample.
 struct j9_epoch {
     uint64_t number;
     uint64_t since; // nothing that was on a stack since then has been freed
     uint64_t sign;  // as it was when the VM was last seen outside a pause
-};
-
-struct j9_sighting {
-    uint64_t first_read; // a time
-    uint64_t epoch;      // in which it was last seen on a stack
 };
 
 // One code cache, with the VM's table of what is where in it.
@@ -81,14 +78,10 @@ void j9_vm_look_for_code(struct j9_vm *vm);
 const struct j9_code_table *j9_code_table_of(const struct j9_vm *vm, uint64_t pc);
 bool j9_is_return_point(const struct j9_vm *vm, uint64_t pc);
 
-// For something just read, on behalf of a sample at `time`.
-static inline void j9_confirm(struct j9_sighting *sighting, const struct j9_epoch *epoch,
+// Marks an item that was just read for a sample at `time` as valid for this epoch, if nothing may
+// have been freed since that sample.
+static inline void j9_confirm(struct sighting *sighting, const struct j9_epoch *epoch,
                               uint64_t time) {
     if (time >= epoch->since)
         sighting->epoch = epoch->number;
-}
-
-static inline bool j9_is_certain(const struct j9_sighting *sighting, const struct j9_epoch *epoch,
-                                 uint64_t time) {
-    return time >= epoch->since || time >= sighting->first_read;
 }

@@ -83,8 +83,8 @@ static unsigned skip_repeat(struct plan_builder *plan, uint8_t value, uint8_t la
     return skip;
 }
 
-// Searches for the thread's state at each sample, so a new thread needs no introduction. Returns
-// the jump that is taken if it runs no Python.
+// Adds steps that search for the thread's state at each sample, so that new threads work at once.
+// Returns the jump that is taken if the thread runs no Python.
 static unsigned plan_search(const struct py_frames *frames, struct plan_builder *plan) {
     const struct py_offsets *at = &frames->layout->at;
     plan_add(plan, SNAPSHOT_THREAD_POINTER, HIGHEST_ID, 0, 0, 0);
@@ -157,8 +157,8 @@ static void plan_chain(const struct py_frames *frames, struct plan_builder *plan
         plan_land_jump(plan, has_no_code);
 }
 
-// The first three pieces are a byte of the runtime, by which they are told from another plan's, the
-// collector's flag, and the thread's pointer to its frames.
+// The plan first copies three pieces: a byte of the runtime, which marks the start of this plan's
+// output; the garbage collector's flag; and the thread's pointer to its frames.
 void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan) {
     const struct py_layout *layout = frames->layout;
     const struct py_offsets *at = &layout->at;
@@ -195,8 +195,8 @@ struct frame_fields {
     uint64_t address, caller, code, position, owner, code_copy;
 };
 
-// What the copier took. It cannot read a page that the process has never touched, but the objects
-// that lie in the interpreter's own file are there for good.
+// Reads the memory that the copier took. The copier cannot read a page that the process has never
+// touched, but objects inside the interpreter's own file never move, so those can be read later.
 struct held {
     struct remote remote;
     struct py_frames *frames;
@@ -217,8 +217,8 @@ static bool read_held(struct remote *remote, uint64_t address, void *bytes, size
             remote_read(&process->pages->remote, address, bytes, size));
 }
 
-// An object that is longer than its copy is read as it is now. That counts if, afterwards, it still
-// starts the same.
+// An object that is longer than its copy is read from the live process. That read is trusted only
+// if the object still begins with the copied bytes afterwards.
 static bool is_unchanged(struct held *held, uint64_t object, size_t size) {
     uint8_t then[LINES_COPY], now[LINES_COPY];
     uint64_t start = object + held->frames->layout->header;
@@ -324,8 +324,8 @@ static void add_frame(struct held *held, const struct frame_fields *frame) {
                                         : &LABEL_AMBIGUOUS);
 }
 
-// A frame that is being pushed may still have an old caller. The circle that this can make must not
-// pass for a deep recursion.
+// Detects a cycle of frames, which must not be reported as deep recursion. A frame that is being
+// pushed may still point to an old caller.
 static bool goes_in_circles(struct held *held, uint64_t address) {
     held->has_circle |= address == held->milestone || ++held->visited > MOST_FRAMES;
     if (!(held->visited & (held->visited - 1)))

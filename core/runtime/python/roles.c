@@ -88,7 +88,7 @@ enum py_role py_role_at(struct py_roles *roles, const struct runtime_process *pr
                         uint64_t address, const struct symbol **label) {
     uint64_t known = id_map_get(&roles->by_address, address);
     if (!known) {
-        // A process that has ended cannot be read, and the next one then makes up for it.
+        // If the process has ended, this fails, and is tried again with the next process.
         if (!roles->has_builtins)
             roles->has_builtins = find_builtins(roles, process);
         known = work_out_role(roles, process->image, address);

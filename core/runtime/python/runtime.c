@@ -84,7 +84,8 @@ static enum step step(void *untyped, struct walk *walk) {
     return leave_trampoline(&instance->frames.process, walk) ? STEP_MOVED : STEP_NOT_MINE;
 }
 
-// A stack without Python frames keeps the interpreter's own, by which the verdict knows it.
+// A stack without Python frames keeps the interpreter's native frames, from which the verdict
+// detects that Python frames are missing.
 static bool end_walk(void *untyped, struct walk *walk) {
     struct instance *instance = untyped;
     if (py_frames_read(&instance->frames, walk))

@@ -84,9 +84,9 @@ static void add_labels(struct walk *walk, const struct py_frames *frames, size_t
         walk_add_label(walk, frames->stack.items[index]);
 }
 
-// Decides from the root up which native frames are worth showing, and gives the others the role of
-// plumbing. What a bytecode does by itself, also in Python's own JIT, counts as its Python
-// function's own time, up to where a builtin, the collector or another file takes over.
+// Marks as plumbing the native frames that are not worth showing, starting from the root. The work
+// of a bytecode, also in Python's own JIT, counts as its Python function's self time. Frames are
+// shown again where a builtin, the garbage collector or another ELF file takes over.
 static void hide_plumbing(struct py_weaver *weaver, bool starts_in_python) {
     bool is_at_work = !starts_in_python, is_collecting = false;
     for (size_t index = weaver->natives.count; index-- > 0;) {
@@ -106,8 +106,9 @@ static void hide_plumbing(struct py_weaver *weaver, bool starts_in_python) {
     }
 }
 
-// Without symbols, only a flag tells of the collector. It is this thread's if this one is within
-// the interpreter, and so holds the GIL.
+// Whether the sample is in the garbage collector of a stripped interpreter. Only a flag shows that
+// a collection is running. It is this thread's if the thread is inside the interpreter, and so
+// holds the GIL.
 static bool is_in_unnamed_collector(const struct py_weaver *weaver,
                                     const struct py_frames *frames) {
     const struct py_native *leaf = weaver->natives.items;

@@ -178,7 +178,8 @@ static uint32_t read_scope(const struct v8 *v8, struct reader *reader, uint64_t 
     return (uint32_t)v8_integer(v8_field(reader, scope, start * WORD));
 }
 
-// Cached pages differ in age, so what is kept for good is read afresh, between two checks.
+// Reads a function for the cache. It reads live memory, and checks the function's identity before
+// and after, because cached pages may be from different moments.
 static struct v8_function *describe(struct v8 *v8, uint64_t shared,
                                     const struct identity *identity) {
     uint32_t holder = v8_type(v8->pages, identity->script); // a builtin has none

@@ -26,7 +26,7 @@ struct slots {
     uint64_t closure, bytecode, bytecode_offset;
 };
 
-// Whose that frame is, for the code at the pc.
+// Whether that frame belongs to the code at the pc.
 enum owner {
     FRAME_OWN,
     FRAME_FOREIGN,
@@ -134,8 +134,8 @@ static void add_function(struct v8 *v8, struct walk *walk, const struct v8_funct
                                   : &LABEL_AMBIGUOUS);
 }
 
-// The function that code is of, if that code was there at the sample too. The closure is the
-// witness of that, or else an earlier sample in the same code.
+// Returns the code's function, if the code was already at this address when the sample was taken.
+// The evidence is the frame's closure, or else an earlier sample in the same code.
 static const struct v8_function *confirm(struct v8 *v8, struct walk *walk, struct v8_code *code,
                                          uint64_t closure) {
     const struct v8_function *sampled = v8_function_sampled(v8, walk->instant, closure);
@@ -178,7 +178,8 @@ static enum step step_compiled(struct v8 *v8, struct walk *walk, const struct co
         return move(walk, NULL);
     }
 
-    // Either the frame is not this code's yet or any more, or other code has taken its place.
+    // Either this code has not yet built its frame or has already left it, or the code was
+    // replaced.
     bool is_newest = frame_fp(&walk->frame) == v8->sampled_fp;
     if (!function && is_newest)
         function = confirm(v8, walk, code, walk->frame.registers[CLOSURE_REGISTER]);
@@ -191,9 +192,9 @@ static enum step step_compiled(struct v8 *v8, struct walk *walk, const struct co
     return move(walk, is_frameless ? &caller : NULL);
 }
 
-// A builtin runs in a frame of its own, or in that of a function. The interpreter is the builtin
-// that does so all the time, and the function stands for it. Bytecode may be gone by now, so the
-// places where the interpreter calls are remembered.
+// A builtin runs in its own frame, or in that of a function. The interpreter always runs in a
+// function's frame, and is shown as that function. The bytecode may have been freed by now, so the
+// interpreter's call sites are remembered.
 static enum step step_builtin(struct v8 *v8, struct walk *walk, const struct code_region *region,
                               struct slots slots) {
     uint64_t pc = frame_pc(&walk->frame);
