@@ -103,7 +103,10 @@ local function encode(value, pretty, depth)
     local label = keys and native.quote(keys[index]) .. (pretty and ": " or ":") or ""
     parts[index] = label .. encode(value[keys and keys[index] or index], pretty, depth + 1)
   end
-  local outer = pretty and #parts > 0 and "\n" .. ("  "):rep(depth) or ""
+  local outer = ""
+  if pretty and #parts > 0 then
+    outer = "\n" .. ("  "):rep(depth)
+  end
   local inner = outer ~= "" and outer .. "  " or ""
   local body = inner .. table.concat(parts, "," .. inner) .. outer
   return keys and "{" .. body .. "}" or "[" .. body .. "]"

@@ -173,7 +173,10 @@ function node.default_output(name)
       return root .. folder .. "/" .. name
     end
   end
-  return node.in_pod() and is_read_only "." and "/tmp/" .. name or name
+  if node.in_pod() and is_read_only "." then
+    return "/tmp/" .. name
+  end
+  return name
 end
 
 ---@param path string?

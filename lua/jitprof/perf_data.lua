@@ -56,8 +56,10 @@ end
 ---@param name string
 ---@return string
 local function kind_of(name)
-  return (name:find "cycles" or name:find "^cpu%-clock" or name:find "^task%-clock") and "on-cpu"
-    or "event"
+  if name:find "cycles" or name:find "^cpu%-clock" or name:find "^task%-clock" then
+    return "on-cpu"
+  end
+  return "event"
 end
 
 ---@param manifest table

@@ -132,8 +132,12 @@ function bench.compare(row)
   local ratio = statistics.ratio(ours, theirs)
   local verdict = statistics.verdict(ours, theirs, row.aim)
   local number = math.abs(ratio.value - 1) < 0.02 and "%.4f" or "%.3f"
-  local interval = ratio.high == math.huge and "unbounded"
-    or (number .. " to " .. number):format(ratio.low, ratio.high)
+  local interval
+  if ratio.high == math.huge then
+    interval = "unbounded"
+  else
+    interval = (number .. " to " .. number):format(ratio.low, ratio.high)
+  end
   local cells = {
     row.work,
     amount(statistics.median(ours), row.unit),

@@ -123,7 +123,9 @@ function recompile.with_jitprof(jvm, frequency, seconds)
     end
     local stacks = {}
     for _, stack in ipairs(cost.bundle:stacks()) do
-      stacks[#stacks + 1] = stack.thread == THREAD and stack or nil
+      if stack.thread == THREAD then
+        stacks[#stacks + 1] = stack
+      end
     end
     expect_names("jitprof", stacks)
     return stacks

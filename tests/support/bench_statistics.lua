@@ -104,9 +104,12 @@ end
 -- but it can also decide against a peer whose cost is too small to tell from zero.
 function statistics.verdict(ours, theirs, aim)
   local excess, margin = statistics.excess(ours, theirs, aim)
-  return excess + margin <= 0 and "reached"
-    or excess - margin > 0 and "missed"
-    or "not resolvable on this machine"
+  if excess + margin <= 0 then
+    return "reached"
+  elseif excess - margin > 0 then
+    return "missed"
+  end
+  return "not resolvable on this machine"
 end
 
 return statistics

@@ -7,7 +7,9 @@ local docs = {}
 function docs.pages()
   local paths, pages = { "README.md" }, {}
   for _, name in ipairs(assert(fs.list "docs")) do
-    paths[#paths + 1] = name:find "%.md$" and "docs/" .. name or nil
+    if name:find "%.md$" then
+      paths[#paths + 1] = "docs/" .. name
+    end
   end
   table.sort(paths)
   for index, path in ipairs(paths) do
@@ -46,7 +48,9 @@ end
 function docs.missing(set, other)
   local keys = {}
   for key in pairs(set) do
-    keys[#keys + 1] = not other[key] and key or nil
+    if not other[key] then
+      keys[#keys + 1] = key
+    end
   end
   table.sort(keys)
   return keys

@@ -50,7 +50,9 @@ function outside.compiler(version, output, ...)
   local references = only_entry(home("dotnet", 6) .. "/packs/Microsoft.NETCore.App.Ref")
     .. "/ref/net6.0/"
   for _, name in ipairs(fs.list(references)) do
-    argv[#argv + 1] = name:find "%.dll$" and "-reference:" .. references .. name or nil
+    if name:find "%.dll$" then
+      argv[#argv + 1] = "-reference:" .. references .. name
+    end
   end
   return table.move({ "-optimize+", "-unsafe", "-debug:portable" }, 1, 3, #argv + 1, argv)
 end
@@ -131,7 +133,9 @@ local function managed_frames(sample)
       or frame.kind == "kernel"
       or frame.name:find "^%[%.NET "
       or frame.name:find "^%[unknown %S+%+0x" and not frame.name:find "%.dll%+"
-    frames[#frames + 1] = not is_native and frame or nil
+    if not is_native then
+      frames[#frames + 1] = frame
+    end
   end
   return frames
 end

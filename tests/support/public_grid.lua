@@ -156,11 +156,21 @@ local function wrong_kinds(type)
   end
   local is_scalar = type:find "^%l+%??$" and not type:find "^table"
   local kinds = { "thread" }
-  kinds[#kinds + 1] = not type:find "boolean" and "boolean" or nil
-  kinds[#kinds + 1] = not type:find "fun" and "function" or nil
-  kinds[#kinds + 1] = is_scalar and "table" or nil
-  kinds[#kinds + 1] = not type:find "string" and not type:find '"' and "string" or nil
-  kinds[#kinds + 1] = not type:find "%?$" and not type:find "nil" and "nil" or nil
+  if not type:find "boolean" then
+    kinds[#kinds + 1] = "boolean"
+  end
+  if not type:find "fun" then
+    kinds[#kinds + 1] = "function"
+  end
+  if is_scalar then
+    kinds[#kinds + 1] = "table"
+  end
+  if not type:find "string" and not type:find '"' then
+    kinds[#kinds + 1] = "string"
+  end
+  if not type:find "%?$" and not type:find "nil" then
+    kinds[#kinds + 1] = "nil"
+  end
   return kinds
 end
 

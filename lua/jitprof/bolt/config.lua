@@ -269,8 +269,12 @@ local function contents_of(path)
     bytes, failure = errors.attempt(file.read_all, file, SIZE_LIMIT)
   end
   if not bytes then
-    local cause = errors.is(failure, "limit") and "it is larger than 1 MiB"
-      or assert(failure).message
+    local cause
+    if errors.is(failure, "limit") then
+      cause = "it is larger than 1 MiB"
+    else
+      cause = assert(failure).message
+    end
     errors.usage(
       "unreadable-config",
       text.printable(("cannot read the settings in %s: %s"):format(path, cause)),

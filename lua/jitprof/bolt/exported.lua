@@ -14,7 +14,10 @@ local PRIVATE = tonumber("600", 8)
 ---@return table?
 local function read_tie(path)
   local tie = json.decode(fs.read(path .. ".json") or "")
-  return type(tie) == "table" and tie.format == 1 and tie or nil
+  if type(tie) == "table" and tie.format == 1 then
+    return tie
+  end
+  return nil
 end
 
 ---The samples in the profile, if it was made from this very binary.

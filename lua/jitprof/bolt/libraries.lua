@@ -205,8 +205,12 @@ function libraries.warnings(name, reach)
   for _, share in ipairs(reach.files) do
     if share.cause then
       local place = share.path == NO_FILE and "generated code or the vDSO" or share.path
-      local what = is_measured and ("%d%% is in %s"):format(share.percent, place)
-        or place .. " is out of reach"
+      local what
+      if is_measured then
+        what = ("%d%% is in %s"):format(share.percent, place)
+      else
+        what = place .. " is out of reach"
+      end
       local message = text.printable(("%s: %s: %s"):format(name, what, share.cause))
       table.insert(warnings, errors.new("out-of-reach", message, share.remedy))
     end

@@ -46,7 +46,9 @@ function readiness.of_service(options)
   local problems, ready = { table.unpack(read.problems) }, {}
   for _, app in ipairs(read.apps) do
     local _, problem = errors.attempt(readiness.expect, app, options.state_dir)
-    ready[#ready + 1] = not problem and app or nil
+    if not problem then
+      ready[#ready + 1] = app
+    end
     problems[#problems + 1] = problem
   end
   if not ready[1] and problems[1] then

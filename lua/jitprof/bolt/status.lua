@@ -61,8 +61,12 @@ end
 local function print_table(apps)
   local rows, remarks = { { "APP", "STATE", "GENERATION", "GAIN", "ROWS", "PATH" } }, {}
   for _, app in ipairs(apps) do
-    local progress = app.threshold == json.null and "-"
-      or ("%d of %d"):format(app.rows, app.threshold)
+    local progress
+    if app.threshold == json.null then
+      progress = "-"
+    else
+      progress = ("%d of %d"):format(app.rows, app.threshold)
+    end
     local gain = app.gain == json.null and "-" or ("%.1f%%"):format(app.gain.percent)
     table.insert(rows, { app.name, app.state, tostring(app.generation), gain, progress, app.path })
     if app.levelled_off then
@@ -149,8 +153,10 @@ function status.rollback(state_dir, wanted)
     end
   end
   if wanted and #chosen == 0 then
-    local remedy = #names > 0 and "the apps are " .. table.concat(names, ", ")
-      or "check --state-dir"
+    local remedy = "check --state-dir"
+    if #names > 0 then
+      remedy = "the apps are " .. table.concat(names, ", ")
+    end
     errors.refuse("no-such-app", ('"%s" is not known in %s'):format(wanted, state_dir), remedy)
   elseif wanted and #chosen > 1 then
     errors.usage(

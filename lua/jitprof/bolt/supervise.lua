@@ -59,8 +59,10 @@ end
 ---@param ending jitprof.Exit
 ---@return string
 function supervise.describe(ending)
-  return ending.signal and "was killed by SIG" .. ending.signal
-    or ("exited with status %d"):format(ending.code)
+  if ending.signal then
+    return "was killed by SIG" .. ending.signal
+  end
+  return ("exited with status %d"):format(ending.code)
 end
 
 --- A line of a command's output, made short and safe to show in a message.

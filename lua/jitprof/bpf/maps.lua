@@ -139,7 +139,9 @@ function Map:entries()
     if not key then
       break
     end
-    keys[#keys + 1] = not seen[key] and key or nil
+    if not seen[key] then
+      keys[#keys + 1] = key
+    end
     seen[key] = true
     key = self.handle:next_key(self.name, key)
   end

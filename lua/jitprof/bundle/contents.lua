@@ -120,7 +120,9 @@ local function plain_name(path, name)
     if part == ".." then
       unsafe(path, ("the entry %s leads out of the zip"):format(name))
     end
-    parts[#parts + 1] = part ~= "." and part or nil
+    if part ~= "." then
+      parts[#parts + 1] = part
+    end
   end
   return table.concat(parts, "/")
 end
@@ -189,7 +191,9 @@ function contents.in_order(files)
   local names = {}
   local indexes = (files --[[@as jitprof.ZipContents]]).indexes
   for name, kind in pairs(files:list()) do
-    names[#names + 1] = kind == "file" and name or nil
+    if kind == "file" then
+      names[#names + 1] = name
+    end
   end
   table.sort(names, indexes and function(left, right)
     return indexes[left] < indexes[right]

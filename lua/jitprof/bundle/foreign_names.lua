@@ -48,8 +48,12 @@ local function owner_of(case, path, own_pid, trait)
     end
   end
   if case.pid or #fitting > 1 then
-    local message = case.pid and ("the file has no samples of pid %d"):format(case.pid)
-      or (path .. " could belong to several processes")
+    local message
+    if case.pid then
+      message = ("the file has no samples of pid %d"):format(case.pid)
+    else
+      message = path .. " could belong to several processes"
+    end
     errors.usage("ambiguous-target", message, table.concat(choices, "\n  "))
   elseif #fitting == 0 then
     note(case, "symbol-file-unused", path .. " fits none of the sampled processes", "--pid N")

@@ -108,7 +108,9 @@ end
 local function distinct_texts(texts)
   local seen, kept = {}, json.array()
   for _, text in ipairs(texts) do
-    kept[#kept + 1] = not seen[text] and text or nil
+    if not seen[text] then
+      kept[#kept + 1] = text
+    end
     seen[text] = true
   end
   return kept

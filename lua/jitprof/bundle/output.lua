@@ -146,9 +146,14 @@ function output.deliver(planned, sealed)
   local sha256, problem = errors.attempt(send, planned, sealed.path)
   if problem then
     packing.discard_unfinished(sealed.path)
-    local cause = problem.code == "EEXIST" and planned.zip .. " exists, and is never overwritten"
-      or problem.code == "EPIPE" and "stdout was closed before the zip was whole"
-      or problem.message
+    local cause
+    if problem.code == "EEXIST" then
+      cause = planned.zip .. " exists, and is never overwritten"
+    elseif problem.code == "EPIPE" then
+      cause = "stdout was closed before the zip was whole"
+    else
+      cause = problem.message
+    end
     errors.fail(
       "output-failed",
       ("%s; the bundle is in the folder %s"):format(cause, sealed.path),

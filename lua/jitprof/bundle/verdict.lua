@@ -48,9 +48,12 @@ end
 ---@param case jitprof.Judgement
 local function judge_losses(case)
   local samples = case.manifest.samples
-  local slower = kinds.of(case.manifest).is_interval
-      and "capture while the target switches less often"
-    or "-F " .. math.max(1, case.manifest.frequency // 4)
+  local slower
+  if kinds.of(case.manifest).is_interval then
+    slower = "capture while the target switches less often"
+  else
+    slower = "-F " .. math.max(1, case.manifest.frequency // 4)
+  end
   if samples.lost > 0 then
     -- A switch makes a record as the thread leaves and one as it returns, even if it has no sample.
     local kept = samples.count + 2 * (case.manifest.sampling.switches or 0)
@@ -122,8 +125,12 @@ local function note_throttling(case)
     if case.manifest.kind ~= "wall" then
       message = message .. "; throttled time yields no samples"
     end
-    local limit = cpu.limit_cores == json.null and "CPU limit"
-      or ("limit of %g cores"):format(cpu.limit_cores)
+    local limit
+    if cpu.limit_cores == json.null then
+      limit = "CPU limit"
+    else
+      limit = ("limit of %g cores"):format(cpu.limit_cores)
+    end
     case.note(
       "cpu-throttled",
       message:format(limit, percent(cpu.throttled_share)),
@@ -202,9 +209,10 @@ local function judge_accounting(case)
     if cpu.accounted < 1 and (case.facts.unsampled_cpus or is_explained_by_losses(case)) then
       return case.degrade("cpu-unaccounted", message)
     end
-    local remedy = sampling.scope == "threads"
-        and "as root, --scope cgroup, which sees short-lived threads"
-      or "capture again, with a longer -d"
+    local remedy = "capture again, with a longer -d"
+    if sampling.scope == "threads" then
+      remedy = "as root, --scope cgroup, which sees short-lived threads"
+    end
     -- The threads that were there to the end must be the ones that used the time.
     local turns = case.facts.turns
     local turn = turns
@@ -328,7 +336,12 @@ end
 ---@param strict boolean
 ---@return integer
 function verdict.exit_status(word, strict)
-  return word == "failed" and 1 or strict and word == "degraded" and 4 or 0
+  if word == "failed" then
+    return 1
+  elseif strict and word == "degraded" then
+    return 4
+  end
+  return 0
 end
 
 return verdict

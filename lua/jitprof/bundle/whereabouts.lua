@@ -39,8 +39,11 @@ function whereabouts.describe(path, sha256)
       inside = (node.path "" == "" and "/host" or node.path "") .. outside
     end
     local pod, option = own_pod(own)
-    lines[2] = on_node and "  It is on the node and outlives this pod. To fetch it:"
-      or "  It is inside this pod and goes with it. To fetch it:"
+    if on_node then
+      lines[2] = "  It is on the node and outlives this pod. To fetch it:"
+    else
+      lines[2] = "  It is inside this pod and goes with it. To fetch it:"
+    end
     lines[3] = ("  kubectl cp%s %s %s"):format(
       option,
       shell_words.quote(pod .. ":" .. inside),

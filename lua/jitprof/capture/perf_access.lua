@@ -44,8 +44,10 @@ end
 ---@return string
 function perf_access.how_to_get(capability)
   capability = as_this_kernel_has_them(capability)
-  return system.uid() == 0 and "give jitprof's container " .. capability
-    or "run jitprof as root, or with " .. capability
+  if system.uid() == 0 then
+    return "give jitprof's container " .. capability
+  end
+  return "run jitprof as root, or with " .. capability
 end
 
 local has, get = perf_access.has, perf_access.how_to_get
@@ -58,9 +60,10 @@ end
 ---@param kptr_restrict integer?
 ---@return string
 function perf_access.how_to_see_kernel_symbols(kptr_restrict)
-  return kptr_restrict == 2
-      and "kernel.kptr_restrict is 2, which hides them even from root; at 1, root sees them"
-    or get "CAP_SYSLOG"
+  if kptr_restrict == 2 then
+    return "kernel.kptr_restrict is 2, which hides them even from root; at 1, root sees them"
+  end
+  return get "CAP_SYSLOG"
 end
 
 ---Refuses if the kernel is locked down so far that it hides its own workings, even from root.
@@ -86,8 +89,10 @@ local function why_denied(target)
     local even = has "CAP_PERFMON" and ", at which CAP_PERFMON is not enough" or ""
     return ("kernel.perf_event_paranoid is %d%s"):format(paranoid, even), get "CAP_SYS_ADMIN"
   elseif not has "CAP_SYS_ADMIN" and not has "CAP_PERFMON" then
-    local whose = target.uid == system.uid() and "is protected from inspection"
-      or "is another user's"
+    local whose = "is another user's"
+    if target.uid == system.uid() then
+      whose = "is protected from inspection"
+    end
     return ("process %d %s"):format(target.pid, whose), get "CAP_PERFMON and CAP_SYS_PTRACE"
   end
   return "a security module forbids it, or jitprof is root only inside a user namespace",
@@ -107,8 +112,10 @@ function perf_access.refuse(problem, plan, needs_kernel)
   if code == "EPERM" or code == "ENOSYS" then
     local filtered = own_status "Seccomp" == "2"
     local cause = filtered and "a seccomp filter blocks it" or "this kernel does not offer it"
-    local remedy = filtered and "run jitprof in a privileged or unconfined container"
-      or "profile on a kernel built with CONFIG_PERF_EVENTS"
+    local remedy = "profile on a kernel built with CONFIG_PERF_EVENTS"
+    if filtered then
+      remedy = "run jitprof in a privileged or unconfined container"
+    end
     errors.refuse("perf-event-denied", "perf_event_open is denied: " .. cause, remedy)
   elseif code == "EACCES" then
     local cause, remedy = why_denied(plan.target)

@@ -120,8 +120,12 @@ end
 ---@param options any
 ---@return jitprof.WaitOptions
 function sampling.check_wait_options(plan, options)
-  local problem = type(options) ~= "table" and "the options must be a table"
-    or tables.check_fields(options, WAIT_OPTIONS)
+  local problem
+  if type(options) ~= "table" then
+    problem = "the options must be a table"
+  else
+    problem = tables.check_fields(options, WAIT_OPTIONS)
+  end
   if problem then
     error(problem, 3)
   elseif plan.event ~= "cpu-clock" then
@@ -333,8 +337,12 @@ end
 ---@return number seconds_left
 function Sampling:show_progress(status)
   local elapsed, duration = (task.now() - status.start) / 1e9, self.plan.duration
-  local time = duration and ("%.0f of %g s"):format(elapsed, duration)
-    or ("%.0f s (Ctrl-C ends it)"):format(elapsed)
+  local time
+  if duration then
+    time = ("%.0f of %g s"):format(elapsed, duration)
+  else
+    time = ("%.0f s (Ctrl-C ends it)"):format(elapsed)
+  end
   local lost = status.lost > 0 and (", %d lost"):format(status.lost) or ""
   if elapsed >= 0 and not self.plan.is_continuous then
     console.progress(("sampling: %s, %d samples%s"):format(time, status.samples, lost))
@@ -414,10 +422,15 @@ function Sampling:stop(reason)
   end
   console.end_progress()
   local status = self.recorder:status(self.part)
-  self.reason = status.failure and "error"
-    or status.disk_is_full and "budget"
-    or had_finished and "duration"
-    or reason
+  if status.failure then
+    self.reason = "error"
+  elseif status.disk_is_full then
+    self.reason = "budget"
+  elseif had_finished then
+    self.reason = "duration"
+  else
+    self.reason = reason
+  end
   self.news:close()
   self.ended:set(self.reason)
   if (status.disk_is_full or status.is_full) and reason ~= "budget" then

@@ -172,7 +172,9 @@ function scripted.pods()
       by_name[key] = by_name[key]
         or { namespace = each.pod.namespace, name = each.pod.name, containers = {} }
       local containers = by_name[key].containers
-      containers[#containers + 1] = not each.pause and each or nil
+      if not each.pause then
+        containers[#containers + 1] = each
+      end
     end
   end
   for index, key in ipairs(tables.sorted_keys(by_name)) do

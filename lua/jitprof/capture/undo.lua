@@ -40,7 +40,10 @@ local CHANGE_FIELDS =
 ---@return jitprof.Process?
 local function process_of(record)
   local found = record.boot_id == system.boot_id() and process.open(record.pid)
-  return found and found.start_time == record.start_time and found:running() and found or nil
+  if found and found.start_time == record.start_time and found:running() then
+    return found
+  end
+  return nil
 end
 
 ---A process that has taken its signal may be slow to look for the file that goes with it.

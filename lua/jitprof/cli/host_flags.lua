@@ -182,8 +182,10 @@ end
 function host_flags.check(line, elsewhere)
   local host, stray = line.values[1], line.words[1]
   if stray and not (elsewhere and elsewhere.takes_words) then
-    local remedy = stray:find "^%d+$" and "--pid " .. stray
-      or "name a pod with --pod, or put -- before a command"
+    local remedy = "name a pod with --pod, or put -- before a command"
+    if stray:find "^%d+$" then
+      remedy = "--pid " .. stray
+    end
     errors.usage("bad-usage", ('"%s" is not an option'):format(stray), remedy)
   elseif line.command and (host.pid or host.pod or host.container or host.cgroup or host.all) then
     errors.usage(

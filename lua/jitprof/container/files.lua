@@ -99,7 +99,10 @@ end
 ---@param value any
 ---@return string?
 function files.string(value)
-  return type(value) == "string" and value ~= "" and value or nil
+  if type(value) == "string" and value ~= "" then
+    return value
+  end
+  return nil
 end
 
 --- The object or list in a JSON file of the node's, or nil.

@@ -155,7 +155,9 @@ end
 function container.in_pods(prefix, options)
   local found = {}
   for _, each in ipairs((find { runtime_root = options and options.runtime_root, pod = prefix })) do
-    found[#found + 1] = each.pod and each.pod.name:sub(1, #prefix) == prefix and each or nil
+    if each.pod and each.pod.name:sub(1, #prefix) == prefix then
+      found[#found + 1] = each
+    end
   end
   return found
 end

@@ -41,7 +41,9 @@ function isolated.all(bundles)
   for _, root in ipairs(files.expand(known.places.kata)) do
     for _, pod in ipairs(files.names(root)) do
       for _, id in ipairs { pod, table.unpack(files.names(root .. "/" .. pod)) } do
-        found[id] = #id == 64 and id:find "^%x+$" and "Kata" or found[id]
+        if #id == 64 and id:find "^%x+$" then
+          found[id] = "Kata"
+        end
       end
     end
   end

@@ -49,7 +49,10 @@ local RUNTIMES = { (require "jitprof.container.runc"), (require "jitprof.contain
 ---@return jitprof.Process?
 local function running(pid, start_time)
   local found = math.type(pid) == "integer" and pid > 0 and pid < 1 << 31 and process.open(pid)
-  return found and found.start_time == start_time and found:running() and found or nil
+  if found and found.start_time == start_time and found:running() then
+    return found
+  end
+  return nil
 end
 
 --- Where a folder that the user named is: on the node, or else as jitprof itself sees it.

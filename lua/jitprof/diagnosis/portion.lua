@@ -93,7 +93,10 @@ end
 ---@return jitprof.Portion?
 function Portion:main(key, least)
   local first = self:by(key)[1]
-  return first and first.weight >= least * self.weight and first or nil
+  if first and first.weight >= least * self.weight then
+    return first
+  end
+  return nil
 end
 
 ---Whether its true share is at least this, beyond what chance would explain.

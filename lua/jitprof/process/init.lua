@@ -52,7 +52,9 @@ end
 local function numbered_entries(folder)
   local numbers = {}
   for _, name in ipairs(fs.list(folder) or {}) do
-    numbers[#numbers + 1] = name:find "^%d+$" and tonumber(name) or nil
+    if name:find "^%d+$" then
+      numbers[#numbers + 1] = tonumber(name)
+    end
   end
   table.sort(numbers)
   return numbers
@@ -294,7 +296,9 @@ local function offspring(self, deep)
     by_parent[parent.pid] = nil
     for _, pid in ipairs(pids) do
       local child = process.open(pid)
-      found[#found + 1] = child and child.parent == parent.pid and child or nil
+      if child and child.parent == parent.pid then
+        found[#found + 1] = child
+      end
     end
   end
   adopt(self)

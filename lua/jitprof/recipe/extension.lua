@@ -95,7 +95,9 @@ end
 function extension.site_files(recipe)
   local files, made_of = {}, parts[recipe]
   while made_of do
-    files[#files + 1] = not made_of.base_file.is_built_in and made_of.base_file or nil
+    if not made_of.base_file.is_built_in then
+      files[#files + 1] = made_of.base_file
+    end
     made_of = parts[made_of.base]
   end
   return files

@@ -53,7 +53,9 @@ local function folders()
     table.insert(list, folder)
   end
   table.insert(list, USUAL_FOLDER)
-  list[#list + 1] = node.path(USUAL_FOLDER) ~= USUAL_FOLDER and node.path(USUAL_FOLDER) or nil
+  if node.path(USUAL_FOLDER) ~= USUAL_FOLDER then
+    list[#list + 1] = node.path(USUAL_FOLDER)
+  end
   return list
 end
 

@@ -50,9 +50,12 @@ end
 ---@param event string
 ---@return string
 local function unit_of(event)
-  return (event:find "^cpu%-clock" or event:find "^task%-clock") and "nanoseconds"
-    or event:find "cycles" and "cycles"
-    or "events"
+  if event:find "^cpu%-clock" or event:find "^task%-clock" then
+    return "nanoseconds"
+  elseif event:find "cycles" then
+    return "cycles"
+  end
+  return "events"
 end
 
 ---@param manifest table

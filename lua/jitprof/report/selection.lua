@@ -129,8 +129,12 @@ end
 ---@param stacks jitprof.native.Profile
 ---@return jitprof.native.Selection
 function selection.of(filter, source, stacks)
-  local problem = type(filter) ~= "table" and 'filter takes a table, such as { thread = "main" }'
-    or tables.check_fields(filter, FIELDS)
+  local problem
+  if type(filter) ~= "table" then
+    problem = 'filter takes a table, such as { thread = "main" }'
+  else
+    problem = tables.check_fields(filter, FIELDS)
+  end
   if problem then
     error(problem, 3)
   end

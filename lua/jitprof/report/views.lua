@@ -56,7 +56,10 @@ local function add_groups(lines, manifest, profile, limit, by)
     local label = row.tid and ("%s (tid %d)"):format(row.name, row.tid) or row.name
     if by == "process" then
       local member = known[row.pid or 0]
-      local runtime = member.runtime and member.runtime ~= "native" and ", " .. member.runtime or ""
+      local runtime = ""
+      if member.runtime and member.runtime ~= "native" then
+        runtime = ", " .. member.runtime
+      end
       local pod = member.pod:find "^%[" and "" or " in pod " .. member.pod
       label = ("%s (pid %d%s)%s"):format(member.name or row.name, row.pid or 0, runtime, pod)
     end

@@ -119,7 +119,10 @@ function launchers.main(words)
   -- A version may follow the name, as in python3.13t.
   local find = BY_PROGRAM[(file_name(words[1]) or ""):gsub("%d[%d.]*%a?$", "")]
   local main = find and find(words)
-  return main and #main <= LONGEST_NAME and main or nil
+  if main and #main <= LONGEST_NAME then
+    return main
+  end
+  return nil
 end
 
 return launchers

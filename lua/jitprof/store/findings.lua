@@ -78,8 +78,10 @@ end
 ---@return string
 local function first_few(texts)
   local listed = table.concat(texts, "; ", 1, math.min(#texts, MOST_LISTED))
-  return texts[MOST_LISTED + 1] and ("%s; and %d more"):format(listed, #texts - MOST_LISTED)
-    or listed
+  if texts[MOST_LISTED + 1] then
+    return ("%s; and %d more"):format(listed, #texts - MOST_LISTED)
+  end
+  return listed
 end
 
 ---@param gaps {from: integer, to: integer, store: string?}[]

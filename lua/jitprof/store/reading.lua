@@ -120,9 +120,10 @@ local function snapshot(capture, holdings)
           }
         end
         local made = capture.made
-        return not manifest
-            and { path = path, kind = "damaged", start = made, finish = made + 1, cores = 0 }
-          or nil
+        if not manifest then
+          return { path = path, kind = "damaged", start = made, finish = made + 1, cores = 0 }
+        end
+        return nil
       end
     end
   end

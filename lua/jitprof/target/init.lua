@@ -193,8 +193,11 @@ local function refuse_runtime(query, place, others)
   if #others == 0 then
     refuse_if_hidden "no process in sight matches this recipe"
   end
-  local remedy = system.uid() == 0 and "start the process first, or name one with --pid"
-    or "run jitprof as root to see other users' processes, or name one of yours with --pid"
+  local remedy =
+    "run jitprof as root to see other users' processes, or name one of yours with --pid"
+  if system.uid() == 0 then
+    remedy = "start the process first, or name one with --pid"
+  end
   if #others > 0 then
     query.retry = function(flags)
       return way_here.add_to("jitprof run auto " .. flags)

@@ -77,7 +77,10 @@ end
 ---@return string?
 local function folder_in(controller, path)
   local top = cgroup.of(process.open(1) or process.self()):top(controller)
-  return top and fs.stat(top .. path .. "/cgroup.procs") and top .. path or nil
+  if top and fs.stat(top .. path .. "/cgroup.procs") then
+    return top .. path
+  end
+  return nil
 end
 
 ---@param word string a path below the cgroup mount, or a whole one

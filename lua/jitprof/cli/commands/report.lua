@@ -87,7 +87,10 @@ end
 
 ---@param options table
 local function check_view(options)
-  local given = options.format == "tree" and options.by and "--format tree" or nil
+  local given
+  if options.format == "tree" and options.by then
+    given = "--format tree"
+  end
   for _, flag in ipairs { "by", "callers", "callees" } do
     if options[flag] and not query.HAS_ROWS[options.format] then
       local message = ("--%s does not apply to the format %s"):format(flag, options.format)

@@ -98,7 +98,9 @@ end
 function signatures.each_function(visit)
   local seen, waiting = { [_G] = true, [originals] = true }, {}
   for name, module in pairs(package.loaded) do
-    waiting[#waiting + 1] = name:find "^jitprof" and module or nil
+    if name:find "^jitprof" then
+      waiting[#waiting + 1] = module
+    end
   end
   while waiting[1] do
     local value = table.remove(waiting)

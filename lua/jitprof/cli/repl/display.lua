@@ -31,11 +31,16 @@ end
 ---@param value any
 ---@return string?
 local function kind_of(value)
-  return has_method(value, "mappings") and "process"
-    or has_method(value, "annotation") and "container"
-    or has_method(value, "write_folded") and "profile"
-    or has_method(value, "count_samples") and "bundle"
-    or nil
+  if has_method(value, "mappings") then
+    return "process"
+  elseif has_method(value, "annotation") then
+    return "container"
+  elseif has_method(value, "write_folded") then
+    return "profile"
+  elseif has_method(value, "count_samples") then
+    return "bundle"
+  end
+  return nil
 end
 
 ---@param value any

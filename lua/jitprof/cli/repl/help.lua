@@ -24,7 +24,9 @@ end
 local function list_members(lines, members)
   for _, member in ipairs(members) do
     table.insert(lines, "  " .. catalogue.signature(member))
-    lines[#lines + 1] = member.text ~= "" and "      " .. first_sentence(member.text) or nil
+    if member.text ~= "" then
+      lines[#lines + 1] = "      " .. first_sentence(member.text)
+    end
   end
 end
 
@@ -42,7 +44,9 @@ end
 ---@return string
 local function describe_entry(entry)
   local lines = { catalogue.plain(catalogue.signature(entry)) }
-  lines[#lines + 1] = entry.text ~= "" and entry.text or nil
+  if entry.text ~= "" then
+    lines[#lines + 1] = entry.text
+  end
   local function add(label, value)
     local text = value.text:gsub("\n%s*", " ")
     local line = ("  %s: %s  %s"):format(label, catalogue.plain(value.type), text)
@@ -74,7 +78,9 @@ local function describe_module(module)
   for index, entry in ipairs(module.types) do
     types[index] = catalogue.plain(entry.name)
   end
-  lines[#lines + 1] = types[1] and "Types: " .. table.concat(types, ", ") or nil
+  if types[1] then
+    lines[#lines + 1] = "Types: " .. table.concat(types, ", ")
+  end
   return table.concat(lines, "\n")
 end
 
@@ -131,11 +137,15 @@ local function describe_name(name)
   local names, similar = {}, {}
   for _, entry in ipairs(catalogue.entries()) do
     table.insert(names, catalogue.plain(entry.name))
-    similar[#similar + 1] = entry.name:lower():find(name:lower(), 1, true) and entry or nil
+    if entry.name:lower():find(name:lower(), 1, true) then
+      similar[#similar + 1] = entry
+    end
   end
   local lines = { ('Nothing is called "%s".'):format(name) }
   list_members(lines, similar)
-  lines[#lines + 1] = not similar[1] and spelling.suggest(name, names) or nil
+  if not similar[1] then
+    lines[#lines + 1] = spelling.suggest(name, names)
+  end
   return table.concat(lines, "\n")
 end
 

@@ -18,7 +18,10 @@ History.__index = History
 local function default_path()
   local home = os.getenv "HOME"
   local status = home and home ~= "" and fs.stat(home)
-  return status and status.uid == system.uid() and home .. "/.jitprof_history" or nil
+  if status and status.uid == system.uid() then
+    return home .. "/.jitprof_history"
+  end
+  return nil
 end
 
 ---@return jitprof.repl.History
@@ -27,7 +30,9 @@ function history.load()
   path = path ~= "" and path or nil
   local saved = path and errors.attempt(fs.read, path)
   for line in (saved or ""):gmatch "[^\r\n]+" do
-    lines[#lines + 1] = utf8.len(line) and not line:find "%c" and line or nil
+    if utf8.len(line) and not line:find "%c" then
+      lines[#lines + 1] = line
+    end
   end
   if #lines > 2 * MOST_LINES then
     lines = table.move(lines, #lines - MOST_LINES + 1, #lines, 1, {})

@@ -95,7 +95,9 @@ function Client:explain(stderr)
   local lines = {}
   for line in stderr:gmatch "[^\r\n]+" do
     local is_noise = line:find "^[EIW]%d%d%d%d " or line:find "^Warning: "
-    lines[#lines + 1] = not is_noise and line:gsub('error when creating "STDIN": ', "") or nil
+    if not is_noise then
+      lines[#lines + 1] = line:gsub('error when creating "STDIN": ', "")
+    end
   end
   local said = #lines > 0 and table.concat(lines, " ") or "it failed, and did not say why"
   local failure = errors.new("kubectl-failed", ("%s: %s"):format(self.name, said))

@@ -154,10 +154,15 @@ local function judge(described, members)
     complete = complete + (pod.verdict == "complete" and 1 or 0)
     status = (status or own) == own and own or 1
   end
-  described.verdict = complete == #members and "complete"
-    or usable > 0 and "degraded"
-    or status == errors.REFUSED and "refused"
-    or "failed"
+  if complete == #members then
+    described.verdict = "complete"
+  elseif usable > 0 then
+    described.verdict = "degraded"
+  elseif status == errors.REFUSED then
+    described.verdict = "refused"
+  else
+    described.verdict = "failed"
+  end
   return usable == 0 and status or nil
 end
 

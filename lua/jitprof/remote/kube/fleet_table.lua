@@ -43,7 +43,9 @@ local function differences(pod, merged)
     )
   end
   local more = #standing.functions - DIFFERENCES_SHOWN
-  lines[#lines + 1] = more > 0 and ("and %d more"):format(more) or nil
+  if more > 0 then
+    lines[#lines + 1] = ("and %d more"):format(more)
+  end
   lines[1] = lines[1]
     or merged.pods == 1 and "-"
     or standing.typical and "(the typical pod)"
@@ -122,7 +124,9 @@ function fleet_table.problems(described)
     for _, finding in ipairs(pod.error ~= null and { pod.error } or pod.manifest.reasons or {}) do
       local remedy = (finding.remedy or null) ~= null and "\n    remedy: " .. finding.remedy or ""
       local cause = ("%s (%s)%s"):format(finding.message, finding.code, remedy)
-      causes[#causes + 1] = not names[cause] and cause or nil
+      if not names[cause] then
+        causes[#causes + 1] = cause
+      end
       names[cause] = names[cause] or {}
       table.insert(names[cause], pod.name)
     end
@@ -146,9 +150,13 @@ local function suggested_diff(described)
     typical = typical or standing.typical and pod.path
     odd = odd or standing.differs and standing.samples > 0 and pod.path
   end
-  return odd
-      and ("Compare: jitprof diff %s %s"):format(shell_words.quote(typical), shell_words.quote(odd))
-    or nil
+  if odd then
+    return ("Compare: jitprof diff %s %s"):format(
+      shell_words.quote(typical),
+      shell_words.quote(odd)
+    )
+  end
+  return nil
 end
 
 ---@param described table as in fleet.json

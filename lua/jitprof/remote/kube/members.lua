@@ -14,14 +14,18 @@ local ROUTE_FLAGS = { "context", "kubeconfig", "kubectl" }
 local function route_words(cluster)
   local options, words = cluster.options, {}
   local function add(name, value)
-    words[#words + 1] = value and ("--%s=%s"):format(name, value) or nil
+    if value then
+      words[#words + 1] = ("--%s=%s"):format(name, value)
+    end
   end
   for _, name in ipairs(ROUTE_FLAGS) do
     add(name, options[name])
   end
   add("helper-namespace", cluster.namespace)
   add("helper-image", options.helper_image ~= objects.DEFAULT_IMAGE and options.helper_image)
-  words[#words + 1] = options.privileged and "--privileged" or nil
+  if options.privileged then
+    words[#words + 1] = "--privileged"
+  end
   return words
 end
 
@@ -33,7 +37,9 @@ function members.fetch_command(cluster, member)
   local name = (assert(member.job).copy or ""):match "[^/]*$"
   local source = ("%s:%s/%s"):format(member.node, cluster.options.node_dir, name)
   local words = { "fetch", source, table.unpack(route_words(cluster)) }
-  words[#words + 1] = member.output and member.output ~= "-" and "--output=" .. member.output or nil
+  if member.output and member.output ~= "-" then
+    words[#words + 1] = "--output=" .. member.output
+  end
   return (order.is_kubectl_plugin() and "kubectl jitprof " or "jitprof ") .. shell_words.join(words)
 end
 
@@ -56,9 +62,9 @@ local function facts(asked, pod)
   local words, container = { "--label=kubernetes.node=" .. pod.node }, pod.container
   if container and not asked.flags.expect_container then
     words[2] = "--expect-container=" .. container.id
-    words[3] = (container.image_id or "") ~= ""
-        and "--label=kubernetes.image_id=" .. container.image_id
-      or nil
+    if (container.image_id or "") ~= "" then
+      words[3] = "--label=kubernetes.image_id=" .. container.image_id
+    end
   end
   return words
 end

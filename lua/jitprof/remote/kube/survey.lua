@@ -12,7 +12,10 @@ local survey = {}
 ---@return table?
 local function decoded(member)
   local value = json.decode(member.printed or "")
-  return type(value) == "table" and value ~= json.null and value or nil
+  if type(value) == "table" and value ~= json.null then
+    return value
+  end
+  return nil
 end
 
 ---@param members jitprof.kube.Member[]
@@ -60,8 +63,12 @@ function survey.take(cluster, verb, members)
   local status, wants_json = 0, cluster.options.json
   for index, member in ipairs(members) do
     if not wants_json then
-      local heading = member.pod and ("Pod %s on node %s"):format(member.name, member.node or "-")
-        or "Node " .. member.node
+      local heading
+      if member.pod then
+        heading = ("Pod %s on node %s"):format(member.name, member.node or "-")
+      else
+        heading = "Node " .. member.node
+      end
       console.print(("%s%s:\n"):format(index > 1 and "\n" or "", text.printable(heading)))
       console.print(member.printed or "")
     end

@@ -121,14 +121,22 @@ local function find_container(kubectl, object, word)
       local exists = list == "containerStatuses" or each.state.running
       local found = { name = each.name, id = each.state.running and id, image_id = each.imageID }
       local starts = not word or each.name:sub(1, #word) == word or (id or ""):sub(1, #word) == word
-      names[#names + 1] = exists and each.name or nil
-      by_name[#by_name + 1] = each.name == word and found or nil
-      by_start[#by_start + 1] = exists and starts and found or nil
+      if exists then
+        names[#names + 1] = each.name
+      end
+      if each.name == word then
+        by_name[#by_name + 1] = found
+      end
+      if exists and starts then
+        by_start[#by_start + 1] = found
+      end
     end
   end
   local meant, running = by_name[1] and by_name or by_start, {}
   for _, each in ipairs(meant) do
-    running[#running + 1] = each.id and each or nil
+    if each.id then
+      running[#running + 1] = each
+    end
   end
   if word and #names > 0 and #meant == 0 then
     local message = ('pod %s has no container "%s"'):format(name, word)
@@ -178,8 +186,10 @@ end
 ---@param wanted jitprof.kube.Wanted
 ---@return string
 local function place(wanted)
-  return wanted.namespace and ('in the namespace "%s"'):format(wanted.namespace)
-    or "in the context's namespace"
+  if wanted.namespace then
+    return ('in the namespace "%s"'):format(wanted.namespace)
+  end
+  return "in the context's namespace"
 end
 
 ---@param kubectl jitprof.kube.Client
@@ -193,7 +203,9 @@ local function find_pod(kubectl, wanted)
   end
   local all, found = kubectl:pods(wanted.namespace), {}
   for _, object in ipairs(all) do
-    found[#found + 1] = object.metadata.name:sub(1, #name) == name and object or nil
+    if object.metadata.name:sub(1, #name) == name then
+      found[#found + 1] = object
+    end
   end
   if #found == 0 then
     errors.refuse(
@@ -259,7 +271,9 @@ function targets.find(kubectl, wanted)
   for _, object in ipairs(found or error(problem, 0)) do
     local phase = (object.status or {}).phase
     local is_over = phase == "Succeeded" or phase == "Failed" or object.metadata.deletionTimestamp
-    live[#live + 1] = not is_over and object or nil
+    if not is_over then
+      live[#live + 1] = object
+    end
   end
   if #live == 0 then
     errors.refuse(

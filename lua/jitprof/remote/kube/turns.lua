@@ -104,7 +104,9 @@ end
 local function divide(members, size)
   local waiting, groups = {}, {}
   for _, member in ipairs(members) do
-    waiting[#waiting + 1] = not member.failure and member or nil
+    if not member.failure then
+      waiting[#waiting + 1] = member
+    end
   end
   table.sort(waiting, function(a, b)
     return a.node < b.node or a.node == b.node and a.name < b.name
@@ -154,7 +156,9 @@ local function take_turn(cluster, group, on_ready)
   end)
   local ready = {}
   for _, member in ipairs(group) do
-    ready[#ready + 1] = member.planned and member or nil
+    if member.planned then
+      ready[#ready + 1] = member
+    end
   end
   if ready[1] then
     on_ready(ready)

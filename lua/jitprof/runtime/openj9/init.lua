@@ -157,7 +157,10 @@ function openj9.compare_names(process)
   local map = perfmap.find(process)
   local file <close> = map and map.file
   local agreement = file and map and map.held_open and native.compare_names(process.pid, file)
-  return agreement and agreement.bodies > 0 and process:running() and agreement or nil
+  if agreement and agreement.bodies > 0 and process:running() then
+    return agreement
+  end
+  return nil
 end
 
 return openj9

@@ -78,6 +78,9 @@ return {
   end,
 
   mode = function(settings, options)
-    return options and settings.unwind ~= "frame-pointer" and "outside" or nil
+    if options and settings.unwind ~= "frame-pointer" then
+      return "outside"
+    end
+    return nil
   end,
 }

@@ -105,7 +105,12 @@ return {
       return nil
     end
     options.unwind = settings.unwind -- for `follow`
-    return needs_map(options) and "map" or options.compare and "compare" or "outside"
+    if needs_map(options) then
+      return "map"
+    elseif options.compare then
+      return "compare"
+    end
+    return "outside"
   end,
 
   follow = function(capture, process, options, sampled)
