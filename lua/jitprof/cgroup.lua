@@ -286,7 +286,9 @@ function Cgroup:memory()
   for index, level in ipairs(levels) do
     local used = read_number(level, v1 and "memory.usage_in_bytes" or "memory.current")
     local limit = read_number(level, v1 and "memory.limit_in_bytes" or "memory.max")
-    limit = limit and limit < NO_MEMORY_LIMIT and limit or nil
+    if limit and limit >= NO_MEMORY_LIMIT then
+      limit = nil
+    end
     if index == 1 then
       memory.used, memory.limit = used, limit
     end

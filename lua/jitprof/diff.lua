@@ -317,7 +317,10 @@ end
 ---@param loaded jitprof.Profile
 ---@return string
 local function describe_kind(loaded)
-  local event = loaded.kind == "event" and " of " .. (loaded.event or "an unknown event") or ""
+  local event = ""
+  if loaded.kind == "event" then
+    event = " of " .. (loaded.event or "an unknown event")
+  end
   return ("%s%s, in %s"):format(loaded.kind, event, loaded.unit)
 end
 

@@ -100,7 +100,10 @@ local function encode(value, pretty, depth)
 
   local keys, parts = object_keys(value), {}
   for index = 1, #(keys or value) do
-    local label = keys and native.quote(keys[index]) .. (pretty and ": " or ":") or ""
+    local label = ""
+    if keys then
+      label = native.quote(keys[index]) .. (pretty and ": " or ":")
+    end
     parts[index] = label .. encode(value[keys and keys[index] or index], pretty, depth + 1)
   end
   local outer = ""

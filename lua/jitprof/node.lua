@@ -183,7 +183,10 @@ end
 ---@param top string?
 ---@return string?
 local function strip(path, top)
-  return path and top and path:sub(1, #top + 1) == top .. "/" and path:sub(#top + 1) or nil
+  if path and top and path:sub(1, #top + 1) == top .. "/" then
+    return path:sub(#top + 1)
+  end
+  return nil
 end
 
 ---A path of jitprof's as the node sees it, and true. Outside a pod, or for a file of the pod's own,

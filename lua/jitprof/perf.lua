@@ -18,7 +18,10 @@ end
 ---@param word string
 ---@return string
 function perf.event(word)
-  local name = word:find ":" and word or ALIASES[word:lower()] or word:lower()
+  local name = word
+  if not word:find ":" then
+    name = ALIASES[word:lower()] or word:lower()
+  end
   local _, problem = native.exists(name)
   if problem and name:find ":" then
     perf_access.refuse_if_locked_down("event-unavailable", "tracepoints", "leave out --event")

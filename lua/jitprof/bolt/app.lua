@@ -173,7 +173,10 @@ function App:set_up()
   local earlier = exported.load(path, sha256)
   local default = self.settings.default_profile
   self.collected = earlier or samples.new()
-  self.profile = earlier and attempt.profile(path, earlier) or default and attempt.profile(default)
+  self.profile = earlier and attempt.profile(path, earlier)
+  if not self.profile then
+    self.profile = default and attempt.profile(default)
+  end
   self:reactivate()
   self:plan_attempt()
   self.following:set_sampling(self:wants_samples())

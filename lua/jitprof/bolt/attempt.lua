@@ -269,8 +269,9 @@ function attempt.make(self, steps)
   if errors.interrupts(problem) then
     error(problem, 0)
   elseif problem then
-    problem = errors.is(problem) and problem
-      or errors.new("recipe-failed", tostring(problem), "correct the recipe")
+    if not errors.is(problem) then
+      problem = errors.new("recipe-failed", tostring(problem), "correct the recipe")
+    end
     if not attempt.may_pass(problem) then
       errors.attempt(self.store.record_failure, self.store, failure_key(self), problem)
     end

@@ -125,10 +125,15 @@ end
 ---@param keys jitprof.bolt.Keys Those of its section.
 function Reading:warn_of_unknown(entry, keys)
   local key = entry.key --[[@as string]]
-  local hint = known_keys.GENERAL[key] and "it belongs in [general]"
-    or known_keys.APP[key] and "it belongs in an app's section"
-    or #self.warnings < 100 and #key < 64 and spelling.suggest(key, tables.sorted_keys(keys))
-    or "there is no such key"
+  local hint
+  if known_keys.GENERAL[key] then
+    hint = "it belongs in [general]"
+  elseif known_keys.APP[key] then
+    hint = "it belongs in an app's section"
+  elseif #self.warnings < 100 and #key < 64 then
+    hint = spelling.suggest(key, tables.sorted_keys(keys))
+  end
+  hint = hint or "there is no such key"
   table.insert(self.warnings, self:at(entry.line, ("%s is ignored: %s"):format(excerpt(key), hint)))
 end
 

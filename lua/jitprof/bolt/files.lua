@@ -22,7 +22,10 @@ local SIGNATURES = { ["security.ima"] = true, ["security.evm"] = true }
 ---@return string name
 function files.split(path)
   local folder, name = path:match "^(.*)/([^/]*)$"
-  return folder == "" and "/" or folder or ".", name or path
+  if folder == "" then
+    folder = "/"
+  end
+  return folder or ".", name or path
 end
 
 --- A path without links, even while there is no file at it.

@@ -48,7 +48,10 @@ end
 ---@param bolt_dir? string
 ---@return string
 function optimiser.find(bolt_dir)
-  local folder = (bolt_dir or "") == "" and "/usr/bin" or assert(bolt_dir):gsub("/+$", "")
+  local folder = "/usr/bin"
+  if bolt_dir and bolt_dir ~= "" then
+    folder = bolt_dir:gsub("/+$", "")
+  end
   local paths = folder == "/usr/bin" and debian_paths() or {}
   table.insert(paths, 1, folder .. "/llvm-bolt")
   local found

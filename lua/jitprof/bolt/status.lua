@@ -173,7 +173,9 @@ function status.rollback(state_dir, wanted)
   for _, path in ipairs(chosen) do
     local outcome, problem = errors.attempt(restore, state_dir, path)
     jp.say(path .. ": " .. (outcome or log.describe(problem)))
-    exit = problem and (problem.status or 1) or exit
+    if problem then
+      exit = problem.status or 1
+    end
   end
   return exit
 end

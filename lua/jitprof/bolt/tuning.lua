@@ -40,7 +40,10 @@ function tuning.options(app, given)
   given = given or {}
   local own = app.bolt_options
   local words = {}
-  for _, word in ipairs(own and own[1] and own or defaults(given)) do
+  if not own or not own[1] then
+    own = defaults(given)
+  end
+  for _, word in ipairs(own) do
     if word:match "^%-%-?([^=]*)" ~= "enable-bat" then
       table.insert(words, word)
     end

@@ -46,7 +46,10 @@ function bpf.obstacle(needs)
   maps.check_options(needs, { btf = "boolean" })
   local works, problem = native.probe()
   if works then
-    return needs and needs.btf and missing_btf() or nil
+    if needs and needs.btf then
+      return missing_btf() or nil
+    end
+    return nil
   end
   local cause, remedy = problem.message, "use a kernel built with CONFIG_BPF_SYSCALL"
   if
@@ -85,10 +88,10 @@ local function fail_to_load(path, problem)
       "use a stock recipe, which works without BPF"
     )
   end
-  local remedy = problem.code == "EPERM"
-      and not perf_access.has "CAP_SYS_ADMIN"
-      and perf_access.how_to_get "CAP_BPF and CAP_PERFMON"
-    or "correct the program, and build it with clang -O2 -g -target bpf -c"
+  local remedy = "correct the program, and build it with clang -O2 -g -target bpf -c"
+  if problem.code == "EPERM" and not perf_access.has "CAP_SYS_ADMIN" then
+    remedy = perf_access.how_to_get "CAP_BPF and CAP_PERFMON"
+  end
   errors.fail("bpf-rejected", ("%s: %s"):format(path, message), remedy)
 end
 

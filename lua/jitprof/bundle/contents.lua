@@ -169,7 +169,8 @@ local function index_zip(path, reader)
     if indexes[name] then
       unsafe(path, ("the entry %s is there twice"):format(entry.name))
     end
-    indexes[name] = entry.type ~= "directory" and not is_from_macos(name) and index or nil
+    local is_content = entry.type ~= "directory" and not is_from_macos(name)
+    indexes[name] = is_content and index or nil
   end
   local top = find_top(path, indexes)
   local self = setmetatable({ path = path, reader = reader, indexes = {}, types = {} }, InZip)

@@ -185,10 +185,15 @@ function manifest.build(history, measured)
   verdict.add_findings(described, facts, lists.reasons, lists.notes)
   described.reasons, described.notes =
     findings.describe(lists.reasons), findings.describe(lists.notes)
-  described.verdict = facts.verdict
-    or not measured and "failed"
-    or #lists.reasons > 0 and "degraded"
-    or "complete"
+  if facts.verdict then
+    described.verdict = facts.verdict
+  elseif not measured then
+    described.verdict = "failed"
+  elseif #lists.reasons > 0 then
+    described.verdict = "degraded"
+  else
+    described.verdict = "complete"
+  end
   if measured then
     coverage.judge(described, measured.stacks)
   end

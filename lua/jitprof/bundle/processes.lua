@@ -53,7 +53,10 @@ end
 local function main_of(facts, sums)
   local pid = not sums.pids[2] and sums.pids[1]
   local noted = facts.mains and facts.mains[tostring(pid)]
-  return noted or pid == facts.target.pid and facts.target.main or json.null
+  if not noted and pid == facts.target.pid then
+    return facts.target.main or json.null
+  end
+  return noted or json.null
 end
 
 ---@class jitprof.ProcessSums

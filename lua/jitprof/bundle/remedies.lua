@@ -128,8 +128,13 @@ function remedies.choose(manifest, code, cause)
     manifest = manifest,
   }
   local own = runtime.named(taken.runtime)
-  local advice = code == "jit-code-unnamed" and for_known_cause(manifest)
-    or own and own.advise and own.advise(code, taken, cause)
+  local advice
+  if code == "jit-code-unnamed" then
+    advice = for_known_cause(manifest)
+  end
+  if not advice and own and own.advise then
+    advice = own.advise(code, taken, cause)
+  end
   if code == "frames-unread" then
     return not manifest.source and advice or remedies.INTERPRETERS[cause].remedy
   elseif manifest.source then

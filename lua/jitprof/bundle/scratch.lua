@@ -11,7 +11,10 @@ local made = {}
 ---A new, empty folder. It is on a disk, as /tmp is often memory.
 ---@return string
 function scratch.folder()
-  local parent = fs.tmpdir() or fs.stat "/var/tmp" and "/var/tmp" or "/tmp"
+  local parent = fs.tmpdir()
+  if not parent then
+    parent = fs.stat "/var/tmp" and "/var/tmp" or "/tmp"
+  end
   while true do
     local path = ("%s/jitprof-%016x"):format(parent, math.random(0))
     if fs.make_directory(path, PRIVATE) then

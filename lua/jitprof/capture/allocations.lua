@@ -72,8 +72,10 @@ local function explain(subject, problem)
   end
   local message = "no probes could be put in the allocator: " .. problem.message
   local is_denied = problem.code == "EACCES" or problem.code == "EPERM"
-  local remedy = is_denied and perf_access.how_to_get "CAP_SYS_ADMIN"
-    or "use the runtime's own tools, such as JFR"
+  local remedy = "use the runtime's own tools, such as JFR"
+  if is_denied then
+    remedy = perf_access.how_to_get "CAP_SYS_ADMIN"
+  end
   return errors.new("probes-unavailable", message, remedy)
 end
 

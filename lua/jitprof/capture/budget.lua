@@ -101,8 +101,10 @@ end
 ---@return string flag the one that sets this limit
 function Budget:room()
   local on_disk = fs.free_space(self.folder.path) - self.floor
-  local in_bundle = self.max_size > 0 and self.max_size * SAMPLING_SHARE - self.folder:size()
-    or math.huge
+  local in_bundle = math.huge
+  if self.max_size > 0 then
+    in_bundle = self.max_size * SAMPLING_SHARE - self.folder:size()
+  end
   return math.min(on_disk, in_bundle), on_disk < in_bundle and "--min-free" or "--max-size"
 end
 

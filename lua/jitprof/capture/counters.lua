@@ -260,10 +260,14 @@ end
 ---@param base number?
 ---@return string
 local function cell(value, base)
-  value = type(value) == "number" and value - (base or 0) or nil
-  return not value and ""
-    or math.type(value) == "integer" and tostring(value)
-    or ("%.10g"):format(math.floor(value * 1e6 + 0.5) / 1e6)
+  if type(value) ~= "number" then
+    return ""
+  end
+  value = value - (base or 0)
+  if math.type(value) == "integer" then
+    return tostring(value)
+  end
+  return ("%.10g"):format(math.floor(value * 1e6 + 0.5) / 1e6)
 end
 
 ---@param capture_folder jitprof.Folder

@@ -85,11 +85,13 @@ end
 ---@return table
 local function identify_again(facts)
   local before = facts.identity.before
-  local subject = math.type(before.pid)
-      and before.boot_id == system.boot_id()
-      and process.open(before.pid)
-    or nil
-  subject = subject and subject.start_time == before.start_time and subject or nil
+  local subject
+  if math.type(before.pid) and before.boot_id == system.boot_id() then
+    subject = process.open(before.pid)
+  end
+  if subject and subject.start_time ~= before.start_time then
+    subject = nil
+  end
   local options, home = { runtime_root = facts.runtime_root }, nil
   if before.container_id ~= json.null then
     home = subject and container.of(subject, options)

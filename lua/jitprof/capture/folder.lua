@@ -191,7 +191,9 @@ function Folder:size()
     for _, name in ipairs(fs.list(place) or {}) do
       local entry = place .. "/" .. name ~= self:file(folder.RESERVE)
         and fs.lstat(place .. "/" .. name)
-      size = size + (entry and entry.type == "file" and entry.size or 0)
+      if entry and entry.type == "file" then
+        size = size + entry.size
+      end
     end
   end
   return size

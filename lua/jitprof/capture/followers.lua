@@ -83,7 +83,9 @@ end
 ---@return jitprof.Process?
 function Followers:open(pid)
   local entry, target = self:entry(pid), self.capture.target
-  entry.process = entry.process or pid == target.pid and target or process.open(pid)
+  if not entry.process then
+    entry.process = pid == target.pid and target or process.open(pid)
+  end
   return entry.process
 end
 

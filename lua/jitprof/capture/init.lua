@@ -361,8 +361,10 @@ end
 ---@param remedy string?
 ---@return jitprof.Error
 local function as_finding(code, message, remedy)
-  return errors.is(code) and code --[[@as jitprof.Error]]
-    or errors.new(code --[[@as string]], message, remedy)
+  if errors.is(code) then
+    return code --[[@as jitprof.Error]]
+  end
+  return errors.new(code --[[@as string]], message, remedy)
 end
 
 ---Says that something went wrong, and makes the verdict `degraded`.

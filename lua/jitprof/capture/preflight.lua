@@ -157,7 +157,10 @@ local function check_descriptors(plan, known)
   if not known.granted then
     return nil
   end
-  local threads = known.granted.per_thread and (plan.target:stat() or {}).threads or 1
+  local threads = 1
+  if known.granted.per_thread then
+    threads = (plan.target:stat() or {}).threads or 1
+  end
   local needed, limit =
     (threads + 1) * system.cpu_count() + SPARE_DESCRIPTORS, own_limit "Max open files"
   if needed > limit then

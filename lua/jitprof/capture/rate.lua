@@ -49,7 +49,10 @@ end
 ---@return integer
 function rate.within_budget(capture_folder, wanted, plan, processes)
   local most = plan.max_rate or default_budget(wanted, plan)
-  local cores = most > 0 and wanted * system.cpu_count() > most and busy_cores(processes) or 0
+  local cores = 0
+  if most > 0 and wanted * system.cpu_count() > most then
+    cores = busy_cores(processes)
+  end
   if wanted * cores <= most then
     return wanted
   end

@@ -116,8 +116,12 @@ function request.parse(verb, arguments)
   local main_flags = verb == "check" and CHECK_MAIN_FLAGS or order.flags
   local host, own = definition.main and main_flags or OWN_FLAGS, recipe.flags(definition)
   local rest = { table.unpack(arguments, 2) }
-  local line = definition.choose and passed_on.parse(host, own, rest)
-    or flags.parse({ host, own }, rest)
+  local line
+  if definition.choose then
+    line = passed_on.parse(host, own, rest)
+  else
+    line = flags.parse({ host, own }, rest)
+  end
   if line.help then
     console.print(recipe_help.describe(verb .. " " .. word, definition, line.help_all))
     return nil

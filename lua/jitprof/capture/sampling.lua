@@ -153,7 +153,10 @@ end
 ---@param plan jitprof.Plan
 ---@return jitprof.Process[]
 function sampling.present(plan)
-  return (plan.command or plan.is_continuous) and {} or sampled_processes(plan)
+  if plan.command or plan.is_continuous then
+    return {}
+  end
+  return sampled_processes(plan)
 end
 
 ---@param capture_folder jitprof.Folder
@@ -162,8 +165,12 @@ end
 ---@param unwind string
 ---@return integer
 local function choose_frequency(capture_folder, plan, settings, unwind)
-  local frequency = settings.allocations and allocations.frequency(plan)
-    or rate.within_kernel_limit(capture_folder, plan.frequency)
+  local frequency
+  if settings.allocations then
+    frequency = allocations.frequency(plan)
+  else
+    frequency = rate.within_kernel_limit(capture_folder, plan.frequency)
+  end
   if unwind ~= "stack-copy" or plan.command then -- which has no load yet
     return frequency
   end
@@ -278,8 +285,11 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
       return shared.recorder:add_part(files, request)
     end)
   else
-    shared.frequency = waits and not waits.running and plan.frequency
-      or choose_frequency(capture_folder, plan, settings, unwind)
+    if waits and not waits.running then
+      shared.frequency = plan.frequency
+    else
+      shared.frequency = choose_frequency(capture_folder, plan, settings, unwind)
+    end
     shared.cpus = hotplug.snapshot()
     shared.recorder =
       start_recorder(capture_folder, plan, settings, shared.frequency, unwind, waits, request)

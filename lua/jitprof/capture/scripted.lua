@@ -74,8 +74,12 @@ end
 local function command_line(subject, settings)
   subject = type(subject) == "table" and subject.process or subject
   local mistake = tables.check_fields(settings, SETTINGS)
-  local pid = math.type(subject) == "integer" and subject
-    or type(subject) == "table" and subject.pid
+  local pid
+  if math.type(subject) == "integer" then
+    pid = subject
+  elseif type(subject) == "table" then
+    pid = subject.pid
+  end
   if mistake or not pid and type(subject) ~= "string" then
     error(mistake or "the target must be a pid, a pod's name or a process", 3)
   elseif type(subject) == "table" and subject.running and not subject:running() then
@@ -115,8 +119,12 @@ end
 ---@return jitprof.Plan
 function scripted.plan(subject, settings)
   local _ <close> = keep_roots()
-  local arguments = subject.selection and command_line(subject, settings)
-    or add_settings({ settings.recipe, "--pid=" .. subject.pid }, settings)
+  local arguments
+  if subject.selection then
+    arguments = command_line(subject, settings)
+  else
+    arguments = add_settings({ settings.recipe, "--pid=" .. subject.pid }, settings)
+  end
   local asked <close> = assert(request.parse("run", arguments))
   return asked:plan(subject)
 end
@@ -147,8 +155,12 @@ function scripted.capture(subject, settings)
     error("jp.capture takes one capture, into a folder or a zip", 2)
   end
   local plan = asked:plan()
-  local planned = asked.flags.output and output.plan(asked.flags.output, plan.output)
-    or { folder = scratch.folder() }
+  local planned
+  if asked.flags.output then
+    planned = output.plan(asked.flags.output, plan.output)
+  else
+    planned = { folder = scratch.folder() }
+  end
   plan.output, plan.during = planned.folder, settings.during
 
   local _ <close> = console.keep_alive()

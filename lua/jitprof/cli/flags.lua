@@ -46,11 +46,16 @@ local TYPES = {
 ---@return string?
 function flags.type_of(option)
   local name = option.type
-    or option.default == nil and "string"
-    or math.type(option.default)
-    or type(option.default)
+  if not name and option.default == nil then
+    name = "string"
+  elseif not name then
+    name = math.type(option.default) or type(option.default)
+  end
   name = name == "float" and "number" or name
-  return (name == "boolean" or TYPES[name]) and name or nil
+  if name == "boolean" or TYPES[name] then
+    return name
+  end
+  return nil
 end
 
 ---@param flag jitprof.Flag
@@ -242,8 +247,11 @@ local function synopsis(flag)
   local kind = flags.type_of(flag)
   local name = flag.default == true and "--no-" .. long_name(flag):sub(3) or long_name(flag)
   local value = flag.value
-    or flag.choices and table.concat(flag.choices, "|")
-    or TYPES[kind] and TYPES[kind].value
+  if not value and flag.choices then
+    value = table.concat(flag.choices, "|")
+  elseif not value and TYPES[kind] then
+    value = TYPES[kind].value
+  end
   return (flag.short and "-" .. flag.short .. ", " or "") .. name .. (value and " " .. value or "")
 end
 

@@ -233,7 +233,10 @@ end
 ---@return number?
 function host_flags.seconds(host, launches)
   local is_open_ended = launches or host.rotate or host.keep_last
-  local seconds = host.duration or is_open_ended and 0 or DEFAULT_SECONDS
+  local seconds = host.duration
+  if not seconds then
+    seconds = is_open_ended and 0 or DEFAULT_SECONDS
+  end
   return seconds > 0 and seconds or nil
 end
 

@@ -33,7 +33,9 @@ local function pulled_digest(config, data)
   local first
   for reference, id in pairs(files.table(references)) do
     local digest = id == config.Image and tostring(reference):match "@(%w+:%x+)$"
-    first = digest and (not first or digest < first) and digest or first
+    if digest and (not first or digest < first) then
+      first = digest
+    end
   end
   return first
 end

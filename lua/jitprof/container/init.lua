@@ -189,7 +189,10 @@ function container.finder(containers)
   return function(member)
     local id = groups.id((member:read "cgroup"))
     local named = by_id[id]
-    return named and named.runtime and named or by_mounts[member:namespace "mnt"] or named
+    if named and named.runtime then
+      return named
+    end
+    return by_mounts[member:namespace "mnt"] or named
   end
 end
 
@@ -224,9 +227,11 @@ end
 function container.of(member, options)
   local root, id = options and options.runtime_root, groups.id((member:read "cgroup"))
   local named = id and container.with_ids({ [id] = true }, options)[1] or nil
-  local found = named and named.runtime and named
-    or container.finder((find { runtime_root = root, only_with_state = true }))(member)
-    or named
+  local found = named
+  if not named or not named.runtime then
+    local finder = container.finder((find { runtime_root = root, only_with_state = true }))
+    found = finder(member) or named
+  end
   return found and found:load()
 end
 

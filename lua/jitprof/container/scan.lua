@@ -60,7 +60,10 @@ end
 ---@return string
 function scan.locate_root(path)
   local on_node = path:find "^/" and files.locate(path)
-  return on_node and fs.stat(on_node) and on_node or path
+  if on_node and fs.stat(on_node) then
+    return on_node
+  end
+  return path
 end
 
 --- A user writes the state of rootless containers, so it counts only for that user's processes.

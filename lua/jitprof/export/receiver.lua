@@ -197,7 +197,10 @@ local function judge(self, response, path, body)
     what = ("rejected %d of a request's profiles"):format(reading.rejected)
   end
   local is_partial = reading.rest or reading.rejected > 0
-  local remedy = (not is_partial or status >= 400) and remedy_for(status, message) or nil
+  local remedy
+  if not is_partial or status >= 400 then
+    remedy = remedy_for(status, message)
+  end
   local delivery = {
     problem = problem_of(self, what, message, remedy),
     is_lost = reading.rejected > 0,

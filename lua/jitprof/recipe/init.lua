@@ -104,9 +104,11 @@ local function check_option(name, option)
   elseif type(option) ~= "table" or option.help == nil then
     return 'it must be a table such as { default = 1, help = "…" }'
   end
-  return tables.check_fields(option, OPTION_FIELDS)
-    or not flags.type_of(option) and ("there is no type '%s'"):format(option.type)
-    or nil
+  local problem = tables.check_fields(option, OPTION_FIELDS)
+  if not problem and not flags.type_of(option) then
+    return ("there is no type '%s'"):format(option.type)
+  end
+  return problem
 end
 
 ---@param definition any
@@ -289,8 +291,10 @@ function recipe.load(file)
     local definition = result --[[@as jitprof.Recipe]]
     return definition.extends and extend(file, definition) or definition
   end
-  local problem = (type(result) == "string" or errors.is(result)) and tostring(result)
-    or "it must end with `return jp.recipe { … }`"
+  local problem = "it must end with `return jp.recipe { … }`"
+  if type(result) == "string" or errors.is(result) then
+    problem = tostring(result)
+  end
   if not problem:find "^[^\n]-:%d+:" then
     problem = file.chunk .. ": " .. problem
   end

@@ -74,7 +74,10 @@ end
 ---@return integer
 local function whole_number(word, most)
   local number = (word or ""):find "^%d+$" and math.tointeger(tonumber(word))
-  return number and number <= most and number or damaged "a number is out of range" --[[@as any]]
+  if number and number <= most then
+    return number
+  end
+  return damaged "a number is out of range" --[[@as any]]
 end
 
 -- Job:on_KIND takes the fields of a message of that kind. Any of them may be missing.
@@ -101,7 +104,10 @@ end
 ---@param stem string?
 ---@param copy string?
 function Job:on_ready(stem, copy)
-  self.stem = #(stem or "") < 200 and (stem or ""):match "^jitprof%-[%w._-]+$" or DEFAULT_STEM
+  self.stem = DEFAULT_STEM
+  if stem and #stem < 200 and stem:find "^jitprof%-[%w._-]+$" then
+    self.stem = stem
+  end
   -- The user is told to fetch this, so it must not be called .profile.
   self.copy = copy and copy:find "^/" and copy:find "/jitprof%-[%w._-]+%.zip$" and copy or nil
 end

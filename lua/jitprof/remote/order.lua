@@ -108,7 +108,11 @@ function Order:job(changes)
   local arguments, retry = { self.recipe }, {}
   for name, value in pairs(changes) do
     local flag = "--" .. name:gsub("_", "-")
-    arguments[#arguments + 1] = value == true and flag or value and flag .. "=" .. value or nil
+    if value == true then
+      arguments[#arguments + 1] = flag
+    elseif value then
+      arguments[#arguments + 1] = flag .. "=" .. value
+    end
   end
   for _, given in ipairs(self.line.given) do
     local own = given.group == 1 and given.name

@@ -215,7 +215,11 @@ function Served:perform(description)
   else
     self:hand_over()
   end
-  return failure[1] and math.max(exit.code or 1, 1) or exit.code or 1, failure
+  local code = exit.code or 1
+  if failure[1] then
+    code = math.max(code, 1)
+  end
+  return code, failure
 end
 
 ---@package

@@ -80,7 +80,11 @@ local function follow(path)
     if not link then
       return path
     end
-    path = link:find "^/" and link or (path:match "^.*/" or "") .. link
+    if link:find "^/" then
+      path = link
+    else
+      path = (path:match "^.*/" or "") .. link
+    end
   end
   error(errors.new("ELOOP", path .. " is a loop of links"), 0)
 end

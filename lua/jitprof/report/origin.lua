@@ -269,10 +269,16 @@ function origin.merge(origins)
     local shares_clock = each.manifest == first.manifest
       or each.realtime_offset and first.realtime_offset
     -- Captures with no clock in common are laid end to end, so that their lengths add up.
-    local shift = shares_clock and (each.realtime_offset or 0) - (first.realtime_offset or 0)
-      or merged.finish - each.start
+    local shift
+    if shares_clock then
+      shift = (each.realtime_offset or 0) - (first.realtime_offset or 0)
+    else
+      shift = merged.finish - each.start
+    end
     shifts[index] = shift
-    merged.timeless = merged.timeless or not shares_clock and CLOCKS_DIFFER or each.timeless
+    if not merged.timeless then
+      merged.timeless = not shares_clock and CLOCKS_DIFFER or each.timeless
+    end
     merged.is_uneven = merged.is_uneven or each.is_uneven or each.frequency ~= first.frequency
     merged.start = math.min(merged.start, each.start + shift)
     merged.finish = math.max(merged.finish, each.finish + shift)

@@ -53,7 +53,9 @@ local function read_counters(csv, shift)
       cells[places and places[column] or column] = not places and cell or tonumber(cell)
     end
     if places then
-      peak = cells.rss_bytes and math.max(peak or 0, cells.rss_bytes) or peak
+      if cells.rss_bytes then
+        peak = math.max(peak or 0, cells.rss_bytes)
+      end
       -- Between two segments of a store is a row with only a time.
       if cells.elapsed_seconds and column > 1 and (index >= due or index == count - 1) then
         table.insert(readings, {

@@ -248,7 +248,10 @@ function summary.format(manifest, profile, view)
   end
   -- Whoever asks for another view has read the first screen.
   local is_first = not (view.by or view.tree or view.callers or view.callees)
-  local diagnosis = is_first and profile and profile:diagnose(view) or nil
+  local diagnosis
+  if is_first and profile then
+    diagnosis = profile:diagnose(view)
+  end
   if profile and diagnosis then
     if profile.samples > 0 and kinds.of(profile).heading == "samples" then
       table.insert(lines, describe_split(profile))

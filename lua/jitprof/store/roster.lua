@@ -81,7 +81,9 @@ function Roster:describe(stacks)
     if use then
       use.entry.samples, use.entry.share = row.samples, units.rounded(row.weight / all)
       table.insert(described, use.entry)
-      example = example or pid >= roster.STEP and pid or nil
+      if not example and pid >= roster.STEP then
+        example = pid
+      end
     end
   end
   return described, example

@@ -219,8 +219,12 @@ function task.spawn(fn, ...)
   local self = setmetatable({ ended = task.event() }, Task)
   self.fiber = scheduler.start(function()
     local early = scheduler.take_interruption(self.fiber)
-    local outcome = early and table.pack(false, early)
-      or table.pack(errors.try(fn, table.unpack(arguments, 1, arguments.n)))
+    local outcome
+    if early then
+      outcome = table.pack(false, early)
+    else
+      outcome = table.pack(errors.try(fn, table.unpack(arguments, 1, arguments.n)))
+    end
     if outcome[1] or outcome[2] == self.cancellation or errors.is(outcome[2], "cancelled") then
       remove(unsettled, self)
     end
@@ -324,7 +328,9 @@ function task.close_others()
   end
   local running, failures = 0, {}
   for _, other in ipairs(unsettled) do
-    running = running + ((other:done() or other == task.current()) and 0 or 1)
+    if not other:done() and other ~= task.current() then
+      running = running + 1
+    end
   end
   while true do
     local other = unsettled[unsettled[1] == task.current() and 2 or 1]

@@ -143,8 +143,10 @@ return function(arguments)
 
   local result
   if options.format == "json" then
-    local count = (options.limit or 0) > 0 and math.min(options.limit, #compared.rows)
-      or #compared.rows
+    local count = #compared.rows
+    if (options.limit or 0) > 0 then
+      count = math.min(options.limit, count)
+    end
     about.functions = json.array(table.move(compared.rows, 1, count, 1, {}))
     result = json.encode(about, { pretty = true }) .. "\n"
   elseif options.format == "html" then

@@ -19,7 +19,9 @@ local function keys_of(value)
   local keys = {}
   for _ = 1, DEEPEST_INHERITANCE do
     for key in next, type(value) == "table" and value or {} do
-      keys[key] = type(key) == "string" and key:find "^%a[%w_]*$" and true or nil
+      if type(key) == "string" and key:find "^%a[%w_]*$" then
+        keys[key] = true
+      end
     end
     local metatable = getmetatable(value)
     value = type(metatable) == "table" and rawget(metatable, "__index") or nil

@@ -227,10 +227,14 @@ function display.plain(value, depth)
   elseif depth > 100 then
     errors.fail("bad-value", "the result contains itself", "return only the fields you need")
   end
-  local fields = kind == "profile" and value:top()
-    or kind == "bundle" and { path = value.path, manifest = value.manifest }
-    or kind and fields_of(value)
-    or value
+  local fields = value
+  if kind == "profile" then
+    fields = value:top()
+  elseif kind == "bundle" then
+    fields = { path = value.path, manifest = value.manifest }
+  elseif kind then
+    fields = fields_of(value)
+  end
   local copy = {}
   for key, field in pairs(fields) do
     copy[key] = display.plain(field, depth + 1)

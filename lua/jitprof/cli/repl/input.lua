@@ -64,8 +64,10 @@ local function key_length(bytes)
       or bytes:match "^\27[^[O]"
     return sequence and #sequence
   end
-  return utf8.len(bytes, 1, math.min(#bytes, 1)) and bytes ~= "" and utf8.offset(bytes, 2) - 1
-    or nil
+  if bytes ~= "" and utf8.len(bytes, 1, 1) then
+    return utf8.offset(bytes, 2) - 1
+  end
+  return nil
 end
 
 ---@return string? key a character or an escape sequence; nil at the end

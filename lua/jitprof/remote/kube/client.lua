@@ -18,7 +18,10 @@ Client.__index = Client
 ---@param options {kubectl: string?, context: string?, kubeconfig: string?}
 ---@return jitprof.kube.Client
 function client.new(options)
-  local name = options.kubectl or not command.find "kubectl" and command.find "oc" and "oc"
+  local name = options.kubectl
+  if not name and not command.find "kubectl" and command.find "oc" then
+    name = "oc"
+  end
   name = name or "kubectl"
   if not command.find(name) then
     errors.refuse(

@@ -46,12 +46,16 @@ local function differences(pod, merged)
   if more > 0 then
     lines[#lines + 1] = ("and %d more"):format(more)
   end
-  lines[1] = lines[1]
-    or merged.pods == 1 and "-"
-    or standing.typical and "(the typical pod)"
-    or standing.too_few_samples and "too few samples to tell"
-    or "nothing"
-  return lines
+  if lines[1] then
+    return lines
+  elseif merged.pods == 1 then
+    return { "-" }
+  elseif standing.typical then
+    return { "(the typical pod)" }
+  elseif standing.too_few_samples then
+    return { "too few samples to tell" }
+  end
+  return { "nothing" }
 end
 
 ---@param described table

@@ -76,7 +76,9 @@ function survey.take(cluster, verb, members)
       console.say(("jitprof: %s: %s"):format(member.name, errors.describe(member.failure)))
     end
     local own = member.failure and member.failure.status or assert(member.result).status
-    status = (status == 0 or status == errors.REFUSED) and own ~= 0 and own or status
+    if own ~= 0 and (status == 0 or status == errors.REFUSED) then
+      status = own
+    end
   end
   if wants_json then
     local describe = verb == "check" and describe_checks or describe_processes

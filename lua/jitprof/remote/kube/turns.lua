@@ -57,8 +57,12 @@ local function advance(members, step)
   at_once(members, function(member)
     if not member.failure then
       local went, problem = errors.try(step, member)
-      member.failure = not went and (errors.is(problem) and problem or error(problem, 0))
-        or member.failure
+      if not went then
+        if not errors.is(problem) then
+          error(problem, 0)
+        end
+        member.failure = problem
+      end
     end
   end)
 end

@@ -63,7 +63,10 @@ local function find_socket(process)
     local is_named = name:sub(1, #SOCKET_PREFIX) == SOCKET_PREFIX
       or #path == LONGEST_SOCKET_PATH and SOCKET_PREFIX:sub(1, #name) == name
     if is_named then
-      return path:find "^/" and path or (process:cwd() or "") .. "/" .. path
+      if path:find "^/" then
+        return path
+      end
+      return (process:cwd() or "") .. "/" .. path
     end
   end
 end
@@ -309,8 +312,10 @@ end
 ---@return boolean finished false if it was withheld, or the process ended meanwhile
 ---@return jitprof.Error? why it was withheld
 function dotnet.take_rundown(capture, port, name, options, watched)
-  local hazard = not options.force_rundown and rundown_hazard(capture, port, options, watched)
-    or nil
+  local hazard
+  if not options.force_rundown then
+    hazard = rundown_hazard(capture, port, options, watched)
+  end
   if hazard or not port.process:running() then
     return false, hazard
   end

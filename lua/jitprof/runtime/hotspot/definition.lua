@@ -38,7 +38,10 @@ return {
     elseif settings.unwind ~= "frame-pointer" and options and waits and waits.locks then
       return "locks"
     elseif settings.unwind ~= "frame-pointer" then
-      return (options or settings.hotspot) and "outside" or nil
+      if options or settings.hotspot then
+        return "outside"
+      end
+      return nil
     elseif settings.hotspot then
       error('hotspot needs unwind = "stack-copy"', 0)
     end

@@ -124,7 +124,10 @@ end
 ---@return string?
 local function release_of(jvm)
   local major, release = jvm:version()
-  return major <= 8 and ("8u" .. (release:match "^%d+%.(%d+)" or "")) or release:match "^[%d.]+"
+  if major <= 8 then
+    return "8u" .. (release:match "^%d+%.(%d+)" or "")
+  end
+  return release:match "^[%d.]+"
 end
 
 -- What a survey found in a JVM that can be walked. It never changes, and a capture asks often.

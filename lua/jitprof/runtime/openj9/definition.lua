@@ -153,7 +153,10 @@ return {
     elseif options and options.mode ~= "perfmap" then
       return copies_stacks and "outside" or nil
     end
-    return (options or settings.stop_at_jit) and "map" or nil
+    if options or settings.stop_at_jit then
+      return "map"
+    end
+    return nil
   end,
 
   follow = function(capture, process, options, sampled)
