@@ -4,11 +4,13 @@ local HEAD = [[
 
 <!-- `make docs` writes this page from docs/tools/codes.lua. -->
 
-Every finding has a stable code, a message and, where one exists, a remedy. A **reason** makes the
-verdict `degraded`; a **note** does not. A **refusal** means that nothing was sampled. Search this
-page for the code, which is in the summary, the manifest or a recipe's error value.]]
+This page explains jitprof's errors and findings. Each has a stable code, such as `samples-lost`,
+which you can find in the summary, the manifest or a recipe's error value. Search this page for it.
 
-local HEADINGS = { kind = "Is a", status = "Status", cause = "Cause", remedy = "What helps" }
+A **reason** makes a capture's verdict `degraded`. A **note** does not change the verdict. A
+**refusal** means that nothing was sampled.]]
+
+local HEADINGS = { kind = "Kind", status = "Status", cause = "Cause", remedy = "What helps" }
 
 ---@param first string
 ---@param columns string[]
