@@ -282,8 +282,8 @@ function Diff:callers()
   for index, row in ipairs(self.rows) do
     local total = row.total
     local is_large = not total.cost_is_noise and math.abs(gain(total)) >= least
-    -- What only went along with the whole, as `main` does, explains nothing. But all the waiting
-    -- on both sides may well be in one method.
+    -- Skip a function that only changed in step with the whole profile, as `main` does. In a
+    -- profile of waits, keep the application's methods: one of them may hold all the waiting.
     local stands_out = not total.share_is_noise and (total.after - total.before) * gain(total) > 0
       or self.kind.is_interval and row.is_application
     -- What is in brackets, such as a lock's class, names no code to look at.

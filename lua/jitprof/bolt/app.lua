@@ -264,7 +264,9 @@ end
 function App:undo_a_change(why)
   local restored, changed = self.store:rollback()
   if restored then
-    self.following:take_crash() -- more of the same must not count against our own result
+    -- Discard further crashes of the changed file, so that they do not count against our own
+    -- result.
+    self.following:take_crash()
     local message = "%s, after something had changed it; the original is back"
     local remedy = ("never strip an optimised binary; that file is kept as %s"):format(changed)
     self:complain(errors.new("result-changed", message:format(why), remedy))

@@ -8,7 +8,7 @@ local errors = require "jitprof.errors"
 local comparison = {}
 
 local WINNING_RATIO = 0.99
--- The wins that are needed with no loss, with one, and with two.
+-- How many pairs of runs the result must win, by the number of pairs that it has lost.
 local WINS_NEEDED = { [0] = 5, 8, 11 }
 
 comparison.FEWEST_PAIRS = #WINS_NEEDED + 1

@@ -1,5 +1,5 @@
 -- A profile on disk. Its format has no room to say which binary it is of, so a file beside it does.
--- Branch records, if there are any, are in a third.
+-- Branch records, if there are any, are in a third file.
 local branch_records = require "jitprof.bolt.branch_records"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"

@@ -49,7 +49,7 @@ function Following:include_current(store, is_optimised, path)
   self.current = file.device .. ":" .. file.inode
   local known = self.files[self.current]
   if known then
-    -- A changed result may have been met before it was recognised.
+    -- The file may have been seen before it was recognised as an optimised binary that was changed.
     known.is_optimised = known.is_optimised or is_optimised
     return
   end

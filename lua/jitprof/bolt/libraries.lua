@@ -14,7 +14,7 @@ local text = require "jitprof.text"
 
 local libraries = {}
 
--- In percent of the samples: a file is listed from the first, and taken unasked from the second.
+-- Percentages of the samples. A file is listed from LISTED, and optimised by default from HOT.
 local LISTED, HOT = 1, 5
 -- Fewer samples than this say nothing of shares.
 local FEWEST_SAMPLES = 200

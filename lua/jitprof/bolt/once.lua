@@ -122,7 +122,7 @@ local function count_or_sample(kept, app, argv, frequency)
   if run.crash then
     return sample_because("the instrumented copy died of SIG" .. run.crash)
   elseif run.exit and run.exit.code ~= 0 then
-    -- Only a run without the copy can tell whether the command always ends so.
+    -- Run the command without the instrumented copy, to see whether it always fails in this way.
     sampled, usual = sample_because("the command " .. supervise.describe(run.exit))
     if not rehearsal.ended_alike(run.exit, usual.exit) then
       log.warn("%s: using the samples, as the instrumented copy fails the command", app.name)

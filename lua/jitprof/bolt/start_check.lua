@@ -29,7 +29,8 @@ local function start(file, binary, memory_limit, program)
   local function spawn(words, options)
     if host then
       options.substitute, options.substituted = tried.path, binary
-      -- A plug-in would not be loaded so early otherwise. The loader splits this list at both.
+      -- Preload the library, since a plug-in would not be loaded at the start. LD_PRELOAD cannot
+      -- hold a path with a space or a colon.
       options.env = { LD_PRELOAD = not binary:find "[ :]" and binary }
     end
     return command.spawn(words, options)
@@ -48,7 +49,8 @@ local function start(file, binary, memory_limit, program)
     end,
     spawn
   )
-  if failure and host then -- without the mount, no command can have tried it either
+  -- The library could not be mounted in place, so no other command can have tested it either.
+  if failure and host then
     error(failure, 0)
   elseif is_ignored then
     return { how = "was not accepted by the loader", last_words = "" }

@@ -109,7 +109,7 @@ local function run(words, binary, tried, options)
     elseif not names_the_file then
       return trial.spawn(arguments, binary, tried, spawning)
     end
-    -- It gets no mount, as it may be comparing that file with the installed one.
+    -- Do not mount the file over the installed one, since the command may compare the two.
     spawning.env = { JITPROF_BINARY = tried }
     return command.spawn(with_path_replaced(arguments, binary, tried), spawning)
   end

@@ -1,4 +1,5 @@
--- What a capture's verdict owes to single processes. One that hardly ran does not degrade it.
+-- How the problems of single processes affect a capture's verdict. A process that hardly ran does
+-- not degrade the capture.
 local kinds = require "jitprof.bundle.kinds"
 local runtime = require "jitprof.runtime"
 local units = require "jitprof.units"

@@ -19,7 +19,9 @@ local units = require "jitprof.units"
 
 local seal = {}
 
-local READING_INTERVAL = 250000000 -- of the CPU counters, in nanoseconds
+-- Nanoseconds between readings of the CPU counters. It must equal the constant of the same name in
+-- core/capture/recorder_thread.c.
+local USAGE_INTERVAL = 250000000
 
 local COUNTERS_LIMIT = 1 << 30
 local NO_SAMPLES = { first_time = 0, last_time = 0 }
@@ -66,7 +68,7 @@ local function resolve(capture_folder, history)
   local readings = counters.read(capture_folder, clock, keep_last)
   if keep_last then
     -- The first reading comes just after the start, and the samples between them must stay.
-    if readings[1] and readings[1].time - clock.start >= READING_INTERVAL then
+    if readings[1] and readings[1].time - clock.start >= USAGE_INTERVAL then
       clock.start = readings[1].time
     end
     segments.join(capture_folder, clock.start)
@@ -229,10 +231,12 @@ function seal.seal(capture_folder)
       loaded:write_pprof(output)
     end)
   end
-  -- A segment must outlast a cut in the power, and what these were made from is about to go.
-  for _, name in ipairs(history.facts.is_segment and stacks and MADE_BY_SEALING or {}) do
-    local file <close> = assert(fs.open(path .. "/" .. name))
-    file:sync()
+  -- Sync a segment's files, so that they survive a power cut. Their sources are deleted next.
+  if history.facts.is_segment and stacks then
+    for _, name in ipairs(MADE_BY_SEALING) do
+      local file <close> = assert(fs.open(path .. "/" .. name))
+      file:sync()
+    end
   end
   write_sums(path)
   capture_folder:remove_working_files()

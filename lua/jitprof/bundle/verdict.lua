@@ -151,7 +151,7 @@ end
 ---@param case jitprof.Judgement
 local function judge_amount(case)
   local cpu, count = case.manifest.cpu, case.manifest.samples.count
-  -- Off the CPU, idleness is the subject. With busy bystanders, what the user named is not idle.
+  -- Do not call the target idle in a profile of waits, or if its unsampled processes were busy.
   if kinds.of(case.manifest).is_interval or has_busy_bystanders(case) then
     return note_throttling(case)
   elseif cpu.cores ~= json.null and cpu.cores < IDLE_CORES then

@@ -62,7 +62,8 @@ function evidence.record_before(capture_folder, plan)
     identity = { before = identify(plan.target, plan.target.container) }
   end
   if plan.command then
-    identity.before.executable_build_id = json.null -- it is still jitprof's
+    -- The command has not called exec yet, so its executable is still jitprof.
+    identity.before.executable_build_id = json.null
   end
   local chosen, known = plan.target.selection, {}
   for _, member in ipairs(chosen and chosen.processes or { plan.target }) do

@@ -87,7 +87,7 @@ function folder.make_private(path)
   folder.check_is_free(path)
   local is_new, problem = errors.attempt(fs.make_directory, path, PRIVATE)
   if errors.is(problem, "EEXIST") and fs.list(path) then
-    -- Closing a folder such as /tmp would harm those who share it.
+    -- Never make a shared folder such as /tmp private, since that would lock out its other users.
     local is_shared = assert(fs.stat(path)).mode & STICKY ~= 0
     if is_shared or not pcall(fs.set_permissions, path, PRIVATE) then
       local remedy = "name a new folder in it: -o " .. shell_words.quote(path .. "/capture")

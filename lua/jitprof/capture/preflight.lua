@@ -56,7 +56,7 @@ end
 local function check_perf_event(plan, known)
   local granted, problem = probe(plan, false)
   if errors.is(problem, "event-unavailable") and plan.event:find "cycles$" then
-    -- Cycles ask where the CPU's time goes, which the clock tells as well.
+    -- Fall back to the CPU clock, which shows where CPU time goes just as cycles do.
     plan.event = "cpu-clock"
     local message = "cpu-clock is sampled instead: " .. problem.message
     plan.replaced_event = errors.new("event-replaced", message, perf_access.HOW_TO_ALLOW_PMU)

@@ -9,7 +9,7 @@ local task = require "jitprof.task"
 local rate = {}
 
 local WATCH_SECONDS = 0.2 -- two periods of a CPU limit
--- Samples a second. With either, the default buffers hold about a fifth of a second of them.
+-- Samples a second, by the copier of stacks. At these rates the default buffers hold about 0.2 s.
 local PERF_COPY_RATE, BPF_COPY_RATE = 5000, 20000
 
 ---@param processes jitprof.Process[]

@@ -104,7 +104,8 @@ local function run_recorder(self, taken, left)
     if task.poll((boundary - task.now()) / 1e9 - lead, LOOK_SECONDS, is_over) then
       break
     elseif self.plan.target.selection and not self.plan.target:running() then
-      -- Another process must stand for the selection. With none, this part ends by itself.
+      -- The selection's main process has ended, so look for another. Without one, this part ends by
+      -- itself.
       local again = task.poll(math.huge, LOOK_SECONDS, function()
         return is_over() or assert(self.plan_again)() or task.now() > boundary
       end)

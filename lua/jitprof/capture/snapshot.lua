@@ -13,7 +13,7 @@ local units = require "jitprof.units"
 local snapshot = {}
 
 local NAMES_AT_ONCE = 8 << 20 -- more than the longest row
--- Traces can only be read whole, so that may take one part in this many of the time.
+-- A trace can only be read whole, so reading it again may take at most 1/20 of the time.
 local TRACE_PATIENCE = 20
 -- The table is made anew when it holds this many more bytes of rows than the segments still have.
 local STALE_NAMES = 4 << 20

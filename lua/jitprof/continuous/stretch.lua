@@ -90,7 +90,8 @@ local function follow(self, per_thread)
     if inode_of(directory) ~= inode then
       self.cgroups[directory] = nil
     elseif not has_changed then
-      break -- One that is still there is enough.
+      -- One cgroup that still exists is enough to go on.
+      break
     end
   end
   return per_thread or next(self.cgroups) ~= nil

@@ -120,7 +120,7 @@ function Subject:find_containers()
       look_seconds = STATELESS_LOOK_SECONDS
     end
   end
-  -- One that is covered counts as new until it has a process.
+  -- A covered container is marked as seen only once it has a process. Until then it counts as new.
   for _, member in ipairs(members) do
     self.seen[member.container.id] = true
   end

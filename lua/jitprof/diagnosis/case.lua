@@ -8,7 +8,7 @@ local tables = require "jitprof.base.tables"
 
 local case = {}
 
--- A large share of next to nothing is no ill.
+-- The least activity that a finding needs. A large share of almost nothing is not a problem.
 local LEAST_CORES = 0.1
 local LEAST_THREADS, LEAST_SECONDS = 0.25, 0.2
 local LONGEST_NAME = 100

@@ -64,7 +64,8 @@ local function has_library_name(code)
   if code.kind == "native" then
     return libraries.has(code.name, "::")
   elseif code.file and not code.file:find "%.java$" and not code.file:find "%.cs$" then
-    return false -- A script's path has said all that there is to know.
+    -- A script is judged by its path alone, never by its name.
+    return false
   end
   return libraries.has(code.name, ".") or code.name:find "^dynamicClass%." ~= nil
 end
@@ -135,7 +136,8 @@ end
 local function is_named(code, patterns)
   for _, pattern in ipairs(patterns) do
     for _, key in ipairs { "name", "module", "file", "loaded_from" } do
-      -- A method is not the application's for taking one of its classes.
+      -- Match the name without its parameters, since a library's method may take an application's
+      -- class.
       local text = key == "name" and code.name:gsub("%b()$", "") or code[key]
       if type(pattern) == "string" and holds(text, pattern) then
         return true

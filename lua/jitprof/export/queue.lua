@@ -21,7 +21,7 @@ local REQUEST_NAME = "^%d+%-%d+%.(%l+)$"
 local HALF_WRITTEN_NAME = "^[%l%d.-]+%.%x+%.new$"
 -- Holds the start of the last bundle that was queued. Only a run that is cut off leaves it behind.
 local MARK = "/queued-until"
--- Such a run has no more segments than these on their way to the queue.
+-- The most segments that a run can have sealed but not yet queued when it is cut off.
 local MOST_MISSED = 4
 
 ---@class jitprof.QueuedRequest

@@ -17,7 +17,8 @@ local UNITS_OF_A_RUN = { cores = "seconds", threads = "seconds", ["bytes/s"] = "
 local CROWDED =
   "If it used all the CPU that it could, what fell may only have made room for what rose."
 local NAMES_LISTED, LONGEST_WITH_PARAMETERS = 3, 50
--- A long capture tells even trifles from noise, so news must also be this part of the whole.
+-- The smallest change that is reported, as a share of the whole. In a long capture, even a trivial
+-- change stands out from the noise.
 local SMALLEST_NEWS = 0.02
 
 ---@alias jitprof.DiffInput {path: string, manifest: table, shown: jitprof.Profile}

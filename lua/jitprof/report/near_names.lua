@@ -125,7 +125,8 @@ function near_names.advice(profile, options)
     local words = options[flag]
     for _, word in ipairs(type(words) == "table" and words or { words }) do
       local share = share_of(profile, { [flag == "thread" and "thread" or "focus"] = word })
-      -- One thread of many is meant to be little.
+      -- A small share is suspicious, except for --thread: one thread of many is expected to be
+      -- small.
       if profile.weight > 0 and (share == 0 or share < LITTLE and flag ~= "thread") then
         local rows = flag == "thread" and profile:group "pool" or functions_of(profile)
         table.insert(paragraphs, (advise(flag, tostring(word), share, rows)))

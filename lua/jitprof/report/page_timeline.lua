@@ -1,5 +1,6 @@
 -- What the page's timeline needs besides the samples: where its buckets begin, which times are
 -- covered, and the counters.
+local csv_cells = require "jitprof.base.csv_cells"
 local json = require "jitprof.json"
 
 local page_timeline = {}
@@ -43,21 +44,21 @@ end
 ---@param shift number seconds to add to their times
 ---@return table[]
 local function read_counters(csv, shift)
-  local readings, places = json.array(), nil
+  local readings, names = json.array(), nil
   local count = select(2, csv:gsub("\n", "")) - 1
   local stride, index, due, peak = count // MOST_READINGS + 1, 0, 0, nil
   for line in csv:gmatch "[^\r\n]+" do
-    local cells, column = {}, 0
-    for cell in (line .. ","):gmatch "([^,]*)," do
-      column = column + 1
-      cells[places and places[column] or column] = not places and cell or tonumber(cell)
-    end
-    if places then
+    local given = csv_cells(line)
+    if names then
+      local cells = {}
+      for column, name in ipairs(names) do
+        cells[name] = tonumber(given[column] or "")
+      end
       if cells.rss_bytes then
         peak = math.max(peak or 0, cells.rss_bytes)
       end
       -- Between two segments of a store is a row with only a time.
-      if cells.elapsed_seconds and column > 1 and (index >= due or index == count - 1) then
+      if cells.elapsed_seconds and #given > 1 and (index >= due or index == count - 1) then
         table.insert(readings, {
           time = cells.elapsed_seconds + shift,
           cpu = cells.user_seconds and cells.user_seconds + (cells.system_seconds or 0),
@@ -69,7 +70,7 @@ local function read_counters(csv, shift)
       end
       index = index + 1
     end
-    places = places or cells
+    names = names or given
   end
   return readings
 end

@@ -16,7 +16,7 @@ local percent = units.percent
 local ROWS_AFTER_A_CAPTURE = 10
 local SMALLEST_PART = 0.005
 
--- The split, in its order. Those that are not `always` there are left out when they are tiny.
+-- The activities, in the order shown. A tiny one is left out, unless it is marked `always`.
 local ACTIVITIES = {
   { "application", "application", always = true },
   { "library", "libraries", always = true },
@@ -27,7 +27,7 @@ local ACTIVITIES = {
   { "unknown", "no stack" },
 }
 
--- As notes, these are about too small a part, or about the method, to change how a profile is read.
+-- Notes that do not change how a profile is read: they concern a small part, or the method.
 local QUIET_NOTES = {}
 for code in
   ([[

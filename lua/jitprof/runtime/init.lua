@@ -26,6 +26,7 @@ local runtime = {}
 ---@field mode (fun(settings: jitprof.SampleSettings, options: table?, waits: table?): string?)?
 ---@field unseen_waits (fun(version: string?): string?)? what waits in it without a thread
 ---@field follow jitprof.FollowRuntime?
+---@field ask_for_names jitprof.FollowRuntime? has the process list its code, if a recipe asks
 ---@field explain (fun(problem: string): jitprof.Error)? why its reader could not attach
 ---@field allocator {explain: function, try: function}? for a runtime whose allocator is probed
 ---@field undo table<string, jitprof.UndoVerb>?

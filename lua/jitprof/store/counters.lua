@@ -1,4 +1,6 @@
 -- One counters.csv for a range, from those of its segments. Each of them counts from its own start.
+local csv_cells = require "jitprof.base.csv_cells"
+
 local counters = {}
 
 local SUMS =
@@ -20,23 +22,13 @@ function counters.new(from, to)
   return setmetatable({ from = from, to = to, lines = lines, sums = {} }, Joined)
 end
 
----@param line string
----@return string[]
-local function cells_of(line)
-  local cells = {}
-  for cell in (line .. ","):gmatch "([^,]*)," do
-    table.insert(cells, cell)
-  end
-  return cells
-end
-
 ---@param csv string
 ---@param start integer of its segment
 function Joined:add(csv, start)
   local lines, before = csv:gmatch "[^\r\n]+", nil
-  local names = cells_of(lines() or "")
+  local names = csv_cells(lines() or "")
   for line in lines do
-    local row, given = {}, cells_of(line)
+    local row, given = {}, csv_cells(line)
     for column, name in ipairs(names) do
       row[name] = tonumber(given[column] or "")
     end

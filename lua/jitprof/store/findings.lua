@@ -9,7 +9,7 @@ local findings = {}
 
 local MOST_LISTED = 3
 local GAP_LIMIT = 0.1
--- These go by shares or counts, so the range is judged for itself.
+-- These findings depend on shares or counts, so they are worked out again for the whole range.
 local OF_ONE_SEGMENT = {
   ["few-samples"] = true,
   ["frames-unread"] = true,

@@ -96,7 +96,8 @@ local function finish(path)
     if not history.facts.clock and size_on_disk(path .. "/perf.data") > BLOCK then
       errors.fail("damaged-bundle", "its log is cut short")
     elseif not (history.facts.clock and layout.has_begun(path) or history.lists.undo[1]) then
-      return nil -- Tries on a full disk must not pile up, waiting for room to be sealed.
+      -- Drop a capture that never began. On a full disk, such captures would pile up unsealed.
+      return nil
     end
     local _ <close> = recovery.seal(path).profile
   elseif captured_size(path) == 0 then

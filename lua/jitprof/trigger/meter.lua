@@ -63,7 +63,8 @@ local function search(top, path, found)
       table.insert(found, below)
     elseif not name:find "conmon" then
       local entry = fs.lstat(top .. below)
-      if entry and entry.type == "directory" and entry.links ~= 2 then -- 2 has no folders in it
+      -- A directory with two links has no subdirectories.
+      if entry and entry.type == "directory" and entry.links ~= 2 then
         search(top, below, found)
       end
       if #found == before and name:find(CONTAINER_FOLDER) then

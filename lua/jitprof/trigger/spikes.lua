@@ -54,7 +54,7 @@ function Spikes:look(pods)
     elseif reason and not history.is_settled then
       table.insert(rising, pod)
     end
-    -- A spike becomes the usual only once it has had its turn.
+    -- Leave a spike out of the pod's usual load until it has had its chance of a capture.
     if not reason or history.is_settled then
       history.watched = math.min(history.watched + pod.elapsed, USUAL_SECONDS)
       local weight = math.min(pod.elapsed / history.watched, 1)

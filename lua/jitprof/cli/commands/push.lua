@@ -50,7 +50,7 @@ local function deliver(receiver, path, seconds)
       break
     end
     local problem, delay = assert(delivery.problem), retry.delay(failures, delivery.delay)
-    -- A remedy means that waiting will not help.
+    -- A problem that has a remedy needs the user, so retrying will not help.
     if delivery.state == "aside" or problem.remedy and not delivery.is_lost or delay > left() then
       problem.remedy = problem.remedy or "check the receiver, or give it longer with --retry-for"
       error(problem)

@@ -59,7 +59,7 @@ return {
   find = function(case)
     local work = case:samples():where(function(row)
       if row.method then
-        -- Making an exception is charged to who throws it.
+        -- An exception's constructor is not hot code. Its cost belongs to the method that throws.
         local is_exception = row.method.name:find("Exception.<init>", 1, true)
         return not is_exception and row.activity ~= "gc" and row.activity ~= "jit"
       end

@@ -5,7 +5,7 @@ local errors = require "jitprof.errors"
 local cluster = {}
 
 local NAMES = { "namespace", "helper_namespace", "node", "context", "kubeconfig", "helper_image" }
--- That of docs/deploy/rbac.yaml, and one that every cluster has and keeps for its administrators.
+-- The namespace that docs/deploy/rbac.yaml creates, and the administrators' one in every cluster.
 local OWN_NAMESPACE, SYSTEM_NAMESPACE = "jitprof", "kube-system"
 local POD_SECURITY = "pod-security.kubernetes.io/enforce"
 

@@ -7,7 +7,7 @@ objects.CONTAINER = "jitprof"
 objects.DEFAULT_IMAGE = "docker.io/library/busybox:1.37"
 -- Where the pod has the node's folder for bundles. Captures are taken there too.
 objects.BUNDLES = "/var/tmp"
--- Where it has the node's root.
+-- Where the pod has the node's root folder.
 objects.NODE = "/host"
 
 local RUN_LABEL = "jitprof/helper"

@@ -6,6 +6,7 @@ local native = require "jitprof.native.dotnet"
 local perf_access = require "jitprof.capture.perf_access"
 local perfmap = require "jitprof.perfmap"
 local ports = require "jitprof.runtime.dotnet.port"
+local rundown = require "jitprof.runtime.dotnet.rundown"
 local traces = require "jitprof.runtime.dotnet.traces"
 
 local STOP_PATIENCE = 10
@@ -74,6 +75,7 @@ return {
   matches = dotnet.matches,
   version = dotnet.version,
   traces = traces,
+  ask_for_names = rundown.follow,
   explain = explain,
   options = {
     lines = { default = false, help = "add source lines, where a portable PDB is found" },

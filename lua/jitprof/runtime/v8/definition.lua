@@ -57,7 +57,7 @@ local function survey(process)
   if not problem or not process:running() then
     return nil, version
   elseif problem.code == "unsupported" then
-    -- Otherwise it only has that name, or has yet to map its library.
+    -- Without a version or libnode, the process is only called node, or has not mapped libnode yet.
     local is_node = version or process:has_library "libnode"
     return is_node and explain(problem.message) or nil, version
   end
