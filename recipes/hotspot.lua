@@ -37,7 +37,11 @@ return jp.recipe {
   run = function(capture, target, options)
     if options.mode ~= "outside" then
       if options.lines then
-        capture:note("no-lines", "only a walk from outside finds source lines", "--mode outside")
+        capture:note(
+          "no-lines",
+          "source lines are found only with --mode outside",
+          "--mode outside"
+        )
       end
       return jp.load_recipe("hotspot-" .. options.mode).run(capture, target, options)
     end

@@ -41,7 +41,7 @@ return jp.recipe {
       end
     end)
     if options.lines and options.mode == "perfmap" then
-      capture:note("no-lines", "only a walk from outside finds source lines", "--mode outside")
+      capture:note("no-lines", "source lines are found only with --mode outside", "--mode outside")
     end
 
     capture:sample(sampling(options))

@@ -47,7 +47,7 @@ return jp.recipe {
 
   run = function(capture, _, options)
     if options.lines and options.mode ~= "outside" then
-      capture:note("no-lines", "only a walk from outside finds source lines", "--mode outside")
+      capture:note("no-lines", "source lines are found only with --mode outside", "--mode outside")
     end
     if options.mode == "perfmap" then
       return profile_with_map(capture, options)

@@ -48,10 +48,9 @@ static size_t deepest_stack(const struct source_settings *settings) {
 static struct error *open_with_copier(struct source *source,
                                       const struct source_settings *settings) {
     if (source->attr.type == PERF_TYPE_TRACEPOINT)
-        return error_new("unsupported", "the copier cannot run at a tracepoint");
+        return error_new("unsupported", "BPF cannot copy stacks at a tracepoint");
     if (pmu_is_timed(&source->attr))
-        return error_new("unsupported",
-                         "a long copy would outlast what a PMU's interrupt may take");
+        return error_new("unsupported", "copying a deep stack takes too long for a PMU interrupt");
     TRY(copier_check_kernel());
     size_t deepest = deepest_stack(settings);
     size_t wanted = wanted_ring_size(settings, USUAL_BPF_COPY, 2 * deepest);

@@ -271,7 +271,7 @@ end
 ---@field is_known boolean false if a limit may apply that jitprof cannot read
 ---@field used integer?
 ---@field limit integer? the group's own
----@field available integer? until it or a group above it is at its limit, with idle cache as free
+---@field available integer? what is left under its own or a parent's limit; idle cache is free
 ---@field oom_kills integer?
 
 ---The group's use of memory.
@@ -316,8 +316,8 @@ end
 ---@class jitprof.CgroupCpu
 ---@field limit number? in cores: the tightest of the group's and those above it
 ---@field directory string? of the group that has that limit
----@field periods integer? of that limit, in which the group had work
----@field throttled_periods integer? those in which it ran out of time
+---@field periods integer? the limit's periods in which the group had work
+---@field throttled_periods integer? the periods in which it was throttled
 ---@field throttled_seconds number?
 
 ---@param directory string
@@ -332,7 +332,7 @@ local function cpu_limit(directory, v1)
   return quota and period and tonumber(quota) / tonumber(period)
 end
 
----The group's CPU limit, and how often it has been held to it.
+---The group's CPU limit, and how often it has been throttled.
 ---@return jitprof.CgroupCpu
 function Cgroup:cpu()
   local v1, cpu = self.v1.cpu ~= nil, {}
@@ -393,7 +393,7 @@ end
 
 --- The groups that a process is in now. One that has ended is in none.
 ---@param member jitprof.Process
----@param sibling jitprof.Cgroup? of another process just now, which spares reading the mounts again
+---@param sibling jitprof.Cgroup? another process's recent result, whose mounts are reused
 ---@return jitprof.Cgroup
 function cgroup.of(member, sibling)
   local group = cgroup.parse(member:read "cgroup" or "", sibling and sibling.mountinfo)

@@ -15,7 +15,7 @@ local STANDARD = { "stdin", "stdout", "stderr" }
 ---@alias jitprof.Redirection "pipe"|"inherit"|"null"|jitprof.File
 
 ---@class jitprof.SpawnOptions
----@field env? table<string, string|false> Changes to our environment; false removes a variable.
+---@field env? table<string, string|false> Variables to set; false removes a variable.
 ---@field cwd? string
 ---@field stdin? jitprof.Redirection Default "inherit", as for the other two.
 ---@field stdout? jitprof.Redirection
@@ -23,8 +23,8 @@ local STANDARD = { "stdin", "stdout", "stderr" }
 ---@field paused? boolean Holds the child back, before its exec, until `release`.
 ---@field background? boolean Gives it the lowest CPU and I/O priority, and no core dump.
 ---@field memory_limit? integer The bytes that it may allocate.
----@field tied? boolean Dies with us. Its process group is killed when it ends or is closed.
----@field uninterrupted? boolean Keeps the terminal's Ctrl-C from it, though it may still prompt.
+---@field tied? boolean Kills it when jitprof ends, and its group when it ends or is closed.
+---@field uninterrupted? boolean Shields it from the terminal's Ctrl-C. It may still prompt.
 ---@field inert? boolean Lets it only compute, read files and print, for a second of CPU time.
 ---@field substitute? string A file that only it and its children find at `substituted`.
 ---@field substituted? string
@@ -53,7 +53,7 @@ function Child:release()
   end
 end
 
---- How the child ended, or nil after `timeout`. Until this has returned it, /proc still shows it.
+--- Returns how the child ended, or nil after `timeout`. Until then, /proc still shows the child.
 ---@param timeout? number
 ---@return jitprof.Exit?
 function Child:wait(timeout)
@@ -74,7 +74,7 @@ function Child:signal(name)
   self.handle:signal(name)
 end
 
---- Closes the pipes and lets go of the child. Only a tied one is killed; a paused one never starts.
+--- Closes the pipes. The child keeps running, unless it is `tied`. A paused child never starts.
 function Child:close()
   for _, name in ipairs(STANDARD) do
     local pipe = self[name] --[[@as jitprof.Stream?]]

@@ -118,7 +118,7 @@ function errors.try(fn, ...)
   return xpcall(fn, errors.locate, ...)
 end
 
---- Whether an error ends a wait from outside, so that code on its way must pass it on.
+--- Whether an error is a cancellation or a timeout. Code that catches one must raise it again.
 ---@param value any
 ---@return boolean
 function errors.interrupts(value)

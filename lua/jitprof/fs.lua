@@ -1,4 +1,4 @@
---- Files and folders. Functions that look return nil and an error; those that change things raise.
+--- Files and folders. On failure, reading returns nil and an error, and changing raises one.
 local errors = require "jitprof.errors"
 local native = require "jitprof.native.fs"
 local system = require "jitprof.native.system"

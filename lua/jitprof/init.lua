@@ -36,7 +36,7 @@ function jp.load_recipe(name)
   return recipe.load(recipe.find(name))
 end
 
----The usable recipes of `JITPROF_PATH` and /etc/jitprof/recipes. It says why any other is not.
+---The usable recipes of `JITPROF_PATH` and /etc/jitprof/recipes. It warns of broken ones.
 ---@return {name: string, recipe: jitprof.Recipe}[]
 function jp.site_recipes()
   local usable = {}
@@ -58,7 +58,8 @@ function jp.capture(target, settings)
   return require("jitprof.capture.scripted").capture(target, settings or {})
 end
 
----Whether `jp.capture` would work; touches nothing. Raises the first refusal, or returns warnings.
+---Checks whether `jp.capture` would work, and changes nothing. It raises the first refusal, or
+---returns the warnings.
 ---@param target integer|string|jitprof.Process|jitprof.Candidate as for `jp.capture`
 ---@param settings jitprof.CaptureSettings?
 ---@return jitprof.Error[] warnings
@@ -66,7 +67,7 @@ function jp.check(target, settings)
   return require("jitprof.capture.scripted").check(target, settings or {})
 end
 
----What `jitprof ps` lists, busiest first. It takes half a second, to see who is busy.
+---What `jitprof ps` lists, busiest first. It takes half a second, to measure CPU use.
 ---@param options {all: boolean?, runtime_root: string?}? `all` lists every process
 ---@return jitprof.Candidate[]
 function jp.ps(options)
@@ -87,7 +88,7 @@ function jp.refuse(code, message, remedy)
   errors.refuse(code, message, remedy)
 end
 
----Tells the user something, on stderr. Control characters are shown, not obeyed.
+---Tells the user something, on stderr. Control characters are escaped.
 ---@param message string
 function jp.say(message)
   console.say(message)

@@ -49,7 +49,7 @@ end
 ---@param capture jitprof.Capture
 ---@param process jitprof.Process
 ---@param file jitprof.File
----@param hotspot boolean? names that are no Java methods are stubs
+---@param hotspot boolean? treat names that are not Java methods as stubs
 function jitdump.follow(capture, process, file, hotspot)
   local age = system.realtime() - process:started_at()
   capture:follow_symbols("jitdump", file, {

@@ -180,7 +180,7 @@ function Follower:look(is_last)
   end
 end
 
----Looks a last time and stops. Returns how many maps and dumps were found in all.
+---Searches one last time, and stops. Returns how many maps and dumps were found in all.
 ---@return integer
 function Follower:close()
   local looking <close> = self.task

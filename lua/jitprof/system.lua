@@ -28,7 +28,7 @@ function system.gid()
   return native.facts().gid
 end
 
---- How many of the ticks that /proc counts in make a second.
+--- The number of clock ticks per second, the unit of CPU times in /proc.
 ---@return integer
 function system.clock_ticks()
   return native.facts().clock_ticks
@@ -53,7 +53,7 @@ function system.available_memory()
   return kilobytes and math.tointeger(tonumber(kilobytes)) * 1024
 end
 
---- The identifier that the kernel draws anew at each boot.
+--- The random identifier that the kernel generates at each boot.
 ---@return string?
 function system.boot_id()
   return (fs.read "/proc/sys/kernel/random/boot_id" or ""):match "%S+"

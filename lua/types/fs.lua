@@ -43,7 +43,7 @@ function File:truncate(size) end
 --- Returns once what was written is on the disk.
 function File:sync() end
 
---- Takes up to 1 GiB of the disk for the file, and says whether it could.
+--- Reserves disk space for the file, up to 1 GiB, and returns whether that worked.
 ---@param size integer
 ---@return boolean
 function File:allocate(size) end

@@ -138,7 +138,7 @@ t.test("a stream is judged by its first bytes, and never fills TMPDIR", function
   local folder, disk = with_bundles(), disk_with(30)
   for _, words in ipairs { "report -", "verify -", "diff b -", "report /dev/stdin" } do
     local line = ("TMPDIR=%s $J %s"):format(disk, words)
-    t.contains(shell(folder, "yes | " .. line, 1).stderr, "is no zip")
+    t.contains(shell(folder, "yes | " .. line, 1).stderr, "is not a zip")
     t.contains(shell(folder, "{ cat a.zip; yes; } | " .. line, 1).stderr, "the 10")
     shell(folder, "cat a.zip | " .. line)
   end

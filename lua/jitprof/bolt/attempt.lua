@@ -212,7 +212,7 @@ function Attempt:activate()
     local message = "%s: measured gain %+.1f%% of CPU time, the median of %d pairs of runs"
     log.info(message, self.app.name, self.gain.percent, self.gain.pairs)
   else
-    log.info("%s: its gain was not measured; that takes a benchmark command", self.app.name)
+    log.info("%s: the gain was not measured, because no benchmark command was given", self.app.name)
   end
 end
 

@@ -34,10 +34,10 @@ config.USUAL_PATH = "/etc/dfot/dfot.ini"
 ---@field bolt_dir? string
 ---@field bolt_options? string[]
 ---@field bolt_memory? integer In bytes.
----@field update_debug_info? boolean Only false lets debug information go.
+---@field update_debug_info? boolean If false, debug information may be dropped.
 ---@field verify_command? string
 ---@field benchmark_command? string
----@field libraries? string[]|false To take besides the program's own; false takes none at all.
+---@field libraries? string[]|false More libraries to optimise; false optimises none.
 ---@field training? jitprof.bolt.Run With `--binary`: the command's latest run for a profile.
 ---@field program? string Set if this is a library: the program that it is optimised for.
 
@@ -224,8 +224,10 @@ function Reading:app(section, owners, general)
   if
     app.default_profile and files.are_same(app.default_profile, config.profile_path(general, app))
   then
-    local message =
-      self:at(lines.default_profile, "DEFAULT_PROFILE is where samples are exported to")
+    local message = self:at(
+      lines.default_profile,
+      "DEFAULT_PROFILE names the file that jitprof writes its own samples to"
+    )
     errors.usage("bad-config", message, "copy it elsewhere, and name the copy")
   end
   owners[app.path] = name
@@ -300,7 +302,7 @@ function config.read(path)
   if not decoded then
     errors.usage(
       "bad-config",
-      reading:at(bad_line, "this line is not UTF-8, nor what a byte-order mark declares"),
+      reading:at(bad_line, "this line is not UTF-8, nor in an encoding named by a byte-order mark"),
       "save the file as UTF-8, for example with iconv -f GBK -t UTF-8"
     )
   end

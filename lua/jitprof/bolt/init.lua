@@ -1,4 +1,4 @@
--- The forms of the BOLT loop, for its recipe. `options` are those of `recipes/bolt.lua`.
+-- The commands of the recipe `bolt`. `options` are those of `recipes/bolt.lua`.
 local errors = require "jitprof.errors"
 local libraries = require "jitprof.bolt.libraries"
 local once = require "jitprof.bolt.once"
@@ -50,7 +50,11 @@ function bolt.check_options(options, argv)
     + (options.binary and 1 or 0)
   local example = "for example: jitprof run bolt --binary ./srv -- ./srv --bench"
   if forms > 1 or options.binary and options.config then
-    errors.usage("bad-usage", "--status, --rollback and --binary each stand alone", "give only one")
+    errors.usage(
+      "bad-usage",
+      "--status, --rollback and --binary cannot be combined, nor can --binary and --config",
+      "give only one"
+    )
   elseif not options.binary and (argv or options.profile) then
     errors.usage("bad-usage", "a command or --profile needs --binary", example)
   elseif options.binary and (argv ~= nil and #argv > 0) == (options.profile ~= nil) then
@@ -72,7 +76,7 @@ function bolt.check_options(options, argv)
     refuse_any(options, { "frequency", "sample", "skip_comparison" }, "with --profile")
   end
   if options.profile then
-    refuse_any(options, { "libraries" }, "with --profile, which is the program's alone")
+    refuse_any(options, { "libraries" }, "with --profile, which covers only the program's own file")
   end
   if options.drop_debug_info then
     refuse_any(options, { "update_debug_info" }, "with --drop-debug-info")

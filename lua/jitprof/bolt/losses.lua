@@ -54,7 +54,10 @@ function losses.foreseen(original, app)
   for _, name in ipairs { "security.ima", "security.evm" } do
     if (attributes[name] or ""):find(SIGNED) then
       return loss(
-        ("%s has a signature in %s, which would not hold for the result"):format(app.path, name),
+        ("%s has a signature in %s, which would not be valid for the optimised binary"):format(
+          app.path,
+          name
+        ),
         "Optimise an unsigned copy, and sign and install that."
       )
     end
@@ -73,7 +76,10 @@ function losses.foreseen(original, app)
   for _, name in ipairs(DEBUG_ELSEWHERE) do
     if traits.sections[name] then
       return loss(
-        ("the debug information in %s of %s would not fit the result"):format(name, app.path),
+        ("the debug information in %s of %s would not match the optimised binary"):format(
+          name,
+          app.path
+        ),
         "Optimise the program before its debug information is split off, or " .. DO_WITHOUT
       )
     end

@@ -133,7 +133,8 @@ local function why_stopped(job, run)
   elseif run.last_error then
     return errors.new("bolt-timeout", message, ways_round(job))
   end
-  local remedy = "It spent most of that time waiting, as it does for an idle CPU or disk. See %s."
+  local remedy = "It spent most of that time waiting: it runs at the lowest priority, "
+    .. "and needs spare CPU and disk time. See %s."
   return errors.new("bolt-timeout", message, remedy:format(job.log))
 end
 
@@ -161,7 +162,8 @@ local function why_unprofiled(job, run, skipped)
     "nothing-to-optimise",
     message,
     "BOLT cannot rearrange computed gotos in position-independent code: compile a program with "
-      .. "-fno-pie and link it with -no-pie, or use a switch. Code in assembly may be beyond it."
+      .. "-fno-pie and link it with -no-pie, or use a switch. "
+      .. "BOLT may also have to skip code that is written in assembly."
   )
 end
 
@@ -191,7 +193,10 @@ function outcome.failure(job, run, skipped)
       remedy = ("%s See %s."):format(remedy, job.log)
       return errors.new("bolt-interrupted", ended .. ": " .. run.shortage, remedy)
     end
-    remedy = ("%s If it had enough, the fault is BOLT's. %s"):format(remedy, ways_round(job))
+    remedy = ("%s If it had enough of both, this is a bug in BOLT. %s"):format(
+      remedy,
+      ways_round(job)
+    )
     return errors.new("bolt-interrupted", ended .. quotation(run), remedy)
   elseif has_failed and run.bad_option then
     local remedy = "Give BOLT_OPTIONS or --bolt-options that this release has. Its output is in %s."

@@ -107,11 +107,11 @@ end
 function ownership.doubt(library, program)
   local home, folder = installation_of(program), files.split(library)
   if not home or library:sub(1, #home + 1) ~= home .. "/" then
-    return "it is not in a folder of the program's own"
+    return "it is outside the program's own folders"
   elseif (fs.stat(library) or {}).uid ~= (fs.stat(program) or {}).uid then
-    return "it has another owner than the program"
+    return "its owner differs from the program's"
   elseif (fs.read("/etc/ld.so.cache", LONGEST_TABLE) or ""):find(folder .. "/", 1, true) then
-    return "the loader offers it to every program"
+    return "its folder is on the system's library path"
   end
   local folders = { home, folder, (files.split(program)) }
   for _, name in ipairs(PROGRAM_FOLDERS) do
@@ -119,7 +119,7 @@ function ownership.doubt(library, program)
   end
   local neighbours = neighbours_in(folders)
   if not neighbours then
-    return "it lies among too many other files"
+    return "its folders hold too many files to check"
   end
   neighbours[program] = nil
   local user = user_of(library, neighbours)

@@ -25,8 +25,8 @@ local LEAST_PATIENCE, PATIENCE_FACTOR = 600, 10
 ---@field argv string[]
 ---@field exit? jitprof.Exit Nil if Ctrl-C ended it.
 ---@field seconds number
----@field tally jitprof.bolt.Tally Of its latest repeat, if any: instrumentation skews the shares.
----@field crash? string The signal of which one of the binary's processes died.
+---@field tally jitprof.bolt.Tally From the latest repeat, since instrumentation skews shares.
+---@field crash? string The signal that killed one of the binary's processes.
 
 ---@param processes jitprof.Process[]
 ---@param signal string
@@ -195,7 +195,10 @@ local function run_again(first, attempt, copy, side, stderr)
   elseif crash and not first.crash then
     fail("verify-failed", ("the %s binary died of SIG%s"):format(side, crash))
   elseif watch:cpu_seconds() == 0 then
-    fail("verify-failed", ("run again, the command did not start the %s binary"):format(side))
+    fail(
+      "verify-failed",
+      ("when it was run again, the command did not start the %s binary"):format(side)
+    )
   end
   return watch:cpu_seconds()
 end

@@ -93,7 +93,7 @@ function service.run(options, steps)
   local read = read_config(options)
   apply(running, read, options, steps)
   if not next(running) and #read.apps + #read.problems > 0 then
-    log.fatal "no app of the configuration can be followed"
+    log.fatal "none of the configured apps can be profiled"
     return #read.apps > 0 and 3 or 2
   end
   log.info "the service has started"

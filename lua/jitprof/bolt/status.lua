@@ -70,7 +70,8 @@ local function print_table(apps)
     local gain = app.gain == json.null and "-" or ("%.1f%%"):format(app.gain.percent)
     table.insert(rows, { app.name, app.state, tostring(app.generation), gain, progress, app.path })
     if app.levelled_off then
-      local remark = "%s: its rows have levelled off short; set COLLECTOR_DUMP_DATA_THRESHOLD to %d"
+      local remark = "%s: the profile has levelled off below the rows needed to run BOLT; "
+        .. "set COLLECTOR_DUMP_DATA_THRESHOLD to %d"
       table.insert(remarks, remark:format(app.name, app.rows))
     end
     if app.programs[1] then
@@ -135,7 +136,8 @@ local function restore(state_dir, path)
   then
     return "it is not optimised"
   elseif state.originals[1] and (found ~= "original" or state.generation == 0) then
-    local what = found == "missing" and "it is gone" or "it is no result of ours, and stays"
+    local what = found == "missing" and "it is gone"
+      or "jitprof did not make this file, and leaves it alone"
     return ("%s; originals are kept as %s"):format(what, table.concat(state.originals, ", "))
   end
   return "it is not optimised"

@@ -504,7 +504,7 @@ function store.open(state_dir, binary_path)
     if not lock:lock() then
       errors.refuse(
         "bolt-busy",
-        ("another jitprof is looking after %s"):format(path),
+        ("another jitprof is already managing %s"):format(path),
         "Stop that service, or wait for that run to end."
       )
     end

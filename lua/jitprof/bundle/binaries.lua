@@ -114,13 +114,15 @@ function binaries.save(capture_folder, recorder, part, budget)
     capture_folder:add_finding("reasons", {
       code = "binaries-missing",
       message = "these files were not copied: " .. some_of(missing),
-      remedy = "a larger --max-size or disk; or copy them by hand to a copy of binaries/",
+      remedy = "raise --max-size or use a larger disk; or copy the bundle, "
+        .. "and add them to its binaries/ by hand",
     })
   end
   if #moved > 0 then
     capture_folder:add_finding("notes", {
       code = "binaries-set-aside",
-      message = "these files' own paths were taken or unsafe: " .. some_of(moved),
+      message = "these files were stored elsewhere, because their own paths were in use or unsafe: "
+        .. some_of(moved),
       remedy = ("perf annotate --symfs BUNDLE/%s/%s/NUMBER"):format(TOP, ASIDE),
     })
   end

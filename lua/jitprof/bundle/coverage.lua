@@ -136,7 +136,7 @@ local function judge_stacks(unrooted, report)
     report(degrades, "waits-without-stack", message:format(percent(sum(stackless))))
   end
   if is_over and sum(cut) >= math.min(sum(stackless), GAP_LIMIT) then
-    local message = "%s of the profile is in stacks that are not known to be whole, so the totals "
+    local message = "%s of the profile is in stacks that may be incomplete, so the totals "
       .. "of callers may be too low: %s"
     report(
       true,
@@ -162,7 +162,8 @@ local function judge_interpreters(processes, gaps, report)
     end
   end
   if largest.fraction >= WORTH_A_NOTE then
-    local message = "%s of the profile is %s code, whose own frames are missing"
+    local message =
+      "%s of the profile is %s code, but its stacks show only the runtime's native frames"
     local language = remedies.INTERPRETERS[largest.cause].language
     report(
       true,

@@ -74,8 +74,8 @@ end
 ---@param case jitprof.ForeignNames
 ---@param path string
 local function note_other_clock(case, path)
-  local message = "%s has another clock than the samples: names go by address alone, "
-    .. "and one that was reused is [ambiguous]"
+  local message = "%s uses a different clock from the samples, so names are matched by "
+    .. "address alone, and an address that was reused is [ambiguous]"
   note(case, "clocks-differ", message:format(path), "perf record -k CLOCK_MONOTONIC")
 end
 
@@ -117,7 +117,7 @@ local function add_file(case, format, path)
     note(
       case,
       "symbol-file-cut-off",
-      ("the last line of %s has no end, so its name may be cut short"):format(path)
+      ("the last line of %s has no newline, so its name may be cut short"):format(path)
     )
   end
   if pid then

@@ -62,7 +62,7 @@ local function read_manifest(files)
   ---@cast file -?
   local manifest = json.decode(file:read_all(MANIFEST_LIMIT))
   if type(manifest) ~= "table" or math.type(manifest.format) ~= "integer" then
-    damaged(path, "manifest.json is no manifest")
+    damaged(path, "manifest.json is not a jitprof manifest")
   elseif manifest.format > bundle.FORMAT then
     local message = ("%s has format %d, which is newer than this jitprof"):format(
       path,
@@ -127,7 +127,7 @@ function Bundle:save(path)
   return output.deliver(planned, { path = planned.folder }).path
 end
 
----Lets go of the bundle's zip, or removes its temporary folder. Loaded profiles stay usable.
+---Closes the bundle's zip, or removes its temporary folder. Loaded profiles stay usable.
 function Bundle:close()
   self.closed = true
   self.files:close()
@@ -180,7 +180,7 @@ function Bundle:profile(options)
   if not has_sampled(self) then
     errors.fail(
       "no-samples",
-      self.path .. " is of a run that ended before sampling",
+      self.path .. " comes from a run that ended before sampling",
       "read its manifest.json"
     )
   end

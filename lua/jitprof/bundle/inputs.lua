@@ -15,19 +15,38 @@ local LONGEST_STREAM = 4 << 30
 
 ---@type jitprof.Flag[]
 inputs.FLAGS = {
-  { name = "lines", default = true, help = "tell source lines apart, where they were captured" },
+  {
+    name = "lines",
+    default = true,
+    help = "list each source line separately, if lines were captured",
+  },
   {
     name = "event",
     value = "NAME",
-    help = "of a perf.data: the event (default: the first with samples)",
+    help = "with a perf.data: the event to report (default: the first with samples)",
   },
-  { name = "map", type = "list", value = "FILE", help = "of a perf.data: a perf map" },
-  { name = "jitdump", type = "list", value = "FILE", help = "of a perf.data: a jitdump" },
-  { name = "nettrace", type = "list", value = "FILE", help = "of a perf.data: a .NET trace" },
+  {
+    name = "map",
+    type = "list",
+    value = "FILE",
+    help = "with a perf.data: take names from this perf map",
+  },
+  {
+    name = "jitdump",
+    type = "list",
+    value = "FILE",
+    help = "with a perf.data: take names from this jitdump",
+  },
+  {
+    name = "nettrace",
+    type = "list",
+    value = "FILE",
+    help = "with a perf.data: take names from this .NET trace",
+  },
   {
     name = "symfs",
     value = "DIR",
-    help = "of a perf.data: the root of the recorded machine's files",
+    help = "with a perf.data: a copy of the recorded machine's root folder",
   },
 }
 
@@ -44,7 +63,7 @@ local function seekable(source, name, only_format)
   local bytes = source:read(contents.MAGIC_SIZE)
   local format = contents.format_of(bytes)
   if not format or only_format and format ~= only_format then
-    local found = bytes and "is no " .. (only_format or "zip and no perf.data") or "is empty"
+    local found = bytes and "is not a " .. (only_format or "zip or a perf.data") or "is empty"
     errors.fail("not-a-bundle", name .. " " .. found, "send the zip that `jitprof run` made")
   end
   local copy, size, check_room = fs.temporary(), 0, disk.temporary_guard(name)
@@ -117,7 +136,11 @@ function inputs.contents(path)
   end
   local file <close>, name = open_file(path, "zip")
   if not contents.is_zip(file) then
-    errors.fail("not-a-bundle", name .. " is no folder and no zip", "name what `jitprof run` made")
+    errors.fail(
+      "not-a-bundle",
+      name .. " is neither a folder nor a zip",
+      "name what `jitprof run` made"
+    )
   end
   return contents.of_zip(file, name)
 end
@@ -131,7 +154,7 @@ local function load_bundle(source, options)
   if has_own_names(options) then
     errors.usage(
       "bad-usage",
-      "a bundle has its own names",
+      "a bundle holds its own symbols, so symbol files cannot be added to it",
       fs.stat(files.path .. "/perf.data")
           and ("to use others, report %s/perf.data"):format(files.path)
         or "to use others, unzip it and report its perf.data"

@@ -129,7 +129,7 @@ local function describe_cleanup(lists)
       verified = false
       table.insert(
         lists.reasons,
-        { code = "cleanup-failed", message = outcome.problem, remedy = "do so by hand" }
+        { code = "cleanup-failed", message = outcome.problem, remedy = "undo that change by hand" }
       )
     end
   end

@@ -35,7 +35,7 @@ remedies.INTERPRETERS = {
 ---and by what that code is called where no perf map names it.
 remedies.GENERATED_BY = { ["beam.smp"] = "memfd:vmem", luajit = "[unknown JIT code]" }
 
-local ONLY_SELF_TIME = "go by the self column, which is right, and not by the totals"
+local ONLY_SELF_TIME = "rely on the self column, which is right, and not on the totals"
 
 ---@class jitprof.HowTaken
 ---@field runtime string?
@@ -51,11 +51,11 @@ function remedies.how_to_get_copier(manifest, need)
   if not problem then
     return need .. "; leave out --copier perf"
   end
-  local step = "it takes root, or CAP_BPF and CAP_PERFMON, and a kernel that suits it"
+  local step = "BPF needs root, or CAP_BPF and CAP_PERFMON, and a supported kernel"
   if not kinds.of(manifest).is_interval and manifest.event ~= "cpu-clock" then
     step = "leave out --event"
   end
-  return ("%s, and it was not used (%s); %s"):format(need, problem, step)
+  return ("%s, and BPF was not used (%s); %s"):format(need, problem, step)
 end
 
 ---The remedy of a finding that says why generated code has no names, if there is one.
@@ -108,11 +108,11 @@ local function for_perf_data(manifest, code)
   if code == "stacks-incomplete" then
     return "record with jitprof run, which needs no frame pointers"
   elseif code == "symbols-missing" then
-    return "--symfs DIR, with the very files that ran or their debug files"
+    return "--symfs DIR, with the exact files that ran or their debug files"
   elseif code == "kernel-symbols-hidden" then
     return "read the file as root on the machine that recorded it, before that reboots"
   elseif manifest.symbol_files then
-    return "give the file that the process wrote in this very run, or record with jitprof run"
+    return "give the file that the process wrote in the same run, or record with jitprof run"
   end
   return "--map FILE, --jitdump FILE or --nettrace FILE, from the process that was sampled"
 end

@@ -42,7 +42,7 @@ function whereabouts.describe(path, sha256)
     if on_node then
       lines[2] = "  It is on the node and outlives this pod. To fetch it:"
     else
-      lines[2] = "  It is inside this pod and goes with it. To fetch it:"
+      lines[2] = "  It is inside this pod and is lost when the pod is deleted. To fetch it:"
     end
     lines[3] = ("  kubectl cp%s %s %s"):format(
       option,

@@ -88,7 +88,7 @@ function Budget:is_spent(status)
     finding = {
       code = "size-limit",
       message = message:format(units.format_size(self.max_size)),
-      remedy = "a larger --max-size, a lower -F, or --rotate",
+      remedy = "raise --max-size, lower -F, or give --rotate",
     }
   end
   if finding then

@@ -18,7 +18,7 @@ local MOST_BLAMES = 1000
 
 ---@class jitprof.SampleSettings
 ---@field unwind ("stack-copy"|"frame-pointer")? how callers are found; by stack copies if absent
----@field runtimes table<string, table>? those to read in every process, each with its options
+---@field runtimes table<string, table>? the runtimes to read, by name, with their options
 ---@field through_exec boolean? go on when the target becomes another program
 ---@field allocations {max_hits: integer?}? sample HotSpot's allocations in place of CPU time
 ---@field hotspot boolean? walk and name a HotSpot JVM's frames from its memory; needs stack copies
@@ -36,7 +36,7 @@ local MOST_BLAMES = 1000
 ---@field process jitprof.Process? whose code it names; the target by default
 ---@field taken_from integer? the file was written between these two moments (`task.now()`)
 ---@field taken_until integer?
----@field hotspot boolean? names that are no Java methods are stubs
+---@field hotspot boolean? treat names that are not Java methods as stubs
 ---@field hides_inlined boolean? its methods may hold inlined code, so their rows are marked
 ---@field freeing_is_marked boolean? the recipe calls `mark_code_freed` whenever code may have gone
 ---@field clock_offset integer? how far a jitdump's time namespace is ahead, in nanoseconds
@@ -154,7 +154,7 @@ function Capture:wait()
   return reason
 end
 
----Whether some process has been found to run this one of the settings' `runtimes`.
+---Whether any sampled process was found to run this runtime, one of the settings' `runtimes`.
 ---@param name string
 ---@return boolean
 function Capture:has_met(name)
@@ -273,7 +273,7 @@ local function owner_of(self, options)
   return owner
 end
 
----Takes over a runtime's symbol file, and reads it now and as it grows.
+---Reads a runtime's symbol file now and as it grows. The capture takes ownership of the file.
 ---@param format "perf-map"|"jitdump"|"hotspot-agent"
 ---@param file jitprof.File
 ---@param options jitprof.SymbolOptions?
@@ -316,7 +316,7 @@ function Capture:create_file(name)
   return (assert(fs.open(own_file(self, name), "x")))
 end
 
----Removes such a file again, if it is there.
+---Removes a file that the recipe created in the bundle, if it is there.
 ---@param name string
 function Capture:remove_file(name)
   fs.remove(own_file(self, name))
@@ -338,7 +338,7 @@ function Capture:create_symbol_file(format, name, options)
   return self:create_file(name)
 end
 
----Adds a column to counters.csv, for a site's own figure of load. `read` is called once a second
+---Adds a column to counters.csv, for a site's own load metric. `read` is called once a second
 ---while sampling, and may wait; where it raises or returns no number, the cell is empty.
 ---@param name string of lower-case letters, digits and underscores
 ---@param read fun(): number?
@@ -420,7 +420,7 @@ function Capture:record_action(description)
   self.folder:add("actions", tostring(description))
 end
 
----Lists something that stays in the target for good, under `cleanup.residue`.
+---Lists something that remains in the target after the capture, under `cleanup.residue`.
 ---@param description string
 function Capture:record_residue(description)
   self.folder:add("residue", tostring(description))

@@ -81,8 +81,8 @@ function Names:report_unreadable(source)
     self.folder:add_finding("notes", { code = "symbol-records-unreadable", message = message })
   end
   if source.feed:counts().untimed then
-    local message =
-      "a jitdump's time stamps are of another clock, so its code is dated by when it was read"
+    local message = "a jitdump uses a different clock from the samples, "
+      .. "so its code is dated by when jitprof read it"
     self.folder:add_finding("notes", { code = "jitdump-untimed", message = message })
   end
 end

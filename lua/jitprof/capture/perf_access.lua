@@ -135,7 +135,7 @@ function perf_access.refuse(problem, plan, needs_kernel)
     errors.refuse(
       "too-few-descriptors",
       problem.message,
-      "as root, --scope cgroup; else raise `ulimit -Hn`"
+      "run as root with --scope cgroup, or raise `ulimit -Hn`"
     )
   elseif code == "ESRCH" then
     errors.refuse(

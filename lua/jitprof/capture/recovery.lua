@@ -15,7 +15,8 @@ function recovery.seal(path)
     capture_folder:set { ending = capture_folder:history().facts.ending or "killed" }
     capture_folder:add_finding("reasons", {
       code = "recovered",
-      message = "jitprof was cut off: its last second and the recipe's last steps are missing",
+      message = "jitprof was cut off: the last second of samples "
+        .. "and the recipe's last steps are missing",
       remedy = "end jitprof with Ctrl-C or SIGTERM, not SIGKILL",
     })
     return seal.seal(capture_folder)

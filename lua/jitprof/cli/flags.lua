@@ -15,7 +15,7 @@ local HELP_INDENT = 29
 ---@field type ("boolean"|"string"|"integer"|"number"|"duration"|"size"|"list")? else the default's
 ---@field choices string[]? the values that it may have
 ---@field value string? what `--help` calls the value
----@field short string? a letter that stands for it too
+---@field short string? a one-letter flag for the same option
 ---@field bare boolean? its value may be left out, and is then `true`
 
 ---@class jitprof.Flag: jitprof.Option

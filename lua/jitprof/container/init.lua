@@ -57,7 +57,7 @@ local function pod_of(found)
   return found.pod and { namespace = found.namespace, name = found.pod, uid = found.pod_uid }
 end
 
---- Reads now the fields that `container.all` leaves until they are used, and returns the container.
+--- Reads the fields that `container.all` loads lazily, and returns the container.
 ---@return jitprof.Container
 function Container:load()
   local source = sources[self]

@@ -24,7 +24,7 @@ local PASSING = { ["no-such-process"] = true, ["disk-full"] = true }
 
 ---@class jitprof.SegmentSteps
 ---@field place fun(): string a new folder for the segment that is about to begin
----@field take fun(path: string) is given each of those folders afterwards, whatever became of it
+---@field take fun(path: string) receives each folder afterwards, even if its capture failed
 
 ---Adds to a recipe's options those that `continuous.record` reads.
 ---@param options table<string, jitprof.Option>
@@ -97,7 +97,12 @@ function continuous.check(options)
   local subject = subjects.new(options)
   local found = subject:find()
   if not found then
-    return { errors.new("no-matching-process", subject:describe() .. " would be waited for") }
+    return {
+      errors.new(
+        "no-matching-process",
+        subject:describe() .. " would be waited for: nothing matches yet"
+      ),
+    }
   end
   local refusals, warnings =
     preflight.findings(preflight.run(scripted.plan(found, settings_of(options)), "node"))
@@ -243,7 +248,7 @@ function continuous.record(options, steps)
     if is_refusal and self.sealed == 0 then
       error(failure, 0)
     elseif options.pid and not found:running() then
-      local remedy = "--pod, --container and --cgroup follow restarts"
+      local remedy = "give --pod, --container or --cgroup, which follow restarts"
       errors.fail("target-exited", ("process %d has ended"):format(options.pid), remedy)
     elseif failure then
       warn(self, failure)

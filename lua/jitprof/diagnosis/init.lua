@@ -10,7 +10,7 @@ local MOST_FINDINGS = 3
 local BUSY_CORES = 0.5
 local ENOUGH_SAMPLES = 100
 
----What to do where no finding accounts for a slow program. It is no ill.
+---What to try when no finding explains a slow program. Advice is not a finding.
 ---@class jitprof.Advice
 ---@field message string
 ---@field command string?

@@ -77,7 +77,8 @@ function curl.post(request)
   end
   local remedy
   if result.code == UNTRUSTED then
-    remedy = "if its authority is your own, name that one's certificate with --push-ca FILE"
+    remedy = "if the receiver uses a private certificate authority, "
+      .. "give its certificate with --push-ca FILE"
   elseif result.code == BAD_CLIENT_CERTIFICATE then
     remedy = "--push-cert takes one PEM file with both the certificate and its key"
   end

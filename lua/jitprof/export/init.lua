@@ -24,9 +24,9 @@ export.RECEIVER_OPTIONS = {
     choices = { "pyroscope", "otlp" },
     help = "the receiver's protocol (default: otlp on port 4318, else pyroscope)",
   },
-  push_auth = { value = "FILE", help = "holds USER:PASSWORD or a bearer token for the receiver" },
-  push_headers = { value = "FILE", help = "holds more headers, such as X-Scope-OrgID: shop" },
-  push_ca = { value = "FILE", help = "trust this authority's certificate, for HTTPS" },
+  push_auth = { value = "FILE", help = "a file with USER:PASSWORD or a bearer token" },
+  push_headers = { value = "FILE", help = "a file with more headers, such as X-Scope-OrgID: shop" },
+  push_ca = { value = "FILE", help = "trust this certificate authority, for HTTPS" },
   push_cert = { value = "FILE", help = "a client's certificate and its key, for HTTPS" },
 }
 
@@ -35,8 +35,7 @@ export.RECEIVER_OPTIONS = {
 ---@return table<string, jitprof.Option>
 function export.with_options(options)
   options.push = { value = "URL", help = "also send the profiles to Pyroscope or to OTLP" }
-  options.push_queue =
-    { type = "size", help = "the disk space for what is not sent yet (default: 64M)" }
+  options.push_queue = { type = "size", help = "the disk space for unsent profiles (default: 64M)" }
   for name, option in pairs(export.RECEIVER_OPTIONS) do
     options[name] = option
   end

@@ -62,7 +62,8 @@ Receiver.__index = Receiver
 local function settle_url(url, format)
   if url:find "[@?]" then
     local remedy = "keep USER:PASSWORD or a token in a file, and name that with --push-auth FILE"
-    local message = "the URL has a user or a query, and all on this machine can read a command line"
+    local message = "the URL has a user or a query, which may be secret, "
+      .. "and every user of this machine can read a command line"
     errors.usage("bad-value", message, remedy)
   end
   local scheme, authority, path = url:match "^([Hh][Tt][Tt][Pp][Ss]?)://([%w._:%[%]-]+)(.-)/*$"
@@ -106,7 +107,11 @@ function receiver.new(url, options)
   for flag, path in pairs { ["--push-ca"] = self.ca, ["--push-cert"] = self.cert } do
     local file <close>, problem = fs.open_regular(path)
     if not file then
-      errors.usage("bad-value", flag .. ": " .. assert(problem).message, "name a file in PEM")
+      errors.usage(
+        "bad-value",
+        flag .. ": " .. assert(problem).message,
+        "name a file in PEM format"
+      )
     elseif not self.url:find "^https" then
       errors.usage("bad-usage", flag .. " is for HTTPS", "start the URL with https://")
     end
@@ -115,7 +120,7 @@ function receiver.new(url, options)
   local need = not self.has_curl and need_for_curl(self.url)
   if need then
     local remedy = "install curl, or send straight to http://HOST:PORT"
-    errors.refuse("no-such-command", need .. " takes curl, which is not in PATH", remedy)
+    errors.refuse("no-such-command", need .. " needs curl, which is not in PATH", remedy)
   end
   return setmetatable(self, Receiver)
 end

@@ -119,7 +119,7 @@ function Process:stat()
   return nil, gone(self.pid)
 end
 
---- Whether any of its threads has yet to exit.
+--- Whether any of its threads is still alive.
 ---@return boolean
 function Process:running()
   local stat = self:stat()

@@ -166,7 +166,7 @@ function Root:connect(path, timeout)
   end)
 end
 
---- Lets go of the process's mounts.
+--- Releases the process's mounts.
 function Root:close()
   self.directory:close()
   if self.mounts then

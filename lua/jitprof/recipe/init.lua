@@ -28,23 +28,23 @@ local SIZE_LIMIT = 1 << 20
 ---| fun(options: table, argv: string[]?, retry: jitprof.Retry): jitprof.Error[]?
 
 ---@class jitprof.Recipe
----@field summary string one line on what it does
----@field runtime (string|fun(process: jitprof.Process): string)? what the manifest calls it
+---@field summary string one line that says what the recipe does
+---@field runtime (string|fun(process: jitprof.Process): string)? its name in the manifest
 ---@field matches (fun(process: jitprof.Process): any)? whether the recipe is for this process
----@field lenient boolean? a target that does not match is taken too, for `check` to refuse
+---@field lenient boolean? accept a target that does not match, so that `check` can refuse it
 ---@field options table<string, jitprof.Option>? each becomes a flag
 ---@field common_options string[]? the options that `--help` lists, in order; all by default
----@field version (fun(process: jitprof.Process): string?)? of its runtime
+---@field version (fun(process: jitprof.Process): string?)? finds the runtime's version
 ---@field check (fun(target: jitprof.Target, options: table): jitprof.Error[]?)? refuses, or warns
----@field sampling (fun(options: table): jitprof.SampleSettings)? for a `capture:start()` with none
----@field run jitprof.Steps? the steps
+---@field sampling (fun(options: table): jitprof.SampleSettings)? the defaults of `capture:start()`
+---@field run jitprof.Steps? the steps of the capture
 ---@field extends string? a recipe whose options, checks and steps this one takes over
----@field before jitprof.Steps? with `extends`: steps ahead of the other recipe's
+---@field before jitprof.Steps? with `extends`: steps that run before the other recipe's
 ---@field after jitprof.Steps? with `extends`: steps once sampling and the other recipe's have ended
----@field whole boolean? it takes every process of a pod or container, and `--cgroup` and `--all`
+---@field whole boolean? it profiles whole pods and containers, and takes `--cgroup` and `--all`
 ---@field auto boolean? false keeps `auto` from picking this site recipe
----@field main jitprof.Main? for a recipe that takes no capture
----@field check_main jitprof.CheckMain? `check` for `main`
+---@field main jitprof.Main? replaces `run`, in a recipe that is not a single capture
+---@field check_main jitprof.CheckMain? what `jitprof check` runs, in a recipe with `main`
 ---@field choose (fun(target: jitprof.Target, argv: string[]?): string)? names a recipe to run
 ---@field otherwise jitprof.Recipe? with `choose`: what runs when this recipe is the one named
 

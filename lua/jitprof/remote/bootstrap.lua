@@ -73,8 +73,9 @@ function Shell:expect(expected, timeout)
   if word == "nowhere" then
     errors.refuse(
       "remote-no-folder",
-      ("%s has no folder with room for jitprof that allows execution"):format(place),
-      "set TMPDIR there to one; /tmp, /var/tmp, the home folder and /dev/shm were tried"
+      ("%s has no folder that allows execution and has space for jitprof"):format(place),
+      "set TMPDIR on that machine to such a folder; "
+        .. "/tmp, /var/tmp, the home folder and /dev/shm were tried"
     )
   elseif word == "damaged" then
     errors.fail(
@@ -155,7 +156,7 @@ function Shell:start()
   elseif version ~= wire.VERSION then
     errors.refuse(
       "no-static-binary",
-      "the static jitprof that was sent is of another version than this one",
+      "the static jitprof that was sent is a different version from this one",
       "take both from one `make dist`"
     )
   end

@@ -32,7 +32,7 @@ local function what_is_wanted(order)
   elseif not wanted and options.namespace then
     errors.usage(
       "bad-usage",
-      "-n says where a pod or workload is, and none is named",
+      "-n gives the namespace of a pod or workload, but none was named",
       "leave it out; --helper-namespace says where the helper pod runs"
     )
   elseif wanted and options.pid then
@@ -97,7 +97,8 @@ return function(order)
     or { members.of_node(cluster, order, options.node) }
 
   if order.verb == "run" and not host_flags.seconds(options) and #list > options.concurrency then
-    local message = "captures without an end cannot take turns"
+    local message =
+      "there are more pods than --concurrency, and captures without an end cannot take turns"
     errors.usage("bad-usage", message, ("give -d, or --concurrency %d"):format(#list))
   end
   local signals <close> = conversation.watch_signals()

@@ -200,14 +200,19 @@ function Served:perform(description)
   if fs.lstat(self.folder .. "/" .. worker.ZIP) then
     exit.signal = nil -- it came too late to matter
   elseif fs.lstat(capture) then
-    self.wire:send("message", self.number, "the capture was cut off; sealing what there is")
+    self.wire:send(
+      "message",
+      self.number,
+      "the capture was cut off; saving the samples taken so far"
+    )
     self:run_worker(wire.pack { "salvage" })
     self.holds_only_copy = fs.lstat(capture) ~= nil
   end
   if exit.signal and self.decision:get() == "no" then
     failure = { "cancelled", "cancelled" }
   elseif exit.signal then
-    failure = { "remote-failed", "the far jitprof was killed by SIG" .. exit.signal, "try again" }
+    failure =
+      { "remote-failed", "jitprof on that machine was killed by SIG" .. exit.signal, "try again" }
   end
   if self.holds_only_copy then
     local remedy = "on that machine: jitprof recover " .. shell_words.quote(capture)

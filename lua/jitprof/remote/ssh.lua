@@ -46,7 +46,7 @@ local function perform(order, job, scp)
   end
   local problem = result --[[@as jitprof.Error]]
   if job.is_going and job.copy and errors.is(problem) then
-    problem.remedy = "the bundle is sealed there all the same. Once the capture has ended:\n  "
+    problem.remedy = "that machine still saves the bundle. Once the capture has ended:\n  "
       .. fetch()
   end
   error(problem, 0)
@@ -67,7 +67,7 @@ return function(order)
   local job = far:start(spec)
   local _ <close> = task.spawn(function()
     if signals.stop:wait() and job.is_going then
-      console.say "ending the capture, and fetching it; Ctrl-C again hangs up"
+      console.say "ending the capture, and fetching it; press Ctrl-C again to disconnect"
     end
   end)
   local result = perform(order, job, scp)

@@ -51,7 +51,7 @@ local function check_host(host)
     errors.usage(
       "bad-value",
       ('--ssh takes [USER@]HOST, not "%s"'):format(host),
-      "give ssh's options, and any unusual name, to a Host in ~/.ssh/config"
+      "put ssh's options, or an unusual host name, in a Host entry of ~/.ssh/config"
     )
   end
 end

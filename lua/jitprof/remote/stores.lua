@@ -149,7 +149,11 @@ function stores.locate(options, line, most)
     return bring_bundles(options, paths), false
   elseif zips > 0 then
     local remedy = "name only stores, or only zips"
-    errors.usage("bad-usage", "a store on another machine does not mix with a zip", remedy)
+    errors.usage(
+      "bad-usage",
+      "a store and a zip on another machine cannot be read together",
+      remedy
+    )
   elseif #paths > most then
     local message = ('"%s" is one store too many'):format(paths[most + 1])
     errors.usage("bad-usage", message, "name one; it is read on each of the nodes")

@@ -96,7 +96,7 @@ local function salvage_beside(path)
     local status = name:find "^jitprof%-%x+$" and fs.lstat(place)
     if status and status.uid == system.uid() and fs.read(place .. "/" .. STEM) == stem then
       if fs.lstat(place .. "/" .. worker.CAPTURE) and not fs.lstat(place .. "/" .. worker.ZIP) then
-        console.say "the capture was cut off; sealing what there is"
+        console.say "the capture was cut off; saving the samples taken so far"
         salvage(place)
       end
       keeper.settle(path, place .. "/" .. worker.ZIP)

@@ -157,7 +157,7 @@ function origin.describe(self)
   described.notes = findings(self.manifest, "notes")
   table.insert(described.notes, 1, {
     code = "filtered",
-    message = ("shares are of the samples with %s; the verdict is of all %d"):format(
+    message = ("shares are of the samples with %s; the verdict covers all %d"):format(
       self.filter,
       self.unfiltered
     ),
@@ -240,7 +240,7 @@ local function merge_manifests(merged, origins)
   if merged.is_uneven and kinds.of(merged).heading == "samples" then
     table.insert(manifest.notes, {
       code = "frequencies-differ",
-      message = "frequencies may differ, so shares go by weight, and folded stacks count "
+      message = "the sampling rates may differ, so shares are weighted, and folded stacks count "
         .. (merged.unit == "nanoseconds" and "microseconds" or merged.unit),
     })
   end

@@ -16,7 +16,7 @@ query.HAS_ROWS = { top = true, tree = true, json = true }
 
 ---@type jitprof.Flag[]
 query.FLAGS = {
-  { name = "output", short = "o", value = "FILE", help = "write it to a file" },
+  { name = "output", short = "o", value = "FILE", help = "write to this file, not to stdout" },
   {
     name = "limit",
     type = "integer",
@@ -33,11 +33,17 @@ query.FLAGS = {
   {
     name = "from",
     value = "TIME",
-    help = "only from then: 10s, -1m (before the end) or RFC 3339; in a store 03:00 or 10m (ago)",
+    help = "skip samples before this time: 10s (from the start), "
+      .. "-1m (from the end) or RFC 3339; in a store, 03:00 or 10m (ago)",
   },
-  { name = "to", value = "TIME", help = "only until then" },
+  { name = "to", value = "TIME", help = "skip samples from this time on" },
   { name = "focus", type = "list", value = "FUNCTION", help = "only stacks with this function" },
-  { name = "ignore", type = "list", value = "FUNCTION", help = "no stacks with this function" },
+  {
+    name = "ignore",
+    type = "list",
+    value = "FUNCTION",
+    help = "leave out stacks with this function",
+  },
   {
     name = "wait",
     type = "list",
@@ -124,8 +130,8 @@ function query.advise(whole, shown, filter, options)
   local manifest = profile.manifest_of(whole)
   if manifest.range and filter.pod and shown.samples > 0 then
     if not next(members.in_pods(manifest, {}, options.pod, true)) then
-      local form =
-        "No pod or workload of just that name has samples then, so this is of %s and the like."
+      local form = "No pod or workload with exactly that name has samples in this range, "
+        .. "so this report is of %s and other pods whose names start alike."
       table.insert(lines, form:format(shown:group("pod")[1].name))
     end
   end

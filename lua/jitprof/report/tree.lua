@@ -143,7 +143,10 @@ function tree.add(lines, profile, view, label)
     has_cut = has_cut or row.is_cut
   end
   if has_cut then
-    table.insert(lines, "... goes on: --format tree shows more, and with --limit 0 all")
+    table.insert(
+      lines,
+      "... marks a branch that goes on: --format tree shows more, and --limit 0 with it shows all"
+    )
   end
 end
 

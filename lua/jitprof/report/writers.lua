@@ -56,7 +56,7 @@ function writers.choose(path, default)
   if not format and (path or ""):find "[^/]%.%d*%a%w*$" then
     errors.usage(
       "bad-value",
-      ("the name %s calls for none of jitprof's formats"):format(path),
+      ("the extension of %s matches none of jitprof's formats"):format(path),
       "end it in .html (which has a flame graph), .txt, .json, .folded or .pb.gz, or name a format"
     )
   end

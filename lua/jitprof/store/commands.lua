@@ -31,7 +31,7 @@ function commands.are_stores(paths)
     end
   end
   if stores > 0 and other then
-    local message = other .. " is no store, and cannot be merged with one"
+    local message = other .. " is not a store, and cannot be merged with one"
     errors.usage("bad-usage", message, "report each by itself, or compare them with `jitprof diff`")
   end
   return stores > 0
@@ -46,7 +46,7 @@ end
 function commands.load(paths, asked, options, name)
   if inputs.name_files(options)[1] or options.symfs or options.event then
     local remedy = "leave out --map, --jitdump, --nettrace, --symfs and --event"
-    errors.usage("bad-usage", "a store has its own names and one event", remedy)
+    errors.usage("bad-usage", "a store holds its own symbols, and has only one event", remedy)
   end
   return range.load(paths, asked, {
     name = name,
@@ -75,7 +75,11 @@ function commands.wants_periods(asked, filter, options)
     local has_view = options.by or options.callers or options.callees or options.format ~= "top"
     return asked ~= nil and not has_view and not next(filter)
   elseif not asked then
-    errors.usage("bad-usage", "only a store has periods", "a bundle's page has a timeline")
+    errors.usage(
+      "bad-usage",
+      "--by period works only on a store",
+      "for a bundle, see the timeline in its report.html"
+    )
   elseif
     options.format ~= "top"
     or filter.pid
@@ -85,7 +89,11 @@ function commands.wants_periods(asked, filter, options)
     or filter.wait
   then
     local remedy = "narrow it with --pod, --from and --to alone"
-    errors.usage("bad-usage", "--by period is a table, and reads no samples", remedy)
+    errors.usage(
+      "bad-usage",
+      "--by period reads no samples, so it takes no other format and no filter on samples",
+      remedy
+    )
   end
   return true
 end
@@ -104,7 +112,7 @@ function commands.ranges_to_compare(paths, options, are_far)
     real[index] = are_far and path:gsub("/+$", "") or fs.realpath(path)
   end
   if not is_store[1] and (options.before_from or options.before_to) then
-    local message = ("--before-from and --before-to are for a store, and %s is none"):format(
+    local message = ("--before-from and --before-to are for a store, and %s is not one"):format(
       paths[1]
     )
     errors.usage("bad-usage", message, "leave them out")
@@ -122,7 +130,11 @@ function commands.ranges_to_compare(paths, options, are_far)
     return after, is_store[2] and after or nil
   elseif not length then
     local remedy = "give --from and --to; --before-from says what to compare that with"
-    errors.usage("bad-usage", "both sides are the whole of one store", remedy)
+    errors.usage(
+      "bad-usage",
+      "BEFORE and AFTER are the same store, and no time range was given",
+      remedy
+    )
   end
   return { from = math.max(after.from - length, 0), to = after.from }, after
 end

@@ -160,7 +160,8 @@ local function describe(sum, whole, facts)
   local changed
   manifest.processes, changed = sum.roster:describe(sum.stacks)
   if changed then
-    local message = "some pids were used by several processes, so %d is a later one with the pid %d"
+    local message =
+      "some pids were used by several processes, so %d stands for a later process with the pid %d"
     table.insert(
       manifest.notes,
       { code = "pids-reused", message = message:format(changed, changed % roster.STEP) }
@@ -168,7 +169,7 @@ local function describe(sum, whole, facts)
   end
   if sum.is_uneven then
     local message =
-      "frequencies differ, so shares go by weight, and folded stacks count microseconds"
+      "the sampling rates differ, so shares are weighted, and folded stacks count microseconds"
     table.insert(manifest.notes, { code = "frequencies-differ", message = message })
   end
   return manifest

@@ -14,12 +14,12 @@ local PROBE_RING_MEMORY = 1 << 30
 
 ---@class jitprof.Candidate
 ---@field process jitprof.Target
----@field recipe string the one for its runtime, or a site's that `auto` picks
+---@field recipe string the recipe for its runtime, or the site recipe that `auto` picks
 ---@field runtime string?
 ---@field version string? of the runtime
 ---@field cores number its use of CPU just now
 ---@field cpu_limit number? in cores
----@field throttled number? the share of that limit's periods in which it ran out of time just now
+---@field throttled number? the share of recent CPU periods in which it was throttled
 ---@field refusals jitprof.Error[] empty if it is ready to profile
 ---@field warnings jitprof.Error[]
 
@@ -76,7 +76,7 @@ local function examine(row, auto_file, auto)
 end
 
 ---Managed runtimes, each container's main process and whatever uses CPU, busiest first. It takes
----half a second, to see who is busy.
+---half a second, to measure CPU use.
 ---@param options {all: boolean?, runtime_root: string?}? `all` lists every process
 ---@return jitprof.Candidate[]
 function candidates.list(options)

@@ -36,7 +36,7 @@ local target = {}
 ---@class jitprof.TargetOptions: jitprof.ContainerOptions
 ---@field matches (fun(process: jitprof.Process): any)? whether the recipe is for this process
 ---@field retry jitprof.Retry? for the commands to paste in an error
----@field whole boolean? take all of a pod, container, cgroup or node, and give its busiest process
+---@field whole boolean? select a whole pod, container, cgroup or node; return its busiest process
 ---@field lenient boolean? take any pid and, where nothing in a container matches, its main process
 
 ---@class jitprof.TargetQuery: jitprof.ContainerOptions
@@ -191,7 +191,7 @@ end
 ---@param others jitprof.Target[] the processes that are there instead
 local function refuse_runtime(query, place, others)
   if #others == 0 then
-    refuse_if_hidden "no process in sight matches this recipe"
+    refuse_if_hidden "no process that jitprof can see matches this recipe"
   end
   local remedy =
     "run jitprof as root to see other users' processes, or name one of yours with --pid"
@@ -398,7 +398,7 @@ function target.check_selector(selector, options)
   if given[2] then
     errors.usage("bad-target", given[1] .. " cannot be combined with " .. given[2], "give only one")
   elseif (selector.cgroup or selector.all) and not options.whole then
-    local message = given[1] .. " names many processes, and this recipe is for one"
+    local message = given[1] .. " selects many processes, but this recipe profiles only one"
     errors.usage("bad-target", message, "use the recipe auto, or name one process with --pid")
   end
   local root = selector.runtime_root or options.runtime_root
@@ -443,7 +443,7 @@ local function resolve(selector, options)
   return with_details(find_process(query, selector))
 end
 
---- The one process that the selector and the recipe leave. Raises with status 3 if there is
+--- Finds the one process that fits the selector and the recipe. Raises with status 3 if there is
 --- none, and with status 2 and a command for each if there are several.
 ---@param selector jitprof.TargetSelector
 ---@param options jitprof.TargetOptions?

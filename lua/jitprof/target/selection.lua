@@ -16,7 +16,7 @@ local USUAL_MOUNT = "/sys/fs/cgroup"
 ---@field name string?
 ---@field processes jitprof.Target[] those that were in it when it was looked for
 ---@field cgroups string[] folders; without any, those processes and their children are sampled
----@field usage_files string[] that count its CPU time
+---@field usage_files string[] the cgroup files that count its CPU time
 
 ---A selection has cgroups only if each of them can be both sampled and counted.
 ---@param chosen jitprof.Selection

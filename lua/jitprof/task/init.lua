@@ -42,7 +42,7 @@ function task.event()
   return setmetatable({ waiters = {} }, Event)
 end
 
---- Wakes all who wait, now or later, with `value` (default true). The first value stays.
+--- Wakes every waiting task, now or later, with `value` (default true). Only the first call counts.
 ---@param value? any
 function Event:set(value)
   if self.value == nil then

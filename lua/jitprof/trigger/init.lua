@@ -30,7 +30,7 @@ local PODS_A_SECOND = 40 -- a node with more is looked at less often, so that th
 ---@class jitprof.TriggerSteps
 ---@field rule fun(load: jitprof.PodLoad, options: table): string? the reason for a capture
 ---@field store jitprof.Store
----@field take fun(folder: string) adds a capture to the store, however it went
+---@field take fun(folder: string) adds a capture to the store, even a failed one
 
 ---@type table<string, jitprof.Option>
 local OPTIONS = {
@@ -56,7 +56,7 @@ local OPTIONS = {
   },
 }
 
----Adds to a recipe's options `trigger` and those that shape and ration the detailed captures.
+---Adds `trigger` and the `trigger_` options, which control detailed captures, to a recipe's.
 ---@param options table<string, jitprof.Option>
 ---@return table<string, jitprof.Option> options
 function trigger.with_options(options)

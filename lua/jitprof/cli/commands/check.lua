@@ -50,7 +50,7 @@ end
 
 ---@param asked jitprof.Request
 ---@return jitprof.Checked[]
----@return jitprof.Plan? nil for a recipe that takes no capture
+---@return jitprof.Plan? nil replaces `run`, in a recipe that is not a single capture
 local function run_checks(asked)
   if asked.check_main then
     local warnings, problem = errors.attempt(asked.check_main)

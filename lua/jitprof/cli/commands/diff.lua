@@ -25,7 +25,7 @@ local USAGE = {
     {
       name = "format",
       choices = { "top", "html", "json" },
-      help = "the form of the result (default: by the name after -o, else top)",
+      help = "the output format (default: from the extension of -o, else top)",
     },
     {
       name = "by",
@@ -35,12 +35,13 @@ local USAGE = {
     {
       name = "before_from",
       value = "TIME",
-      help = "of a store: where BEFORE starts (default: just before --from, if AFTER is the same)",
+      help = "with a store: when BEFORE starts (default: "
+        .. "if both are the same store, the range just before --from)",
     },
     {
       name = "before_to",
       value = "TIME",
-      help = "where it ends (default: it is as long as AFTER)",
+      help = "with a store: when BEFORE ends (default: it lasts as long as AFTER)",
     },
     table.unpack(query.FLAGS),
   },

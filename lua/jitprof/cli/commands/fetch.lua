@@ -22,10 +22,16 @@ local NOT_OFFERED = {
 
 local USAGE = {
   synopsis = "fetch NODE:PATH [options]",
-  summary = "Moves here the bundle of a --kube capture that was cut off, once it is sealed.",
+  summary = "Downloads the bundle that an interrupted --kube capture left on a node, "
+    .. "and removes it there. It waits for the capture to end.",
   least = 1,
   flags = {
-    { name = "output", short = "o", value = "DIR|FILE.zip|-", help = "as for run" },
+    {
+      name = "output",
+      short = "o",
+      value = "DIR|FILE.zip",
+      help = "where to save the bundle; - is a zip on stdout",
+    },
     { name = "json", default = false, help = "print the bundle's path and manifest as JSON" },
   },
 }

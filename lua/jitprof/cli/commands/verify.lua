@@ -11,7 +11,8 @@ local MISMATCHES_LISTED = 50
 
 local USAGE = {
   synopsis = "verify BUNDLE",
-  summary = "Checks that a store, or a bundle as a folder or zip (- is stdin), is as sealed.",
+  summary = "Checks that a bundle or a store is complete and unchanged. "
+    .. "Give - to read a zip from stdin.",
   least = 1,
 }
 

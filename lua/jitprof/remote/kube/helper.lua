@@ -93,8 +93,8 @@ end
 function Helper:hand_to_job()
   local _, problem = errors.attempt(self.create, self, objects.job(self.plan))
   if problem then
-    local warning = "warning: if this command is cut off, pod %s ends but stays listed, "
-      .. "as no Job could adopt it (helper-not-adopted): %s"
+    local warning = "warning: if this command is cut off, pod %s will end but not be deleted, "
+      .. "because no Job could be created to own it (helper-not-adopted): %s"
     console.say(warning:format(self.plan.name, problem.message))
   end
 end
@@ -133,7 +133,8 @@ function Helper:look()
       "helper-not-started",
       ("the helper pod did not start on node %s: %s"):format(self.plan.node, said),
       said:find "executable file" and image_remedy
-        or "where the node's kernel or runtime knows no CAP_PERFMON, add --privileged"
+        or "if the node's kernel or container runtime does "
+          .. "not support CAP_PERFMON, add --privileged"
     )
   end
   return false, said
@@ -167,7 +168,8 @@ function Helper:start()
   self:check_node()
   local _, problem = errors.attempt(self.launch, self)
   if errors.is(problem, "node-full") and not self:remove() then
-    local warning = "warning: node %s is fully booked, so the helper pod reserves nothing, and "
+    local warning = "warning: node %s is fully booked, "
+      .. "so the helper pod requests no CPU or memory, and "
       .. "may lose samples if the node is busy (node-full)"
     console.say(warning:format(self.plan.node))
     self.plan.is_squeezed = true

@@ -154,7 +154,7 @@ end
 local function take_turn(cluster, group, on_ready)
   advance(group, function(member)
     if cluster.signals.stop:get() then
-      errors.fail("cancelled", "cancelled before its turn")
+      errors.fail("cancelled", "cancelled before its capture started")
     end
     prepare(member)
   end)

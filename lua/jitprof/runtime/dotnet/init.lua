@@ -142,7 +142,7 @@ function dotnet.version(process)
     or (native.probe(process.pid))
 end
 
----What would keep a trace from working, if anything. It only looks.
+---Returns what would keep a trace from working, if anything. It changes nothing.
 ---@param process jitprof.Process
 ---@return jitprof.Error?
 function dotnet.obstacle(process)
@@ -293,10 +293,8 @@ local function rundown_hazard(capture, port, options, watched)
       force
     )
   elseif seen.collectibles_held > 0 or seen.lost > 0 then
-    local remedy = ("capture for %d s or more, to show that none goes; or %s"):format(
-      SETTLED_SECONDS,
-      force
-    )
+    local form = "capture for %d s or more, so that jitprof can see that none is unloaded; or %s"
+    local remedy = form:format(SETTLED_SECONDS, force)
     return errors.new("rundown-unsafe", message:format "may unload collectible assemblies", remedy)
   end
 end

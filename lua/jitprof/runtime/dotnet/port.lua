@@ -77,7 +77,11 @@ function port.lack_of_descriptors(process, needed)
   end
   local has_enough = limit and open and limit - #open >= (needed or DESCRIPTORS_TO_START)
   if not has_enough and process:running() then
-    return errors.new("descriptors-tight", message, "--mode outside, which needs none of them")
+    return errors.new(
+      "descriptors-tight",
+      message,
+      "--mode outside, which opens no descriptors in the target"
+    )
   end
 end
 

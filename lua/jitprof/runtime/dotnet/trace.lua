@@ -13,7 +13,7 @@ local UNANSWERED = { ["no-answer"] = true, ["target-stopped"] = true }
 
 ---@class jitprof.DotnetTraceOptions
 ---@field buffer integer bytes of the target's memory that its events may take
----@field rundown boolean? end with a list of all methods, without the care of `take_rundown`
+---@field rundown boolean? end with a list of all methods, without `take_rundown`'s safety check
 ---@field force_rundown boolean? have `take_rundown` go on where it could crash the process
 ---@field timeout number? seconds that stopping may take
 
@@ -122,7 +122,7 @@ function Trace:stop()
   end
 end
 
----Stops the trace, if need be by the undo list, whose failures the manifest reports.
+---Stops the trace if it is still running. If that fails, the manifest says so.
 function Trace:close()
   local _ <close> = self.copier
   self.undo:close()

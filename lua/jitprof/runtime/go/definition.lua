@@ -19,7 +19,8 @@ local function how_to_get_goroutines(manifest)
   if field(manifest, "string", "sampling", "copier") ~= "perf" then
     return "capture for longer, as BPF cannot copy goroutines in a process's first moments"
   end
-  local need = "only BPF can copy the goroutine of a thread that is in the collector or in C"
+  local need =
+    "only BPF can copy a goroutine's stack while its thread is in the garbage collector or in C"
   return remedies.how_to_get_copier(manifest, need)
 end
 

@@ -38,7 +38,7 @@ local FAILURES = {
   [4] = { "agent-write-failed", "could not write its events", "free some space in its /tmp" },
   [5] = { "agent-write-failed", "had more than 256 MiB of events", "use a shorter -d" },
   [6] = { "agent-busy", "is serving four captures already", "wait for one of them to end" },
-  [7] = { "agent-failed", "gave its agent no thread, memory or events", OTHER_MODE },
+  [7] = { "agent-failed", "refused the agent a thread, memory or JVMTI events", OTHER_MODE },
 }
 
 ---What is known of one JVM.
@@ -282,7 +282,7 @@ function Agents:start()
   end
 end
 
----Has the agents go quiet, and waits until they have.
+---Tells the agents to stop reporting, and waits until they have.
 function Agents:stop()
   handle.refuse_closed(self.closed, "Agents")
   task.sleep(DRAIN_SECONDS)
@@ -296,7 +296,7 @@ function Agents:stop()
         return state_of(stream) >= ENDED or not process:running()
       end)
       if not quiet then
-        local residue = "the agent in pid %d has yet to see that the capture is over"
+        local residue = "the agent in pid %d has not yet noticed that the capture is over"
         self.capture:record_residue(residue:format(process.pid))
       end
       local failure = FAILURES[state_of(stream)]
@@ -331,7 +331,7 @@ function Agents:state_gaps()
   capture:note("interpreted-unnamed", "the agent cannot name interpreted methods", OTHER_MODE)
 end
 
----Lets go of the JVMs. Agents that still run go quiet by themselves.
+---Releases the JVMs. Agents that are still reporting stop by themselves.
 function Agents:close()
   self.closed = true
   for _, source in ipairs(self.sources) do

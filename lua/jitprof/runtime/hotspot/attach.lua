@@ -158,7 +158,7 @@ function Attachment:check_signal_is_safe(root, jvm)
       process,
       "attach-unsafe",
       "has no attach socket, and does not handle the signal that asks for one (-Xrs)",
-      ("restart it, and keep cleaners of /tmp away from %s"):format(self.socket_path)
+      ("restart it, and keep whatever cleans /tmp from deleting %s"):format(self.socket_path)
     )
   end
 
@@ -363,7 +363,7 @@ function attach.to(capture, process, timeout)
   }, Attachment)
 end
 
----What would keep an attach from working, if anything. It only looks.
+---Returns what would keep an attach from working, if anything. It changes nothing.
 ---@param process jitprof.Process
 ---@return jitprof.Error?
 function attach.obstacle(process)

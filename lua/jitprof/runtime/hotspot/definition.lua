@@ -72,16 +72,18 @@ return {
 
   advise = function(code, how, cause)
     if code == "jit-code-unnamed" and how.manifest.kind == "alloc" then
-      return "a longer -d: code and classes are uncertain only when first seen after a collection"
+      return "a longer -d: only code and classes that are first seen "
+        .. "after a garbage collection have uncertain names"
     elseif code == "jit-code-unnamed" and how.follows_frame_pointers then
       return "--mode outside, which also names interpreted methods"
     elseif code == "jit-code-unnamed" then
-      return "--mode agent, which hears of each change to the JVM's code as it happens"
+      return "--mode agent, which is notified of each change to the JVM's code as it happens"
     elseif code == "stacks-incomplete" and how.follows_frame_pointers then
       return "--mode outside, which needs no frame pointers"
     elseif cause == "[frames in the heap]" then
       return "for the callers in a virtual thread, capture for a few seconds with --copier bpf, "
-        .. "or else use jcmd PID JFR.start; here, go by the self column, and not by the totals"
+        .. "or else use jcmd PID JFR.start; in this profile, "
+        .. "rely on the self column, and not on the totals"
     end
   end,
 }

@@ -58,7 +58,7 @@ end
 function findings.no_frame_pointers(alternative)
   return errors.new(
     "no-frame-pointers",
-    "this JVM keeps no frame pointers: self shares hold, but callers are missing or wrong",
+    "this JVM keeps no frame pointers: self time is right, but callers are missing or wrong",
     (alternative and alternative .. ", or " or "") .. "restart it with -XX:+PreserveFramePointer"
   )
 end

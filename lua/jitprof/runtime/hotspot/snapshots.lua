@@ -151,7 +151,10 @@ function Snapshots:request(source)
   elseif root:lstat(path) then
     errors.fail(
       "perf-map-in-the-way",
-      ("the JVM (pid %d) would overwrite %s, which is not ours"):format(process.pid, path),
+      ("the JVM (pid %d) would overwrite %s, which jitprof did not create"):format(
+        process.pid,
+        path
+      ),
       how_to_move(process, path)
     )
   end

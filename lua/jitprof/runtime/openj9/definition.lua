@@ -10,7 +10,8 @@ local perf_access = require "jitprof.capture.perf_access"
 local perfmap = require "jitprof.perfmap"
 local remedies = require "jitprof.bundle.remedies"
 
-local AGREEMENT = "of %d bodies taken from the perf map, the headers name %d alike and %d otherwise"
+local AGREEMENT =
+  "of %d compiled methods in the perf map, the headers name %d alike and %d otherwise"
 local FIRST_PAUSE = 0.1 -- seconds, before a JVM that is starting is asked again
 
 ---@param problem string

@@ -140,14 +140,14 @@ function openj9.missing_map(process)
   return errors.new(
     "perf-map-missing",
     ("OpenJ9 (pid %d) writes no perf map%s"):format(process.pid, cause),
-    needs and ("%s; a map takes %s"):format(remedy, needs) or remedy
+    needs and ("%s; a perf map needs %s"):format(remedy, needs) or remedy
   )
 end
 
 ---@class jitprof.OpenJ9Agreement
 ---@field bodies integer the compiled bodies in the map
----@field same integer those that their header gives the same name
----@field different integer those that it gives another; the rest have no valid header
+---@field same integer how many have the same name in their header
+---@field different integer how many have another name; the rest have no valid header
 
 ---Compares the names in a process's perf map with those in its code cache's headers.
 ---Returns nil if it has no map, or its memory cannot be read.

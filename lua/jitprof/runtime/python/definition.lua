@@ -52,7 +52,8 @@ end
 ---@return string?
 local function advise(code, how, cause)
   if code == "stacks-incomplete" and cause == "[truncated]" then
-    return "go by the newest frames, which are right; only the oldest of a very deep stack are cut"
+    return "rely on the innermost frames, which are right; "
+      .. "a very deep stack loses only its outermost frames"
   elseif code ~= "frames-unread" then
     return nil
   elseif how.follows_frame_pointers then
