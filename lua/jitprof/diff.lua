@@ -74,10 +74,10 @@ end
 ---@field squares number
 ---@field rate number
 ---@field cost number
----@field samples number as many equal ones as would be as telling
+---@field samples number the effective sample size, which allows for unequal weights
 
 ---@class jitprof.Diff
----@field rows jitprof.DiffRow[] the largest certain change of self cost first
+---@field rows jitprof.DiffRow[] sorted by the change in self cost, with changes within noise last
 ---@field whole jitprof.Difference of all samples
 ---@field are_runs boolean costs are those of whole runs
 ---@field kind jitprof.Kind
@@ -274,7 +274,7 @@ local function preference(row, place, are_waits)
 end
 
 --- The few functions whose total changed through what they call, such as a new caller of old code.
---- One stands for each change, where it is sharpest.
+--- Each change is listed once, at the function where it is clearest.
 ---@return jitprof.DiffRow[]
 function Diff:callers()
   local changed, sharpness, rank, places = {}, {}, {}, places_of(self.root)
@@ -341,7 +341,7 @@ end
 --- What got hotter or colder. The profiles must be of one kind and event, and have samples.
 ---@param before jitprof.Profile
 ---@param after jitprof.Profile
----@param are_runs boolean? each is of a whole job, whose cost is its sum and not its rate
+---@param are_runs boolean? each profile covers a whole job, so compare sums and not rates
 ---@return jitprof.Diff
 function diff.compare(before, after, are_runs)
   diff.check_alike(before, after)

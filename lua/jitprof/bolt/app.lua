@@ -168,7 +168,12 @@ function App:set_up()
   local sha256 = assert(self.store:state().original_sha256)
   local moved_to = exported.make_way(path, sha256)
   if moved_to then
-    log.warn("%s: nothing ties %s to this binary, so it was moved to %s", name, path, moved_to)
+    log.warn(
+      "%s: the profile %s is not known to be of this binary, so it was moved to %s",
+      name,
+      path,
+      moved_to
+    )
   end
   local earlier = exported.load(path, sha256)
   local default = self.settings.default_profile
@@ -189,7 +194,11 @@ end
 function App:collect()
   local now = task.now()
   if self.pending_since and now - self.pending_since > self.general.aging_ms * MILLISECOND then
-    log.info("%s: dropping %d samples, as they have aged", self.settings.name, self.pending:total())
+    log.info(
+      "%s: dropping %d samples, as they have aged past COLLECTOR_DATA_AGING_TIME",
+      self.settings.name,
+      self.pending:total()
+    )
     self.pending, self.pending_since = samples.new(), nil
   end
   self.collected_at = now
@@ -254,7 +263,13 @@ function App:undo_a_crash()
     self.due = nil
     self.store:reject(message)
     self.store:note { crashed = true }
-    self:complain(errors.new("optimised-crashed", message, "a new build of it starts afresh"))
+    self:complain(
+      errors.new(
+        "optimised-crashed",
+        message,
+        "jitprof will try again when a new build is installed"
+      )
+    )
   end
   self.crash = nil
 end
@@ -327,7 +342,8 @@ function App:note_progress()
   end
   if progress.levelled_off and self:is_news("levelled", "off") then
     log.warn(
-      "%s: its rows have levelled off at %d of %d; lower COLLECTOR_DUMP_DATA_THRESHOLD",
+      "%s: the profile has levelled off at %d rows, and needs %d before BOLT runs; "
+        .. "lower COLLECTOR_DUMP_DATA_THRESHOLD",
       progress.name,
       rows,
       threshold

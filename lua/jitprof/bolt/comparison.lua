@@ -15,7 +15,7 @@ comparison.FEWEST_PAIRS = #WINS_NEEDED + 1
 comparison.MOST_PAIRS = #WINS_NEEDED + WINS_NEEDED[#WINS_NEEDED]
 
 ---@class jitprof.bolt.Gain
----@field percent number Of the original's CPU time that is saved: the median of the pairs.
+---@field percent number The CPU time saved, as the median over the pairs of runs.
 ---@field pairs integer
 
 ---@param ratios number[]

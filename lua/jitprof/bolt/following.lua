@@ -71,7 +71,10 @@ function Following:include_current(store, is_optimised, path)
     log.warn("%s: without CAP_SYS_ADMIN, short runs of it are missed", self.app.name)
   end
   if is_optimised and not watch:sees_crashes() then
-    log.warn("%s: a crash cannot be seen from here, and would not be rolled back", self.app.name)
+    log.warn(
+      "%s: jitprof cannot detect a crash here, so it would not restore the original after one",
+      self.app.name
+    )
   end
 end
 

@@ -20,7 +20,7 @@ local LISTED, HOT = 1, 5
 local FEWEST_SAMPLES = 200
 local CHECK_SAMPLES, CHECK_SECONDS = 4000, 3
 local NO_FILE = ""
-local NAME_IT = "If every program that loads it may get the result, name it in --libraries or "
+local NAME_IT = "To optimise it for every program that loads it, name it in --libraries or "
   .. "LIBRARIES."
 
 --- Samples by file.
@@ -132,7 +132,7 @@ end
 ---@return string? remedy
 local function judge(app, share, state_dir)
   if share.path == NO_FILE then
-    return "BOLT takes only files"
+    return "BOLT can optimise only code that comes from a file"
   end
   local cause, remedy = libraries.objection(app, share.path)
   local obstacle, failure =
@@ -143,7 +143,9 @@ local function judge(app, share, state_dir)
   elseif obstacle then
     local both = obstacle.remedy
     if both and remedy then -- most often it is the system's, as libc is
-      both = ("Nothing, unless you build it yourself. If you do: %s %s"):format(both, remedy)
+      local form = "If this is a system library such as libc, there is nothing to do. "
+        .. "If you build it yourself: %s %s"
+      both = form:format(both, remedy)
     end
     return obstacle.message:gsub(share.path:gsub("%p", "%%%0"), "it"), both
   elseif cause then
@@ -151,7 +153,7 @@ local function judge(app, share, state_dir)
   elseif share.percent < HOT and not libraries.is_named(app, share.path) then
     return ("it has under %d%% of the samples"):format(HOT), NAME_IT
   elseif not start_check.can_substitute(share.path) then
-    return "trying a library takes a mount, which is forbidden here",
+    return "testing an optimised library needs a mount, which jitprof may not make here",
       "Run jitprof as root with CAP_SYS_ADMIN, or link the library into the program."
   end
 end
@@ -207,16 +209,17 @@ function libraries.warnings(name, reach)
       local place = share.path == NO_FILE and "generated code or the vDSO" or share.path
       local what
       if is_measured then
-        what = ("%d%% is in %s"):format(share.percent, place)
+        what = ("%d%% is in %s, which will not be optimised"):format(share.percent, place)
       else
-        what = place .. " is out of reach"
+        what = place .. " will not be optimised"
       end
       local message = text.printable(("%s: %s: %s"):format(name, what, share.cause))
       table.insert(warnings, errors.new("out-of-reach", message, share.remedy))
     end
   end
   if warnings[1] and is_measured then
-    local message = "%s: %d%% of the samples are out of BOLT's reach"
+    local message = "%s: %d%% of the samples are in code that BOLT will not optimise, "
+      .. "so that part cannot get faster"
     message = text.printable(message:format(name, reach.out_of_reach_percent))
     table.insert(warnings, 1, errors.new("out-of-reach", message))
   end
@@ -260,7 +263,8 @@ function libraries.check(app, state_dir)
     tally = noted_tally(store.peek(state_dir, app.path))
   end
   if not tally then
-    local remark = "%s: to see what share of it is out of BOLT's reach, check it while it is busy"
+    local remark = "%s: run this check while the program is busy, "
+      .. "to see how much of its time is in libraries that will not be optimised"
     jp.say(remark:format(app.name))
   end
   return libraries.warnings(app.name, libraries.survey(app, tally or libraries.tally(), state_dir))

@@ -71,7 +71,11 @@ local function sample(kept, app, argv, frequency, is_repeat)
   if run.crash and is_optimised then
     error(undo_crash(kept, run.crash), 0)
   elseif run.crash and exit.signal then
-    errors.fail("command-failed", "the command died of SIG" .. exit.signal, "give one that works")
+    errors.fail(
+      "command-failed",
+      "the command died of SIG" .. exit.signal,
+      "give a command that runs to its end"
+    )
   elseif exit.code and exit.code ~= 0 then
     log.warn("the command ended with status %d", exit.code)
   end
@@ -108,7 +112,7 @@ end
 local function count_or_sample(kept, app, argv, frequency)
   local copy <close>, obstacle = exact.instrument(kept, app)
   if not copy then
-    log.warn("%s: sampling, as there can be no exact profile: %s", app.name, obstacle)
+    log.warn("%s: sampling, because branches cannot be counted exactly: %s", app.name, obstacle)
     return sample(kept, app, argv, frequency)
   end
   log.info("%s: running the command on that copy, which is slower than the original", app.name)
@@ -166,7 +170,7 @@ local function train(kept, app, argv, frequency, options)
     log.info("%s: the command will run 2 times: for a profile, and with the result", app.name)
   end
   if app.libraries ~= false then
-    log.info("%s: it runs as often again for each hot library that is taken", app.name)
+    log.info("%s: those runs are repeated for each hot library that is optimised", app.name)
   end
   local take = sample
   if not (options.sample or options.frequency) then
@@ -272,7 +276,12 @@ local function hot_libraries(app, state_dir)
   end
   for _, share in ipairs(reach.files) do
     if not share.cause then
-      log.info("%s: taking %s, with %d%% of the samples", app.name, share.path, share.percent)
+      log.info(
+        "%s: also optimising %s, which has %d%% of the samples",
+        app.name,
+        share.path,
+        share.percent
+      )
       table.insert(taken, libraries.settings(app, share.path))
     end
   end

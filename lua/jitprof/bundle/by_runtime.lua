@@ -33,7 +33,7 @@ local function remedy_for(described, entry, name)
   if described.recipe ~= "auto" and not kinds.of(described).is_interval then
     return "use the recipe auto, which reads the runtime of every process"
   elseif described.sampling.unwind == "frame-pointer" and runtime.named(name).settings then
-    return "--unwind stack-copy, and no --mode"
+    return "give --unwind stack-copy, and no --mode"
   end
   return ("jitprof run %s --pid %d"):format(name, entry.pid)
 end

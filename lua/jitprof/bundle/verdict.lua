@@ -34,7 +34,7 @@ local function judge_ending(case)
   local ending, seconds = case.manifest.ending, case.manifest.samples.span_seconds
   if ending == "exec" then
     local message = ("the target became another program after %.1f s of sampling"):format(seconds)
-    case.degrade("target-exec", message, "use the recipe auto, which goes on with the new one")
+    case.degrade("target-exec", message, "use the recipe auto, which keeps sampling after an exec")
   elseif ending == "output-closed" then
     case.note("interrupted", ("the terminal or pipe was closed after %.1f s"):format(seconds))
   elseif ending == "exit" and not case.facts.launched then
@@ -50,7 +50,7 @@ local function judge_losses(case)
   local samples = case.manifest.samples
   local slower
   if kinds.of(case.manifest).is_interval then
-    slower = "capture while the target switches less often"
+    slower = "capture while the target makes fewer context switches"
   else
     slower = "-F " .. math.max(1, case.manifest.frequency // 4)
   end
@@ -113,7 +113,7 @@ local function judge_identity(case)
   then
     return
   end
-  local message = "the target is not as it was before: " .. table.concat(identity.changed, ", ")
+  local message = "the target changed during the capture: " .. table.concat(identity.changed, ", ")
   case.degrade("identity-changed", message, "see `identity` in the manifest, and capture again")
 end
 

@@ -91,7 +91,11 @@ function folder.make_private(path)
     local is_shared = assert(fs.stat(path)).mode & STICKY ~= 0
     if is_shared or not pcall(fs.set_permissions, path, PRIVATE) then
       local remedy = "name a new folder in it: -o " .. shell_words.quote(path .. "/capture")
-      errors.refuse("output-unwritable", path .. " cannot be closed to other users", remedy)
+      errors.refuse(
+        "output-unwritable",
+        path .. " cannot be made private: other users could read it",
+        remedy
+      )
     end
   elseif problem then
     errors.refuse("output-unwritable", problem.message, "give -o a place that you can write to")
@@ -276,7 +280,7 @@ function Folder:seal_with(steps)
       "unsealed-bundle",
       ("%s could not be sealed, but its samples are kept: %s"):format(self.path, problem.message),
       ("%s, then: jitprof recover %s"):format(
-        is_full and "free some space, or move the folder to another disk" or "put that right",
+        is_full and "free some space, or move the folder to another disk" or "fix that problem",
         shell_words.quote(self.path)
       )
     )

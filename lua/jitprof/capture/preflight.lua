@@ -145,10 +145,8 @@ local function check_locked_memory(_, known)
   if allowed >= cpus * COMFORTABLE_RING then
     return allowed < math.huge and units.format_size(allowed) or "not limited"
   end
-  local message = ("only %s can be locked for %d CPUs' samples, so some may be lost"):format(
-    units.format_size(allowed),
-    cpus
-  )
+  local form = "only %s can be locked for the ring buffers of %d CPUs, so samples may be lost"
+  local message = form:format(units.format_size(allowed), cpus)
   return nil, { errors.new("locked-memory", message, perf_access.how_to_lock_more()) }
 end
 
@@ -168,7 +166,8 @@ local function check_descriptors(plan, known)
     errors.refuse(
       "too-few-descriptors",
       message,
-      threads > 1 and "as root, --scope cgroup; else raise `ulimit -Hn`" or "raise `ulimit -Hn`"
+      threads > 1 and "run as root with --scope cgroup, or raise `ulimit -Hn`"
+        or "raise `ulimit -Hn`"
     )
   end
   return ("%d needed"):format(needed)
@@ -190,7 +189,8 @@ local function check_kernel_symbols(_, known)
     end
   end
   local remedy = perf_access.how_to_see_kernel_symbols(perf_access.setting "kptr_restrict")
-  local message = "kernel frames will have no names, as /proc/kallsyms hides its addresses from us"
+  local message =
+    "kernel frames will have no names, as /proc/kallsyms hides its addresses from jitprof"
   return nil, { errors.new("kernel-symbols-hidden", message, remedy) }
 end
 
@@ -211,13 +211,17 @@ local function check_disk(plan)
   local expected = BYTES_BESIDES_SAMPLES
     + (plan.keep_last or plan.duration or 0) * plan.frequency * cores * BYTES_PER_SAMPLE
   local floor, free = disk.floor(fs.stat(plan.output) and plan.output or place)
-  local found = ("%s free in %s, for up to about %s"):format(
+  local found = ("%s free in %s, for a bundle of up to about %s"):format(
     units.format_size(free),
     place,
     units.format_size(expected)
   )
   if plan.min_free and free < plan.min_free then
-    errors.refuse("disk-full", "only " .. found, "a lower --min-free, or -o elsewhere")
+    errors.refuse(
+      "disk-full",
+      "only " .. found,
+      "lower --min-free, or give -o a place with more free space"
+    )
   elseif free < BYTES_BESIDES_SAMPLES then
     errors.refuse("disk-full", "only " .. found, "give -o a place with more room")
   end
@@ -230,7 +234,7 @@ local function check_disk(plan)
               found,
               units.format_size(plan.min_free or floor)
             ),
-            "a shorter -d, a lower -F, or -o elsewhere"
+            "shorten -d, lower -F, or give -o a place with more free space"
           )
         or nil,
     }

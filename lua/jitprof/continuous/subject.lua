@@ -35,7 +35,7 @@ Subject.__index = Subject
 ---@return jitprof.Subject
 function subject.new(options)
   if not (options.pid or options.pod or options.container or options.cgroup or options.all) then
-    errors.usage("bad-target", "nothing is named to record", "give --all, --pod or --cgroup")
+    errors.usage("bad-target", "no target was given to record", "give --all, --pod or --cgroup")
   end
   target.check_selector(options, { whole = true })
   if options.pod and not (options.pod:find "^[^/]+/?$" or options.pod:find "^[^/]+/[^/]+$") then

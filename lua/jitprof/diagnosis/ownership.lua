@@ -9,7 +9,7 @@ ownership.FLAG = {
   name = "app",
   type = "list",
   value = "TEXT",
-  help = "the application is the code with this in its name or path (default: by evidence)",
+  help = "treat code with this text in its name or path as your application (default: detected)",
 }
 
 ---@class jitprof.Code

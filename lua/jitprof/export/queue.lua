@@ -254,7 +254,7 @@ function queue.open(store, receiver, limit)
   return self
 end
 
----Gives a receiver that works five seconds to take the rest. What is left waits for the next run.
+---Keeps sending for up to five seconds, if the receiver works. The rest waits for the next run.
 function Queue:close()
   if self.is_closed then
     return

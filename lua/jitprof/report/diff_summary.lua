@@ -14,8 +14,8 @@ local SUBJECTS = {
   alloc = "Allocation",
 }
 local UNITS_OF_A_RUN = { cores = "seconds", threads = "seconds", ["bytes/s"] = "bytes" }
-local CROWDED =
-  "If it used all the CPU that it could, what fell may only have made room for what rose."
+local CROWDED = "If the target used all the CPU that it could get, "
+  .. "some functions may have risen only because others fell and left them CPU time."
 local NAMES_LISTED, LONGEST_WITH_PARAMETERS = 3, 50
 -- The smallest change that is reported, as a share of the whole. In a long capture, even a trivial
 -- change stands out from the noise.

@@ -93,7 +93,10 @@ local function advise(flag, word, share, rows)
       end
     end
     local near = nearest(word, heavier, 2)
-    local sentence = ("%sonly %s. Near names with more:"):format(start, units.percent(share))
+    local sentence = ("%sonly %s. Near names with more samples:"):format(
+      start,
+      units.percent(share)
+    )
     return near[1] and list(sentence, near)
   end
   local near = nearest(flag == "thread" and word:gsub("%d+$", "") or word, rows, 3)

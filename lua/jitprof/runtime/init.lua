@@ -14,7 +14,7 @@ local embedded = require "jitprof.native.embedded"
 local runtime = {}
 
 ---@class jitprof.Runtime
----@field name string as manifests, its recipe and its reader in C have it
+---@field name string the same in manifests, in its recipe and in its reader in C
 ---@field matches fun(process: jitprof.Process): any whether a process runs it
 ---@field version (fun(process: jitprof.Process): string?)?
 ---@field options table<string, jitprof.Option>? for its recipe, and for `auto`
@@ -24,7 +24,7 @@ local runtime = {}
 ---@field is_native boolean? its processes are listed and followed as native ones are
 ---@field settings table<string, string>? the types of its own fields of SampleSettings
 ---@field mode (fun(settings: jitprof.SampleSettings, options: table?, waits: table?): string?)?
----@field unseen_waits (fun(version: string?): string?)? what waits in it without a thread
+---@field unseen_waits (fun(version: string?): string?)? what can wait without a thread
 ---@field follow jitprof.FollowRuntime?
 ---@field ask_for_names jitprof.FollowRuntime? has the process list its code, if a recipe asks
 ---@field explain (fun(problem: string): jitprof.Error)? why its reader could not attach

@@ -109,7 +109,7 @@ function findings.add_absences(manifest, length)
   if range.damaged[1] then
     table.insert(manifest.reasons, {
       code = "segment-damaged",
-      message = "what is damaged is left out: " .. first_few(range.damaged),
+      message = "damaged segments are left out: " .. first_few(range.damaged),
       remedy = "`jitprof verify` on the store lists all that is damaged",
     })
   end
@@ -131,7 +131,9 @@ function findings.add_absences(manifest, length)
     end
     table.insert(manifest.notes, {
       code = "detail-captured",
-      message = "a closer look at this time can be reported by itself: " .. first_few(paths),
+      message = "the store also has a detailed capture from this time, "
+        .. "which you can report separately: "
+        .. first_few(paths),
     })
   end
 end

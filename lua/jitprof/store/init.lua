@@ -125,7 +125,9 @@ function Store:take_in(capture)
       error(stored, 0)
     end
     local cause = errors.is(stored) and (stored.cause or stored).message or stored
-    console.say(("a capture is damaged, and is kept only as its remains: %s"):format(cause))
+    console.say(
+      ("a capture is damaged, so its files are kept but reports leave it out: %s"):format(cause)
+    )
     stored = { kind = "damaged", start = capture.made, finish = capture.made + 1000000, cores = 0 }
   end
   if stored then
@@ -220,7 +222,7 @@ function Store:make_room()
   return true
 end
 
----Deletes what is too old, and then the oldest until the rest fits. The newest always fits.
+---Deletes what is too old, and then the oldest until the rest fits. The newest is always kept.
 function Store:prune()
   local size, retention = self:size(), self.retention
   local excess = size - (retention.keep_size or math.maxinteger)
@@ -234,7 +236,7 @@ function Store:prune()
   end)
 end
 
----Where to take the next capture. Give it to `add` afterwards, whatever became of it.
+---Returns the folder for the next capture. Pass it to `add` afterwards, even if the capture failed.
 ---@param kind ("segment"|"detail")? a detail is never part of a range
 ---@return string
 function Store:next_folder(kind)
@@ -246,7 +248,7 @@ function Store:next_folder(kind)
   return path
 end
 
----Takes in a capture that is over, sealed or not. Without room it stays readable where it is,
+---Adds a finished capture, sealed or not. If the disk is full, it stays readable where it is,
 ---and the next call tries again.
 ---@param path string from `next_folder`
 ---@return {path: string, kind: jitprof.StoredKind}[] added the zips since the last call
@@ -278,7 +280,7 @@ function Store:keep_up()
   end
 end
 
----Lets another writer open it.
+---Releases the store, so that another writer can open it.
 function Store:close()
   self.closed = true
   local _ <close> = self.lock

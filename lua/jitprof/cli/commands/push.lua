@@ -17,13 +17,13 @@ local USAGE = {
   summary = "Sends the profile in a bundle or a perf.data (- is stdin) to Pyroscope, or by OTLP.",
   least = 2,
   flags = {
-    { name = "label", type = "list", value = "KEY=VALUE", help = "one more; may be repeated" },
+    { name = "label", type = "list", value = "KEY=VALUE", help = "add a label; may be repeated" },
     { name = "now", type = "boolean", help = "send it as if it had just been captured" },
     {
       name = "retry_for",
       type = "duration",
       default = "30s",
-      help = "how long to try a receiver that is down or busy",
+      help = "how long to retry a receiver that is down or busy",
     },
   },
 }
