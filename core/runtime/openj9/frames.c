@@ -90,7 +90,11 @@ static void add_body(struct j9_walk *java, const struct j9_body *body,
     struct walk *walk = java->walk;
     const struct j9_method *callee = java->callee;
     java->callee = body->method;
-    if (!sighting_is_certain(&body->method->sighting, java->vm->classes.since, walk->time)) {
+    // The caller's bytecode vouches only for the body's own method, not for what it has inlined.
+    bool names_others = count > 1 || labels[0]->includes;
+    uint64_t unloaded = java->vm->classes.since;
+    if (!sighting_is_certain(&body->method->sighting, unloaded, walk->time) ||
+        (names_others && !sighting_is_certain(&body->sighting, unloaded, walk->time))) {
         walk_add_label(walk, &LABEL_AMBIGUOUS);
         return;
     }

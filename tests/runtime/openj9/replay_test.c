@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "runtime/openj9/frames.h"
 
 static const char SOURCE[] = "tests/workloads/Recorded.java";
 static const char UNKNOWN[] = "[unknown interpreted method]";
@@ -291,6 +292,25 @@ TEST(without_snapshots_no_frame_is_wrong) {
     replay("allocating", ALLOCATING, 2, BY_PERF);
 }
 
+// The method was known from time 10, classes were unloaded at 30, and the body was read at 40.
+static const char *name_of_late_body(uint64_t sampled_at, const char *inlined) {
+    struct j9_vm vm = {.classes.since = 30, .code.since = 30};
+    struct j9_method method = {.sighting.first_read = 10};
+    struct symbol label = {.kind = SYMBOL_JIT, .name = "Host.run()", .includes = inlined};
+    struct j9_body body = {.method = &method, .inclusive_label = &label, .sighting.first_read = 40};
+    struct walk walk = {.time = sampled_at};
+    j9_add_running_body(&(struct j9_walk){.vm = &vm, .walk = &walk}, &body);
+    const char *name = walk.frames.items[0].label->name;
+    vector_free(&walk.frames);
+    return name;
+}
+
+TEST(inlined_methods_are_not_named_across_an_unloading) {
+    assert_string_equal(name_of_late_body(20, "Plugin.call()"), "[ambiguous]");
+    assert_string_equal(name_of_late_body(35, "Plugin.call()"), "Host.run()");
+    assert_string_equal(name_of_late_body(20, NULL), "Host.run()");
+}
+
 // An argument names another recording, such as a much longer one.
 int main(int argc, char **argv) {
     if (argc > 1)
@@ -298,6 +318,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(compiled_code_has_its_inlined_callers),
         cmocka_unit_test(a_leaf_in_its_prologue_or_at_its_return_has_its_caller),
+        cmocka_unit_test(inlined_methods_are_not_named_across_an_unloading),
         cmocka_unit_test(interpreted_frames_are_exact),
         cmocka_unit_test(the_interpreter_and_compiled_code_call_each_other),
         cmocka_unit_test(native_methods_and_their_callbacks_are_exact),
