@@ -1,6 +1,7 @@
 #include "runtime/dotnet/store.h"
 
 #include <libdeflate.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <sys/stat.h>
 
@@ -12,8 +13,11 @@ enum {
     LINE_BYTES = 512,
     LINE_COUNT = 127,
     LARGEST_UNPACKED = 32 << 20,
+    MOST_UNPACKED = 256 << 20, // in all stores together
     BEST_DEFLATE_RATIO = 1032
 };
+
+static atomic_uint_least64_t unpacked_bytes;
 
 struct store {
     struct remote cached, uncached;
@@ -87,6 +91,10 @@ struct store *store_of_deflated(struct region packed, uint64_t size) {
     if (size > LARGEST_UNPACKED || packed_size > LARGEST_UNPACKED ||
         size > packed_size * BEST_DEFLATE_RATIO)
         return NULL;
+    if (atomic_fetch_add(&unpacked_bytes, size) + size > MOST_UNPACKED) {
+        atomic_fetch_sub(&unpacked_bytes, size);
+        return NULL;
+    }
     SCOPED_FREE char *input = xreallocarray(NULL, packed_size + 1, 1);
     struct store *store = new_store(-1, size);
     store->unpacked = xreallocarray(NULL, size + 1, 1);
@@ -105,6 +113,8 @@ void store_free(struct store *store) {
     if (!store)
         return;
     release_fd(&store->fd);
+    if (store->unpacked)
+        atomic_fetch_sub(&unpacked_bytes, store->size);
     free(store->unpacked);
     free(store->lines);
     free(store);

@@ -1,4 +1,5 @@
 // What is read from real assemblies, against what .NET itself says of them: see Witness.cs.
+#include <libdeflate.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -9,6 +10,7 @@
 #include "runtime/dotnet/methods.h"
 #include "runtime/dotnet/pdb.h"
 #include "runtime/dotnet/ready_to_run.h"
+#include "runtime/dotnet/store.h"
 
 // What Witness prints. It writes a trace with a rundown to `trace`, unless that is -1.
 static struct buffer ask_witness(int version, const char *question, const char *file, int trace) {
@@ -176,6 +178,27 @@ TEST(lines_are_those_of_the_pdb_wherever_it_is) {
                  &listing);
 }
 
+TEST(embedded_pdbs_take_at_most_256_mib_together) {
+    size_t size = 4 << 20;
+    SCOPED_FREE char *zeros = xcalloc(size, 1);
+    char packed[65536];
+    struct libdeflate_compressor *packer = libdeflate_alloc_compressor(1);
+    size_t packed_size = libdeflate_deflate_compress(packer, zeros, size, packed, sizeof packed);
+    libdeflate_free_compressor(packer);
+    struct store *file = store_of_file(file_holding(packed, packed_size)), *unpacked[64];
+    for (size_t index = 0; index < COUNT_OF(unpacked); index++) {
+        unpacked[index] = store_of_deflated(store_all(file), size);
+        assert_non_null(unpacked[index]);
+    }
+    assert_null(store_of_deflated(store_all(file), size));
+    store_free(unpacked[0]);
+    unpacked[0] = store_of_deflated(store_all(file), size);
+    assert_non_null(unpacked[0]);
+    for (size_t index = 0; index < COUNT_OF(unpacked); index++)
+        store_free(unpacked[index]);
+    store_free(file);
+}
+
 TEST(the_pdb_of_another_build_is_not_used) {
     struct assembly *assembly = open_at(BUILT("Specimen.dll"), 0);
     SCOPED_TEXT file = {0};
@@ -298,6 +321,7 @@ int main(void) {
         cmocka_unit_test(names_are_the_same_wherever_the_assembly_is),
         cmocka_unit_test(a_file_that_is_replaced_or_cut_gives_no_more_names),
         cmocka_unit_test(lines_are_those_of_the_pdb_wherever_it_is),
+        cmocka_unit_test(embedded_pdbs_take_at_most_256_mib_together),
         cmocka_unit_test(the_pdb_of_another_build_is_not_used),
         cmocka_unit_test(a_compressed_assembly_is_left_to_the_reader_of_memory),
         IN_DOTNET(6),
