@@ -122,11 +122,15 @@ function perf_data.read(file, name, options)
     event = event.name,
     kind = kind_of(event.name),
     events = json.array(),
+    commands = json.array(),
     reasons = json.array(),
     notes = json.array(),
   }
   for index, each in ipairs(surveyed.events) do
     manifest.events[index] = { name = each.name, count = each.count }
+  end
+  for index, each in ipairs(surveyed.processes) do
+    manifest.commands[index] = { pid = each.pid, name = each.name }
   end
 
   local symbols <close> = native_symbols.new_table()

@@ -122,6 +122,7 @@ local GROUPINGS = {
 ---@field samples integer how many it holds
 ---@field kernel_share number the share of it that was spent in the kernel
 ---@field named_share number the share of it whose innermost frame is a named function
+---@field rooted_share number the share of it whose stack reaches the thread's first function
 ---@field weight integer the sum of its samples' weights, by which all shares go
 ---@field unit string of weights: "nanoseconds", "bytes", "cycles" or "events"
 ---@field kind string "on-cpu", "off-cpu", "wall", "locks", "alloc" or "event"
@@ -145,6 +146,7 @@ local function new(stacks, source, totals)
     weight = totals.all.weight,
     kernel_share = totals.kernel.weight / math.max(totals.all.weight, 1),
     named_share = totals.named.weight / math.max(totals.all.weight, 1),
+    rooted_share = totals.rooted.weight / math.max(totals.all.weight, 1),
     origin = source,
     kind = source.kind,
     unit = source.unit,

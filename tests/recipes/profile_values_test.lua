@@ -68,6 +68,25 @@ local function weights(rows)
   return found
 end
 
+t.test("a merge keeps apart the programs that had one pid in different perf.data files", function()
+  local path = write_known()
+  fs.write(path, (fs.read(path):gsub("main%z%z%z%z", "nginx\0\0\0")))
+  local file <close> = assert(fs.open(path))
+  local merged = profile.merge { known(), perf_data.read(file, path), known() }
+  local by_pid = {}
+  for _, row in ipairs(merged:group "process") do
+    by_pid[row.pid] = row.weight
+  end
+  t.equal(by_pid, { [10] = 2000, [10000010] = 1000 })
+end)
+
+t.test("a table of waits says how much of the time that it shows lacks a whole stack", function()
+  local waits = require "jitprof.report.waits"
+  t.contains(waits.describe_gaps { rooted_share = 0.4 }, "60.0%")
+  t.equal(waits.describe_gaps { rooted_share = 1 }, nil)
+  t.equal(known().rooted_share, 0) -- none of its stacks starts at a thread's entry
+end)
+
 t.test("each part of a filter keeps exactly its samples", function()
   local whole = known()
   for number, case in ipairs {

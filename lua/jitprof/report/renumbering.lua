@@ -17,6 +17,13 @@ local function identify(manifest, found)
   for _, input in ipairs(field(manifest, "table", "inputs") or {}) do
     identify(input, found)
   end
+  -- A perf.data says no more of a process than its name.
+  for _, entry in ipairs(field(manifest, "table", "commands") or {}) do
+    local pid = field(entry, "number", "pid")
+    if math.type(pid) == "integer" then
+      found[pid] = { command = field(entry, "string", "name") }
+    end
+  end
   local target = field(manifest, "table", "target")
   for _, entry in ipairs(field(manifest, "table", "processes") or { target }) do
     for _, pid in ipairs(field(entry, "table", "pids") or { field(entry, "number", "pid") }) do
@@ -71,7 +78,7 @@ local function shifted(value, shift)
   end
   local copied = copy(value)
   copied.pid, copied.target = shifted(value.pid, shift), shifted(value.target, shift)
-  for _, key in ipairs { "pids", "processes", "inputs" } do
+  for _, key in ipairs { "pids", "processes", "commands", "inputs" } do
     local list = field(value, "table", key)
     copied[key] = list and json.array() or copied[key]
     for index, item in ipairs(list or {}) do

@@ -142,6 +142,9 @@ function views.add(lines, manifest, profile, view)
     end
   end
   table.insert(lines, set_aside)
+  if busy then
+    lines[#lines + 1] = waits.describe_gaps(busy)
+  end
 end
 
 return views

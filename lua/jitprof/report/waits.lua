@@ -7,6 +7,7 @@ local waits = {}
 local percent = units.percent
 
 local SMALLEST_SHOWN = 0.001
+local SMALLEST_GAP = 0.01
 local HOLDERS_SHOWN = 3
 
 waits.CLASSES = {
@@ -49,6 +50,18 @@ function waits.without_idle(profile, view)
   end
   local line = "Set aside: %.3f s (%s) in which threads had nothing to do; `report --idle` shows it"
   return rest, line:format(idle.weight / 1e9, percent(idle.share))
+end
+
+---The verdict's figures include idle time, whose whole stacks can hide the gaps in the rest.
+---@param busy jitprof.Profile what `without_idle` has left
+---@return string?
+function waits.describe_gaps(busy)
+  local missing = 1 - busy.rooted_share
+  if missing < SMALLEST_GAP then
+    return nil
+  end
+  local line = "Of the time shown, %s has no whole stack; the verdict's figures include idle time"
+  return line:format(percent(missing))
 end
 
 ---@param rows jitprof.GroupRow[]
