@@ -48,6 +48,18 @@ apply to [captures of waits](waits.md).]],
       remedy = "Raise `--max-hits`, which slows the target more.",
     },
     {
+      code = "split-unchecked",
+      kind = "note",
+      cause = "`alloc` cannot check how the bytes of a strictly periodic loop are split among its classes and methods.",
+      remedy = "Check such a loop with a profiler that samples inside the JVM.",
+    },
+    {
+      code = "switches-costly",
+      kind = "reason if it ended the capture, else note",
+      cause = "In a capture of waits, the target made over 50,000 context switches a second for each busy core. Recording them slows it down.",
+      remedy = "Give `-d` to sample for longer at that cost.",
+    },
+    {
       code = "cpu-came-online",
       kind = "reason; note if 90% of the CPU time is accounted for",
       cause = "A CPU came online during the capture, and was not sampled.",

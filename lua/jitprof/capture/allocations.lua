@@ -18,6 +18,14 @@ local LEAST_UNSAMPLED = 8 << 20 -- bytes; so much may be in buffers that have no
 local FEW_SAMPLES = 100
 local ACTION = "put two uprobes in the allocator, which the kernel removes when jitprof ends"
 local RESIDUE = "a probed process may keep one page, [uprobes], mapped until it exits"
+-- The probes see only the objects that overflow a buffer. A loop that always overflows it with the
+-- same object looks just like one that allocates nothing else.
+local SPLIT_UNCHECKED = {
+  code = "split-unchecked",
+  message = "if a tight loop allocates the same objects in every iteration, its total is right, "
+    .. "but its split among classes and methods can be far off",
+  remedy = "check such a loop with a profiler that samples inside the JVM, such as async-profiler",
+}
 
 local function check_kernel()
   local works, problem = recorder.check_probes()
@@ -186,6 +194,9 @@ function allocations.record_end(capture_folder, status)
     })
   end
   judge(capture_folder, totals)
+  if totals.hits > 0 then
+    capture_folder:add_finding("notes", SPLIT_UNCHECKED)
+  end
   capture_folder:set {
     allocations = {
       counted_bytes = totals.counted,

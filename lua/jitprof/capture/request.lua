@@ -226,6 +226,7 @@ function Request:plan(subject)
     output = not output.uses_stdout(host.output) and host.output or default_output(subject),
     with_binaries = host.with_binaries,
     duration = host_flags.seconds(host, launches),
+    has_default_duration = not host.duration and host_flags.seconds(host, launches) ~= nil,
     frequency = frequency,
     max_rate = max_rate,
     has_own_rate = (host.frequency or host.max_rate) ~= nil,

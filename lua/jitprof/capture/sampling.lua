@@ -19,6 +19,7 @@ local recorder = require "jitprof.native.recorder"
 local runtime = require "jitprof.runtime"
 local scope = require "jitprof.capture.scope"
 local segments = require "jitprof.capture.segments"
+local switch_cost = require "jitprof.capture.switch_cost"
 local system = require "jitprof.system"
 local tables = require "jitprof.base.tables"
 local task = require "jitprof.task"
@@ -375,6 +376,7 @@ function Sampling:watch()
   end)
   local note_homes = homes.noter(self.folder, self.plan.runtime_root)
   local interval = self.plan.look_interval or PROGRESS_INTERVAL
+  local costs_too_much = switch_cost.guard(self.folder, self.plan, self.recorder)
   local looks = 0
   while not self.reason do
     looks = looks + 1
@@ -399,6 +401,10 @@ function Sampling:watch()
     elseif
       (looks % LOOKS_FOR_BUDGET == 0 or not self.plan.is_continuous)
       and self.budget:is_spent(status)
+    then
+      self:stop "budget"
+    elseif
+      self.measures_waits and costs_too_much((task.now() - self.start) / 1e9, status.switches)
     then
       self:stop "budget"
     elseif status.target_has_execed and not self.plan.child and not self.settings.through_exec then

@@ -27,6 +27,7 @@ local session = {}
 ---@field options table the recipe's
 ---@field output string
 ---@field duration number?
+---@field has_default_duration boolean? the command line does not say how long to sample
 ---@field frequency integer
 ---@field max_rate integer? stack copies a second; 0 for no limit, and nil to go by the copier
 ---@field unwinders integer? nil for as many as are needed

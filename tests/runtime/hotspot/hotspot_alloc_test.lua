@@ -159,6 +159,7 @@ t.test("the plainest command profiles a JVM in a pod, and says what it leaves", 
   local manifest = bundle.manifest
   t.equal({ manifest.kind, manifest.unit }, { "alloc", "bytes" })
   t.equal(codes_of(manifest.reasons)["bytes-unaccounted"], nil)
+  t.contains(bundle.stdout, "(split-unchecked)")
   expect_sites(bundle)
   expect_bytes(capture(jvm, 3))
   t.contains(bundle.stdout, "Allocates.buffers")
