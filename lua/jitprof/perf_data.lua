@@ -16,7 +16,7 @@ local perf_data = {}
 ---@field map string[]? perf maps
 ---@field jitdump string[]?
 ---@field nettrace string[]?
----@field pid integer? whose code those name, where it is not obvious
+---@field pid integer? the process that those files belong to, if it is not obvious
 ---@field symfs string? a folder with the recorded machine's files
 ---@field times boolean? as for `Bundle:profile`
 
@@ -72,7 +72,7 @@ local function add_findings(manifest, surveyed, event, stacks)
   end
   local totals = stacks:totals()
   if surveyed.cut_off then
-    local message = "perf did not finish this file; what it holds was read"
+    local message = "perf did not finish this file, so only the part that it wrote was read"
     add("reasons", "file-cut-off", message, "copy it again, or let perf record end by itself")
   end
   if totals.lost > 0 then
@@ -80,8 +80,8 @@ local function add_findings(manifest, surveyed, event, stacks)
     add("reasons", "samples-lost", message, "record with a lower -F, or a larger -m")
   end
   if event.has_stack_copies then
-    local message =
-      "stack copies (--call-graph dwarf) are not unwound from a file: only leaves are shown"
+    local message = "stack copies (--call-graph dwarf) are not unwound from a file: "
+      .. "only the innermost frames are shown"
     add("reasons", "stacks-incomplete", message, "record with jitprof run")
   elseif not event.has_callers then
     local remedy = "record with perf record -g, or with jitprof run"

@@ -1,4 +1,4 @@
--- Counted stacks, as values: no operation changes a profile.
+-- A profile holds stacks and their counts. It is immutable: an operation returns a new one.
 local calls = require "jitprof.report.calls"
 local destination = require "jitprof.report.destination"
 local diagnosis = require "jitprof.diagnosis"
@@ -92,7 +92,7 @@ local GROUPINGS = {
 ---@field from (number|string)? seconds from the capture's start, negative from its end, or RFC 3339
 ---@field to (number|string)? likewise; the first moment that is left out
 ---@field focus (string|string[])? keep the samples with one of these functions on their stack
----@field ignore (string|string[])? drop those
+---@field ignore (string|string[])? drop the samples with one of these on their stack
 ---@field wait (string|string[])? keep these classes of wait, as `group "wait"` names them
 
 ---@class jitprof.View
@@ -100,22 +100,22 @@ local GROUPINGS = {
 ---@field limit integer? how many rows to list; 0 lists all
 ---@field by ("self"|"total"|"thread"|"process"|"pod")? what the rows of "top" are, and their order
 ---@field callers string? show who calls the functions of this name, in "top", "tree" or "json"
----@field callees string? or what they call
+---@field callees string? show what the functions of this name call
 ---@field package way jitprof.Way? for the commands that it suggests
 ---@field tree boolean? show the tree of all calls, as the format "tree" does
 
 ---@class jitprof.TreeOptions
 ---@field callers (string|string[])? start at the functions of this name, and go to their callers
----@field callees (string|string[])? or to what they call
+---@field callees (string|string[])? start at these functions, and go to what they call
 ---@field least number? leave out the nodes that have less than this share of the first
 
 ---@class jitprof.CallNode
 ---@field name string
 ---@field module string?
----@field share number of the whole profile, with all that goes on from here
+---@field share number of the whole profile, including the node's children
 ---@field samples integer
 ---@field weight integer in the profile's unit
----@field own_weight integer of the samples that go no further
+---@field own_weight integer of the samples whose stack ends at this node
 ---@field children jitprof.CallNode[] heaviest first
 
 ---@class jitprof.Profile
@@ -123,7 +123,7 @@ local GROUPINGS = {
 ---@field kernel_share number the share of it that was spent in the kernel
 ---@field named_share number the share of it whose innermost frame is a named function
 ---@field rooted_share number the share of it whose stack reaches the thread's first function
----@field weight integer the sum of its samples' weights, by which all shares go
+---@field weight integer the sum of its samples' weights, of which all shares are fractions
 ---@field unit string of weights: "nanoseconds", "bytes", "cycles" or "events"
 ---@field kind string "on-cpu", "off-cpu", "wall", "locks", "alloc" or "event"
 ---@field event string?
@@ -329,7 +329,7 @@ function Profile:tree(options)
 end
 
 ---What is wrong, by the rules that docs/reports.md describes, and what to run next.
----@param view jitprof.View? that of the report which shows it
+---@param view jitprof.View? the view of the report that will show the diagnosis
 ---@return jitprof.Diagnosis
 function Profile:diagnose(view)
   return diagnosis.of(self, self.origin, view and view.way or {}, profile.stacks_of)

@@ -50,7 +50,7 @@ function allocations.check_settings(plan, settings, waits)
   local problem = tables.check_fields(wanted, { max_hits = "number" })
   local max_hits = math.tointeger(wanted.max_hits or MAX_HITS)
   if problem or waits or settings.unwind == "frame-pointer" then
-    error(problem or "allocations go with neither waits nor frame pointers", 0)
+    error(problem or "allocations cannot be sampled together with waits or with frame pointers", 0)
   elseif not max_hits or max_hits < 0 or max_hits >= 1 << 31 then
     errors.usage("bad-value", "--max-hits takes a whole number, from 0 to 2 billion")
   elseif plan.event ~= "cpu-clock" then

@@ -69,13 +69,13 @@ local function without_capture(verb, name, definition, line)
   if verb == "check" and not definition.check_main then
     errors.usage(
       "bad-usage",
-      name .. " takes no capture, and checks its needs itself",
+      name .. " has no separate check: it checks what it needs when it runs",
       "jitprof run " .. shell_words.quote(name)
     )
   elseif order.of(verb, line) then
     errors.usage(
       "bad-usage",
-      name .. " takes no capture, and runs only on this machine",
+      name .. " runs only on this machine, not through --ssh or --kube",
       "copy jitprof to the node and run it there"
     )
   elseif line.words[1] then

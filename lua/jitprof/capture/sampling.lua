@@ -251,7 +251,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
     started:close()
     errors.refuse(
       "perf-event-denied",
-      plan.event .. " happens in the kernel, which we may not sample",
+      plan.event .. " happens in the kernel, which this user may not sample",
       perf_access.how_to_get "CAP_PERFMON"
     )
   elseif settings.allocations then

@@ -109,7 +109,8 @@ function renumbering.apply(manifests)
     shifts[index] = shift <= LARGEST_SHIFT and shift or 0
     if shifts[index] > 0 then
       manifests[index] = shifted(manifest, shift)
-      local message = "different processes had one pid, so %d is the pid %d of input %d"
+      local message =
+        "different processes had the same pid, so %d stands for the pid %d of input %d"
       note = note
         or { code = "pids-reused", message = message:format(shared + shift, shared, index) }
     end
