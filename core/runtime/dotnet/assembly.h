@@ -1,4 +1,4 @@
-// The names in a .NET assembly, read piece by piece as they are asked for.
+// Reads the names in a .NET assembly, each only when it is asked for.
 //
 // Names are in the form in which the runtime prints them, which csharp_name_append takes. A row is
 // the low 24 bits of a token. A function that returns false may have appended a part of its text.
@@ -19,7 +19,8 @@ enum assembly_layout {
     ASSEMBLY_METADATA, // no PE image, but only what begins with "BSJB"
 };
 
-// `memory` must outlive the assembly, which keeps a few of its pages: open it again if they change.
+// `memory` must outlive the assembly. The assembly caches a few pages of it, so open the assembly
+// again if those may have changed.
 MUST_CHECK struct error *assembly_open_memory(struct remote *memory, uint64_t address,
                                               enum assembly_layout layout,
                                               struct assembly **opened);

@@ -8,14 +8,14 @@
 #include "runtime/dotnet/store.h"
 
 struct assembly {
-    struct metadata metadata; // first, so that it leads to its assembly
+    struct metadata metadata; // first, so that a pointer to it can be cast to the assembly
     struct store *store;
     struct pe pe;
     char *name;
     struct region bundled_pdb;
 
-    struct entry_points *entry_points; // from the first question about precompiled code
+    struct entry_points *entry_points; // NULL until precompiled code is first looked up
 
-    struct store *pdb_store; // NULL where the PDB is in the assembly's own
+    struct store *pdb_store; // NULL where the PDB is inside `store`
     struct metadata *pdb;
 };

@@ -3,7 +3,7 @@
 
 #include "runtime/dotnet/region.h"
 
-// IL offsets are stored after these.
+// Special values of a stored IL offset. Real offsets are stored plus FIRST_IL_OFFSET.
 enum {
     IN_EPILOGUE,
     IN_PROLOGUE,
@@ -16,7 +16,7 @@ enum {
     KIND_BITS = 2
 };
 
-// Stands for the size when a profiler has changed the IL, and a second map follows.
+// Replaces the size when a profiler has changed the IL. The sizes of two maps then follow.
 #define HAS_SECOND_MAP UINT32_MAX
 
 // The lowest bits of each byte come first.
@@ -63,7 +63,9 @@ bool bounds_find_il(struct remote *memory, uint64_t address, enum bounds_format 
     if (format == BOUNDS_IN_BITS) {
         step_bits = take_number(&map) + 1;
         il_bits = take_number(&map) + 1;
-        map = (struct bits){.bytes = step_bits > 32 || il_bits > 32 ? NO_REGION : map.bytes};
+        if (step_bits > 32 || il_bits > 32)
+            map.bytes = NO_REGION;
+        map = (struct bits){.bytes = map.bytes}; // the entries start at the next whole byte
     }
     for (uint64_t native = 0; count && !map.bytes.failed; count--) {
         uint32_t il;

@@ -8,8 +8,9 @@ enum bounds_format {
     BOUNDS_IN_BITS,    // .NET 10
 };
 
-// `address` is that of the sizes of the bounds and of the variables. In JIT code they follow a byte
-// of flags and what those announce. A prologue counts as the start of its method or funclet, and an
-// epilogue as the statement before it.
+// Finds the IL offset for a native offset. `address` points to the sizes of the bounds table and of
+// the variables table. In JIT code, those follow a byte of flags and the optional parts that the
+// flags list. A prologue counts as the start of its method or funclet, and an epilogue as the
+// statement before it.
 bool bounds_find_il(struct remote *memory, uint64_t address, enum bounds_format format,
                     uint32_t native_offset, uint32_t *il_offset);

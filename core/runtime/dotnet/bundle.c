@@ -3,9 +3,10 @@
 
 #include <elf.h>
 
+#include "base/compare.h"
 #include "base/memory.h"
 
-// The host has this among its data, after the offset of the list.
+// The host executable has this mark in its data, just after the file offset of the list.
 static const uint8_t MARK[] = {0x8b, 0x12, 0x02, 0xb9, 0x6a, 0x61, 0x20, 0x38, 0x72, 0x7b, 0x93,
                                0x02, 0x14, 0xd7, 0xa0, 0x32, 0x13, 0xf5, 0xb9, 0xe6, 0xef, 0xae,
                                0x33, 0x18, 0xee, 0x3b, 0x2d, 0xce, 0x24, 0xb3, 0x6a, 0xae};
@@ -43,7 +44,7 @@ static struct region find_list(struct region file) {
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return NO_REGION;
     // The variables are in the last segment, after the much larger tables of pointers.
-    for (size_t index = header.e_phnum < MOST_SEGMENTS ? header.e_phnum : MOST_SEGMENTS; index--;) {
+    for (size_t index = lesser(header.e_phnum, MOST_SEGMENTS); index--;) {
         Elf64_Phdr segment;
         struct region place =
             region_from(region_from(file, header.e_phoff), index * sizeof segment);

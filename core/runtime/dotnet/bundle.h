@@ -16,6 +16,6 @@ struct bundle {
     struct arena paths;
 };
 
-// Leaves the bundle empty if `file` is none.
+// Leaves the bundle empty if `file` is not a single-file program.
 void bundle_read(struct bundle *bundle, struct region file);
 void bundle_free(struct bundle *bundle);

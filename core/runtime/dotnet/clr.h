@@ -31,11 +31,11 @@ struct clr {
     struct remote *live, *pages;
     bool wants_lines;
 
-    VECTOR(struct clr_section) sections; // the lasting ones that have been met, by address
+    VECTOR(struct clr_section) sections; // those found so far that are never freed, by address
 
     // The `struct clr_module`s that are open. Those of collectible code last for one batch.
     struct id_map lasting_modules, passing_modules;
-    bool reads_collectible; // the code that is being named is
+    bool reads_collectible; // the code that is being named is collectible
     uint64_t descriptions;  // counts the pieces of code that have been named
     struct interner sought; // the names of assemblies that have been looked for
 };

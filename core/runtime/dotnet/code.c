@@ -13,12 +13,13 @@ enum {
     LONGEST_LIST = 1 << 16,
     MOST_SECTIONS = 1 << 16,
 
-    // The tree of sections goes by an address's bits from 56 down to 17.
+    // The tree of sections is indexed by bits 56 to 17 of an address.
     TOP_SHIFT = 49,
     LEAF_SHIFT = 17,
     LEVEL_BITS = 8,
 
-    // A nibble of a heap's map says where in 32 bytes a body starts, in units of 4, plus one.
+    // Each nibble of a heap's map covers 32 bytes. It is 0 if no body starts there, and otherwise 1
+    // plus the body's offset in units of 4 bytes.
     BYTES_PER_NIBBLE = 32,
     BYTES_PER_WORD = 8 * BYTES_PER_NIBBLE,
     CODE_ALIGNMENT = 4,
@@ -39,8 +40,9 @@ static size_t sections_up_to(const struct clr *clr, uint64_t pc) {
 
 const struct clr_section *clr_recall_section(const struct clr *clr, uint64_t pc) {
     size_t count = sections_up_to(clr, pc);
-    return count && pc < clr->sections.items[count - 1].end ? &clr->sections.items[count - 1]
-                                                            : NULL;
+    if (!count || pc >= clr->sections.items[count - 1].end)
+        return NULL;
+    return &clr->sections.items[count - 1];
 }
 
 static bool holds(struct reader *reader, uint64_t section, uint64_t pc) {
@@ -106,9 +108,11 @@ bool clr_find_section(struct clr *clr, uint64_t pc, struct clr_section *section)
         section->kind = CLR_HEAP;
     else if (has_tree && flags & IS_RANGE_LIST)
         section->kind = CLR_PRECODES;
-    if (!reader.failed && !section->is_collectible && clr->sections.count < MOST_SECTIONS)
+    if (reader.failed)
+        return false;
+    if (!section->is_collectible && clr->sections.count < MOST_SECTIONS)
         remember(clr, section);
-    return !reader.failed;
+    return true;
 }
 
 // Gives the nearest start at or before `offset`. A word's first nibble is its highest.

@@ -1,9 +1,9 @@
-// From an address to the piece of generated code that it is in.
+// Finds the piece of generated code that holds an address.
 #pragma once
 
 #include "runtime/dotnet/clr.h"
 
-// Searches only the lasting sections that have been met, and so reads nothing.
+// Searches only `clr->sections`, and so reads nothing from the process.
 const struct clr_section *clr_recall_section(const struct clr *clr, uint64_t pc);
 
 // False where the address is in none, and where the process cannot be read.

@@ -53,7 +53,7 @@ static struct clr_occupant *occupant_at(const struct clr_collectible *all, uint6
     return is_found ? &all->occupants.items[index] : NULL;
 }
 
-// Returns the index at which the range is now free.
+// Removes the occupants that overlap a range. Returns the index at which a new one belongs.
 static size_t evict(struct clr_collectible *all, uint64_t start, uint64_t end) {
     size_t index = first_ending_after(all, start);
     while (index < all->occupants.count && all->occupants.items[index].start < end) {
@@ -68,7 +68,7 @@ static size_t evict(struct clr_collectible *all, uint64_t start, uint64_t end) {
 // Walks point to labels, so they cannot be freed while the process is being read.
 #define MOST_LABEL_BYTES ((size_t)64 << 20)
 
-// Enters what has just been described, unless it is there already.
+// Adds the code that `all->code` describes as an occupant, unless it already is one.
 static struct clr_occupant *enter(struct clr_collectible *all, uint64_t pc) {
     const struct clr_code *code = &all->code;
     struct clr_occupant found = {.start = code->symbol.start,
@@ -95,17 +95,18 @@ static bool is_runtimes(const struct clr *clr, uint64_t pc, const struct code_re
 
 static struct clr_occupant *read_occupant(struct clr_collectible *all, struct clr *clr,
                                           const struct clr_section *section, uint64_t pc) {
-    bool is_there = clr_describe(clr, section, pc, &all->code);
-    struct clr_occupant *occupant = is_there ? enter(all, pc) : NULL;
-    if (occupant) {
+    struct clr_occupant *occupant = NULL;
+    if (clr_describe(clr, section, pc, &all->code)) {
+        occupant = enter(all, pc);
         occupant->unchanged_since = UINT64_MAX;
         occupant->last_batch = all->batch;
         if (clr->wants_lines && !id_map_get(&occupant->lines, pc)) {
             clr_describe_line(clr, pc, &all->code);
             id_map_set_pointer(&occupant->lines, pc, (void *)keep_label(all, all->code.symbol));
         }
+    } else {
+        all->has_seen_freeing = true;
     }
-    all->has_seen_freeing |= !occupant;
     clr_epoch_update(&all->epoch, clr); // a collection may have come meanwhile
     return occupant;
 }
@@ -131,8 +132,8 @@ const struct symbol *clr_collectible_label(struct clr_collectible *all, struct c
     uint64_t epoch = clr_epoch_of(&all->epoch, walk);
     struct clr_occupant *occupant = occupant_at(all, pc);
     bool lacks_line = occupant && clr->wants_lines && !id_map_get(&occupant->lines, pc);
-    if (occupant && epoch && occupant->known_epoch == epoch &&
-        !(lacks_line && epoch == all->epoch.number))
+    bool can_add_line = lacks_line && epoch == all->epoch.number;
+    if (occupant && epoch && occupant->known_epoch == epoch && !can_add_line)
         return label_in(occupant, pc);
 
     if (!occupant || occupant->last_batch != all->batch || lacks_line) {
@@ -147,9 +148,10 @@ const struct symbol *clr_collectible_label(struct clr_collectible *all, struct c
         occupant = read_occupant(all, clr, &section, pc);
     }
     bool is_certain = epoch && epoch == all->epoch.number;
+    if (!occupant && (is_certain || clr_epoch_is_over(&all->epoch)))
+        return &LABEL_UNKNOWN_CODE;
     if (!occupant)
-        return is_certain || clr_epoch_is_over(&all->epoch) ? &LABEL_UNKNOWN_CODE
-                                                            : &LABEL_AMBIGUOUS;
+        return &LABEL_AMBIGUOUS;
     if (is_certain || was_there_at(all, clr, occupant, walk->time))
         occupant->known_epoch = epoch;
     else if (occupant->label->kind != SYMBOL_STUB || all->has_seen_freeing)

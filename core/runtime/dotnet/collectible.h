@@ -6,14 +6,14 @@
 #include "runtime/dotnet/epoch.h"
 #include "runtime/dotnet/finalizer.h"
 
-// What was last found in a range of addresses.
+// The code that was last found in a range of addresses.
 struct clr_occupant {
     uint64_t start, end;
     const struct symbol *label;
     struct id_map lines;      // pc -> label
     uint64_t last_batch;      // in which it was read
-    uint64_t unchanged_since; // a time from which nothing was freed until it was last read
-    uint64_t known_epoch;     // the last in which it is known to have been on a stack
+    uint64_t unchanged_since; // nothing was freed between this time and its last read
+    uint64_t known_epoch;     // the last epoch in which it was certainly on a stack
 };
 
 // All zeros is an empty one.

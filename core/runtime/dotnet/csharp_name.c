@@ -134,7 +134,7 @@ static bool take_array_shape(struct buffer *out, struct span *text) {
     return true;
 }
 
-// A function pointer is a word and a whole signature, of which C# has no short form.
+// The runtime prints a function pointer with its whole signature. It is shortened to "delegate*".
 static bool take_function_pointer(struct buffer *out, struct span *text) {
     size_t unfinished = 0;
     do {
@@ -243,7 +243,8 @@ static struct span split_off_arguments(struct span *name) {
     return arguments;
 }
 
-// The compiler names what it makes "<OWNER>" and a suffix, whose first letter says what it is.
+// A name that the compiler has generated: "<OWNER>" and a suffix, whose first letter gives its
+// kind.
 struct made_name {
     struct span owner, suffix;
 };
@@ -330,7 +331,7 @@ void csharp_name_append(struct buffer *out, struct span type, struct span method
     if (is_made(method, "b__", &made) || is_made(method, "g__", &made))
         take_made_type(&type, "c", &made); // it holds what they capture
 
-    // The further arguments of a type that was taken off are the method's, which no name shows.
+    // If a generated type was removed, its extra type arguments are the method's, and are left out.
     append_plain_name(out, type);
     if (type.end == whole_type.end)
         append_types(out, arguments);

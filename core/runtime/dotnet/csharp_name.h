@@ -4,10 +4,11 @@
 #include "base/buffer.h"
 #include "symbols/span.h"
 
-// Takes the three as the runtime prints them, with a signature such as "instance void  (int32)".
-// Its result counts only where it is bool, which tells an iterator's MoveNext from an async
-// method's. What the compiler made of a method is named after it: "Shop.Api.Price(...) [async]",
-// "Shop.Api.Price.lambda#0(int)" and, for a local function, "Shop.Api.Price.Round(int)".
+// Takes the type, method and signature as the runtime prints them, with a signature such as
+// "instance void (int32)". The return type is used only to distinguish an iterator's MoveNext,
+// which returns bool, from an async method's. Code that the compiler generates is named after its
+// source method: "Shop.Api.Price(...) [async]", "Shop.Api.Price.lambda#0(int)" and, for a local
+// function, "Shop.Api.Price.Round(int)".
 void csharp_name_append(struct buffer *out, struct span type, struct span method,
                         struct span signature);
 

@@ -66,8 +66,10 @@ static bool describe_precompiled(struct clr *clr, uint64_t pc, struct clr_code *
     enum precompiled_finding finding =
         ready_to_run_find(code->image, (uint32_t)(pc - code->base), clr_assembly_finder(clr),
                           &code->precompiled, &method->type);
+    if (finding == PRECOMPILED_NOTHING)
+        return describe_stub(code, pc, "[import stub]");
     if (finding != PRECOMPILED_METHOD)
-        return finding == PRECOMPILED_NOTHING && describe_stub(code, pc, "[import stub]");
+        return false;
     method->assembly = found->assembly;
     method->row = found->row;
     return assembly_append_method(found->assembly, found->row, &method->name, &method->signature) &&

@@ -1,4 +1,4 @@
-// What the code at an address is, as the process's memory has it now.
+// Describes the code at an address, from the process's memory as it is now.
 #pragma once
 
 #include "runtime/dotnet/code.h"

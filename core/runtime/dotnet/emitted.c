@@ -1,6 +1,7 @@
 // Follows CMiniMdRW in src/coreclr/md/inc/metamodelrw.h, and StgPool in inc/stgpool.h.
 #include "runtime/dotnet/emitted.h"
 
+#include "base/compare.h"
 #include "base/search.h"
 
 enum {
@@ -20,15 +21,12 @@ static bool read_emitted(struct remote *remote, uint64_t offset, void *bytes, si
     const struct emitted *emitted = (struct emitted *)remote;
     memset(bytes, 0, size); // as in the last page of a mapped file
     if (offset < emitted->head.size)
-        memcpy(bytes, emitted->head.bytes + offset,
-               size < emitted->head.size - offset ? size : emitted->head.size - offset);
+        memcpy(bytes, emitted->head.bytes + offset, lesser(size, emitted->head.size - offset));
     size_t index = COUNT_UP_TO(emitted->pieces.items, emitted->pieces.count, offset, offset);
     for (index -= index > 0; index < emitted->pieces.count; index++) {
         const struct emitted_piece *piece = &emitted->pieces.items[index];
-        uint64_t from = offset > piece->offset ? offset : piece->offset;
-        uint64_t to = piece->offset + piece->size;
-        if (to > offset + size)
-            to = offset + size;
+        uint64_t from = greater(offset, piece->offset);
+        uint64_t to = lesser(offset + size, piece->offset + piece->size);
         if (from >= to)
             break;
         if (!remote_read(emitted->source, piece->address + (from - piece->offset),

@@ -1,5 +1,5 @@
-// The metadata of an AssemblyBuilder, which the runtime keeps in growing pools, made to read as
-// the metadata of a file does.
+// Presents the metadata of an AssemblyBuilder in the format of a file's metadata. The runtime keeps
+// it in separate pools, which grow.
 #pragma once
 
 #include "runtime/dotnet/clr.h"
@@ -30,7 +30,7 @@ struct emitted {
     uint64_t size;
 };
 
-// `importer` is the address of the module's MDInternalRW. It must be closed after a failure too.
+// `importer` is the address of the module's MDInternalRW. Close `emitted` after a failure too.
 bool emitted_open(struct emitted *emitted, const struct clr *clr, uint64_t importer);
 void emitted_close(struct emitted *emitted);
 

@@ -83,7 +83,7 @@ static void set_entry(struct entry_points *points, uint32_t function, enum entry
                             number & 0x1fffffff};
 }
 
-// The low bits tell of what the runtime must prepare before the method runs.
+// Reads a function's number. The low bits say whether the method has fixups, and are dropped.
 static uint32_t take_function(struct region *place) {
     uint32_t value = region_native(place);
     return place->failed ? UINT32_MAX : value >> (value & 1 ? 2 : 1);
@@ -157,7 +157,8 @@ static void add_cold_parts(struct entry_points *points, struct region pairs) {
     points->is_damaged |= pairs.failed;
 }
 
-// These tables are read whole and in no order, so they get a large cache while that lasts.
+// Reads all the tables of methods. The reads are scattered, so they go through a large, temporary
+// cache.
 static void add_entries(struct entry_points *points, struct pe pe, struct region list) {
     struct remote_cache pages = remote_cache_new(store_uncached(pe.all).bytes, LARGEST_TABLE);
     pe.all.bytes = &pages.remote;

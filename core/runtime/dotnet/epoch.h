@@ -8,7 +8,7 @@
 
 // An epoch's number is 0 where it is not known. All zeros is a new one.
 struct clr_epoch {
-    uint64_t counters; // the address of the collector's, or 0 until they are found
+    uint64_t counters; // the address of the GC's counters, or 0 until they are found
     unsigned searches;
     uint64_t number, since; // of the newest that has been seen
 };
@@ -19,7 +19,7 @@ static inline bool clr_epoch_is_over(const struct clr_epoch *epoch) {
     return epoch->counters && !epoch->number; // the process has ended
 }
 
-// Has the copier take the counters with each sample. False until they are found.
+// Adds steps that copy the counters with each sample. Returns false until the counters are found.
 bool clr_epoch_plan(const struct clr_epoch *epoch, struct plan_builder *builder);
 
 // The number of the epoch in which the sample was taken.

@@ -9,9 +9,9 @@
 struct clr_finalizer {
     uint32_t tid; // 0 until it is found
     unsigned searches;
-    uint64_t sleep;        // the one that it was last seen in, or 0
+    uint64_t sleep;        // proc_thread_sleep's value when it was last checked
     uint64_t asleep_since; // a time
 };
 
-// Looks at the thread. Returns a time since which it has slept, or UINT64_MAX.
+// Checks the thread. Returns a time since which it has slept without waking, or UINT64_MAX.
 uint64_t clr_finalizer_watch(struct clr_finalizer *finalizer, uint32_t pid);

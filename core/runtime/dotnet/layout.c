@@ -112,7 +112,8 @@ static const struct {
     FIELD("PEImage", "LoadedImageLayout", module.loaded_image),
 };
 
-// A descriptor has only offsets. What flags mean, and how to search, goes by these numbers.
+// The contract versions that this code understands. A descriptor gives only offsets. The meaning of
+// flags and the search algorithms depend on these versions.
 static const struct {
     const char *name;
     int version;

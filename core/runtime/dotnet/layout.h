@@ -1,5 +1,5 @@
-// Where one build of CoreCLR keeps what names are made from. Members are offsets in bytes, unless
-// they say otherwise.
+// Where one build of CoreCLR keeps the data from which methods are named. Members are offsets in
+// bytes, unless they say otherwise.
 #pragma once
 
 #include "elf/elf_image.h"

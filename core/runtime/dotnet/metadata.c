@@ -13,7 +13,7 @@ enum {
     WIDE_GUIDS = 0x02,
     WIDE_BLOBS = 0x04,
     HAS_EXTRA_WORD = 0x40,
-    ALL_WIDE = 0x100, // not stored with the others, but told by a stream "#JTD"
+    ALL_WIDE = 0x100, // not stored with the other flags; set if there is a stream "#JTD"
 };
 
 // What a column holds.
@@ -261,7 +261,8 @@ static uint32_t find_row(const struct metadata *metadata, enum metadata_column c
     return 0;
 }
 
-// A type has a run of methods. Where they were not defined type by type, it is a run of MethodPtr.
+// Each type owns a range of rows of MethodDef. If the methods were not defined type by type, the
+// range is one of MethodPtr instead.
 uint32_t metadata_method_owner(const struct metadata *metadata, uint32_t method) {
     if (!method || method > metadata_rows(metadata, TABLE_METHOD_DEF))
         return 0;

@@ -49,7 +49,7 @@ enum {
 // All zeros is metadata with no rows.
 struct metadata {
     struct region tables, strings, blobs;
-    // What tells one build from another: a PDB's id, or else the first GUID, which is the module's.
+    // Identifies the build: a PDB's id, or else the first GUID, which is the module's.
     struct region build;
     char build_id[BUILD_ID_BYTES];
     struct table_layout {

@@ -38,15 +38,16 @@ enum {
 
 #define HAS_COMPONENTS UINT32_C(0x80000000)
 
-// Of a generic type, which a signature also gives by its definition and a list of arguments.
+// Whether the type is an instance of a generic type.
 static bool is_instance(struct reader *reader, uint64_t type) {
     uint64_t flags = read_integer(reader, type, 4), generic = flags & GENERIC_MASK;
     return !(flags & HAS_COMPONENTS) && generic && generic != IS_DEFINITION;
 }
 
-// Before .NET 9 the field has the module that a type was loaded into. For an instance over a
-// collectible type that is not where it is defined, and an optional slot then has that. Each flag
-// below HAS_OWN_MODULE takes an earlier slot, and all but two slots follow the virtual methods.
+// Returns the module that defines a type. Before .NET 9, the module field holds the module that the
+// type was loaded into, which differs for an instance over a collectible type. The defining module
+// is then in an optional slot. Each set flag below HAS_OWN_MODULE uses one earlier slot, and all
+// slots but the first two come after the virtual methods.
 static uint64_t read_module(const struct clr *clr, struct reader *reader, uint64_t type) {
     if (clr->layout.version >= 9 || !is_instance(reader, type))
         return read_word(reader, type + clr->layout.type.module);
@@ -58,11 +59,12 @@ static uint64_t read_module(const struct clr *clr, struct reader *reader, uint64
         return read_word(reader, type + clr->layout.type.module);
     uint64_t earlier = (uint64_t)__builtin_popcountll(flags % HAS_OWN_MODULE);
     uint64_t chunks = (read_integer(reader, type + TYPE_VIRTUALS, 2) + 7) / 8;
-    return read_word(reader, type + (earlier < 2 ? TYPE_SECOND_SLOT
-                                                 : TYPE_SIZE + (chunks + earlier - 2) * WORD));
+    if (earlier < 2)
+        return read_word(reader, type + TYPE_SECOND_SLOT);
+    return read_word(reader, type + TYPE_SIZE + (chunks + earlier - 2) * WORD);
 }
 
-// 0 where it is too high for its field.
+// The type's row of TypeDef, or 0 if the row is too high for its field.
 static uint32_t read_type_row(const struct clr *clr, struct reader *reader, uint64_t type) {
     if (clr->layout.version >= 9)
         return (uint32_t)read_integer(reader, type + TYPE_MORE_FLAGS, 4) >> 8;
@@ -110,8 +112,9 @@ static bool append_type_desc(struct clr *clr, uint64_t desc, unsigned depth, str
         buffer_append_text(out, "fnptr ()");
         return true;
     }
-    if ((element != POINTER && element != REFERENCE && element != NATIVE_VALUE) ||
-        !append_type(clr, read_word(&reader, desc + clr->layout.type.pointee), depth + 1, out))
+    if (element != POINTER && element != REFERENCE && element != NATIVE_VALUE)
+        return false;
+    if (!append_type(clr, read_word(&reader, desc + clr->layout.type.pointee), depth + 1, out))
         return false;
     if (element != NATIVE_VALUE)
         buffer_append_char(out, element == POINTER ? '*' : '&');

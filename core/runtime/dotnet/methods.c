@@ -192,8 +192,8 @@ static void undo_final_unloads(lifetime_list *lifetimes) {
     }
 }
 
-// Of the methods that are older than the traces, the table prefers the one added last. At any
-// moment that must be the one that goes first.
+// Methods that were loaded before the traces have no start time. Among them, the symbol table
+// prefers the one added last, so the one that is unloaded first must be added last.
 static int longest_lived_first(const void *untyped_left, const void *untyped_right) {
     const struct lifetime *left = untyped_left, *right = untyped_right;
     return left->until != right->until ? COMPARE(right->until, left->until)

@@ -87,8 +87,9 @@ static struct clr_module *open_image(struct clr *clr, uint64_t base, enum assemb
 }
 
 static struct assembly *open_emitted(struct clr *clr, uint64_t importer) {
-    struct clr_module *module =
-        importer && importer < EMITTED_KEY ? module_at(clr, importer | EMITTED_KEY) : NULL;
+    if (!importer || importer >= EMITTED_KEY)
+        return NULL;
+    struct clr_module *module = module_at(clr, importer | EMITTED_KEY);
     if (!module)
         return NULL;
     bool is_current = module->assembly && (module->checked_for == clr->descriptions ||
@@ -115,8 +116,9 @@ static void read_path(const struct clr *clr, uint64_t image, struct buffer *path
     }
 }
 
-// A mutex comes earlier in the module, and is a word longer in glibc for arm64. The right pointer
-// leads to an object whose table of functions is in the runtime's file.
+// Returns a module's PEAssembly. An earlier member is a mutex, which is one word longer in glibc
+// for arm64, so two offsets are tried there. The right pointer leads to an object whose vtable is
+// in the runtime's file.
 static uint64_t read_assembly(const struct clr *clr, uint64_t module) {
     for (uint64_t shift = 0; shift <= FOR_THIS_MACHINE(0, WORD); shift += WORD) {
         struct reader reader = clr_reader(clr);
@@ -136,8 +138,9 @@ struct assembly *clr_module_assembly(struct clr *clr, uint64_t address) {
     uint64_t loaded = read_word(&reader, image + clr->layout.module.loaded_image);
     uint64_t base = read_word(&reader, loaded + LAYOUT_BASE);
     bool is_mapped = read_integer(&reader, loaded + LAYOUT_FLAGS, 4) & IS_MAPPED;
-    struct clr_module *module =
-        reader.failed ? NULL : open_image(clr, base, is_mapped ? ASSEMBLY_MAPPED : ASSEMBLY_FLAT);
+    if (reader.failed)
+        return NULL;
+    struct clr_module *module = open_image(clr, base, is_mapped ? ASSEMBLY_MAPPED : ASSEMBLY_FLAT);
     if (module && !module->path.size)
         read_path(clr, image, &module->path);
     return module ? module->assembly : NULL;
@@ -210,12 +213,12 @@ static void open_if_sought(void *context, const struct proc_mapping *mapping) {
     struct clr_section section;
     if (seeking->found || !mapping->inode)
         return;
-    if (!text_ends_with(mapping->path, ".dll") ||
-        text_ends_with(mapping->path, seeking->file_name)) {
-        if (clr_find_section(seeking->clr, mapping->start, &section) && section.kind == CLR_IMAGE)
-            clr_image_assembly(seeking->clr, &section);
-    }
-    if (text_ends_with(mapping->path, seeking->file_name))
+    bool is_sought = text_ends_with(mapping->path, seeking->file_name);
+    if (!is_sought && text_ends_with(mapping->path, ".dll"))
+        return;
+    if (clr_find_section(seeking->clr, mapping->start, &section) && section.kind == CLR_IMAGE)
+        clr_image_assembly(seeking->clr, &section);
+    if (is_sought)
         seeking->found = clr_file_assembly(seeking->clr, mapping->start, mapping->path, 0);
 }
 

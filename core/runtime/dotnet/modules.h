@@ -5,12 +5,13 @@
 #include "runtime/dotnet/clr.h"
 #include "runtime/dotnet/ready_to_run.h"
 
-// These go by a Module or a section, and give NULL where there is none. An assembly lasts until the
-// batch ends, except that one of an AssemblyBuilder may be replaced for the next description.
+// These find the assembly of a Module or of a section, or return NULL. An assembly is valid until
+// the batch ends. That of an AssemblyBuilder is valid only until the next piece of code is
+// described.
 struct assembly *clr_module_assembly(struct clr *clr, uint64_t address);
 struct assembly *clr_image_assembly(struct clr *clr, const struct clr_section *section);
-// The one in the file of the mapping that starts at that address. This serves once the process has
-// ended. `offset` is that of any byte of the assembly.
+// Opens the assembly from the file of the mapping that starts at that address. This works after the
+// process has ended. `offset` is that of any byte of the assembly.
 struct assembly *clr_file_assembly(struct clr *clr, uint64_t mapping, const char *path,
                                    uint64_t offset);
 
@@ -22,6 +23,6 @@ struct assembly_finder clr_assembly_finder(struct clr *clr);
 // Opens the PDB of one of those assemblies, unless that has been tried.
 void clr_open_pdb(struct clr *clr, const struct assembly *assembly);
 
-// Closes those of collectible code, and the others too once they are many.
+// Closes the modules of collectible code, and all the others too once there are many.
 void clr_modules_begin_batch(struct clr *clr);
 void clr_close_modules(struct clr *clr);

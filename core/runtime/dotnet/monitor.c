@@ -31,7 +31,8 @@ static bool add_function(struct clr_monitor *monitor, uint64_t address,
     return true;
 }
 
-// Where these bytes would jump to. Others may look like a jump, but not to a function's start.
+// The target of the jump at `code`, or 0. Other bytes may look like a jump too, but are unlikely to
+// lead to the start of a function.
 static uint64_t jump_target(const uint8_t *code, uint64_t address) {
     int32_t word;
     if (HAS_LINK_REGISTER) {

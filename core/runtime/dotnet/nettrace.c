@@ -266,10 +266,10 @@ static struct error *read_object(struct reader *reader) {
 }
 
 static struct error *read_all(struct reader *reader) {
-    if (!next_is(reader, MAGIC))
-        return position(reader) + reader->window.size
-                   ? error_new("malformed", "not a nettrace file")
-                   : NULL;
+    if (!next_is(reader, MAGIC)) {
+        bool is_empty = !position(reader) && !reader->window.size;
+        return is_empty ? NULL : error_new("malformed", "not a nettrace file");
+    }
     // From version 6 on, a zero and the version stand here.
     uint32_t size = next_integer(reader, 4);
     if (!size && !reader->cut_off)

@@ -67,8 +67,11 @@ static bool try_embedded(struct assembly *assembly) {
 
 bool pdb_open(struct assembly *assembly, int beside) {
     SCOPED_FD int fd = beside;
-    return assembly->pdb || (fd >= 0 && try_store(assembly, store_of_file(take_fd(&fd)))) ||
-           try_pdb(assembly, NULL, assembly->bundled_pdb) || try_embedded(assembly);
+    if (assembly->pdb)
+        return true;
+    if (fd >= 0 && try_store(assembly, store_of_file(take_fd(&fd))))
+        return true;
+    return try_pdb(assembly, NULL, assembly->bundled_pdb) || try_embedded(assembly);
 }
 
 // A separator, then the parts that it joins.

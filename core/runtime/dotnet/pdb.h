@@ -3,9 +3,9 @@
 
 #include "runtime/dotnet/assembly.h"
 
-// Looks for the PDB in the assembly, in its single-file program, and in `beside`: the file
-// NAME.pdb, or -1. It takes that over. False unless one is from the very build of the assembly.
-// The PDB is closed with the assembly.
+// Looks for the PDB in `beside`, in the assembly's single-file program, and in the assembly itself.
+// `beside` is the open file NAME.pdb, or -1, and this function takes it over. Returns false unless
+// a PDB matches the assembly's build. The PDB is closed with the assembly.
 bool pdb_open(struct assembly *assembly, int beside);
 
 // Appends the source file's path. `row` is of MethodDef. False too where no PDB is open.

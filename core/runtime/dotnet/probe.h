@@ -1,4 +1,4 @@
-// Tells before a capture whether a process can be read from outside.
+// Checks before a capture whether a process can be read from outside.
 #pragma once
 
 #include "runtime/dotnet/layout.h"

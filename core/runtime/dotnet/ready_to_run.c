@@ -90,8 +90,8 @@ static const struct metadata *find_referred(const struct lookup *lookup,
     return find_named(lookup, buffer_text(&name));
 }
 
-// The numbers go through the image itself, the assemblies that it refers to, its manifest, and the
-// assemblies that the manifest refers to.
+// Finds a module by its number. The numbers count, in this order: the image itself, the assemblies
+// that it refers to, its manifest, and the assemblies that the manifest refers to.
 static const struct metadata *find_module(void *context, uint32_t number) {
     const struct lookup *lookup = context;
     const struct metadata *own = &lookup->image->metadata;

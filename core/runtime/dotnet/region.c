@@ -1,5 +1,7 @@
 #include "runtime/dotnet/region.h"
 
+#include "base/compare.h"
+
 enum {
     LONGEST_TEXT = 4096,
     TEXT_STEP = 32
@@ -74,7 +76,7 @@ int32_t region_native_signed(struct region *region) {
 
 bool region_append_text(struct region region, struct buffer *out) {
     for (size_t done = 0; done < LONGEST_TEXT && region.left; done += TEXT_STEP) {
-        size_t size = region.left < TEXT_STEP ? region.left : TEXT_STEP;
+        size_t size = lesser(region.left, TEXT_STEP);
         char *text = buffer_reserve(out, size);
         if (!region_read(&region, text, size))
             return false;

@@ -177,7 +177,7 @@ static void put_type(struct printer *printer, const struct metadata *metadata,
         put_type(printer, metadata, signature);
         put_shape(printer, signature);
         break;
-    case GENERIC_INSTANCE: // another module is that of the definition only, not of the arguments
+    case GENERIC_INSTANCE: // IN_OTHER_MODULE covers the definition, not the arguments
         put_type(printer, metadata, signature);
         put(printer, "[");
         put_list(printer, printer->modules.home, signature, region_compressed(signature));

@@ -5,10 +5,11 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
+#include "base/compare.h"
 #include "base/memory.h"
 
-// A name takes a few bytes from each of many places, and a process has hundreds of assemblies. So
-// the lines are short and few.
+// The cache has few and short lines. A name needs a few bytes from each of many places, and a
+// process has hundreds of assemblies.
 enum {
     LINE_BYTES = 512,
     LINE_COUNT = 127,
@@ -36,7 +37,7 @@ static bool read_uncached(struct remote *remote, uint64_t address, void *bytes, 
         return remote_read(store->memory, address, bytes, size);
     if (address > store->size)
         return false;
-    size_t present = size < store->size - address ? size : store->size - address;
+    size_t present = lesser(size, store->size - address);
     memset((char *)bytes + present, 0, size - present);
     if (!store->unpacked)
         return pread(store->fd, bytes, present, (off_t)address) == (ssize_t)present;
@@ -58,7 +59,7 @@ static bool read_cached(struct remote *remote, uint64_t address, void *bytes, si
                 return false;
             store->held[place] = number + 1;
         }
-        part = size - done < LINE_BYTES - offset ? size - done : LINE_BYTES - offset;
+        part = lesser(size - done, LINE_BYTES - offset);
         memcpy((char *)bytes + done, store->lines[place] + offset, part);
     }
     return true;

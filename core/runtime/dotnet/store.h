@@ -16,5 +16,5 @@ void store_free(struct store *store);
 // All the bytes, through a small cache that suits many scattered reads.
 struct region store_all(struct store *store);
 
-// The same bytes as they are now, past that cache. `region` must be part of a `store_all`.
+// The same bytes as they are now, without that cache. `region` must be part of a `store_all`.
 struct region store_uncached(struct region region);

@@ -8,7 +8,7 @@ enum {
     READ_SIZE = 1 << 16,
     MOST_READ = 256 << 20,
     MOST_BODIES = 1000000,
-    // Each costs a whole search, and this many already show that the layout is another.
+    // Each unnamed body costs a whole search. This many already show that the VM's layout differs.
     MOST_UNNAMED = 1000,
 };
 

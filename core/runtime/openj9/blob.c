@@ -1,4 +1,5 @@
-// The DDR blob: a header, each structure with its fields and constants, and then their names.
+// Parses the DDR blob. It holds a header, then each structure with its fields and constants, and
+// then all their names.
 #include "base/cursor.h"
 #include "base/memory.h"
 #include "runtime/openj9/layout.h"

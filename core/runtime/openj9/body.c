@@ -1,6 +1,7 @@
 #include "runtime/openj9/body.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/memory.h"
 #include "symbols/inlining.h"
 
@@ -11,7 +12,7 @@ enum {
     LARGEST_FRAME_SLOTS = 1 << 17,
 
     HAS_LONG_OFFSETS = 2,
-    IS_REMNANT = 4, // of a body that was freed: it only leads on to its successor
+    IS_REMNANT = 4, // what is left of a freed body, which only jumps to its successor
 
     ATLAS_POINTER_MAP = 8,
     ATLAS_MAP_BYTES = 18,
@@ -45,12 +46,15 @@ static bool is_same(const struct j9_body *left, const struct j9_body *right) {
            left->frame_size == right->frame_size && left->atlas == right->atlas;
 }
 
+static bool holds(const struct j9_body *body, uint64_t pc) {
+    return (pc >= body->start && pc < body->warm_end) ||
+           (body->cold_start && pc >= body->cold_start && pc < body->end);
+}
+
 static struct j9_body *read_body(struct j9_vm *vm, uint64_t address, uint64_t pc, uint64_t time) {
     struct metadata read;
     if (!remote_read(vm->pages, address + J9_BODY_METHOD, &read, sizeof read) ||
-        read.frame_slots > LARGEST_FRAME_SLOTS ||
-        !((pc >= read.start && pc < read.warm_end) ||
-          (read.cold_start && pc >= read.cold_start && pc < read.end)))
+        read.frame_slots > LARGEST_FRAME_SLOTS)
         return NULL;
     struct j9_body now = {.metadata = address,
                           .start = read.start,
@@ -60,8 +64,10 @@ static struct j9_body *read_body(struct j9_vm *vm, uint64_t address, uint64_t pc
                           .frame_size = read.frame_slots * WORD,
                           .flags = read.flags,
                           .atlas = read.flags & IS_REMNANT ? 0 : read.atlas,
-                          .inlined = read.inlined,
-                          .method = j9_method_at(vm, read.method, time)};
+                          .inlined = read.inlined};
+    if (!holds(&now, pc))
+        return NULL;
+    now.method = j9_method_at(vm, read.method, time);
     if (!now.method)
         return NULL;
     struct j9_body *known = id_map_get_pointer(&vm->bodies, address);
@@ -82,12 +88,8 @@ static bool is_in_place(const struct j9_vm *vm, const struct j9_body *body) {
     return body && !body->is_gone && body->sighting.epoch == vm->code.number;
 }
 
-static bool holds(const struct j9_body *body, uint64_t pc) {
-    return (pc >= body->start && pc < body->warm_end) ||
-           (body->cold_start && pc >= body->cold_start && pc < body->end);
-}
-
-// A bucket is the last of its entries, or else points to them.
+// A bucket holds either its only entry, or a pointer to an array of entries. The last entry has its
+// lowest bit set.
 struct j9_body *j9_body_at(struct j9_vm *vm, uint64_t pc, uint64_t time) {
     const struct j9_code_table *table = j9_code_table_of(vm, pc);
     if (!table)
@@ -112,7 +114,7 @@ struct j9_body *j9_body_at(struct j9_vm *vm, uint64_t pc, uint64_t time) {
     return NULL;
 }
 
-// Which bytecode of which inlined call. A call of -1 is the body's own method.
+// A bytecode index within an inlined call. A `call` of -1 stands for the body's own method.
 struct position {
     int32_t call, bci;
 };
@@ -121,8 +123,9 @@ static struct position position_of(uint64_t word) {
     return (struct position){(int32_t)((uint32_t)word << 17) >> 19, (int32_t)word >> 15};
 }
 
-// The maps are sorted, and each holds until the next. Only those that are not short tell the
-// collector about the frame, and they differ in size.
+// Finds the position of `pc` in the body's stack maps. The maps are sorted by code offset, and each
+// applies until the next one starts. A short map, whose lowest bit is set, holds only a position.
+// The others also describe the frame for the garbage collector, and vary in size.
 static bool find_position(struct j9_vm *vm, const struct j9_body *body, uint64_t pc,
                           struct position *position) {
     struct reader reader = j9_reader(vm);
@@ -150,7 +153,7 @@ static bool find_position(struct j9_vm *vm, const struct j9_body *body, uint64_t
     return is_found && !reader.failed;
 }
 
-// The calls lie just before the atlas.
+// The size of one record of an inlined call. These records lie just before the stack atlas.
 static uint64_t call_size(struct reader *reader, const struct j9_body *body) {
     return CALL_SIZE + read_integer(reader, body->atlas + ATLAS_MAP_BYTES, 2);
 }
@@ -207,7 +210,7 @@ const struct symbol *j9_body_inclusive_label(struct j9_vm *vm, struct j9_body *b
     for (uint64_t index = 0; index < count && index < MOST_CALLS; index++) {
         uint64_t address = read_word(&reader, body->inlined + index * size);
         const struct j9_method *method = j9_method_at(vm, address, time);
-        if (method != body->method && address != UINT64_MAX) // whose class has been unloaded
+        if (method != body->method && address != UINT64_MAX) // UINT64_MAX marks an unloaded class
             inlined_list_add(&list, method ? method->name : INLINED_UNLISTED);
     }
     struct symbol label = *body->label;
@@ -217,8 +220,8 @@ const struct symbol *j9_body_inclusive_label(struct j9_vm *vm, struct j9_body *b
     return body->inclusive_label = symbol_keep_label(&vm->labels, &label);
 }
 
-// x86-64 makes room with `sub rsp, N`. arm64 does with `sub x20, x20, N`, which also covers the
-// slot of the return address.
+// Encodes the instruction that allocates a frame, and returns its size. On x86-64 it is `sub rsp,
+// N`. On arm64 it is `sub x20, x20, N`, where N includes the slot of the return address.
 static size_t encode_frame_making(uint64_t frame_size, uint8_t code[static 7]) {
     if (HAS_LINK_REGISTER) {
         uint32_t instruction = 0xd1000294 | (uint32_t)((frame_size + WORD) & 0xfff) << 10;
@@ -231,19 +234,23 @@ static size_t encode_frame_making(uint64_t frame_size, uint8_t code[static 7]) {
     return is_short ? 4 : 7;
 }
 
+// The number of bytes up to the end of the instruction that allocates the frame, or 0.
+static size_t measure_prologue(struct j9_vm *vm, const struct j9_body *body) {
+    uint8_t prologue[LONGEST_PROLOGUE], wanted[7];
+    size_t size = lesser(body->warm_end - body->start, sizeof prologue);
+    if (!remote_read(vm->pages, body->start, prologue, size))
+        return 0;
+    size_t wanted_size = encode_frame_making(body->frame_size, wanted);
+    const uint8_t *found = memmem(prologue, size, wanted, wanted_size);
+    return found ? (size_t)(found - prologue) + wanted_size : 0;
+}
+
 bool j9_body_is_framed_at(struct j9_vm *vm, struct j9_body *body, uint64_t pc) {
-    if (!body->framed_from) {
-        uint8_t prologue[LONGEST_PROLOGUE], wanted[7];
-        size_t size = body->warm_end - body->start;
-        size = size < sizeof prologue ? size : sizeof prologue;
-        size_t wanted_size = encode_frame_making(body->frame_size, wanted);
-        const uint8_t *found = remote_read(vm->pages, body->start, prologue, size)
-                                   ? memmem(prologue, size, wanted, wanted_size)
-                                   : NULL;
-        body->framed_from = body->start + (found ? (size_t)(found - prologue) + wanted_size : 0);
-    }
+    if (!body->framed_from)
+        body->framed_from = body->start + measure_prologue(vm, body);
     struct reader reader = j9_reader(vm);
     uint64_t next = read_integer(&reader, pc, HAS_LINK_REGISTER ? 4 : 1);
-    return !(body->flags & IS_REMNANT) && (pc < body->start || pc >= body->framed_from) &&
-           next != FOR_THIS_MACHINE(0xc3, 0xd65f03c0);
+    bool is_returning = next == FOR_THIS_MACHINE(0xc3, 0xd65f03c0);
+    bool is_in_prologue = pc >= body->start && pc < body->framed_from;
+    return !(body->flags & IS_REMNANT) && !is_in_prologue && !is_returning;
 }

@@ -1,4 +1,5 @@
-// Compiled code: from a pc to the body that holds it, and to the methods that are running there.
+// Finds the compiled body that holds a pc, and the methods that are running at that pc. A body is
+// the result of one compilation of a method.
 #pragma once
 
 #include "runtime/openj9/method.h"
@@ -14,7 +15,7 @@ struct j9_body {
 
     // These are 0 until they were needed.
     const struct symbol *inclusive_label;
-    uint64_t framed_from; // the end of the instruction that makes room for the frame
+    uint64_t framed_from; // the end of the instruction that allocates the frame
 };
 
 // A place that a call returns to.
@@ -26,12 +27,12 @@ struct j9_site {
     const struct symbol *labels[]; // innermost first
 };
 
-// NULL if no body holds `pc`. Each result is up to date for a sample at `time`.
+// Both return NULL if no body holds the address. Each result is valid for a sample at `time`.
 struct j9_body *j9_body_at(struct j9_vm *vm, uint64_t pc, uint64_t time);
 const struct j9_site *j9_site_at(struct j9_vm *vm, uint64_t return_address, uint64_t time);
 
-// Between two calls, code of any inlined method may run, and the VM has no record of it. This is
-// the body's own label, with the list of those methods.
+// Returns the body's own label, with a list of all the methods inlined into it. This is for a pc
+// between two calls, where the VM does not record which of them is running.
 const struct symbol *j9_body_inclusive_label(struct j9_vm *vm, struct j9_body *body, uint64_t time);
 
 // Whether the frame is in place when the instruction at `pc` is about to run. This misses code that

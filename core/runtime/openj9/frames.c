@@ -21,7 +21,8 @@ enum {
 const struct symbol J9_UNKNOWN_INTERPRETED = {.kind = SYMBOL_UNKNOWN,
                                               .name = "[unknown interpreted method]"};
 
-// By type. The slots count up to the frame's base, which is the last of its link to the caller.
+// The shape of each type of special frame. `slots` counts up to the frame's base, which is the last
+// slot of its link to the caller.
 static const struct special_frame {
     uint8_t slots, flags_slot;
     bool has_method;
@@ -70,7 +71,7 @@ static bool accept_caller(struct j9_walk *java, const struct j9_method *caller, 
     if (!java->callee || !(java->is_guess || java->first_doubted))
         return true;
     enum j9_call call = j9_method_calls(java->vm, caller, bci, java->callee);
-    bool agrees = call == J9_NAMED_CALL || (call && !java->is_far_fetched);
+    bool agrees = call == J9_NAMED_CALL || (call == J9_CALL_TO_ANYTHING && !java->is_far_fetched);
     if (!agrees && java->is_guess)
         return false;
     if (!agrees) {
@@ -98,7 +99,8 @@ static void add_body(struct j9_walk *java, const struct j9_body *body,
         walk_add_label(walk, &LABEL_AMBIGUOUS);
         return;
     }
-    // A native method has a frame of its own, besides that of the code which calls its function.
+    // A native method has a special frame as well as the compiled code that calls its function.
+    // Skip the second label, so that the method appears once.
     size_t first = callee && j9_method_is_native(callee) && labels[0]->name == callee->name;
     if (!sighting_is_certain(&body->sighting, java->vm->code.since, walk->time) && first < count)
         java->first_doubted = walk->frames.count + 1;
@@ -121,6 +123,7 @@ void j9_add_interpreted(struct j9_walk *java, struct j9_method *method, int64_t 
     walk_add_label(java->walk, is_certain ? method->interpreted : &LABEL_AMBIGUOUS);
 }
 
+// Whether `pc` is at the call bytecode at `call`, or just after it.
 static bool is_at(uint64_t pc, uint64_t call) {
     return call && (pc == call || pc == call + 3);
 }
@@ -140,18 +143,24 @@ static bool read_link(struct j9_walk *java, uint64_t base, uint64_t arguments,
     return caller->arguments > base && caller->arguments - base < LARGEST_FRAME;
 }
 
-// A frame that compiled code has called starts with the state of the interpreter before that.
+static bool has_j2i_flag(struct j9_walk *java, uint64_t base) {
+    uint64_t flags;
+    return j9_read_slot(java, base - 3 * WORD, &flags) && flags == CALLED_BY_COMPILED;
+}
+
+// Finds the caller of the interpreted frame with this base. If the caller is compiled code, the
+// frame is a J2I frame, and starts with the saved state of the previous interpreter.
 static bool leave_by_base(struct j9_walk *java, uint64_t base, uint64_t arguments,
                           struct j9_frame *caller) {
     const struct j9_layout *layout = &java->vm->layout;
-    uint64_t flags;
     if (!read_link(java, base, arguments, caller))
         return false;
-    if (!j9_read_slot(java, base - 3 * WORD, &flags) || flags != CALLED_BY_COMPILED ||
-        !(j9_is_in_code_cache(java->vm, java->walk, caller->pc) ||
-          is_return_from_compiled(java, caller->pc)))
+    if (!has_j2i_flag(java, base))
         return true;
-    // One that has returned stays in memory. The thread knows which is its newest.
+    if (!j9_is_in_code_cache(java->vm, java->walk, caller->pc) &&
+        !is_return_from_compiled(java, caller->pc))
+        return true;
+    // A J2I frame that has returned stays in memory, so check that this is the thread's newest.
     if (java->is_exact && !java->has_left_interpreter &&
         base != j9_read_state(java, java->thread + layout->thread.j2i_frame) &&
         caller->pc != j9_read_state(java, java->thread + layout->thread.float_temp))
@@ -167,10 +176,10 @@ bool j9_leave_interpreted(struct j9_walk *java, const struct j9_method *method, 
     return leave_by_base(java, arguments - method->local_slots * (uint64_t)WORD, arguments, caller);
 }
 
-// The state that such a frame starts with, and the pointer after it, look just like a link.
+// Whether `address` is the end of a J2I frame's saved state. That state and the pointer after it
+// look just like a link to a caller.
 static bool ends_saved_state(struct j9_walk *java, uint64_t address) {
-    uint64_t base = address - 5 * WORD + java->vm->layout.j2i_frame_size, flags;
-    return j9_read_slot(java, base - 3 * WORD, &flags) && flags == CALLED_BY_COMPILED;
+    return has_j2i_flag(java, address - 5 * WORD + java->vm->layout.j2i_frame_size);
 }
 
 // Whether the frame stands at a call that can lead to `callee`. C can have called anything.
@@ -181,11 +190,12 @@ static bool may_have_called(const struct j9_walk *java, const struct j9_frame *f
         const struct j9_site *site = j9_site_at(vm, frame->pc, java->walk->time);
         return !callee || (site && j9_method_calls(vm, site->caller, site->bci, callee));
     }
-    const struct j9_method *method =
-        frame->pc < J9_SPECIAL_PCS ? NULL : j9_method_at(vm, frame->method, java->walk->time);
-    return j9_is_call_in(vm, frame) ||
-           (method &&
-            j9_method_calls(vm, method, (int64_t)(frame->pc - method->bytecodes), callee));
+    const struct j9_method *method = NULL;
+    if (frame->pc >= J9_SPECIAL_PCS)
+        method = j9_method_at(vm, frame->method, java->walk->time);
+    if (j9_is_call_in(vm, frame))
+        return true;
+    return method && j9_method_calls(vm, method, (int64_t)(frame->pc - method->bytecodes), callee);
 }
 
 uint64_t j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride,
@@ -205,7 +215,8 @@ bool j9_read_saved_state(const struct j9_walk *java, uint64_t address, struct j9
     return frame->pc != 0;
 }
 
-// The interpreter resumes above the arguments, which it may have moved down by a slot.
+// Whether the interpreter's `caller` lies just above the callee's arguments, which start at `sp`.
+// The interpreter may have moved the arguments down by one slot.
 static bool fits_above(const struct j9_walk *java, uint64_t sp, const struct j9_frame *caller) {
     uint64_t slots = (caller->sp - sp) / WORD;
     if (!java->callee)
@@ -227,7 +238,8 @@ static struct j9_method *still_running(const struct j9_walk *java, const struct 
     return calls ? method : NULL;
 }
 
-// Without the copier, the sample has this frame but not its method, and the thread has moved on.
+// Steps to an interpreted caller when the sample has no snapshot. The stack copy holds the frame
+// but not its method, so the method is taken from the live thread if it is still running there.
 static bool recall_interpreter(struct j9_walk *java, uint64_t sp, struct j9_frame *caller) {
     uint64_t base = j9_find_link(java, sp + 2 * WORD, WORD, caller), entry = java->entry;
     struct j9_method *method = NULL;
@@ -254,7 +266,8 @@ static bool recall_interpreter(struct j9_walk *java, uint64_t sp, struct j9_fram
     return true;
 }
 
-// While C enters or leaves Java, the thread has one entry more than its stack shows.
+// Reads the interpreted caller from the thread's newest entry, or else from the one before. While C
+// enters or leaves Java, the thread has one entry more than its stack shows.
 static bool read_entry(struct j9_walk *java, uint64_t sp, struct j9_frame *caller) {
     if (j9_read_saved_state(java, java->entry + J9_ENTRY_CALLER, caller) &&
         fits_above(java, sp, caller))
@@ -264,7 +277,8 @@ static bool read_entry(struct j9_walk *java, uint64_t sp, struct j9_frame *calle
            fits_above(java, sp, caller);
 }
 
-// The interpreter's state is not on the stack while the code that it called is the newest to run.
+// Steps from compiled code to the interpreter that called it. The interpreter's state is in a J2I
+// frame that the walk has passed. If the walk has passed none, the state is in the thread's entry.
 static bool return_to_interpreter(struct j9_walk *java, struct j9_frame *frame) {
     uint64_t sp = frame->sp, saved = java->saved_state;
     java->saved_state = 0;
@@ -287,7 +301,8 @@ static bool step_compiled(struct j9_walk *java, struct j9_frame *frame) {
     const struct j9_site *site = j9_site_at(java->vm, frame->pc, java->walk->time);
     if (!site || !accept_caller(java, site->caller, site->bci))
         return false;
-    // A call during which the collector cannot run has no map, and gets that of the call before.
+    // A call during which the garbage collector cannot run has no stack map. The lookup then finds
+    // the map of an earlier call, whose inlined methods would be wrong.
     const struct j9_method *callee = java->callee;
     if (java->is_call_unmapped ||
         (callee && j9_method_is_native(callee) && callee != site->caller &&
@@ -332,7 +347,8 @@ static bool leave_resolve_frame(struct j9_walk *java, uint64_t flags, struct j9_
     };
     uint64_t kind = flags >> 20 & 0x1f;
     frame->sp += slots_pushed_to_resolve(kind) * WORD;
-    frame->pc += kind == CATCHES; // which is the handler's own address
+    if (kind == CATCHES)
+        frame->pc++; // it is the handler's first instruction, and lookups expect a return address
     if (kind != GROWS_STACK)
         return true;
     struct j9_body *body = j9_body_at(java->vm, frame->pc, java->walk->time);
@@ -348,10 +364,12 @@ static bool step_special(struct j9_walk *java, struct j9_frame *frame) {
     uint64_t start = frame->sp + frame->method, base = start + (shape.slots - 1U) * (uint64_t)WORD;
     uint64_t flags, address = 0, arguments = frame->arguments;
     bool is_resolve = frame->pc == J9_RESOLVE_FRAME, is_jni_call = frame->pc == J9_JNI_CALL_FRAME;
-    if (!shape.slots || !j9_read_slot(java, start + shape.flags_slot * (uint64_t)WORD, &flags) ||
-        flags > UINT32_MAX || is_resolve != !!(flags & RESOLVES) ||
-        is_jni_call != !!(flags & CALLS_JNI) ||
-        (shape.has_method && !j9_read_slot(java, start, &address)))
+    if (!shape.slots || !j9_read_slot(java, start + shape.flags_slot * (uint64_t)WORD, &flags))
+        return false;
+    if (flags > UINT32_MAX || is_resolve != !!(flags & RESOLVES) ||
+        is_jni_call != !!(flags & CALLS_JNI))
+        return false;
+    if (shape.has_method && !j9_read_slot(java, start, &address))
         return false;
     struct j9_method *method = j9_method_at(java->vm, address, java->walk->time);
     if (address && !method)
@@ -364,9 +382,12 @@ static bool step_special(struct j9_walk *java, struct j9_frame *frame) {
     struct j9_frame link;
     bool is_linked = read_link(java, base, arguments, &link);
     *frame = link;
-    uint64_t last;
-    if (!(flags & (RESOLVES | CALLS_JNI | NATIVE_CALLED_BY_COMPILED)))
-        return link.pc ? is_linked : j9_read_slot(java, base, &last) && last == LINK_TO_NOTHING;
+    if (!(flags & (RESOLVES | CALLS_JNI | NATIVE_CALLED_BY_COMPILED))) {
+        if (link.pc)
+            return is_linked;
+        uint64_t last;
+        return j9_read_slot(java, base, &last) && last == LINK_TO_NOTHING;
+    }
     *frame = (struct j9_frame){.is_compiled = true,
                                .pc = is_resolve ? link.pc : link.method,
                                .sp = is_jni_call ? base + WORD : link.arguments};
@@ -386,9 +407,9 @@ static bool step_call_in(struct j9_walk *java, struct j9_frame *frame) {
 }
 
 static bool step(struct j9_walk *java, struct j9_frame *frame) {
-    java->is_call_unmapped &= frame->is_compiled;
     if (frame->is_compiled)
         return step_compiled(java, frame);
+    java->is_call_unmapped = false;
     if (frame->pc < J9_SPECIAL_PCS)
         return step_special(java, frame);
     if (j9_is_call_in(java->vm, frame))

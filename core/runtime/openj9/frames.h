@@ -18,22 +18,22 @@ enum {
     J9_SPECIAL_PCS = 9,
 };
 
-// It is copied for each guess at where the stack begins.
+// The state of a walk up one Java stack. Each guess at the newest frame works on its own copy.
 struct j9_walk {
     struct j9_vm *vm;
     struct walk *walk;
     uint64_t thread; // 0 if it is not known
-    bool is_exact;   // the thread was copied with the sample, and is not read afterwards
+    bool is_exact;   // `thread` is read from the sample's snapshot, not from live memory
 
-    uint64_t entry;       // the newest entry into Java that has not been passed
-    uint64_t saved_state; // where the interpreter that called compiled code is described, or 0
+    uint64_t entry;       // the newest J9VMEntryLocalStorage that the walk has not passed
+    uint64_t saved_state; // the saved state of the interpreter that called compiled code, or 0
     bool has_left_interpreter;
 
     const struct j9_method *callee; // of the next frame, where that is known
-    bool is_guess;                  // so the next caller's bytecode must call `callee`
-    size_t first_doubted;           // 1 + the first of the callee's labels, if it is in doubt
-    bool is_far_fetched;            // so nothing but the stack's end will prove it
-    bool is_call_unmapped; // the next compiled frame made a call that the VM need not have recorded
+    bool is_guess;                  // then the next caller's bytecode must call `callee`
+    size_t first_doubted;           // 1 + index of the callee's first frame, if that may be stale
+    bool is_far_fetched;            // the guess counts only if it reaches the stack's end
+    bool is_call_unmapped; // the VM may have no stack map for the next compiled frame's call
     unsigned steps;
 };
 
@@ -62,7 +62,7 @@ bool j9_leave_interpreted(struct j9_walk *java, const struct j9_method *method, 
 uint64_t j9_find_link(struct j9_walk *java, uint64_t address, int64_t stride,
                       struct j9_frame *caller);
 
-// The frame of the interpreter that the four words at `address` describe.
+// Reads an interpreter's frame from the four words of saved state at `address`.
 bool j9_read_saved_state(const struct j9_walk *java, uint64_t address, struct j9_frame *frame);
 
 // Adds `frame` and all its callers. Returns whether that reached the stack's end.

@@ -2,6 +2,7 @@
 // the start of a mapping of its own below 4 GiB.
 #include "runtime/openj9/layout.h"
 
+#include "base/compare.h"
 #include "base/memory.h"
 #include "linux/proc_scan.h"
 #include "unwind/reader.h"
@@ -28,15 +29,14 @@ struct ras {
 struct search {
     struct remote *memory;
     uint64_t found;
-    bool is_due; // libjava.so is loaded well after the record has been put in its place
+    bool is_due; // J9RAS must exist by now, since libjava.so is loaded well after it
 };
 
 static void search_mapping(void *context, const struct proc_mapping *mapping) {
     struct search *search = context;
     search->is_due |= strstr(mapping->path, "/libjava.so") != NULL;
     char bytes[SEARCHED_BYTES];
-    size_t size = mapping->end - mapping->start;
-    size = size < sizeof bytes ? size : sizeof bytes;
+    size_t size = lesser(mapping->end - mapping->start, sizeof bytes);
     if (search->found || mapping->start > UINT32_MAX || *mapping->path == '/' ||
         !remote_read(search->memory, mapping->start, bytes, size))
         return;
@@ -72,8 +72,8 @@ static bool fits(struct remote *memory, const struct j9_layout *layout, const st
            read_word(&reader, omr_thread) == omr_vm && !reader.failed;
 }
 
-// Both are in the compiler's library: the places that compiled code returns to, and the function
-// that orders the tree.
+// Checks the offsets of the JIT's fields. The first return point and the tree's comparison function
+// are both in the JIT's library, so their addresses must be close.
 static bool fits_compiler(struct remote *memory, const struct j9_layout *layout, uint64_t vm) {
     struct reader reader = {.memory = memory};
     uint64_t jit = read_word(&reader, vm + layout->vm.jit);
@@ -88,7 +88,7 @@ struct error *j9_layout_find(struct remote *memory, uint32_t pid, uint64_t *vm,
                              struct j9_layout *layout) {
     struct search search = {.memory = memory};
     proc_each_mapping(pid, search_mapping, &search);
-    if (!search.found && search.is_due) // both may have come while the list was read
+    if (!search.found && search.is_due) // J9RAS may have been mapped during the first pass
         proc_each_mapping(pid, search_mapping, &search);
     if (!search.found && search.is_due)
         return error_new("unsupported", "its record for dump readers (J9RAS) was not found");

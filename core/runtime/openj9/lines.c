@@ -1,4 +1,5 @@
-// A method's line numbers. They follow its bytecodes, after whatever its modifiers announce.
+// Reads a method's line numbers. They follow its bytecodes and the optional sections that its
+// modifiers list.
 #include "runtime/openj9/method.h"
 
 enum {

@@ -1,6 +1,7 @@
 #include "runtime/openj9/method.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "runtime/java_name.h"
 
 enum {
@@ -40,11 +41,11 @@ struct text {
     char bytes[LONGEST_TEXT];
 };
 
-// Takes the place of a relative pointer to a 16-bit length and that many bytes of modified UTF-8.
+// Reads a J9UTF8, which is a 16-bit length and that many bytes of modified UTF-8. `pointer` is the
+// address of a relative pointer to it.
 static void read_text(struct reader *reader, uint64_t pointer, struct text *text) {
     uint64_t address = j9_read_relative(reader, pointer);
-    uint64_t size = read_integer(reader, address, sizeof(uint16_t));
-    size = size < sizeof text->bytes ? size : sizeof text->bytes;
+    uint64_t size = lesser(read_integer(reader, address, sizeof(uint16_t)), sizeof text->bytes);
     reader->failed = reader->failed || !size ||
                      !remote_read(reader->memory, address + sizeof(uint16_t), text->bytes, size) ||
                      memchr(text->bytes, '\0', size);
@@ -69,7 +70,8 @@ static const char *read_file_name(struct j9_vm *vm, uint64_t rom_class) {
     return keep_joined(vm, file.span, span_of(""));
 }
 
-// A frame has one more slot for the object whose lock it holds, or that it will register.
+// A synchronized method has one more slot, for the locked object. So has Object's constructor,
+// unless it is empty, for the object that it registers for finalization.
 static uint32_t count_locals(const struct rom_method *rom) {
     bool keeps_receiver = rom->modifiers & SYNCHRONIZED ||
                           (rom->modifiers & (OBJECT_CONSTRUCTOR | EMPTY)) == OBJECT_CONSTRUCTOR;
@@ -97,10 +99,11 @@ static bool read_method(struct j9_vm *vm, uint64_t address, struct j9_method *me
     read_text(&reader, method->rom_class + J9_ROM_CLASS_NAME, &class_name);
     read_text(&reader, rom_method + offsetof(struct rom_method, name), &name);
     read_text(&reader, rom_method + offsetof(struct rom_method, descriptor), &descriptor);
+    if (reader.failed || *descriptor.span.start != '(')
+        return false;
     vm->scratch.size = 0;
-    if (reader.failed || *descriptor.span.start != '(' ||
-        (!java_name_append(&vm->scratch, class_name.span, name.span, descriptor.span) &&
-         span_size(descriptor.span) < LONGEST_TEXT))
+    bool is_cut = span_size(descriptor.span) >= LONGEST_TEXT;
+    if (!java_name_append(&vm->scratch, class_name.span, name.span, descriptor.span) && !is_cut)
         return false;
     method->name = interner_keep(&vm->labels, buffer_text(&vm->scratch));
     method->selector = keep_joined(vm, name.span, descriptor.span);

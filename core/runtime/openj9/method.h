@@ -1,4 +1,4 @@
-// From a J9Method pointer to its name, its frame's shape and what its bytecodes call.
+// Reads a J9Method: its name, the size of its frame, and what its bytecodes call.
 #pragma once
 
 #include "runtime/openj9/vm.h"
@@ -6,7 +6,7 @@
 struct j9_method {
     struct sighting sighting;
     const char *name, *file;
-    const char *selector; // its own name and descriptor; equal ones have one pointer
+    const char *selector; // its name and descriptor without the class; interned
     uint64_t bytecodes, rom_class, rom_pool;
     uint32_t bytecode_size, modifiers;
     uint32_t argument_slots;

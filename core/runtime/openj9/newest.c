@@ -1,5 +1,5 @@
-// Each function here lists the states that a thread can be in at one kind of place, the likeliest
-// first. A guess holds if the frames that follow from it are linked as they should be.
+// Each from_* function tries the states that a thread can be in at one kind of place, the likeliest
+// first. A guess is accepted if the frames that follow from it are correctly linked.
 #include "runtime/openj9/newest.h"
 
 #include "runtime/labels.h"
@@ -31,9 +31,12 @@ static bool follow(struct j9_walk java, size_t first, struct j9_frame frame) {
     walk->rooted = j9_follow(&java, frame);
     if (walk->rooted)
         return true;
-    if ((java.steps >= CONVINCING_STEPS && !java.is_far_fetched) ||
-        (walk->stack.overrun && !java.is_guess && java.steps))
-        return !walk_break(walk, "[broken: Java frame]");
+    bool is_convincing = java.steps >= CONVINCING_STEPS && !java.is_far_fetched;
+    bool ran_out_of_stack = walk->stack.overrun && !java.is_guess && java.steps;
+    if (is_convincing || ran_out_of_stack) {
+        walk_break(walk, "[broken: Java frame]");
+        return true;
+    }
     walk->frames.count = first;
     return false;
 }
@@ -74,7 +77,9 @@ static bool follows_call_to_helper(const struct j9_walk *java, uint64_t pc) {
     return is_direct && (!target || target == j9_body_at(java->vm, pc, java->walk->time));
 }
 
-// The first return address may as well be that of the helper's caller, which must not be skipped.
+// Tries each slot from `lowest` up as a return address into compiled code. Unless
+// `is_surely_there`, the address must follow a call to a helper. Otherwise it could be the return
+// address of the helper's caller, and that method would be skipped.
 static bool guess_among_pushes(struct j9_walk java, uint64_t lowest, bool is_surely_there) {
     java.is_far_fetched = true;
     for (uint64_t slot = lowest; slot <= lowest + MOST_PUSHED; slot += WORD) {
@@ -110,7 +115,8 @@ static bool is_after_return_point(const struct j9_vm *vm, uint64_t pc) {
     return false;
 }
 
-// Glue takes a compiled method's return address off the stack, and keeps it in the thread.
+// In glue, the return address into compiled code may be where the call put it, saved in the thread,
+// or on the stack above some pushed registers.
 static bool from_glue(struct j9_walk java, uint64_t sp, uint64_t link) {
     const struct j9_layout *layout = &java.vm->layout;
     if (is_after_return_point(java.vm, frame_pc(&java.walk->frame)) && from_return(java, sp))
@@ -158,8 +164,8 @@ static bool from_java_stack(struct j9_walk java, enum j9_place place, uint64_t s
     return from_glue(java, sp, walk->frame.registers[REGISTER_RETURN]);
 }
 
-// Compiled code calls a native method's function by itself. Most get a frame for it, but some of
-// the VM's own do not.
+// Compiled code has called a native method's C function directly. Most such calls get a JNI frame,
+// but those to some of the VM's own functions do not.
 static bool from_direct_call(struct j9_walk java) {
     struct walk *walk = java.walk;
     struct j9_frame top = thread_frame(&java);
@@ -189,7 +195,7 @@ static bool from_helper(struct j9_walk java) {
     if (j9_is_in_code_cache(java.vm, java.walk, caller) ? guess(java, compiled(caller, top.sp))
                                                         : guess_among_pushes(java, top.sp, true))
         return true;
-    // A method checks its stack, and yields there, before it has made its frame.
+    // A method may call a helper from its stack overflow check, before it has built its frame.
     struct j9_body *body = j9_body_at(java.vm, caller - 1, java.walk->time);
     if (body && !HAS_LINK_REGISTER) {
         struct j9_walk unframed = java;
@@ -201,19 +207,23 @@ static bool from_helper(struct j9_walk java) {
     return top.pc < J9_SPECIAL_PCS && follow(java, first, top);
 }
 
+static bool is_thread(const struct j9_vm *vm, uint64_t address) {
+    uint64_t word;
+    return remote_read_pointer(vm->pages, address + J9_THREAD_VM, &word) && word == vm->address;
+}
+
+// Searches the C stack below the glue's frame for the interpreter's object.
 static bool find_interpreter(const struct j9_walk *java, struct j9_interpreter *found) {
     struct walk *walk = java->walk;
     uint64_t glue = frame_sp(&walk->frame);
     for (uint64_t at = glue - sizeof *found; at >= glue - J9_INTERPRETER_DEPTH; at -= WORD) {
-        uint64_t offset = at - walk->stack.start, vm;
+        uint64_t offset = at - walk->stack.start;
         if (offset > walk->stack.size || walk->stack.size - offset < sizeof *found)
             return false;
         memcpy(found, walk->stack.bytes + offset, sizeof *found);
-        if (found->vm == java->vm->address &&
-            (java->is_exact
-                 ? found->thread == java->thread
-                 : remote_read_pointer(java->vm->pages, found->thread + J9_THREAD_VM, &vm) &&
-                       vm == found->vm))
+        if (found->vm != java->vm->address)
+            continue;
+        if (java->is_exact ? found->thread == java->thread : is_thread(java->vm, found->thread))
             return true;
     }
     return false;
@@ -242,8 +252,10 @@ static bool from_method(struct j9_walk java, uint64_t address, uint64_t argument
     struct j9_method *method = j9_method_at(java.vm, address, java.walk->time);
     struct j9_frame caller;
     if (!method || j9_method_is_native(method) ||
-        !j9_leave_interpreted(&java, method, arguments, &caller) ||
-        (java.is_far_fetched && j9_is_call_in(java.vm, &caller))) // which would confirm anything
+        !j9_leave_interpreted(&java, method, arguments, &caller))
+        return false;
+    // C can call any method, so a call from C does not confirm a guess.
+    if (java.is_far_fetched && j9_is_call_in(java.vm, &caller))
         return false;
     j9_add_interpreted(&java, method, find_bci(&java, method, sampled));
     java.is_guess = true;
@@ -297,8 +309,9 @@ static bool from_interpreter(struct j9_walk java, const struct frame *sampled) {
            from_return(java, top.sp) || follow(java, java.walk->frames.count, top);
 }
 
-// All that the C stack tells is the running method. That is stale just after the interpreter was
-// entered, so a register must confirm it, unless the interpreter has got as far as a call.
+// Names the running method from the C stack alone. The method there is stale just after the
+// interpreter was entered. So a register must point into its bytecodes, unless the interpreter has
+// already called another function.
 static void name_interpreted_leaf(struct j9_walk *java, const struct frame *sampled) {
     struct j9_interpreter now;
     bool has_called = java->walk->frames.count;
@@ -311,7 +324,8 @@ static void name_interpreted_leaf(struct j9_walk *java, const struct frame *samp
         walk_add_label(java->walk, &J9_UNKNOWN_INTERPRETED);
 }
 
-// With the thread as it was, its stack's bounds tell which stack the sample is on.
+// Whether the frame is on the Java stack, not the C stack. With a snapshot, the Java stack's bounds
+// decide that.
 static bool is_on_java_stack(const struct j9_walk *java, enum j9_place place) {
     const struct frame *frame = &java->walk->frame;
     if (HAS_LINK_REGISTER)
@@ -341,19 +355,12 @@ static bool from_c_stack(struct j9_walk java, enum j9_place place, const struct 
     return place == J9_IN_GLUE ? from_helper(java) : from_interpreter(java, sampled);
 }
 
-static uint64_t thread_in_register(const struct j9_vm *vm, const struct frame *frame) {
-    uint64_t thread = frame->registers[JAVA_THREAD], word;
-    return remote_read_pointer(vm->pages, thread + J9_THREAD_VM, &word) && word == vm->address
-               ? thread
-               : 0;
-}
-
 bool j9_walk_java(struct j9_vm *vm, struct walk *walk, enum j9_place place,
                   const struct frame *sampled) {
     struct j9_walk java = {vm, walk, .thread = j9_thread_in_snapshot(vm, walk->instant)};
     java.is_exact = java.thread;
-    if (!java.is_exact)
-        java.thread = thread_in_register(vm, &walk->frame);
+    if (!java.is_exact && is_thread(vm, walk->frame.registers[JAVA_THREAD]))
+        java.thread = walk->frame.registers[JAVA_THREAD];
     java.entry = j9_read_state(&java, java.thread + vm->layout.thread.entry);
 
     uint64_t older_entry = j9_read_state(&java, java.entry + J9_ENTRY_OLDER);

@@ -1,7 +1,7 @@
 // OpenJ9, the JVM of IBM Semeru. Java frames are on a stack of their own, which the mode "outside"
-// walks. The other two end a stack at its first Java frame. In "headers" that is named from the
-// code cache, as laid out in runtime/compiler/runtime/J9CodeCache.cpp, and in "map" by the perf
-// map.
+// walks. The modes "headers" and "map" end a stack at its first Java frame. "headers" names that
+// frame from the code cache, as laid out in runtime/compiler/runtime/J9CodeCache.cpp. "map" names
+// it from the perf map.
 #include "runtime/runtime.h"
 
 #include "base/clock.h"
@@ -107,11 +107,13 @@ static bool is_in_large_function(const struct walk *walk, size_t index) {
            end - start >= SMALLEST_INTERPRETER;
 }
 
-// The Java method stands for the interpreter's own frames, which are the last ones. That is one
-// huge function, and a small one that calls it unless the C++ compiler has merged the two.
+// Removes the interpreter's own frames, which are the last ones, since the Java method replaces
+// them. They are one huge function, and a small caller unless the C++ compiler has merged the two.
 static void drop_interpreter_frames(struct walk *walk) {
-    if (walk->frames.count && !is_in_large_function(walk, --walk->frames.count) &&
-        walk->frames.count)
+    if (!walk->frames.count)
+        return;
+    bool is_merged = is_in_large_function(walk, --walk->frames.count);
+    if (!is_merged && walk->frames.count)
         walk->frames.count--;
 }
 
@@ -152,7 +154,8 @@ static bool bridge_gap(void *untyped, struct walk *walk) {
     return false;
 }
 
-// No caller can be worked out for compiled code or glue, so whatever was found there is false.
+// Ends the stack at its first frame of compiled code or glue. The native unwinder cannot find the
+// caller of such a frame, so any frames above it are wrong.
 static void cut_at_java(struct walk *walk) {
     for (size_t index = 0; index < walk->frames.count; index++) {
         const struct walked_frame *frame = &walk->frames.items[index];

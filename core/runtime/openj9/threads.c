@@ -38,7 +38,7 @@ static void read_threads(struct j9_vm *vm) {
     }
 }
 
-// The VM uses the structure of a thread that has ended for another.
+// Checks that `thread` still belongs to `tid`, since the VM reuses the structures of ended threads.
 static bool is_thread_of(const struct j9_vm *vm, uint64_t thread, uint32_t tid) {
     struct reader reader = {.memory = vm->live};
     uint64_t os_thread = read_word(&reader, thread + vm->layout.thread.os_thread);
@@ -96,10 +96,10 @@ static uint64_t measure_interpreter_depth(struct j9_vm *vm) {
 static void plan_search(const struct j9_vm *vm, struct plan_builder *builder) {
     const struct j9_layout *layout = &vm->layout;
     plan_add(builder, SNAPSHOT_CONSTANT, FIRST, 0, 0, 0);
-    unsigned is_told = plan_add(builder, SNAPSHOT_JUMP_IF_OTHER, THREAD, FIRST, 0, 0);
+    unsigned has_word = plan_add(builder, SNAPSHOT_JUMP_IF_OTHER, THREAD, FIRST, 0, 0);
     plan_add(builder, SNAPSHOT_CONSTANT, THREAD, 0, 0, vm->address);
     plan_load(builder, THREAD, THREAD, layout->vm.main_thread);
-    plan_land_jump(builder, is_told);
+    plan_land_jump(builder, has_word);
     plan_add(builder, SNAPSHOT_THREAD_POINTER, FIRST, 0, 0, 0);
     plan_add(builder, SNAPSHOT_CONSTANT, THIRD, 0, 0, MOST_THREADS_SEARCHED);
 
@@ -118,9 +118,10 @@ static void plan_search(const struct j9_vm *vm, struct plan_builder *builder) {
     plan_land_jump(builder, is_found);
 }
 
-// Compiled code has the Java stack pointer in a register. On x86-64 that is the machine's own, so
-// the Java stack is the sample's stack. Otherwise it is copied from the lower of where the thread
-// and the interpreter have it.
+// Adds steps that copy the Java stack. Compiled code has the Java stack pointer in a register. On
+// x86-64 that register is rsp, so the sample's own stack copy is the Java stack. Outside compiled
+// code, both the thread and the interpreter hold a position in that stack, and the copy starts at
+// the lower one.
 static void plan_java_stack(const struct j9_vm *vm, struct plan_builder *builder, uint64_t depth) {
     enum {
         LOW = FIRST,

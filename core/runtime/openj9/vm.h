@@ -17,7 +17,7 @@
 struct j9_epoch {
     uint64_t number;
     uint64_t since; // nothing that was on a stack since then has been freed
-    uint64_t sign;  // as it was when the VM was last seen outside a pause
+    uint64_t sign;  // the VM's value that each such pause changes, as last read outside a pause
 };
 
 // One code cache, with the VM's table of what is where in it.
@@ -42,11 +42,11 @@ struct j9_vm {
 
     uint64_t last_pause_at, unloaded_classes_at;
     struct j9_epoch code, classes;
-    bool has_read; // during this walk, something that was not known before
+    bool has_read; // this walk has read something that was not cached
 
     struct id_map threads; // tid -> J9VMThread
     uint64_t threads_read; // a time
-    unsigned drafts;       // of the copier's plan
+    unsigned drafts;       // how many unfinished plans the copier has been given
 
     // Caches, which are dropped together when they have grown too large.
     struct arena arena;

@@ -1,6 +1,7 @@
 // The layouts are those of src/objects/code.h, instruction-stream.h and deoptimization-data.h.
 #include "runtime/v8/code.h"
 
+#include "base/compare.h"
 #include "base/memory.h"
 #include "symbols/inlining.h"
 
@@ -57,10 +58,14 @@ static bool has_same_header(const struct v8 *v8, struct remote *memory,
 }
 
 static bool is_unchanged(struct v8 *v8, struct v8_code *code) {
-    if (code->batch != v8->batch && has_same_header(v8, v8->pages, code) &&
-        (code->kind < V8_MAGLEV || function_of(v8, v8->pages, code) == code->function))
-        code->batch = v8->batch;
-    return code->batch == v8->batch;
+    if (code->batch == v8->batch)
+        return true;
+    if (!has_same_header(v8, v8->pages, code))
+        return false;
+    if (code->kind >= V8_MAGLEV && function_of(v8, v8->pages, code) != code->function)
+        return false;
+    code->batch = v8->batch;
+    return true;
 }
 
 static enum v8_code_kind kind_of(const struct v8_layout *layout, uint64_t kind) {
@@ -75,8 +80,7 @@ static void read_inlined(struct v8 *v8, struct v8_code *code) {
     struct v8_bytes table = v8_read_bytes(
         v8, v8_item(&reader, code->header.data, v8->layout->deoptimisation.inlinings), &v8->arena);
     const struct stored_inlining *stored = (const void *)table.bytes;
-    size_t count = table.size / sizeof *stored;
-    code->inlined_count = count < MOST_INLINED ? count : MOST_INLINED;
+    code->inlined_count = lesser(table.size / sizeof *stored, MOST_INLINED);
     code->inlined = arena_allocate(&v8->arena, code->inlined_count * sizeof *code->inlined);
     for (size_t index = 0; index < code->inlined_count; index++) {
         const struct v8_function *function = code->function;
@@ -89,7 +93,8 @@ static void read_inlined(struct v8 *v8, struct v8_code *code) {
     }
 }
 
-// As with a function, what is kept is read afresh, between two checks.
+// Returns the cached code at `address`, or reads it. It reads live memory, and checks the header
+// before and after, because cached pages may be from different moments.
 static struct v8_code *code_at(struct v8 *v8, uint64_t address,
                                const struct v8_code_header *header) {
     struct v8_code *code = id_map_get_pointer(&v8->codes, address);
@@ -114,7 +119,8 @@ static struct v8_code *code_at(struct v8 *v8, uint64_t address,
     return code;
 }
 
-// A function knows only its newest code, so the search goes back from the address to a header.
+// Searches back from `pc` for the header of its code. The frame's function cannot lead there, since
+// a function points only to its newest code.
 static struct v8_code *find_code(struct v8 *v8, uint64_t pc) {
     struct reader reader = v8_reader(v8);
     struct v8_code_header header;

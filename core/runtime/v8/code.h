@@ -1,4 +1,4 @@
-// From an address in generated code to that code, and to the functions that were inlined there.
+// Finds the generated code at an address, and the functions that were inlined there.
 #pragma once
 
 #include "runtime/v8/positions.h"
@@ -11,7 +11,7 @@ enum v8_code_kind {
     V8_TURBOFAN,
 };
 
-// While these stay the same, so does the code.
+// The fields that identify a piece of code. While they stay the same, so does the code.
 struct v8_code_header {
     uint64_t start, size, kind;
     uint64_t data; // bytecode for baseline code, and what deoptimising needs for optimised code
@@ -32,7 +32,7 @@ struct v8_code {
     const struct v8_function *function; // of optimised code
     struct v8_inlined *inlined;
     size_t inlined_count;
-    bool was_on_stack; // in a frame that was known to be of that function
+    bool was_on_stack; // a sample has shown this code in a frame of its own function
 };
 
 struct v8_site {

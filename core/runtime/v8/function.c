@@ -7,7 +7,7 @@
 #include "runtime/v8/script_list.h"
 
 enum {
-    // Each one costs the target about half a microsecond for each sample.
+    // Copying one frame's identity costs the target about half a microsecond in each sample.
     PLANNED_FRAMES = 48,
     FP_IN_REGISTERS = FOR_THIS_MACHINE(4, ARM64_FP) * WORD,
 
@@ -17,7 +17,7 @@ enum {
 
     SCOPE_LOCAL_COUNT = 3, // in words, as is the next
     SCOPE_START = 4,
-    MOST_LISTED_LOCALS = 74, // the names of more are in a table, which takes one word
+    MOST_LISTED_LOCALS = 74, // beyond this, one word points to a table of the names
     DEBUG_INFO_SCRIPT = 24,
     INTERPRETER_DATA_BYTECODE = 8,
 };
@@ -93,7 +93,7 @@ static bool has_identity(const struct v8 *v8, uint64_t shared, const struct iden
     return identify(v8, v8->live, shared, &found) && memcmp(&found, expected, sizeof found) == 0;
 }
 
-// V8 has a table of lines only once it has needed one, so they are counted here.
+// Finds where each line of the source starts. V8 builds its own table only when it needs one.
 static void count_lines(struct v8 *v8, struct reader *reader, uint64_t source,
                         struct v8_script *script) {
     VECTOR(struct line) lines = {0};
@@ -183,8 +183,9 @@ static uint32_t read_scope(const struct v8 *v8, struct reader *reader, uint64_t 
 static struct v8_function *describe(struct v8 *v8, uint64_t shared,
                                     const struct identity *identity) {
     uint32_t holder = v8_type(v8->pages, identity->script); // a builtin has none
-    if ((holder != v8->layout->type.script && holder != v8->layout->type.debug_info) ||
-        v8_type(v8->live, shared) != v8->layout->type.shared || !has_identity(v8, shared, identity))
+    if (holder != v8->layout->type.script && holder != v8->layout->type.debug_info)
+        return NULL;
+    if (v8_type(v8->live, shared) != v8->layout->type.shared || !has_identity(v8, shared, identity))
         return NULL;
     struct reader reader = {.memory = v8->live};
     uint64_t scope = v8_field(&reader, shared, v8->layout->shared.scope);
@@ -239,7 +240,8 @@ bool v8_function_may_be(const struct v8 *v8, struct remote *instant, uint64_t cl
     return seen.script_id == function->script_id && seen.number == function->number;
 }
 
-// Moving an object overwrites only its first word, so the closure's own type is not asked.
+// The closure's own type is not checked. Moving an object overwrites only its first word, which
+// holds the type, so the old copy still leads to the right function.
 const struct v8_function *v8_function_presumed(struct v8 *v8, uint64_t closure) {
     return v8_function_at(v8, v8->pages, shared_of(v8, v8->pages, closure));
 }

@@ -1,7 +1,8 @@
-// From the closure in a frame to its function's name and script.
+// Finds the name and script of a frame's function, from the closure in that frame.
 //
-// The collector moves closures all the time, and frees or moves anything else now and then. So a
-// function is known by its script and its number there, and never by an address alone.
+// The garbage collector moves closures all the time, and frees or moves other objects now and then.
+// So a function is identified by its script and its number in that script, never by an address
+// alone.
 #pragma once
 
 #include "runtime/snapshot.h"
@@ -18,23 +19,24 @@ struct v8_function {
 
 #define V8_NO_POSITION UINT32_MAX
 
-// Has the copier take the identities of the newest frames' functions.
+// Adds steps that copy the script id and number of the function in each of the newest frames.
 void v8_function_plan(const struct v8_layout *layout, struct plan_builder *builder);
 
 // Each of these gives NULL for anything but a function of a script.
 
-// What a SharedFunctionInfo describes now.
+// The function that a SharedFunctionInfo describes now.
 const struct v8_function *v8_function_at(struct v8 *v8, struct remote *memory, uint64_t shared);
 
-// What a closure was at the instant of a sample. `instant` may be NULL.
+// The closure's function according to the sample's snapshot. `instant` may be NULL.
 const struct v8_function *v8_function_sampled(struct v8 *v8, struct remote *instant,
                                               uint64_t closure);
 
-// What the memory of a closure leads to now, which something else must confirm.
+// The closure's function according to memory now. The closure may have moved since the sample, so
+// other evidence must confirm the result.
 const struct v8_function *v8_function_presumed(struct v8 *v8, uint64_t closure);
 
-// The function of a frame that has this closure and this bytecode, if the two agree now or if that
-// bytecode has had the same owner since an earlier frame.
+// The function that owns a frame's bytecode. That is the owner found for an earlier frame, if it
+// still owns the bytecode, or else the closure's function, if that owns it.
 const struct v8_function *v8_function_owning(struct v8 *v8, uint64_t closure, uint64_t bytecode);
 
 // `position` is an offset in the script, which gives the line where lines are wanted.

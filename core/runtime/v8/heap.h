@@ -10,8 +10,8 @@
 #include "unwind/machine.h"
 #include "unwind/reader.h"
 
-// The caches are dropped between walks once they pass this. Within one, they may take twice as
-// much.
+// The caches are dropped between walks once they exceed this size. During one walk they may grow to
+// twice this size.
 enum {
     V8_LARGEST_CACHE = 32 << 20
 };
@@ -27,7 +27,7 @@ struct v8 {
     uint64_t batch;
     uint64_t source_reads; // in this batch
     uint64_t sampled_fp;   // of the walk in progress
-    uint64_t roots;        // of its isolate, if the frame in hand has kept that register
+    uint64_t roots;        // of the walk's isolate, if the current frame has kept that register
     uint64_t script_list;  // its offset from the roots, once it is found
 
     // Caches, which are dropped together when they have grown too large.
@@ -78,7 +78,7 @@ struct v8_bytes v8_read_bytes(const struct v8 *v8, uint64_t array, struct arena 
 // 0 for a word that is no string.
 uint32_t v8_string_length(struct remote *memory, uint64_t string);
 
-// Reads `count` UTF-16 units, from the one at index `from`. Returns in how many pieces they were.
+// Reads `count` UTF-16 units, starting at index `from`. Returns the number of pieces that it read.
 uint32_t v8_string_read(struct reader *reader, uint64_t string, uint32_t from, uint32_t count,
                         uint16_t *units);
 

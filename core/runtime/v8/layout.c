@@ -49,7 +49,7 @@ static uint32_t *field_of(struct v8_layout *layout, size_t index) {
     return (uint32_t *)((char *)layout + SYMBOLS[index].field);
 }
 
-// The inspector's greeting has it, near the start of the constants.
+// Finds the version in the inspector's "node.js/vX.Y.Z" string, near the start of .rodata.
 static void read_version(const struct elf_file *file, struct v8_layout *layout) {
     static const char mark[] = "node.js/v";
     char piece[32 << 10];

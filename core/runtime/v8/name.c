@@ -6,7 +6,8 @@
 #include "runtime/v8/name.h"
 #include "symbols/lines.h"
 
-// So far along a line, the file is minified, and its functions share both lines and names.
+// A function that starts beyond this column is taken to be minified. Such functions share both
+// lines and names, so their column is shown too.
 #define MINIFIED_COLUMN 200
 
 static bool skip_any(struct span *text, const char *const *prefixes, size_t count) {

@@ -30,8 +30,9 @@ struct v8_position v8_position_unpack(uint64_t packed) {
                                 (uint32_t)(packed >> (1 + OFFSET_BITS)) % (1U << INLINING_BITS)};
 }
 
-// An entry is two differences from the one before. The offset's lowest bits are flags, and the
-// position's is its sign. Offsets count from -1, which stands for the function's entry.
+// Each entry holds the changes in offset and in position since the previous entry. The lowest bits
+// of the first are flags, and the lowest bit of the second is its sign. Offsets count from -1,
+// which stands for the function's entry.
 struct v8_position v8_position_find(const struct v8_layout *layout, struct v8_bytes table,
                                     uint64_t offset) {
     uint64_t at = 0, packed = 0;

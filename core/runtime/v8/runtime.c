@@ -20,7 +20,7 @@ struct file {
 };
 
 struct instance {
-    runtime_set own; // what V8's file holds
+    runtime_set own; // the runtimes in the ELF file that holds V8
     struct v8 v8;    // has no layout unless the heap is read
     bool is_readable, compares;
 };

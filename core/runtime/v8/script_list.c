@@ -9,14 +9,15 @@ enum {
     LIST_PIECE = 512,
 };
 
-// No other root starts with a weak pointer to a script. That one is V8's own, and is never freed.
+// The list is the only root whose first item is a weak pointer to a script. That first script is
+// V8's own, and is never freed.
 static bool is_list(const struct v8 *v8, uint64_t root) {
     struct reader reader = v8_reader(v8);
     uint64_t first = v8_is_object(root) ? v8_field(&reader, root, LIST_ITEMS) : 0;
     return v8_type(v8->pages, first ^ V8_WEAK) == v8->layout->type.script;
 }
 
-// Its place among the roots differs between versions, and is the same in each isolate.
+// Searches the roots for the list. Its offset differs between versions, but not between isolates.
 static uint64_t find_list(struct v8 *v8) {
     struct reader cached = v8_reader(v8), live = {.memory = v8->live};
     for (uint64_t at = WORD; !v8->script_list && at < SEARCHED_ROOTS && !cached.failed; at += WORD)
@@ -26,8 +27,8 @@ static uint64_t find_list(struct v8 *v8) {
     return v8_is_object(list) ? list : 0;
 }
 
-// The search starts from the newest, because V8 closes gaps by moving entries towards the oldest.
-// A list that is being moved holds nothing, and so costs one sample its name.
+// Searches from the newest entry, because V8 closes gaps by moving entries towards the oldest. A
+// list that the garbage collector is moving looks empty, and one sample then goes unnamed.
 bool v8_script_is_freed(struct v8 *v8, uint64_t script) {
     struct reader reader = {.memory = v8->live};
     uint64_t list = find_list(v8), items[LIST_PIECE];

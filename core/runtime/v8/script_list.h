@@ -1,7 +1,7 @@
-// Tells a script that lives from one that the collector has freed.
+// Checks whether the garbage collector has freed a script.
 //
-// A freed script stays as it was until its place is taken, but its name and its source may by then
-// be another script's. Only its isolate's list of scripts shows that it is dead.
+// A freed script looks intact until its memory is reused, but its name and source may by then point
+// to another script's. Only the isolate's list of scripts shows that it is dead.
 #pragma once
 
 #include "runtime/v8/heap.h"

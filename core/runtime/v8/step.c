@@ -20,7 +20,7 @@ static const struct symbol REGEXP = {
 static const struct symbol STUB = {.kind = SYMBOL_STUB, .name = "[V8 stub]"};
 static const struct symbol WEBASSEMBLY = {.kind = SYMBOL_UNKNOWN, .name = "[WebAssembly]"};
 
-// What the frame pointer leads to. A word that has not been pushed yet is 0.
+// The fixed slots of the frame at the frame pointer. A slot that has not been pushed yet is 0.
 struct slots {
     uint64_t type; // for a frame of anything but JavaScript
     uint64_t closure, bytecode, bytecode_offset;
@@ -34,7 +34,7 @@ enum owner {
 };
 
 static uint64_t read_slot(struct walk *walk, int slot) {
-    struct stack_copy stack = walk->stack; // a frame pointer that is none must not count as overrun
+    struct stack_copy stack = walk->stack; // a false frame pointer must not count as an overrun
     uint64_t address = frame_fp(&walk->frame) + (uint64_t)(slot * WORD), word;
     return address >= frame_sp(&walk->frame) && stack_read(&stack, address, &word) ? word : 0;
 }
@@ -83,8 +83,9 @@ static bool trace_frameless(struct walk *walk, const struct code_region *region,
            frame_fp(caller) == frame_fp(&walk->frame);
 }
 
-// Finds the caller of code that has no frame just now. Where the code cannot be followed to its
-// return, the top of the stack is believed only if the frame is another's.
+// Finds the caller of code that has no frame at this instruction. If the code cannot be traced to
+// its return, the top of the stack is taken as the return address, but only when the frame is known
+// to belong to other code.
 static bool leave_frameless(struct walk *walk, const struct code_region *region, enum owner owner,
                             struct frame *caller) {
     if (walk->frame.interrupted && may_be_frameless(walk) &&
@@ -153,7 +154,9 @@ static const struct v8_function *confirm(struct v8 *v8, struct walk *walk, struc
 static enum step move(struct walk *walk, const struct frame *frameless_caller) {
     if (frameless_caller)
         walk->frame = *frameless_caller;
-    return frameless_caller || native_follow_frame_pointer(walk) ? STEP_MOVED : STEP_ENDED;
+    else if (!native_follow_frame_pointer(walk))
+        return STEP_ENDED;
+    return STEP_MOVED;
 }
 
 static void add_site(struct v8 *v8, struct walk *walk, struct v8_site *site,
@@ -227,8 +230,10 @@ static enum step step_labelled(struct walk *walk, const struct code_region *regi
 
 enum step v8_step(struct v8 *v8, struct walk *walk, const struct code_region *region) {
     struct slots slots = read_slots(walk);
+    if (region->image && !slots.type && !slots.closure)
+        return STEP_NOT_MINE;
     if (region->image)
-        return slots.type || slots.closure ? step_builtin(v8, walk, region, slots) : STEP_NOT_MINE;
+        return step_builtin(v8, walk, region, slots);
     if (slots.type == v8->layout->wasm_frame)
         return step_labelled(walk, region, &WEBASSEMBLY);
     struct v8_site *site = v8_site_at(v8, frame_pc(&walk->frame) - !walk->frame.interrupted);
