@@ -13,7 +13,7 @@ enum {
 struct editor {
     EditLine *line;
     History *history;
-    FILE *complaints; // unread: a terminal that terminfo lacks is no fault
+    FILE *complaints; // never read: a terminal that terminfo lacks is not an error
     struct buffer prompt;
     const uint8_t *unread;
     bool is_started;
@@ -65,8 +65,8 @@ static int start(lua_State *L) {
 
 static int press(lua_State *L) {
     struct editor *editor = bind_check_handle(L, 1, &editor_class);
-    luaL_argcheck(L, editor->is_started, 1,
-                  "is not started"); // libedit would wait for a whole line
+    // Before `start`, libedit would wait for a whole line.
+    luaL_argcheck(L, editor->is_started, 1, "is not started");
     editor->unread = (const uint8_t *)luaL_checkstring(L, 2);
     el_wgets(editor->line, NULL);
     const LineInfo *line = el_line(editor->line);

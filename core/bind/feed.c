@@ -85,7 +85,7 @@ static int log_freed(lua_State *L) {
         .until = SYMBOL_FOREVER,
     };
     uint64_t size = (uint64_t)bind_field_integer(L, 3, "size", 0, INT64_MAX, 0);
-    if (size) { // a rival that never settles
+    if (size) { // then only this range is marked, as ambiguous for the whole period
         row.name = SYMBOL_AMBIGUOUS;
         row.start = (uint64_t)bind_field_integer(L, 3, "start", 0, INT64_MAX, 0);
         row.end = row.start + size;

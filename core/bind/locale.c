@@ -1,5 +1,5 @@
-// libarchive and libedit ask the C library how text is encoded. A static program has no locale but
-// "C" unless the node lends it one, so these answer instead: it is always UTF-8.
+// Replaces the C library's locale functions with ones that always use UTF-8, for libarchive and
+// libedit. A static program has only the "C" locale, unless it finds locale files on the node.
 // The Makefile's ALWAYS_UTF8 names each one to the linker.
 
 #include <langinfo.h>

@@ -103,7 +103,8 @@ static void find_blocks(struct graph *graph, const struct id_map *samples) {
         struct block *block = &graph->blocks.items[step->block];
         block->last = index;
         block->instructions++;
-        // An instruction with many samples is more often slow than run more than its neighbours.
+        // The square root damps outliers. An instruction with many more samples than its neighbours
+        // is usually slow, not executed more often.
         block->samples += sqrt((double)id_map_get(samples, step->offset));
     }
 }

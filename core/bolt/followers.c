@@ -11,7 +11,8 @@ enum {
     RING_MEMORY = 256 << 20,
 };
 
-// A member that executes the file anew is no member for a moment.
+// How long a family without members keeps its events. A member that executes the file again stops
+// being a member for a moment.
 #define MEMBERLESS_GRACE NS_PER_SECOND
 
 // A process that was given events, and all that inherited them. Its address numbers their group.
@@ -19,7 +20,7 @@ struct family {
     size_t processes, members;
     bool stays;
     bool overlaps;   // a thread has both inherited events and been given its own
-    bool had_others; // than members, since the last measurement
+    bool had_others; // it has had non-members since the last measurement
     uint64_t timed;  // by the source, at the last measurement
     uint64_t summed; // from each member's clock and samples, since then
     uint64_t last_member_left;
@@ -100,8 +101,9 @@ static void advance_cpu_time(struct follower *follower, uint64_t cpu_time) {
     follower->cpu_time = cpu_time;
 }
 
-// The source's time is exact, but cannot tell members from others. The sum can, but knows the end
-// of a process's life only from its samples.
+// Adds a family's CPU time since the last measurement. The source's timer is exact, but includes
+// non-members. The sum covers only members, but estimates the end of a process's life from its
+// samples. So the timer is used whenever it covers only members.
 static void measure_family(struct followers *followers, struct family *family) {
     uint64_t timed = source_cpu_time(&followers->source, (uintptr_t)family);
     bool is_exact = !family->had_others && !family->overlaps && timed >= family->timed;
@@ -122,15 +124,16 @@ void followers_measure(struct followers *followers) {
 }
 
 static bool close_if_finished(struct followers *followers, struct family *family) {
-    if (family->processes && (family->members || family->stays ||
-                              clock_now() < family->last_member_left + MEMBERLESS_GRACE))
-        return false;
-    if (family->processes)
+    if (family->processes) {
+        if (family->members || family->stays ||
+            clock_now() < family->last_member_left + MEMBERLESS_GRACE)
+            return false;
         id_map_each (slot, &followers->tasks.processes) {
             const struct follower *follower = ((struct process *)slot->pointer)->state;
             if (follower && follower->family == family)
                 stop_following(followers, slot->pointer);
         }
+    }
     measure_family(followers, family);
     source_detach(&followers->source, (uintptr_t)family);
     free(family);
@@ -231,12 +234,12 @@ static void on_sample(struct followers *followers, const struct process *process
     struct follower *follower = process->state;
     advance_cpu_time(follower, follower->cpu_time + followers->source.attr.sample_period);
     const struct mapping *code = process_mapping(process, ip);
-    if (code)
-        followers->tallies.inside++;
-    else if (follower->is_member)
-        tallies_count(&follower->other_code, ip);
-    if (!code)
+    if (!code) {
+        if (follower->is_member)
+            tallies_count(&follower->other_code, ip);
         return;
+    }
+    followers->tallies.inside++;
     uint64_t offset = ip - code->start + code->offset;
     uint64_t count = id_map_get(&followers->counts, offset);
     if (count || followers->counts.count < MOST_OFFSETS)

@@ -148,8 +148,9 @@ static struct error *open_with_settings(struct loaded_object *loaded, struct obj
     return NULL;
 }
 
-// To find the offsets of the kernel's fields, libbpf reads all its types: 12 MB and more CPU than
-// the rest of a short capture. From Linux 5.17 the kernel can look them up itself.
+// Loads from within the kernel where that works, which is from Linux 5.17. Otherwise libbpf must
+// read all the kernel's types to find field offsets, which takes 12 MB and more CPU than the rest
+// of a short capture.
 struct error *object_load_descriptors(struct object_source source,
                                       struct object_descriptors *descriptors) {
     SCOPED(object_close) struct loaded_object loaded = {0};

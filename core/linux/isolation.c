@@ -49,8 +49,8 @@ bool isolation_substitute_file(const char *file, const char *path) {
            mount(file, path, NULL, MS_BIND, NULL) == 0;
 }
 
-// Merely opening a device can act, as it arms a watchdog. A process that may not mount is not the
-// host's root, and has no such device.
+// Makes the devices in /dev unusable, since merely opening one can have effects, such as arming a
+// watchdog. A process that may not mount is not the host's root, and cannot open such a device.
 static bool close_devices(void) {
     unsigned long flags = MS_REMOUNT | MS_BIND | MS_NODEV | MS_NOSUID | MS_NOEXEC;
     return !keep_mounts_private() || mount(NULL, "/dev", NULL, flags, NULL) == 0 || errno == EINVAL;
@@ -66,19 +66,64 @@ static bool drop_capabilities(void) {
     return syscall(SYS_capset, &header, kept) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
 }
 
-// Writing is among them, because nothing but the standard streams is ever open for it.
-// clang-format off
+// System calls that are allowed. Writing is harmless, because only the standard streams are ever
+// open for writing.
 static const uint32_t HARMLESS_CALLS[] = {
-    SYS_execve, SYS_exit, SYS_exit_group, SYS_brk, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap,
-    SYS_read, SYS_readv, SYS_pread64, SYS_lseek, SYS_close, SYS_write, SYS_writev, SYS_sendto,
-    SYS_fstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_readlinkat,
-    SYS_getdents64, SYS_getcwd, SYS_uname, SYS_sysinfo, SYS_getrandom, SYS_clock_gettime,
-    SYS_clock_getres, SYS_gettimeofday, SYS_getpid, SYS_getppid, SYS_gettid, SYS_getuid,
-    SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getrlimit, SYS_sched_getaffinity, SYS_futex,
-    SYS_set_tid_address, SYS_set_robust_list, SYS_rseq, SYS_rt_sigaction, SYS_rt_sigprocmask,
-    SYS_rt_sigreturn, SYS_sigaltstack,
+    SYS_execve,
+    SYS_exit,
+    SYS_exit_group,
+    SYS_brk,
+    SYS_mmap,
+    SYS_mprotect,
+    SYS_mremap,
+    SYS_munmap,
+    SYS_read,
+    SYS_readv,
+    SYS_pread64,
+    SYS_lseek,
+    SYS_close,
+    SYS_write,
+    SYS_writev,
+    SYS_sendto,
+    SYS_fstat,
+    SYS_newfstatat,
+    SYS_statx,
+    SYS_statfs,
+    SYS_fstatfs,
+    SYS_faccessat,
+    SYS_readlinkat,
+    SYS_getdents64,
+    SYS_getcwd,
+    SYS_uname,
+    SYS_sysinfo,
+    SYS_getrandom,
+    SYS_clock_gettime,
+    SYS_clock_getres,
+    SYS_gettimeofday,
+    SYS_getpid,
+    SYS_getppid,
+    SYS_gettid,
+    SYS_getuid,
+    SYS_geteuid,
+    SYS_getgid,
+    SYS_getegid,
+    SYS_getrlimit,
+    SYS_sched_getaffinity,
+    SYS_futex,
+    SYS_set_tid_address,
+    SYS_set_robust_list,
+    SYS_rseq,
+    SYS_rt_sigaction,
+    SYS_rt_sigprocmask,
+    SYS_rt_sigreturn,
+    SYS_sigaltstack,
 #ifdef __x86_64__
-    SYS_arch_prctl, SYS_access, SYS_stat, SYS_lstat, SYS_readlink, SYS_time,
+    SYS_arch_prctl,
+    SYS_access,
+    SYS_stat,
+    SYS_lstat,
+    SYS_readlink,
+    SYS_time,
 #endif
 };
 // clang-format on
@@ -149,7 +194,8 @@ static bool filter_system_calls(void) {
 }
 
 bool isolation_forbid_effects(void) {
-    // A limit of one byte, unlike none, also keeps a core from a handler such as systemd-coredump.
+    // A limit of 1 also stops a core dump to a handler such as systemd-coredump. A limit of 0 does
+    // not.
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
     return setrlimit(RLIMIT_CPU, &(struct rlimit){1, 2}) == 0 && close_devices() &&
            drop_capabilities() && filter_system_calls();

@@ -25,6 +25,13 @@ static char *read_small_file(const char *path, struct buffer *storage) {
     return failed || !storage->size ? NULL : buffer_text(storage);
 }
 
+static char *read_thread_file(uint32_t pid, uint32_t tid, const char *name,
+                              struct buffer *storage) {
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task/%u/%s", pid, tid, name);
+    return read_small_file(path, storage);
+}
+
 void proc_list_threads(uint32_t pid, id_list *tids) {
     char path[PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%u/task", pid);
@@ -48,19 +55,15 @@ void proc_list_children(uint32_t pid, uint32_t tid, id_list *pids) {
 }
 
 const char *proc_thread_name(uint32_t pid, uint32_t tid, struct buffer *storage) {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%u/task/%u/comm", pid, tid);
-    char *name = read_small_file(path, storage);
+    char *name = read_thread_file(pid, tid, "comm", storage);
     if (name)
         name[storage->size - 1] = '\0'; // the newline
     return name;
 }
 
 char proc_thread_state(uint32_t pid, uint32_t tid) {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%u/task/%u/stat", pid, tid);
     SCOPED(buffer_free) struct buffer storage = {0};
-    const char *stat = read_small_file(path, &storage);
+    const char *stat = read_thread_file(pid, tid, "stat", &storage);
     const char *name_end = stat ? strrchr(stat, ')') : NULL;
     if (!name_end || !name_end[1])
         return 'X';
@@ -69,10 +72,8 @@ char proc_thread_state(uint32_t pid, uint32_t tid) {
 
 // "NUMBER ARGUMENTS... SP PC", or "-1 SP PC", or "running"
 bool proc_thread_call(uint32_t pid, uint32_t tid, struct proc_call *call) {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%u/task/%u/syscall", pid, tid);
     SCOPED(buffer_free) struct buffer storage = {0};
-    char *at = read_small_file(path, &storage);
+    char *at = read_thread_file(pid, tid, "syscall", &storage);
     if (!at || !strchr(at, ' '))
         return false;
     *call = (struct proc_call){.number = (int)strtol(at, &at, 10)};
@@ -83,7 +84,7 @@ bool proc_thread_call(uint32_t pid, uint32_t tid, struct proc_call *call) {
     return true;
 }
 
-// "RUNNING QUEUED TURNS"
+// "RUNNING QUEUED TIMESLICES"
 bool proc_thread_queue_time(uint32_t pid, uint32_t tid, uint64_t *queued) {
     char path[PATH_SIZE], text[PATH_SIZE] = "";
     snprintf(path, sizeof path, "/proc/%u/task/%u/schedstat", pid, tid);
@@ -106,19 +107,15 @@ uint16_t proc_descriptor_type(uint32_t pid, uint32_t tid, int descriptor) {
 
 uint64_t proc_thread_sleep(uint32_t pid, uint32_t tid) {
     static const char field[] = "\nvoluntary_ctxt_switches:";
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%u/task/%u/status", pid, tid);
     SCOPED(buffer_free) struct buffer storage = {0};
-    const char *status = read_small_file(path, &storage);
+    const char *status = read_thread_file(pid, tid, "status", &storage);
     const char *count = status && strstr(status, "\nState:\tS") ? strstr(status, field) : NULL;
     return count ? strtoull(count + strlen(field), NULL, 10) + 1 : 0;
 }
 
 bool proc_inner_tid(uint32_t pid, uint32_t tid, uint32_t *inner) {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%u/task/%u/status", pid, tid);
     SCOPED(buffer_free) struct buffer storage = {0};
-    char *status = read_small_file(path, &storage);
+    char *status = read_thread_file(pid, tid, "status", &storage);
     char *next = status ? strstr(status, "\nNSpid:") : NULL;
     *inner = tid;
     if (next)

@@ -44,7 +44,7 @@ static bool pass_on(struct spool *spool) {
     return ftruncate(spool->store, 0) == 0;
 }
 
-// In a session of its own, it gets no signal that is meant for jitprof's job.
+// Runs in a session of its own, so that it gets no signal that is meant for jitprof's job.
 static _Noreturn void run_spool(int source, int reader) {
     if (setsid() < 0 || !fork_close_descriptors((int[]){source, reader}, 2, false))
         _exit(1);

@@ -38,9 +38,10 @@ static struct activity_rule rule_of_frame(const struct profile *profile,
     if (frame->kind == SYMBOL_KERNEL)
         return (struct activity_rule){.activity = ACTIVITY_KERNEL};
     enum owner owner = profile_owner(profile, frame->function);
+    if (owner == OWNER_APPLICATION)
+        return (struct activity_rule){.activity = ACTIVITY_APPLICATION};
     if (owner != OWNER_UNKNOWN)
-        return (struct activity_rule){.activity = owner == OWNER_APPLICATION ? ACTIVITY_APPLICATION
-                                                                             : ACTIVITY_LIBRARY};
+        return (struct activity_rule){.activity = ACTIVITY_LIBRARY};
     const struct profile_function *function = profile_function(profile, frame->function);
     const struct activity_rule *rule = find_rule(BY_FUNCTION, function->name);
     if (!rule && *function->module)

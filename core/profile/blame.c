@@ -7,7 +7,7 @@ struct charge {
     bool is_focused;
 };
 
-// Code with no name is one too where its file is known.
+// Unnamed code counts as a function too, if its file is known.
 static bool is_function(const struct profile *profile, const struct profile_frame *frame) {
     if (frame->kind == SYMBOL_UNKNOWN)
         return *profile_function(profile, frame->function)->module;

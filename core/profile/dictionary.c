@@ -19,7 +19,7 @@ void dictionary_start(struct dictionary *dictionary) {
     dictionary->location_of_frame =
         xcalloc(dictionary->profile->frames.entries.count + 1, sizeof(uint32_t));
     dictionary_add_string(dictionary, "");
-    if (!layout->id) { // an entry's number is then its place, and place 0 is an empty one's
+    if (!layout->id) { // entries are then numbered by position, and entry 0 must be empty
         put_bytes(&dictionary->out, layout->mappings, "", 0);
         put_bytes(&dictionary->out, layout->functions, "", 0);
         put_bytes(&dictionary->out, layout->locations, "", 0);
@@ -81,8 +81,8 @@ uint32_t dictionary_add_mapping(struct dictionary *dictionary, const char *modul
     return id;
 }
 
-// Here a line has a field of its own, so "name:line" is the function "name". In a script's
-// "name file.js:line", though, the line is what tells functions apart.
+// The length of a name without its ":line", since these formats have a field for the line. A
+// script's "name file.js:line" keeps its line, which distinguishes one function from another.
 static size_t size_without_line(const char *name, const struct profile_frame *frame) {
     char suffix[16] = "";
     if (frame->line)

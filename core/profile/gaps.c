@@ -65,12 +65,16 @@ static const char *unread_interpreter(const struct profile *profile, uint32_t st
 static const char *cause_of(const struct profile *profile, const struct profile_entry *entry,
                             enum gap_kind kind, const bool *interpreters, bool seeks_markers) {
     uint32_t stack = profile_without_state(profile, entry->stack);
+    if (kind == GAP_UNROOTED && entry->rooted)
+        return NULL;
     if (kind == GAP_UNROOTED)
-        return entry->rooted ? NULL : why_unrooted(profile, seeks_markers ? stack : EMPTY_STACK);
+        return why_unrooted(profile, seeks_markers ? stack : EMPTY_STACK);
     if (kind == GAP_UNINTERPRETED)
         return unread_interpreter(profile, stack, interpreters);
     const char *cause = why_unnamed(profile, stack);
-    return cause && kind == GAP_UNCHARGED && has_managed_caller(profile, stack) ? NULL : cause;
+    if (cause && kind == GAP_UNCHARGED && has_managed_caller(profile, stack))
+        return NULL;
+    return cause;
 }
 
 static int heaviest_first(const void *untyped_left, const void *untyped_right) {
@@ -82,7 +86,8 @@ static int heaviest_first(const void *untyped_left, const void *untyped_right) {
 
 void profile_gaps(const struct profile *profile, enum gap_kind kind, const bool *interpreters,
                   gap_list *gaps) {
-    // Equal texts of one profile are one pointer, which leads to the gap's place plus one.
+    // Maps a cause to its index in `gaps` plus one. A profile interns its texts, so the pointer is
+    // the key.
     SCOPED(id_map_free) struct id_map places = {0};
     bool seeks_markers = has_markers(profile); // another tool's file has none
     gaps->count = 0;

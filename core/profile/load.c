@@ -158,8 +158,9 @@ static uint32_t resolve_stack(struct loader *loader, const struct record *record
     return descent.stack;
 }
 
-// Another tool's chains carry no mark, so their outermost frames must show that they are whole. A
-// stack that starts in the kernel is that of a thread with no user part.
+// Whether a stack from another tool's file is complete. Such stacks carry no mark, so one of the
+// outermost frames must be a thread's entry function. A stack that starts in the kernel belongs to
+// a thread with no user part.
 static bool reaches_thread_entry(struct loader *loader, const struct record *record) {
     if (loader->steps.items[0].in_kernel)
         return record->sample.chain_length > 0;

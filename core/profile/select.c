@@ -192,7 +192,7 @@ void profile_add_selection(struct profile *to, const struct profile *from,
     vector_free(&copying.path);
 }
 
-// That of the waits which may be for a lock, for all that is known.
+// The weight of the waits whose stacks show no caller. Any of them may be a wait for a lock.
 static uint64_t weigh_unread(const struct profile *profile) {
     SCOPED(wait_reader_free) struct wait_reader reader = wait_reader_of(profile);
     uint64_t weight = 0;

@@ -68,7 +68,8 @@ static bool is_glue(const struct profile *profile, const struct profile_frame *f
            (frame->kind == SYMBOL_UNKNOWN && *profile_function(profile, frame->function)->module);
 }
 
-// The caller is to be sought from the frame that has decided, or from just above it.
+// Classifies a wait by the rules that its frames match, where an outer frame overrides an inner
+// one. The result's `caller` is where the search for the function to charge starts.
 static struct wait_reading follow_rules(const struct wait_reader *reader,
                                         struct wait_reading reading) {
     const struct profile *profile = reader->profile;
@@ -86,7 +87,8 @@ static struct wait_reading follow_rules(const struct wait_reader *reader,
             reading = (struct wait_reading){rule->class, stack};
         else if (rule)
             reading = (struct wait_reading){rule->class, profile_caller(profile, stack)};
-        // The runtime's word goes before that of the native code from which it builds its locks.
+        // A lock marker overrides the rules for native code, from which the runtime builds its
+        // locks.
         if (is_marked && rule && frame->kind == SYMBOL_NATIVE)
             reading.class = WAIT_LOCK;
     }
@@ -98,8 +100,8 @@ static bool is_applications(const struct wait_reader *reader, uint32_t stack) {
                                 reader->profile->tree.stacks.items[stack].frame);
 }
 
-// The application's nearest function. Without one it is the nearest of a runtime's language, or
-// else the nearest that has a name, or else the leaf.
+// Finds the function to charge with a wait. In order of preference, that is the nearest function of
+// the application, the nearest managed function, the nearest named function, or the leaf.
 static uint32_t find_caller(const struct wait_reader *reader, uint32_t from, uint32_t leaf) {
     const struct profile *profile = reader->profile;
     uint32_t managed = EMPTY_STACK, native = EMPTY_STACK;
@@ -161,7 +163,7 @@ enum activity wait_activity(const struct wait_reader *reader, const struct profi
     enum activity activity = activity_of_stack(activities, entry->thread, entry->stack);
     if (activity == ACTIVITY_GC || activity == ACTIVITY_JIT)
         return activity;
-    // The caller that is charged is a runtime's only where no program's code is on the stack.
+    // A wait counts as the runtime's only if no code of the program is on the stack.
     uint32_t caller = reader->profile->tree.stacks.items[reading.caller].frame;
     bool is_program = activities->of_frame[caller] == ACTIVITY_APPLICATION ||
                       profile_frame(reader->profile, caller)->kind != SYMBOL_NATIVE;

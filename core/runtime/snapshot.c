@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "base/compare.h"
 #include "unwind/machine.h"
 
 enum {
-    MOST_TURNS = 1 << 17, // more than the copier's, as nobody is held up meanwhile
+    MOST_STEPS_RUN = 1 << 17, // more than the copier's limit, since no thread waits for this
     MOST_TAKEN = 8 << 20,
     SP_IN_REGISTERS = FOR_THIS_MACHINE(19, ARM64_SP) * WORD, // in the kernel's pt_regs
 };
@@ -20,7 +21,7 @@ static size_t read_piece(const struct snapshot *snapshot, size_t *place, uint64_
         *place = (*place + sizeof piece + ((piece.size + 7) & ~7U)) % snapshot->size;
         return 0;
     }
-    size_t count = size < piece.size - offset ? size : piece.size - offset;
+    size_t count = lesser(size, piece.size - offset);
     memcpy(bytes, snapshot->pieces + *place + sizeof piece + offset, count);
     return count;
 }
@@ -71,8 +72,7 @@ static void take_range(struct remote *memory, uint64_t from, uint64_t to, struct
         take_piece(memory, from, to - from, pieces))
         return;
     while (from < to) {
-        size_t size = COPIER_PAGE - from % COPIER_PAGE;
-        size = size < to - from ? size : to - from;
+        size_t size = lesser(COPIER_PAGE - from % COPIER_PAGE, to - from);
         take_piece(memory, from, size, pieces);
         from += size;
     }
@@ -115,16 +115,16 @@ static bool jumps(enum snapshot_action action, uint64_t value, uint64_t other) {
 uint64_t snapshot_take(const struct snapshot_plan *plan, struct remote *memory,
                        struct snapshot_thread thread, struct buffer *pieces) {
     uint64_t values[SNAPSHOT_VALUES] = {0}, next = 0, stack_end = 0;
-    for (int turn = 0; turn < MOST_TURNS && next < SNAPSHOT_STEPS; turn++) {
+    for (int count = 0; count < MOST_STEPS_RUN && next < SNAPSHOT_STEPS; count++) {
         const struct snapshot_step *step = &plan->steps[next++];
         uint64_t *value = &values[step->value % SNAPSHOT_VALUES];
-        uint64_t other = values[step->other % SNAPSHOT_VALUES], far = *value + step->number;
+        uint64_t other = values[step->other % SNAPSHOT_VALUES], address = *value + step->number;
         if (step->action == SNAPSHOT_END)
             break;
         if (step->action == SNAPSHOT_COPY && *value)
-            take_range(memory, far, far + step->size, pieces);
+            take_range(memory, address, address + step->size, pieces);
         else if (step->action == SNAPSHOT_COPY_RANGE)
-            take_range(memory, *value, other < far ? other : far, pieces);
+            take_range(memory, *value, lesser(other, address), pieces);
         else if (step->action == SNAPSHOT_STACK_END)
             stack_end = *value;
         else if (jumps(step->action, *value, other))

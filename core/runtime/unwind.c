@@ -23,8 +23,10 @@ static bool step(const struct runtime_instance *instances, size_t count, struct 
     }
     if (native_step(walk))
         return true;
-    each_instance(each) if (each->runtime->bridge_gap &&
-                            each->runtime->bridge_gap(each->state, walk)) return true;
+    each_instance(each) {
+        if (each->runtime->bridge_gap && each->runtime->bridge_gap(each->state, walk))
+            return true;
+    }
     return false;
 }
 
@@ -43,7 +45,10 @@ static bool walk_once(const struct runtime_instance *instances, size_t count, st
     walk->frames.count = 0;
     walk->rooted = walk->has_gap = false;
     walk->ending = NULL;
-    each_instance(each) if (each->runtime->begin_walk) each->runtime->begin_walk(each->state);
+    each_instance(each) {
+        if (each->runtime->begin_walk)
+            each->runtime->begin_walk(each->state);
+    }
     for (unsigned steps = 0; step_and_place(instances, count, walk); steps++) {
         if (walk->frames.count >= MOST_FRAMES || steps >= MOST_FRAMES) {
             walk->ending = "[truncated]";
@@ -53,8 +58,10 @@ static bool walk_once(const struct runtime_instance *instances, size_t count, st
     if (walk->frames.count > MOST_FRAMES)
         walk->frames.count = MOST_FRAMES;
     bool again = false;
-    each_instance(each) again |=
-        each->runtime->end_walk && each->runtime->end_walk(each->state, walk);
+    each_instance(each) {
+        if (each->runtime->end_walk && each->runtime->end_walk(each->state, walk))
+            again = true;
+    }
     walk->rooted &= !walk->has_gap;
     return again;
 }

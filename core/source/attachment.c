@@ -85,7 +85,8 @@ static struct error *add_standing_events(struct source *source, struct event_gro
     return add_events(source, &group->trackers, &tracker, tid, 0);
 }
 
-// Switches are sampled by other events than those that record them, so that sampling can be paused.
+// Context switches are sampled by events of their own, so that sampling can pause while the
+// switches are still recorded.
 static struct error *add_switch_samplers(struct source *source, fd_list *events, int pid,
                                          unsigned long flags) {
     struct perf_event_attr attr = source->attr;

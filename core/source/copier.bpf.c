@@ -61,7 +61,7 @@ enum {
     // About this many switches are copied in each window, of all CPUs together.
     WINDOW_NANOSECONDS = 250000000,
     COPIES_IN_WINDOW = 250,
-    MOST_SAVED = 1500, // of those that quiet windows leave over, so that a burst is copied whole
+    MOST_SAVED = 1500, // unused copies that carry over, so that a burst is copied whole
 };
 
 // The verifier knows a program's context by the name of its type. In probe.bpf.c the copier is
@@ -417,7 +417,7 @@ COPIER_ENTRY int copy(struct bpf_perf_event_data *context) {
     if (!scratch || !task->mm || !registers->sp)
         return 1;
     __u64 thread = bpf_get_current_pid_tgid();
-    const struct copier_thread *told = bpf_map_lookup_elem(&threads, &thread);
+    const struct copier_thread *known = bpf_map_lookup_elem(&threads, &thread);
     __builtin_memset(scratch, 0, __builtin_offsetof(struct scratch, pieces));
     scratch->output.thread = thread;
     scratch->output.is_first = 1;
@@ -426,8 +426,8 @@ COPIER_ENTRY int copy(struct bpf_perf_event_data *context) {
     take_plan(scratch, task);
     scratch->registers = (__u64)registers;
     scratch->thread_pointer = thread_pointer_of(task);
-    scratch->thread_word = told ? told->word : 0;
-    plan_stack(scratch, task, registers->sp, told ? told->stack_limit : 0);
+    scratch->thread_word = known ? known->word : 0;
+    plan_stack(scratch, task, registers->sp, known ? known->stack_limit : 0);
 
     // A plan that goes round in circles must not cost the sample its stack.
     for (int round = 0; round < SNAPSHOT_ROUNDS && advance_a_round(context); round++)

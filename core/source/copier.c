@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/compare.h"
 #include "base/cursor.h"
 #include "base/id_map.h"
 #include "base/memory.h"
@@ -48,7 +49,7 @@ static bool is_between(unsigned version, unsigned first, unsigned fixed) {
 #define RELEASE(major, minor, patch) ((major)*1000000U + (minor)*1000U + (patch))
 
 // From 5.19, copy_from_user_nofault could deadlock on a lock that the interrupted code held. No
-// harmless probe can tell whether a distribution has mended that, so this goes by the version.
+// harmless test shows whether a distribution has fixed that, so this decides by the version.
 bool copier_can_freeze(const char *release) {
     unsigned parts[3] = {0};
     char *at = (char *)release;
@@ -146,7 +147,7 @@ static void take_output(void *context, int cpu, uint32_t tid, struct cursor raw)
         arrival->stack.size = arrival->extras.size = 0;
     }
     struct copier_piece piece;
-    raw.left = raw.left < output.size ? raw.left : output.size;
+    raw.left = lesser(raw.left, output.size);
     for (const void *start; (start = cursor_take(&raw, sizeof piece));) {
         memcpy(&piece, start, sizeof piece);
         size_t padded = ((size_t)piece.size + 7) & ~(size_t)7;
@@ -225,10 +226,10 @@ void copier_note_loss(struct copier *copier, uint32_t cpu) {
         copier->arrivals[cpu].tid = 0;
 }
 
-static struct copier_thread told_so_far(const struct copier *copier, uint64_t thread) {
-    struct copier_thread told = {0};
-    bpf_map_lookup_elem(copier->threads, &thread, &told);
-    return told;
+static struct copier_thread thread_settings(const struct copier *copier, uint64_t thread) {
+    struct copier_thread settings = {0};
+    bpf_map_lookup_elem(copier->threads, &thread, &settings);
+    return settings;
 }
 
 void copier_note_walk(struct copier *copier, const struct record *sample, size_t bytes_used,
@@ -236,10 +237,10 @@ void copier_note_walk(struct copier *copier, const struct record *sample, size_t
     size_t copied = sample->sample.stack_span, limit;
     size_t least = id_map_get(&copier->least_limits, sample->sample.copied_thread);
     if (wanted_more && sample->sample.stack_is_cut && copied < copier->deepest_stack)
-        limit = 4 * copied < copier->deepest_stack ? 4 * copied : copier->deepest_stack;
+        limit = lesser(4 * copied, copier->deepest_stack);
     else if (!wanted_more && copied / 2 > COPIER_USUAL_STACK && copied > least &&
              bytes_used < copied / 8)
-        limit = 2 * bytes_used > COPIER_USUAL_STACK ? 2 * bytes_used : COPIER_USUAL_STACK;
+        limit = greater(2 * bytes_used, COPIER_USUAL_STACK);
     else
         return;
     // A stack that was this deep once is likely to be so again, even if it is shallow in between.
@@ -248,9 +249,9 @@ void copier_note_walk(struct copier *copier, const struct record *sample, size_t
             id_map_free(&copier->least_limits);
         id_map_set(&copier->least_limits, sample->sample.copied_thread, limit);
     }
-    struct copier_thread told = told_so_far(copier, sample->sample.copied_thread);
-    told.stack_limit = limit > least ? limit : least;
-    bpf_map_update_elem(copier->threads, &sample->sample.copied_thread, &told, BPF_ANY);
+    struct copier_thread settings = thread_settings(copier, sample->sample.copied_thread);
+    settings.stack_limit = greater(limit, least);
+    bpf_map_update_elem(copier->threads, &sample->sample.copied_thread, &settings, BPF_ANY);
 }
 
 uint64_t copier_foretell_thread(const struct copier *copier, uint32_t pid, uint32_t tid) {
@@ -258,9 +259,9 @@ uint64_t copier_foretell_thread(const struct copier *copier, uint32_t pid, uint3
 }
 
 void copier_set_thread_word(struct copier *copier, uint64_t thread, uint64_t word) {
-    struct copier_thread told = told_so_far(copier, thread);
-    told.word = word;
-    bpf_map_update_elem(copier->threads, &thread, &told, BPF_ANY);
+    struct copier_thread settings = thread_settings(copier, thread);
+    settings.word = word;
+    bpf_map_update_elem(copier->threads, &thread, &settings, BPF_ANY);
 }
 
 void copier_set_plan(struct copier *copier, uint64_t thread, const struct snapshot_plan *plan) {

@@ -1,6 +1,7 @@
 #include "source/source.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/memory.h"
 #include "source/event.h"
 #include "source/pmu.h"
@@ -32,16 +33,13 @@ static size_t wanted_ring_size(const struct source_settings *settings, size_t co
     if (settings->off_cpu)
         return settings->copies_stacks ? SWITCH_COPIES_RING : SWITCH_CHAINS_RING;
     size_t each = settings->is_standing ? STANDING_SAMPLE_SIZE : copy + USUAL_CHAIN_SIZE;
-    size_t size = settings->frequency * each / 3;
-    return size > least ? size : least;
+    return greater(settings->frequency * each / 3, least);
 }
 
 static size_t deepest_stack(const struct source_settings *settings) {
     size_t affordable =
         settings->off_cpu ? DEEPEST_STACK_AT_SWITCHES : MOST_COPIED / settings->frequency;
-    if (affordable < COPIER_USUAL_STACK)
-        return COPIER_USUAL_STACK;
-    return affordable < DEEPEST_STACK ? affordable : DEEPEST_STACK;
+    return greater(COPIER_USUAL_STACK, lesser(affordable, DEEPEST_STACK));
 }
 
 // A ring must hold the deepest stack twice over.
@@ -55,8 +53,7 @@ static struct error *open_with_copier(struct source *source,
     size_t deepest = deepest_stack(settings);
     size_t wanted = wanted_ring_size(settings, USUAL_BPF_COPY, 2 * deepest);
     TRY(rings_open(&source->rings, wanted, settings->ring_memory));
-    size_t room = source->rings.size / 2;
-    struct copier_settings chosen = {.deepest_stack = deepest < room ? deepest : room,
+    struct copier_settings chosen = {.deepest_stack = lesser(deepest, source->rings.size / 2),
                                      .at_switches = settings->off_cpu,
                                      .only_waits = settings->off_cpu && !settings->also_on_cpu};
     chosen.probe_pc = settings->at_probes ? settings->pc_place : 0;

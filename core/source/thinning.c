@@ -1,6 +1,7 @@
 #include "source/thinning.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/id_map.h"
 
 #define SHORTEST_CYCLE (20 * NS_PER_MILLISECOND)
@@ -30,6 +31,6 @@ bool thinning_is_on(struct thinning *thinning, size_t descriptors, uint64_t *nan
     }
     bool is_on = now < thinning->on_until;
     uint64_t left = (is_on ? thinning->on_until : thinning->off_until) - now;
-    *nanoseconds = left < *nanoseconds ? left : *nanoseconds;
+    *nanoseconds = lesser(left, *nanoseconds);
     return is_on;
 }

@@ -1,5 +1,5 @@
-// A stack is full of stale frame records, so the first that looks like one will not do. The
-// function's prologue says where its own is.
+// A stack is full of stale frame records, so the first words that look like one cannot be trusted.
+// The function's prologue shows where its own record is.
 #include "unwind/lost_frame_pointer.h"
 
 #include "unwind/instruction.h"
@@ -50,7 +50,7 @@ void find_lost_frame_pointer(struct walk *walk, uint64_t start) {
             return;
         if (!walk->find_code(walk->context, address - 1, &region))
             continue;
-        // Far from its expected place, only a call of this very function will do.
+        // Far from the expected place, accept only a direct call of this function.
         if (extra <= MOST_PUSHED_ARGUMENTS ? instruction_before_is_call(walk->memory, address)
                                            : calls_directly(walk->memory, address, start)) {
             walk->frame.registers[REGISTER_FP] = least + extra;

@@ -195,8 +195,9 @@ static const struct traced *trace_once(struct unwind_file *file, const struct wa
     return traced;
 }
 
-// Without a symbol the function has no bounds, but if no table covers it, it is no part of one
-// that a table does cover.
+// The traced rule, unless it relies on a link register that may point into this same function.
+// Without a symbol the function's bounds are not known. But if no unwind table covers it, a link
+// into code that a table does cover must lead to another function.
 static struct return_rule traced_rule(struct unwind_file *file, const struct walk *walk,
                                       const struct code_region *region, uint64_t file_address) {
     const struct traced *traced = trace_once(file, walk, region, file_address);
@@ -234,10 +235,9 @@ static bool step_without_table(struct unwind_file *file, struct walk *walk,
         find_lost_frame_pointer(walk, frame_pc(&walk->frame) - traced->before);
     if (find_debug_row(file, region, file_address)) {
         struct frame caller;
-        enum cfi_outcome outcome =
-            is_in_musl_clone(walk, frame_pc(&walk->frame))
-                ? CFI_ROOT
-                : step_by_debug_row(file, walk, region, file_address, &caller);
+        enum cfi_outcome outcome = CFI_ROOT;
+        if (!is_in_musl_clone(walk, frame_pc(&walk->frame)))
+            outcome = step_by_debug_row(file, walk, region, file_address, &caller);
         walk->rooted = outcome == CFI_ROOT;
         if (outcome == CFI_STEPPED)
             walk->frame = caller;

@@ -140,7 +140,9 @@ static bool resume_goroutine(struct go_walker *go, struct walk *walk) {
         walk->frame.registers[REGISTER_RETURN] = saved.link;
         walk->frame.interrupted = !site->frame_size;
     }
-    return (site->role != GO_AWAY && site->role != GO_CALLS_C) || leave(walk, site);
+    if (site->role == GO_AWAY || site->role == GO_CALLS_C)
+        return leave(walk, site);
+    return true;
 }
 
 static bool leave_system_stack(struct go_walker *go, struct walk *walk,
@@ -155,13 +157,16 @@ static bool leave_system_stack(struct go_walker *go, struct walk *walk,
     if (walk->rooted)
         return false;
     // It was called on the system stack, and has nothing to switch.
-    if (walk->frame.interrupted && go->thread.system_sp - sp > MOST_REALIGNED)
-        return (go->thread.is_known && try_leaving(go, walk, site, sp)) || lack_goroutine(walk);
+    if (walk->frame.interrupted && go->thread.system_sp - sp > MOST_REALIGNED) {
+        if (go->thread.is_known && try_leaving(go, walk, site, sp))
+            return true;
+        return lack_goroutine(walk);
+    }
     return resume_goroutine(go, walk);
 }
 
-// runtime.cgocallback has a frame on each stack. On the goroutine's, it seems to have been called
-// by the function that called C, which leaves out the frames in between.
+// runtime.cgocallback has a frame on each stack. On the goroutine's stack, its caller seems to be
+// the Go function that called C. The C frames in between are on the system stack.
 static bool leave_callback(struct go_walker *go, struct walk *walk, const struct go_site *site) {
     const struct frame frame = walk->frame;
     if (!leave(walk, site))
@@ -183,7 +188,8 @@ static bool leave_callback(struct go_walker *go, struct walk *walk, const struct
     return resume_goroutine(go, walk);
 }
 
-// On arm64 this function has a frame as C has, whose record counts once it has made a call.
+// Leaves crosscall2. On arm64 it has a C frame, whose frame record is valid only after it has made
+// a call.
 static bool leave_to_c(struct go_walker *go, struct walk *walk, const struct go_site *site) {
     if (!HAS_LINK_REGISTER)
         return leave(walk, site);
@@ -259,15 +265,15 @@ enum step go_step(void *instance, struct walk *walk) {
         return STEP_NOT_MINE;
     address += walk->frames.count > 0;
     vector_push(&walk->frames, (struct walked_frame){.address = address});
-    // The native unwinder has come through a signal's frame, which the C library returns by.
+    // The native unwinder may have passed the C library's signal frame, and so be on another stack.
     uint64_t sp = frame_sp(&walk->frame);
     if (walk->frame.interrupted && sp - walk->stack.start >= walk->stack.size)
         enter_stack(go, walk, sp);
     return leave_by_role(go, walk, site) ? STEP_MOVED : STEP_ENDED;
 }
 
-// C code that cannot be unwound still has the goroutine that called it. On any other stack than the
-// system's, and in the vDSO, what the goroutine has saved may be stale.
+// Skips C code that cannot be unwound, and resumes in the goroutine that called it. This works only
+// on the system stack and outside the vDSO. Elsewhere, the goroutine's saved state may be stale.
 bool go_bridge_gap(void *instance, struct walk *walk) {
     struct go_walker *go = instance;
     const struct go_site *site = go_site_at(&go->sites, walk, go->thread.goroutine.pc);
@@ -293,8 +299,9 @@ bool go_find_rule(void *instance, const struct walk *walk, uint64_t address,
     return site != NULL;
 }
 
-// Frame pointers lead on past a thread's first frame, and may skip a caller where stacks switch.
-// Returns whether the chain holds beyond the site, whose caller it gives as `next`.
+// Checks one link of a frame pointer chain, in which `next` is the caller of `site`. Returns
+// whether the rest of the chain can be trusted. Frame pointers lead on past a thread's first frame,
+// and may skip a caller where stacks switch.
 static bool check_link(struct go_walker *go, struct walk *walk, const struct go_site *site,
                        uint64_t next) {
     enum go_role role = site->role;

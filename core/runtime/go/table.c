@@ -84,8 +84,8 @@ static char *text_at(struct go_table *table, uint64_t address) {
     return buffer_text(text);
 }
 
-// The runtime's record of the module says where each part of the table is. A stripped file has no
-// symbol for either, so the record is known by how it points at the table.
+// Checks whether `words` is the runtime's moduledata, and takes the places of the table's parts
+// from it. A stripped file has no symbol for it, so it is recognised by how it points at the table.
 static bool take_module(struct go_table *table, const uint64_t *words) {
     bool is_oldest = words[3] == words[0] + 16 && words[1] == words[2];
     if (!is_oldest && (words[1] - words[0] - 1 > 256 || words[2] != words[3]))
@@ -200,8 +200,8 @@ static bool find_function(struct go_table *table, uint64_t address, struct funct
            address < function->end;
 }
 
-// A table by pc is a list of changes to a value, each with the length of code for which it holds.
-// -1 where it has none.
+// Returns the value for an offset from a pc-value table, or -1. Such a table is a list of changes
+// to the value, each with the length of code for which it holds.
 static int32_t value_at(struct go_table *table, uint64_t list, uint64_t offset_in_function) {
     uint8_t piece[256];
     uint64_t address = table->by_pc + list, end = 0;

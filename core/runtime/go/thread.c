@@ -66,8 +66,8 @@ static unsigned jump_if_same(struct plan_builder *plan, uint8_t value, uint8_t o
     return jump(plan, SNAPSHOT_JUMP, 0, 0);
 }
 
-// This spares copying what lies beyond a goroutine's few kilobytes. OTHER is the system stack's
-// `g`.
+// Adds steps that end the stack copy where the goroutine's stack ends, which is often after a few
+// kilobytes. On entry, OTHER is the system stack's `g`.
 static void plan_stack_end(struct plan_builder *plan, bool has_c) {
     unsigned made_by_c = has_c ? jump_if_same(plan, RUNNING, OTHER) : SNAPSHOT_STEPS;
     plan_add(plan, SNAPSHOT_REGISTER, FROM, 0, 0, SP_REGISTER);

@@ -89,7 +89,8 @@ void jvm_alloc_free(struct jvm_alloc *alloc) {
     id_map_free(&alloc->first_read);
 }
 
-// 0 for a thread that has ended. As in the JVM, a buffer that is just being replaced is left out.
+// The bytes that a thread has allocated, or 0 if it has ended. As in the JVM, a buffer that is just
+// being replaced is left out.
 static uint64_t count_of(const struct jvm_alloc *alloc, struct jvm *jvm, uint32_t tid,
                          uint64_t thread) {
     struct reader reader = {.memory = jvm->live};

@@ -8,7 +8,7 @@
 #define NAME_LIFETIME (100 * NS_PER_MILLISECOND)
 
 enum {
-    REST_PER_LISTING = 10, // times as long as that took
+    REST_PER_LISTING = 10, // after listing the threads, wait this many times as long
     LOCK_STACK_CAPACITY = 8,
     FIRST_JDK_WITH_HANDLES = 16,
 };

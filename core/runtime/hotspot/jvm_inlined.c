@@ -44,7 +44,8 @@ static const struct jvm_method *add_indexed(struct listing *listing, uint64_t *a
                       read_word(&listing->reader, listing->blob->metadata + (index - 1) * WORD));
 }
 
-// Newer JVMs make compiled code depend on every method in it. False if this one does not.
+// Adds the methods in the code's dependencies, where newer JVMs list every inlined method. Returns
+// false if this JVM lists none.
 static bool add_dependencies(struct listing *listing) {
     uint64_t at = listing->blob->dependencies;
     int count = 0;
@@ -75,8 +76,9 @@ static void add_scopes(struct listing *listing) {
     }
 }
 
-// The interpreter has rewritten a call's operand to an index into a cache, or for invokedynamic to
-// a negative number. That tells most calls from operands that look like their opcode.
+// Whether a byte that looks like a call's opcode may really be one. The JVM rewrites a call's
+// operand to an index into the constant pool cache, or for invokedynamic to a negative number. Most
+// other bytes fail that check.
 static bool may_be_call(struct jvm *jvm, const struct jvm_method *caller, uint64_t at,
                         uint64_t opcode) {
     const __typeof__(jvm->layout.calls) *fields = &jvm->layout.calls;
@@ -101,9 +103,11 @@ static uint64_t fixed_target(struct jvm *jvm, const struct jvm_method *caller, u
     uint64_t index = read_integer(&reader, at + 1, 2);
     uint64_t entry = cache + fields->header_size + index * fields->entry_size;
     uint64_t codes = read_member(&reader, entry, fields->codes);
-    if (opcode != INVOKE_VIRTUAL)
-        return (uint8_t)(codes >> 16) == opcode ? read_member(&reader, entry, fields->static_target)
-                                                : 0;
+    if (opcode != INVOKE_VIRTUAL) {
+        if ((uint8_t)(codes >> 16) != opcode)
+            return 0;
+        return read_member(&reader, entry, fields->static_target);
+    }
     // Unless the method is final, this is its place in a vtable.
     uint64_t target = read_member(&reader, entry, fields->virtual_target);
     return (uint8_t)(codes >> 24) == opcode && target > UINT16_MAX ? target : 0;

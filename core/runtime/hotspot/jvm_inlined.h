@@ -1,4 +1,5 @@
-// Lists the methods that were inlined into a compiled one, for code that cannot be told apart.
+// Lists the methods that were inlined into a compiled one. This is for a pc at which the JVM does
+// not record which of them is running.
 #pragma once
 
 #include "runtime/hotspot/jvm_blob.h"

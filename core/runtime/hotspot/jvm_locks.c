@@ -164,7 +164,7 @@ static struct jvm_holder *find_owner(struct jvm_locks *locks, struct walk *walk,
     return holder && is_still_held(locks, thread, monitor, owner) ? holder : NULL;
 }
 
-// NULL if the object was not copied, or is none.
+// The name of the object's class. NULL if nothing was copied at that address, or it is no object.
 static const char *name_class(struct jvm_locks *locks, struct walk *walk, uint64_t object) {
     struct reader then = {.memory = walk->instant}, now = jvm_reader(locks->jvm);
     uint64_t class = jvm_heap_copied_class(&locks->heap, &then, &now, object);

@@ -1,6 +1,7 @@
 #include "runtime/hotspot/jvm_method.h"
 
 #include "base/clock.h"
+#include "base/compare.h"
 #include "base/text.h"
 #include "runtime/java_name.h"
 
@@ -13,8 +14,8 @@ enum {
     LINE_TABLE_ESCAPE = 0xff,
 };
 
-// Many methods share a name, a signature or a class. What one that is on a stack refers to stays in
-// place until the next epoch, so each of those is read once in an epoch.
+// Empties the cache of names, signatures and class names, which many methods share. The texts of a
+// method that is on a stack stay in place until the next epoch, so the cache lasts for one epoch.
 void jvm_forget_texts(struct jvm *jvm) {
     jvm->texts.epoch = jvm->epoch.number;
     arena_free(&jvm->texts.arena);
@@ -22,13 +23,18 @@ void jvm_forget_texts(struct jvm *jvm) {
     id_map_free(&jvm->texts.class_names);
 }
 
+static void expire_texts(struct jvm *jvm) {
+    if (jvm->texts.epoch != jvm->epoch.number || jvm->texts.arena.total > MOST_TEXT_BYTES)
+        jvm_forget_texts(jvm);
+}
+
 static const char *read_symbol(struct jvm *jvm, struct reader *reader, uint64_t symbol) {
     const char *known = id_map_get_pointer(&jvm->texts.symbols, symbol);
     if (known)
         return known;
     char bytes[LONGEST_SYMBOL];
-    uint64_t length = read_member(reader, symbol, jvm->layout.method.symbol_length);
-    length = length < sizeof bytes ? length : sizeof bytes;
+    uint64_t length =
+        lesser(read_member(reader, symbol, jvm->layout.method.symbol_length), sizeof bytes);
     // Modified UTF-8 has no zero bytes, and memory that holds something else has many.
     reader->failed =
         reader->failed || !length ||
@@ -66,8 +72,7 @@ static const char *read_class_name(struct jvm *jvm, struct reader *reader, uint6
 
 const char *jvm_class_name(struct jvm *jvm, uint64_t class) {
     struct reader reader = jvm_reader(jvm);
-    if (jvm->texts.epoch != jvm->epoch.number || jvm->texts.arena.total > MOST_TEXT_BYTES)
-        jvm_forget_texts(jvm);
+    expire_texts(jvm);
     uint64_t symbol = read_member(&reader, class, jvm->layout.method.class_name);
     const char *name = read_symbol(jvm, &reader, symbol);
     if (reader.failed)
@@ -81,8 +86,7 @@ static bool read_method(struct jvm *jvm, uint64_t address, uint64_t time,
                         struct jvm_method *method) {
     const __typeof__(jvm->layout.method) *fields = &jvm->layout.method;
     struct reader reader = jvm_reader(jvm);
-    if (jvm->texts.epoch != jvm->epoch.number || jvm->texts.arena.total > MOST_TEXT_BYTES)
-        jvm_forget_texts(jvm);
+    expire_texts(jvm);
     uint64_t constant = read_member(&reader, address, fields->const_method);
     uint64_t pool = read_member(&reader, constant, fields->constants);
     uint64_t name_at =

@@ -168,10 +168,11 @@ bool jvm_resume_from_adapter(struct jvm *jvm, struct walk *walk, const struct fr
     uint64_t pc = frame_pc(caller);
     struct frame next;
     const struct jvm_site *site = jvm_owns(jvm, pc) ? jvm_site_at(jvm, pc, walk->time) : NULL;
-    if (site && site->blob->kind == BLOB_METHOD &&
-        !(frame_return(caller, whole_frame(site->blob), &walk->stack, &next) &&
-          is_return_address(jvm, walk, frame_pc(&next))))
-        return false;
+    if (site && site->blob->kind == BLOB_METHOD) {
+        if (!frame_return(caller, whole_frame(site->blob), &walk->stack, &next) ||
+            !is_return_address(jvm, walk, frame_pc(&next)))
+            return false;
+    }
     return jvm_resume(jvm, walk, caller);
 }
 

@@ -198,7 +198,7 @@ static bool add_compiled(struct jvm *jvm, struct walk *walk, struct place *place
     return true;
 }
 
-// The walk's stack is the chunk meanwhile.
+// Adds the frames of one chunk. The caller has set `walk->stack` to that chunk.
 static bool add_frames(struct jvm *jvm, struct walk *walk, struct place place) {
     for (; place.sp + FRAME_RECORD < place.end; place.is_newest = false) {
         uint64_t pc;
@@ -206,8 +206,11 @@ static bool add_frames(struct jvm *jvm, struct walk *walk, struct place place) {
             return false;
         walk->frame = frame_resumed_at(&walk->frame, pc, place.own_sp);
         const struct jvm_site *site = jvm_site_at(jvm, frame_pc(&walk->frame), walk->time);
-        if (!site || !(site->blob->kind == BLOB_INTERPRETER ? add_interpreted(jvm, walk, &place)
-                                                            : add_compiled(jvm, walk, &place)))
+        if (!site)
+            return false;
+        bool is_added = site->blob->kind == BLOB_INTERPRETER ? add_interpreted(jvm, walk, &place)
+                                                             : add_compiled(jvm, walk, &place);
+        if (!is_added)
             return false;
     }
     return true;
@@ -283,7 +286,8 @@ static uint64_t read_entry(struct walk *walk, uint64_t entry) {
     return fits && (is_virtual_thread || is_bare) ? continuation : 0;
 }
 
-// Other words on the stack can look like an entry, but only this method makes one.
+// Whether the frame is that of Continuation.run. Other words on the stack can look like an entry,
+// but only that method makes one.
 static bool is_in_run(struct jvm *jvm, struct walk *walk, const struct frame *frame) {
     const struct jvm_site *site = jvm_site_at(jvm, frame_pc(frame), walk->time);
     if (!site)

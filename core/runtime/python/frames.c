@@ -32,7 +32,7 @@ enum {
     CODE,
     WORK,
     RECORD,
-    // While the thread is looked for, and afterwards.
+    // Two for the search for the thread. The names after them reuse values once that is over.
     HIGHEST_ID,
     LOWEST_ID,
     LAST_CODE = HIGHEST_ID,
@@ -333,8 +333,8 @@ static bool goes_in_circles(struct held *held, uint64_t address) {
     return held->has_circle;
 }
 
-// Adds the frames of one call of the loop. False if they end too soon. Otherwise `held->last` is
-// the one that ends them.
+// Adds the frames of one run, and leaves its last frame in `held->last`. Returns false if the chain
+// breaks before the run's end.
 static bool read_run(struct held *held, uint64_t address) {
     unsigned minor = held->frames->layout->minor;
     struct frame_fields *frame = &held->last;
@@ -353,7 +353,7 @@ static size_t end_of_runs(const struct py_frames *frames) {
     return frames->runs.count ? frames->runs.items[frames->runs.count - 1].end : 0;
 }
 
-// False if it does not lie further up the stack than the run before.
+// Closes the current run. Returns false if its `place` is not above that of the previous run.
 static bool end_run(struct py_frames *frames, uint64_t place) {
     if (frames->stack.count == end_of_runs(frames))
         return true;
@@ -383,8 +383,8 @@ static uint64_t distance(uint64_t one, uint64_t other) {
     return one > other ? one - other : other - one;
 }
 
-// While a call starts or ends, its record may point to anything. It then runs no frame, and the
-// records beyond it are still right.
+// Follows the call records of 3.11 and 3.12. While a call starts or ends, its record may point to
+// anything. That call then runs no frame, and the older records are still right.
 static enum ending follow_records(struct held *held, uint64_t record) {
     struct py_frames *frames = held->frames;
     uint16_t field = frame_in_call_record(frames->layout);
@@ -432,11 +432,14 @@ bool py_frames_read(struct py_frames *frames, struct walk *walk) {
     if (held.has_circle)
         return false;
     frames->is_cut = ending == AT_END_OF_COPY;
-    if (!frames->is_cut || frames->stack.count < FEWEST_WHEN_CUT)
+    if (!frames->is_cut)
         return ending == AT_ROOT && frames->runs.count;
+    if (frames->stack.count < FEWEST_WHEN_CUT)
+        return false;
     // The copier may have stopped within the last frame.
     frames->stack.count--;
-    frames->runs.count -= end_of_runs(frames) > frames->stack.count;
+    if (end_of_runs(frames) > frames->stack.count)
+        frames->runs.count--;
     return true;
 }
 

@@ -5,9 +5,9 @@
 #include "runtime/python/layout.h"
 #include "runtime/runtime.h"
 
-// The frames that one call of the interpreter's loop runs.
+// A run is the Python frames that one call of the interpreter's loop executes.
 struct py_run {
-    size_t end;     // among the labels; it starts where the one before ends
+    size_t end;     // its end in `stack`; it starts where the run before it ends
     uint64_t place; // an address in that call's native frame; 0 before 3.11, which gives none
 };
 
@@ -25,7 +25,7 @@ struct py_frames {
 
 void py_frames_plan(const struct py_frames *frames, struct plan_builder *plan);
 
-// False if the copier took no frames, or caught them half linked.
+// Returns false if the copier took no frames, or if the sample caught a frame being linked in.
 bool py_frames_read(struct py_frames *frames, struct walk *walk);
 
 void py_frames_free(struct py_frames *frames);

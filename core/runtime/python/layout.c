@@ -81,7 +81,8 @@ static uint64_t end_of(const struct elf_image *image) {
     return end;
 }
 
-// Before 3.11 no variable has the version, but each brought new functions.
+// Finds the minor version before 3.11, where no variable holds it. Each version added new exported
+// functions, so this counts one function of each.
 static unsigned early_minor(const struct elf_image *image) {
     static const char *const brought[] = {"PyConfig_Read", "PyCMethod_New", "PyIter_Send"};
     unsigned minor = OLDEST - 1;

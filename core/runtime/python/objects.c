@@ -1,5 +1,6 @@
 #include "runtime/python/objects.h"
 
+#include "base/compare.h"
 #include "base/cursor.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -31,13 +32,13 @@ bool py_string_append(const struct py_layout *layout, struct remote *memory, uin
     size_t width = state & WIDTH_BITS;
     if (reader.failed || !(state & COMPACT) || __builtin_popcountl(width) != 1 || length >> 32)
         return false;
-    // Before 3.12, a string also had room for a copy in wchar_t.
+    // Before 3.12, the header also had fields for a copy in wchar_t.
     uint64_t first = fields + (state & ASCII ? 24U : 40U);
     if (layout->minor < 12)
         first += state & ASCII ? 8U : 16U;
 
     uint8_t bytes[MOST_CHARACTERS * sizeof(uint32_t)];
-    size_t count = length < MOST_CHARACTERS ? length : MOST_CHARACTERS;
+    size_t count = lesser(length, MOST_CHARACTERS);
     if (!remote_read(memory, first, bytes, count * width))
         for (count = 0; count < length && count < MOST_CHARACTERS; count++)
             if (!remote_read(memory, first + count * width, bytes + count * width, width))
@@ -65,7 +66,8 @@ static uint64_t word_at(struct objects objects, uint64_t address) {
     return read_word(&(struct reader){objects.memory, false}, address);
 }
 
-// Objects of one class share their keys, and have only the values apart.
+// The entries of a dictionary. Objects of one class share their keys, and keep their values in a
+// separate array.
 struct table {
     uint64_t keys, values; // the first of each
     uint64_t key_step, value_step, count;
@@ -84,7 +86,7 @@ static struct table table_of(struct objects objects, uint64_t keys, uint64_t val
             step = 2 * WORD;
     }
     struct table table = {entries + step - 2 * WORD, entries + step - WORD, step, step,
-                          count < MOST_ENTRIES ? count : MOST_ENTRIES};
+                          lesser(count, MOST_ENTRIES)};
     if (values) {
         table.values = values + (objects.layout->minor >= 13 ? WORD : 0);
         table.value_step = WORD;
@@ -142,7 +144,7 @@ static uint64_t find_threads(struct objects objects, uint64_t runtime) {
 
 static uint64_t attribute(struct objects objects, uint64_t object, const char *name) {
     struct table table = attributes(objects, object);
-    table.count = table.count < MOST_ATTRIBUTES ? table.count : MOST_ATTRIBUTES;
+    table.count = lesser(table.count, MOST_ATTRIBUTES);
     return look_up(objects, table, name);
 }
 

@@ -1,4 +1,4 @@
-// Python's strings, dictionaries and attributes. What is not one reads as absent.
+// Reads Python's strings, dictionaries and attributes. An object of another shape reads as absent.
 #pragma once
 
 #include "base/buffer.h"

@@ -37,9 +37,10 @@ static enum py_role role_by_name(const char *name) {
     return PY_HELPER;
 }
 
-// The tables of methods name the builtins even of a stripped file. No list leads to them all, so
-// they are known by their shape: a name, a function and flags. They are read from the process,
-// where the pointers have been relocated; false if that fails.
+// Finds the builtins' names in the PyMethodDef tables, which even a stripped file has. No list
+// leads to all the tables, so an entry is recognised by its shape: a name, a function and flags.
+// The tables are read from the process, where their pointers have been relocated. Returns false if
+// that read fails.
 static bool find_builtins(struct py_roles *roles, const struct runtime_process *process) {
     const struct elf_file *file = elf_image_file(process->image);
     GElf_Shdr data, text;
@@ -54,9 +55,11 @@ static bool find_builtins(struct py_roles *roles, const struct runtime_process *
     for (size_t index = 0; index + 2 < count; index++, shown.size = 0) {
         uint64_t function = words[index + 1] - process->bias, flags = words[index + 2];
         char name[LONGEST_METHOD_NAME];
-        if (function - text.sh_addr >= text.sh_size || !flags || flags > METHOD_FLAGS ||
-            words[index] - process->bias - text.sh_addr < text.sh_size ||
-            !remote_read_text(&process->pages->remote, words[index], name, sizeof name) || !*name ||
+        bool function_is_code = function - text.sh_addr < text.sh_size;
+        bool name_is_code = words[index] - process->bias - text.sh_addr < text.sh_size;
+        if (!function_is_code || name_is_code || !flags || flags > METHOD_FLAGS)
+            continue;
+        if (!remote_read_text(&process->pages->remote, words[index], name, sizeof name) || !*name ||
             text_plain_size(name, strlen(name)) != strlen(name))
             continue;
         buffer_printf(&shown, PY_BUILTIN_MARK "%s]", name);
@@ -70,7 +73,8 @@ static bool find_builtins(struct py_roles *roles, const struct runtime_process *
     return true;
 }
 
-// Returns the role, and above it the start of a builtin that has no symbol.
+// Returns the role in the low ROLE_BITS. For a builtin with no symbol, the bits above hold its
+// start.
 static uint64_t work_out_role(struct py_roles *roles, struct elf_image *image, uint64_t address) {
     struct elf_function function;
     bool is_named = elf_image_find_function(image, address, &function);

@@ -24,7 +24,8 @@ static void take_natives(struct py_weaver *weaver, const struct runtime_process 
     }
 }
 
-// Returns how many runs have found their native frame, which are the first ones.
+// Matches each run to the native frame that contains its `place`. Returns how many runs were
+// matched, counting from the newest.
 static size_t place_by_address(struct py_weaver *weaver, const struct py_frames *frames) {
     size_t placed = 0;
     for (size_t index = 0; index + 1 < weaver->natives.count && placed < frames->runs.count;
@@ -40,8 +41,8 @@ static size_t place_by_address(struct py_weaver *weaver, const struct py_frames 
     return placed;
 }
 
-// Up to 3.10 each call of the loop runs one frame. In a stripped file, the loop's rarely used part
-// has no name, and is known by its caller.
+// Matches runs to native frames in order, for versions up to 3.10, where each call of the loop runs
+// one frame. In a stripped file, the loop's cold part has no name, and is recognised by its caller.
 static size_t place_by_count(struct py_weaver *weaver, const struct py_frames *frames,
                              bool is_rooted) {
     size_t loops = 0, placed = 0;
@@ -62,7 +63,8 @@ static size_t place_by_count(struct py_weaver *weaver, const struct py_frames *f
         if (!skips)
             native->run = &frames->runs.items[placed++];
         skips = false;
-        if (is_rooted && loops < frames->runs.count) // one is unknown, so no later one is certain
+        if (is_rooted &&
+            loops < frames->runs.count) // a call was missed, so no later match is certain
             break;
     }
     return placed;
@@ -147,7 +149,7 @@ void py_weave(struct py_weaver *weaver, const struct py_frames *frames, struct w
     walk->ending = frames->is_cut ? "[truncated]" : NULL;
     if (placed < frames->runs.count && walk->frames.count)
         walk_add_label(walk, &LABEL_NATIVE_MISSING);
-    else if (!frames->is_cut) // the marker is not what the time was spent on
+    else if (!frames->is_cut) // a marker at the leaf would be charged with the time
         walk->ending = LABEL_NATIVE_MISSING.name;
     add_labels(walk, frames, added, frames->stack.count);
     walk->has_gap = true;
