@@ -23,7 +23,7 @@ struct pt_regs;
 
 enum {
     LEAST_WIDENING = 1024, // bytes
-    FEWEST_SHARES = 32,    // of the bytes that were missed, lest one call stand for them all
+    FEWEST_SHARES = 32,    // spreads missed bytes over calls, so that no one call gets them all
 };
 
 // Samples are taken at points in the stream of the bytes that one CPU allocates.
@@ -52,9 +52,9 @@ struct {
 
 // Of the bytes that one thread has allocated.
 struct account {
-    __u64 settled; // those that some call has stood for, and the next
-    __u64 missed;  // while there were no probes
-    __u64 turn;
+    __u64 settled; // bytes that calls have represented, together with `missed`
+    __u64 missed;  // bytes allocated while the probes were removed, and not yet shared out
+    __u64 turn;    // the site's, at the thread's last call
 };
 
 // By thread.

@@ -86,7 +86,8 @@ bool jvm_unloaded_meanwhile(struct jvm *jvm) {
     jvm->has_read = false;
     if (unloaded) {
         remote_cache_free(jvm->pages);
-        // These may have come after the unloading, and have been given names from before it.
+        // These blobs may be newer than the unloading, yet have been named from pages cached before
+        // it.
         vector_each (blob, &jvm->new_blobs)
             (*blob)->is_gone = true;
     }

@@ -35,9 +35,9 @@ MUST_CHECK struct error *jvm_find_code_heaps(struct jvm *jvm);
 // NULL if no blob holds `pc`. The result is up to date for a sample at `time`.
 struct jvm_blob *jvm_blob_at(struct jvm *jvm, uint64_t pc, uint64_t time);
 
-// The epoch changes when an unloading begins, so a method that has not been on a stack since then
-// may be freed at any moment, and its classes with it. What its pointers lead to is its own only if
-// this is true both before and after that is read.
+// Whether the blob is still in place. The epoch changes when an unloading begins, so a method that
+// has not been on a stack since then may be freed at any moment, with its classes. Data read
+// through its pointers is valid only if this returns true both before and after the read.
 bool jvm_blob_is_there_now(struct jvm *jvm, const struct jvm_blob *blob, uint64_t time);
 
 static inline bool jvm_blob_is_method(const struct jvm_blob *blob) {

@@ -9,7 +9,7 @@ enum {
     LAST_JDK_WITH_SWEEPER = 19
 };
 
-// No JVM unloads three times in this.
+// No JVM unloads three times within this period.
 #define TOO_SHORT_TO_WRAP (NS_PER_MILLISECOND / 2)
 
 static uint64_t find(struct vm_exports exports, const char *symbol) {

@@ -52,7 +52,7 @@ struct jvm {
     bool wants_lines;
     bool describes_all_code; // and not only its safepoints
     struct jvm_epoch epoch;
-    bool has_read;                       // during this walk, something that was not known before
+    bool has_read;                       // this walk has read something that was not cached
     VECTOR(struct jvm_blob *) new_blobs; // those that this walk was the first to read
 
     struct code_heap heaps[MOST_CODE_HEAPS];

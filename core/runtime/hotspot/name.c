@@ -104,7 +104,7 @@ bool hotspot_name_parse(struct jit_name *parsed, const char *text, struct jit_na
     if (parse_declaration(&parsed->name, all) ||
         parse_agent_name(&parsed->name, outermost_method(all), hints))
         return true;
-    // Its code that is no method has arbitrary names.
+    // HotSpot's stubs have arbitrary names.
     if (!hints.is_own && !is_known_stub(text))
         return false;
     jit_name_set_stub(parsed, text, span_size(all));

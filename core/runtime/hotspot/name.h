@@ -1,4 +1,4 @@
-// Its `struct jit_dialect`.
+// The parser of HotSpot's `struct jit_dialect`.
 #pragma once
 
 #include "symbols/jit_name.h"
