@@ -7,6 +7,7 @@ local fs = require "jitprof.fs"
 local jitprof = require "tests.support.jitprof"
 local json = require "jitprof.json"
 local pod = require "tests.support.pod"
+local python = require "tests.support.python"
 local receivers = require "tests.support.receiver"
 local segments = require "tests.support.segments"
 local t = require "tests.support.check"
@@ -30,6 +31,21 @@ local function split(text)
   end
 end
 
+-- For each recipe that refuses a HotSpot JVM, a function that gives the command of its target.
+local TARGETS = {
+  go = function()
+    return { workloads.folder .. "/go/scenes-old", "shares" }
+  end,
+  node = workloads.burn_node,
+  -- A stand-in, since no package has OpenJ9.
+  openj9 = function()
+    return { workloads.folder .. "/openj9-standin/bin/java", "300" }
+  end,
+  python = function()
+    return python.scene(python.DEBIAN, "shares")
+  end,
+}
+
 local function kind_of(line)
   local words = line.arguments .. " "
   local has_transport = words:find "%-%-ssh " or words:find "%-%-kube "
@@ -38,6 +54,10 @@ local function kind_of(line)
   elseif words:find "^run bolt " then
     local ends = words:find "%-%-binary %S" or words:find "%-%-status" or words:find "%-%-rollback"
     return ends and "bolt" or "service"
+  end
+  local recipe = words:match "^run (%S+)" or words:match "^check (%S+)"
+  if TARGETS[recipe] then
+    return recipe
   end
   return (words:find "dotnet" or words:find "nettrace") and "dotnet" or "local"
 end
@@ -281,6 +301,17 @@ t.test("lines for .NET run", function()
   end)
 end)
 
+for _, recipe in ipairs { "go", "node", "openj9", "python" } do
+  t.test(("lines for the recipe %s run"):format(recipe), function()
+    local argv = TARGETS[recipe]()
+    t.need(fs.stat(argv[1]), argv[1])
+    local started = pod.start { command = argv, binds = { python.folder } }
+    run_each(recipe, t.scratch(), function(arguments)
+      return "", aimed(arguments, started)
+    end)
+  end)
+end
+
 t.test("lines for BOLT run", function()
   bolt.tool "llvm-bolt"
   local files = t.scratch()
@@ -295,6 +326,119 @@ t.test("lines for BOLT run", function()
     return arguments:find "%-%-binary" and "" or optimise,
       with_flags(arguments:gsub("%-%-bench$", "300"), "--state-dir state")
   end)
+end)
+
+---- The commands that do not run to their end here
+
+-- Each row gives a pattern for some commands, why they do not run here, the file that covers them,
+-- and words that show it in that file. A row without a file is covered by no test.
+local ELSEWHERE = {
+  { "^make test$", "it runs this test", ".ci/run", "make" },
+  { "^make$", "it builds what is tested", "tests/recipes/dist_test.lua", "what plain make builds" },
+  { "^make demo$", "it installs packages", "tests/recipes/demo_test.lua", "tests/demo.sh" },
+  { "^make dist$", "it writes into the build", "tests/recipes/dist_test.lua", "each .deb has" },
+  { "make static LDFLAGS=", "it deletes the build", "tests/recipes/dist_test.lua", "LDFLAGS=" },
+  { "sudo make install$", "it changes the host", "tests/recipes/dist_test.lua", "make install" },
+  { "^sudo dpkg %-i ", "it changes the host", "tests/recipes/dist_test.lua", "dpkg installs" },
+  { "^sudo podman ", "it changes the host", "tests/recipes/dist_test.lua", "the image builds" },
+  { "^scp ", "it needs another machine, and only copies a file" },
+  { "^kubectl apply ", "it needs a cluster", "tests/recipes/kube_test.lua", "daemonset.yaml" },
+  { "^kubectl rollout status ", "it needs a cluster, and only waits for the DaemonSet" },
+  { "^kubectl delete pod ", "it needs a cluster, and a helper pod that was left behind" },
+  { "^kubectl debug ", "it needs a cluster", "tests/recipes/kubernetes_test.lua", "ephemeral" },
+  -- These two tests use kubectl in the place of oc.
+  { "^oc debug ", "it needs OpenShift", "tests/recipes/kubernetes_test.lua", "kubectl debug node" },
+  { "^oc exec ", "it needs OpenShift", "tests/recipes/kubernetes_test.lua", "streamed in" },
+  { "systemctl .*continuous$", "it needs systemd", "tests/vm/continuous_test.lua", "systemctl" },
+  { "systemctl .*bolt$", "it needs systemd", "tests/vm/systemd_test.lua", "systemctl" },
+  {
+    "^java %-agentpath:",
+    "the reader completes it",
+    "tests/runtime/hotspot/hotspot_agent_test.lua",
+    "-agentpath:",
+  },
+  {
+    "&& perf report ",
+    "it is interactive; the test runs `perf script` with the same maps",
+    "tests/runtime/hotspot/hotspot_outside_test.lua",
+    "--max-stack 2048",
+  },
+  { "^perf annotate ", "it is interactive", "tests/recipes/output_test.lua", "perf annotate" },
+  { "^go tool pprof %-http ", "it never ends", "tests/recipes/pprof_test.lua", '"pprof"' },
+  { "^go tool pprof %-top ", "it needs two pods", "tests/recipes/pprof_test.lua", "-tagfocus=pod" },
+
+  -- jitprof's own lines of these kinds are parsed above, and those for another machine are started.
+  { "^jitprof .*%-%-ssh ", "it needs a server", "tests/recipes/ssh_test.lua", "--ssh" },
+  { "^jitprof fetch", "it needs a server", "tests/recipes/ssh_test.lua", "fetch" },
+  { "^jitprof .*%-%-kube", "it needs a cluster", "tests/recipes/kube_test.lua", "--kube" },
+  { "^kubectl.jitprof ", "it needs a cluster", "tests/recipes/kube_test.lua", "kubectl jitprof" },
+  { "^jitprof run bolt ", "the service never ends", "tests/recipes/bolt_service_test.lua", "bolt" },
+}
+
+-- Prose also names programs and parts of commands. Spans like these are whole commands.
+local WHOLE_SPANS = { "sudo ", "^systemctl %l+ ", "^kubectl debug .* %-", "^kubectl delete " }
+
+local function commands_not_run()
+  local commands = {}
+  for _, page in ipairs(docs.pages()) do
+    local texts = docs.shell_commands(page)
+    for _, span in ipairs(docs.spans(page.prose)) do
+      for _, pattern in ipairs(WHOLE_SPANS) do
+        if span:find(pattern) and not span:find "%-%-sudo" then
+          table.insert(texts, span)
+        end
+      end
+    end
+    for _, text in ipairs(texts) do
+      if not split(text) then
+        commands[text] = true
+      end
+    end
+  end
+  for _, line in ipairs(command_lines()) do
+    local kind = kind_of(line)
+    if kind == "remote" or kind == "service" then
+      commands[line.program .. " " .. line.arguments] = true
+    end
+  end
+  return commands
+end
+
+t.test("every other command is listed, with the reason and the test that covers it", function()
+  local commands, listed = commands_not_run(), {}
+  for _, row in ipairs(ELSEWHERE) do
+    local pattern, _, file, words = table.unpack(row)
+    local is_in_manual = false
+    for text in pairs(commands) do
+      if text:find(pattern) then
+        listed[text], is_in_manual = true, true
+      end
+    end
+    t.truthy(is_in_manual, "the manual has a command like " .. pattern)
+    t.truthy(not file or assert(fs.read(file)):find(words, 1, true), pattern .. " is covered")
+  end
+  t.equal(docs.missing(commands, listed), {}, "neither run nor listed in ELSEWHERE")
+end)
+
+t.test("make knows every target that the manual names", function()
+  local named, known = {}, {}
+  for _, page in ipairs(docs.pages()) do
+    for _, texts in ipairs { docs.shell_commands(page), docs.spans(page.prose) } do
+      for target in table.concat(texts, "\n"):gmatch "%f[%w]make (%l[%l%d-]*)" do
+        named[target] = true
+      end
+    end
+  end
+  -- This prints the rules and builds nothing, since it asks about a file that has no rule.
+  local rules = command.run(
+    { "make", "--print-data-base", "--question", "LICENSE" },
+    { env = { MAKEFLAGS = false } }
+  )
+  for target in rules.stdout:gmatch "\n(%l[%l%d-]*):" do
+    known[target] = true
+  end
+  t.truthy(named.demo)
+  t.equal(docs.missing(named, known), {})
 end)
 
 ---- Flags that stand alone

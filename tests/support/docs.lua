@@ -30,6 +30,18 @@ function docs.page(path)
   return { path = path, text = text, prose = table.concat(prose, "\n"), code = code }
 end
 
+-- Each command in a page's shell blocks, on one line and without its comment.
+function docs.shell_commands(page)
+  local commands = {}
+  for block in page.text:gmatch "```sh\n(.-)```" do
+    for line in block:gsub("\\\n", ""):gmatch "[^\n]+" do
+      local words = line:gsub("%s+", " "):gsub(" #.*", ""):match "^ ?([^ #].*)$"
+      commands[#commands + 1] = words
+    end
+  end
+  return commands
+end
+
 -- The first block of Lua on a page.
 function docs.lua_example(path)
   return (assert(assert(fs.read(path)):match "```lua\n(.-)```"))
