@@ -71,7 +71,7 @@ function console.divert_progress(receiver)
   progress_receiver = receiver
 end
 
----Until the result is closed, the terminal belongs to a view that keeps it busy itself.
+---Hides the progress line until the result is closed, while a live view draws on the terminal.
 ---@return table
 function console.hide_progress()
   progress_is_hidden = true
@@ -80,7 +80,7 @@ function console.hide_progress()
   end)
 end
 
----Until the result is closed, stderr is never silent for long: an idle debug pod gets deleted.
+---Writes to stderr now and then until the result is closed, since an idle debug pod gets deleted.
 ---@return table
 function console.keep_alive()
   local function limit(seconds)
@@ -107,7 +107,7 @@ function console.print(result)
   end
 end
 
----Why a result did not reach stdout, unless that is only because its reader has left.
+---Flushes stdout, and returns an error if a write failed. A reader that has left is no failure.
 ---@return jitprof.Error?
 function console.finish()
   console.print "" -- flushes what a script wrote with `io.write`

@@ -9,11 +9,11 @@ local disk = {}
 -- By default a kubelet evicts pods once less is free than these shares of its image and root disks.
 local EVICTION_SHARES = { 0.15, 0.10 }
 local MARGIN_SHARE = 0.05
--- A temporary file is in memory where TMPDIR is no folder.
+-- Temporary files are kept in memory if there is no temporary folder.
 local ROOM_IN_MEMORY = 256 << 20
 
----The free space to leave. It lies above the next point at which pods would be evicted, but never
----more than halfway up from there, so that a disk that is nearly full still has some room.
+---Returns how much space must stay free: the next eviction threshold plus a margin. The margin is
+---at most half of the space above that threshold, so that a nearly full disk can still be used.
 ---@param path string
 ---@return integer floor
 ---@return integer free

@@ -4,7 +4,10 @@ local shell_words = {}
 ---@param word string
 ---@return string
 function shell_words.quote(word)
-  return word:find "^[%w_./:@+=,-]+$" and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+  if word:find "^[%w_./:@+=,-]+$" then
+    return word
+  end
+  return "'" .. word:gsub("'", [['\'']]) .. "'"
 end
 
 ---@param words string[]

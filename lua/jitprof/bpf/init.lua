@@ -32,11 +32,14 @@ Object.__index = Object
 
 ---@return jitprof.Error?
 local function missing_btf()
+  if fs.stat(KERNEL_BTF) then
+    return nil
+  end
   local message = ("this kernel does not describe its types (BTF): %s is missing"):format(
     KERNEL_BTF
   )
   local remedy = "mount /sys, or use a kernel built with CONFIG_DEBUG_INFO_BTF"
-  return not fs.stat(KERNEL_BTF) and errors.new("btf-missing", message, remedy) or nil
+  return errors.new("btf-missing", message, remedy)
 end
 
 ---Says why BPF cannot be used here, or returns nil if it can. It suits a recipe's `check`.
@@ -47,7 +50,7 @@ function bpf.obstacle(needs)
   local works, problem = native.probe()
   if works then
     if needs and needs.btf then
-      return missing_btf() or nil
+      return missing_btf()
     end
     return nil
   end

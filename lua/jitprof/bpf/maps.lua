@@ -45,7 +45,10 @@ function maps.to_bytes(value, size, what, format)
     return format:pack(table.unpack(type(value) == "table" and value or { value }))
   elseif whole and size >= 1 and size <= 8 then
     local fits, bytes = pcall(string.pack, (whole < 0 and "i" or "I") .. size, whole)
-    return fits and bytes or error(("%s has %d bytes, too few for %d"):format(what, size, whole), 0)
+    if not fits then
+      error(("%s has %d bytes, too few for %d"):format(what, size, whole), 0)
+    end
+    return bytes
   elseif type(value) ~= "string" or #value ~= size then
     error(("%s must be %s%d bytes"):format(what, size <= 8 and "an integer or " or "", size), 0)
   end
@@ -93,8 +96,10 @@ end
 ---@return any
 local function read(map, key)
   local bytes, facts = map.handle:lookup(map.name, key), map.facts
-  if not bytes or facts.cpus == 0 then
-    return bytes and from_bytes(bytes, map.formats.value)
+  if not bytes then
+    return nil
+  elseif facts.cpus == 0 then
+    return from_bytes(bytes, map.formats.value)
   end
   local values = {}
   for start = 0, #bytes - 1, #bytes // facts.cpus do
@@ -134,7 +139,7 @@ end
 function Map:entries()
   local keys, seen = {}, {}
   local key = self.handle:next_key(self.name)
-  -- The kernel starts again from the first key when a program deletes the one in hand.
+  -- The loop is bounded, since the kernel restarts at the first key if the current one is deleted.
   for _ = 1, 2 * self.facts.capacity do
     if not key then
       break
@@ -171,7 +176,7 @@ end
 function Ring:read(timeout)
   local left = task.countdown(timeout or math.huge)
   repeat
-    -- Waiting first, even for a program that never pauses, lets the other tasks have their turn.
+    -- Wait before reading, so that other tasks run even if the ring buffer is never empty.
     task.wait_readable(self.file, timeout and math.max(left(), 0))
     local record = self.handle:next()
     if record then

@@ -14,7 +14,7 @@ local MOST_FILES = 2000
 local LONGEST_PATH, LONGEST_NAME, DEEPEST = 1024, 255, 32
 local PROBLEMS_LISTED = 5
 
--- Readers of zips drop the last one.
+-- A path with one of these parts cannot be stored as it is. Reading a zip drops any .DS_Store.
 local UNUSABLE_NAMES =
   { [""] = true, ["."] = true, [".."] = true, [ASIDE] = true, [".DS_Store"] = true }
 
@@ -44,7 +44,7 @@ local function choose_place(capture_folder, path, number)
   if not is_plain(path) then
     return aside .. "/_" .. path:sub(-100):gsub("[^%w._-]", "_")
   end
-  -- A file in the place of one of its folders gives another error.
+  -- Only ENOENT means that the place is free. A file where a folder is needed gives ENOTDIR.
   local _, problem = fs.lstat(capture_folder:file(TOP .. path))
   return (errors.is(problem, "ENOENT") and TOP or aside) .. path
 end

@@ -8,12 +8,15 @@ local by_runtime = {}
 
 local COUNTS_FROM = 0.01
 
----Turns the problems of the processes that count into reasons.
+---Turns a process's problems into reasons if it is the target or has over 1% of the profile.
 ---@param history jitprof.History
 ---@param stacks jitprof.native.Profile
 function by_runtime.add_blames(history, stacks)
+  if not history.lists.blames[1] then
+    return
+  end
   local weights, least = {}, COUNTS_FROM * stacks:totals().all.weight
-  for _, thread in ipairs(history.lists.blames[1] and stacks:threads() or {}) do
+  for _, thread in ipairs(stacks:threads()) do
     weights[thread.pid] = (weights[thread.pid] or 0) + thread.total.weight
   end
   local facts = history.facts
@@ -38,8 +41,8 @@ local function remedy_for(described, entry, name)
   return ("jitprof run %s --pid %d"):format(name, entry.pid)
 end
 
----Adds a reason for each runtime that was busy and not read. Where the target's runtime was not
----known at the start, as with a command, it is that of the heaviest process that has one.
+---Adds a reason for each runtime that was busy but was not read. If the target's runtime was
+---unknown at the start, as with a command, this sets it from the heaviest process that has one.
 ---@param described table the manifest
 ---@param history jitprof.History
 function by_runtime.judge(described, history)

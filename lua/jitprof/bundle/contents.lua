@@ -169,8 +169,9 @@ local function index_zip(path, reader)
     if indexes[name] then
       unsafe(path, ("the entry %s is there twice"):format(entry.name))
     end
-    local is_content = entry.type ~= "directory" and not is_from_macos(name)
-    indexes[name] = is_content and index or nil
+    if entry.type ~= "directory" and not is_from_macos(name) then
+      indexes[name] = index
+    end
   end
   local top = find_top(path, indexes)
   local self = setmetatable({ path = path, reader = reader, indexes = {}, types = {} }, InZip)
@@ -225,12 +226,11 @@ end
 function contents.of_zip(file, path)
   local reader, problem = errors.attempt(zip_reader.open, file)
   if problem then
-    local is_damaged = problem.code ~= "limit" and problem.code ~= "unsupported"
-    errors.fail(
-      is_damaged and "damaged-bundle" or "zip-refused",
-      path .. ": " .. problem.message,
-      is_damaged and "copy the bundle again" or UNPACK_IT
-    )
+    local message = path .. ": " .. problem.message
+    if problem.code == "limit" or problem.code == "unsupported" then
+      errors.fail("zip-refused", message, UNPACK_IT)
+    end
+    errors.fail("damaged-bundle", message, "copy the bundle again")
   end
   ---@cast reader -?
   local indexed, result = pcall(index_zip, path, reader)

@@ -102,14 +102,17 @@ local function judge_names(unnamed, uncharged, samples, report)
   for _, code in ipairs(NAME_CODES) do
     fractions[code] = sum(shares_of(uncharged, code))
     total = total + fractions[code]
-    worst = fractions[code] > fractions[worst] and code or worst
+    if fractions[code] > fractions[worst] then
+      worst = code
+    end
   end
   for _, code in ipairs(NAME_CODES) do
     local is_generated, limit = code == "jit-code-unnamed", GAP_LIMIT
     if is_generated and samples >= GENERATED_FROM_SAMPLES then
       limit = GENERATED_LIMIT
     end
-    -- A stub under a named method needs no note, but a library without symbols can be mended.
+    -- Leave out unnamed stubs that a named method called. Always count a library without symbols,
+    -- because the user can supply them.
     local shares = shares_of(is_generated and uncharged or unnamed, code)
     local degrades = fractions[code] > limit or code == worst and total > GAP_LIMIT
     if degrades or sum(shares) >= WORTH_A_NOTE then

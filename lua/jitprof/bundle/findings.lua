@@ -5,7 +5,7 @@ local findings = {}
 
 ---@alias jitprof.Finding {code: string, message: string, remedy: string?}
 
----Each distinct one, as `{code, message, remedy}`.
+---Returns the findings without duplicates, each as `{code, message, remedy}`.
 ---@param list jitprof.Finding[]
 ---@return table[]
 function findings.describe(list)

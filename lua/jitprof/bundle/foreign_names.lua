@@ -6,7 +6,8 @@ local runtime = require "jitprof.runtime"
 
 local foreign_names = {}
 
--- Code that "settles" at the end of time has no order, so an address with two names is ambiguous.
+-- The latest time at which a record may have been written. With this value the records have no
+-- order, so an address with two names is ambiguous.
 local NEVER = math.maxinteger
 local FORMATS = "--map takes a perf-PID.map, --jitdump a jit-PID.dump, and --nettrace a .nettrace"
 
@@ -28,7 +29,8 @@ local function note(case, code, message, remedy)
   table.insert(case.manifest.notes, { code = code, message = message, remedy = remedy })
 end
 
----A file from inside a container has the pid that the process saw, not the one that perf did.
+---Finds the sampled process that a symbol file belongs to. The pid in the file's name is only a
+---hint, because a process in a container has another pid than the one that perf recorded.
 ---@param case jitprof.ForeignNames
 ---@param path string
 ---@param own_pid integer?

@@ -73,7 +73,7 @@ local function read_manifest(files)
   return manifest --[[@as table]]
 end
 
----For files whose sums have been checked, or do not matter.
+---Opens a bundle without checking its sums.
 ---@private
 ---@param files jitprof.Contents
 ---@return jitprof.Bundle
@@ -81,7 +81,7 @@ function bundle.of(files)
   return setmetatable({ path = files.path, manifest = read_manifest(files), files = files }, Bundle)
 end
 
----Refuses a bundle unless all that a report is made from is as it was sealed.
+---Opens a bundle, and raises unless the files that reports are made from match their sums.
 ---@private
 ---@param files jitprof.Contents
 ---@return jitprof.Bundle
@@ -163,12 +163,12 @@ local function load(self, wants_lines, wants_times)
   local names <close> = self:open_file "symbols.tsv"
   local symbols <close> = native_symbols.new_table()
   symbols:load(names)
-  local sampling = type(self.manifest.sampling) == "table" and self.manifest.sampling or {}
+  local sampling = field(self.manifest, "table", "sampling") or {}
   return native_profile.load(journal, symbols, {
     lines = sampling.lines == true and wants_lines,
     stubs = sampling.all_methods_known == true,
     times = wants_times,
-    kind = type(self.manifest.kind) == "string" and self.manifest.kind or nil,
+    kind = field(self.manifest, "string", "kind"),
   })
 end
 

@@ -50,10 +50,10 @@ inputs.FLAGS = {
   },
 }
 
----The file is read twice, so a pipe is copied first.
+---Returns a regular file as it is, and copies a pipe to a temporary file. The input is read twice.
 ---@param source jitprof.File
 ---@param name string
----@param only_format string? the one that will do
+---@param only_format string? refuse a pipe that holds any other format
 ---@return jitprof.File
 local function seekable(source, name, only_format)
   if source:stat().type == "file" then
@@ -63,7 +63,10 @@ local function seekable(source, name, only_format)
   local bytes = source:read(contents.MAGIC_SIZE)
   local format = contents.format_of(bytes)
   if not format or only_format and format ~= only_format then
-    local found = bytes and "is not a " .. (only_format or "zip or a perf.data") or "is empty"
+    local found = "is empty"
+    if bytes then
+      found = "is not a " .. (only_format or "zip or a perf.data")
+    end
     errors.fail("not-a-bundle", name .. " " .. found, "send the zip that `jitprof run` made")
   end
   local copy, size, check_room = fs.temporary(), 0, disk.temporary_guard(name)
@@ -106,12 +109,11 @@ local function is_folder(path)
   local status, problem = fs.stat(path)
   if not status then
     local unpacked = path .. output.FOLDER_SUFFIX
-    errors.fail(
-      "no-such-file",
-      assert(problem).message,
-      fs.stat(unpacked) and "its capture is in the folder " .. unpacked
-        or "name a bundle, or a file from `perf record`"
-    )
+    local remedy = "name a bundle, or a file from `perf record`"
+    if fs.stat(unpacked) then
+      remedy = "its capture is in the folder " .. unpacked
+    end
+    errors.fail("no-such-file", assert(problem).message, remedy)
   end
   return assert(status).type == "directory"
 end
@@ -152,13 +154,12 @@ end
 local function load_bundle(source, options)
   local files <close> = source
   if has_own_names(options) then
-    errors.usage(
-      "bad-usage",
-      "a bundle holds its own symbols, so symbol files cannot be added to it",
-      fs.stat(files.path .. "/perf.data")
-          and ("to use others, report %s/perf.data"):format(files.path)
-        or "to use others, unzip it and report its perf.data"
-    )
+    local message = "a bundle holds its own symbols, so symbol files cannot be added to it"
+    local remedy = "to use others, unzip it and report its perf.data"
+    if fs.stat(files.path .. "/perf.data") then
+      remedy = ("to use others, report %s/perf.data"):format(files.path)
+    end
+    errors.usage("bad-usage", message, remedy)
   end
   local opened = bundle.checked(files)
   if options.event and options.event ~= opened.manifest.event then
@@ -192,7 +193,8 @@ function inputs.load(path, options)
     )
   end
 
-  local folder = path:match "^(.*/)perf%.data$" or path == "perf.data" and "."
+  -- A perf.data inside a bundle stands for that bundle.
+  local folder = path == "perf.data" and "." or path:match "^(.*/)perf%.data$"
   if folder and fs.stat(folder .. "/symbols.tsv") and not has_own_names(options) then
     return load_bundle(contents.open(folder), options)
   end

@@ -24,7 +24,7 @@ local function complain(result, file, problem)
   table.insert(result.mismatches, { file = file, problem = problem })
 end
 
----No sum covers this file, so only the exact form in which it is written passes.
+---Reads SHA256SUMS. No sum covers that file, so only the exact form that jitprof writes passes.
 ---@param files jitprof.Contents
 ---@param result jitprof.Integrity
 ---@return table<string, string>? sums by name
@@ -49,7 +49,8 @@ local function read_sums(files, result)
   return sums
 end
 
----Only what is found in the bundle is opened: a name in the sums leads nowhere by itself.
+---Compares the files with their sums. Only files that were found in the bundle are opened, so a
+---name in SHA256SUMS cannot lead outside it.
 ---@param files jitprof.Contents
 ---@param sums table<string, string>
 ---@param result jitprof.Integrity
@@ -97,7 +98,7 @@ end
 ---@return jitprof.Integrity
 function integrity.check(files)
   if not files:has(SUMS) then
-    bundle.of(files) -- says what it is instead, if it is no bundle
+    bundle.of(files) -- raises a clearer error if this is not a bundle at all
   end
   local result = { files = 0, mismatches = {} }
   local sums = read_sums(files, result)

@@ -74,7 +74,7 @@ local KINDS = {
   },
 }
 
----CPU time in cycles is counted as any other event is, and so is a kind from a later version.
+---Returns a profile's kind. CPU cycles, and kinds from a later version, are treated as events.
 ---@param described {kind: any, unit: any} a profile, its origin or its manifest
 ---@return jitprof.Kind
 function kinds.of(described)

@@ -24,7 +24,10 @@ local PLAIN_KEYS = "recipe flags target selection command kind event frequency u
 ---@return table[]
 local function with_names(threads, stacks)
   local names, named = {}, json.array()
-  for _, thread in ipairs(threads[1] and stacks:threads() or {}) do
+  if not threads[1] then
+    return named
+  end
+  for _, thread in ipairs(stacks:threads()) do
     names[thread.tid] = names[thread.tid] or thread.name
   end
   for index, thread in ipairs(threads) do
@@ -72,11 +75,10 @@ local function add_measurements(described, facts, measured)
   local totals, clock = measured.totals, facts.clock
   -- A capture that was cut off ends with the last thing that it wrote.
   local finish = clock.finish
-    or math.max(
-      clock.start,
-      totals.last_time,
-      (measured.readings[#measured.readings] or clock).time or 0
-    )
+  if not finish then
+    local last_reading = measured.readings[#measured.readings]
+    finish = math.max(clock.start, totals.last_time, last_reading and last_reading.time or 0)
+  end
   described.time = {
     start = units.format_time(clock.start + clock.realtime_offset),
     ["end"] = units.format_time(finish + clock.realtime_offset),
@@ -140,14 +142,18 @@ local function describe_cleanup(lists)
   }
 end
 
----A host tid that two threads had in turn is null.
+---Maps each host tid to the tid in its container, or to null if another thread reused it.
 ---@param batches table<string, integer>[]
 ---@return table
 local function describe_ns_tids(batches)
   local ns_tids = {}
   for _, batch in ipairs(batches) do
     for tid, inside in pairs(batch) do
-      ns_tids[tid] = (ns_tids[tid] or inside) == inside and inside or json.null
+      if not ns_tids[tid] then
+        ns_tids[tid] = inside
+      elseif ns_tids[tid] ~= inside then
+        ns_tids[tid] = json.null
+      end
     end
   end
   return ns_tids

@@ -104,7 +104,7 @@ function output.unused_path(stem)
   return path
 end
 
----For "-", whatever is printed to stdout from now on goes to stderr.
+---Decides where a capture goes. For "-", it also redirects later writes to stdout to stderr.
 ---@param word string? the value of -o
 ---@param default_path string where a bundle goes without -o
 ---@param suffix string? for one of a series, such as "-001"
@@ -176,7 +176,7 @@ function output.plan_for_zip(word, stem)
   return planned
 end
 
----Like `deliver`, for a bundle that came as a zip. As a zip, it keeps its every byte.
+---Like `deliver`, for a bundle that came as a zip. If a zip is wanted, it is copied byte for byte.
 ---@param planned jitprof.Output
 ---@param archive jitprof.File
 ---@param files jitprof.Contents of the archive

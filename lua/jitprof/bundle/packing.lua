@@ -44,7 +44,7 @@ function packing.pack(path, aim)
   return assert(fs.open(packed)), packed
 end
 
----A signal ends the wait for a reader that has stalled, but not the copying to one that reads.
+---Copies a zip to stdout. A signal ends the copy only if the reader has stalled.
 ---@param archive jitprof.File
 ---@param stdout jitprof.File
 function packing.copy_out(archive, stdout)

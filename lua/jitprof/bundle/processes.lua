@@ -10,8 +10,9 @@ local processes = {}
 -- Further ones are merged, by container, so that a build's compilers do not swell the manifest.
 local MOST_LISTED = 1000
 
----A container that was first sampled in the last moment is looked for now. Of one that has left no
----trace, only the id is known, and the pod if that is what was sampled.
+---Returns a function from a container's id to its name and pod. Containers that the capture had no
+---time to note are looked up now. One that is gone gets only its id, and the target's pod if that
+---pod was sampled.
 ---@param facts table
 ---@param list jitprof.ProcessSums[]
 ---@return fun(id: string): jitprof.ProcessHome
@@ -30,7 +31,10 @@ local function home_finder(facts, list)
     elseif id == "" then
       return { container = json.null, pod = json.null }
     end
-    local pod = kind == "pod" and not facts.is_segment and target.pod or json.null
+    local pod = json.null
+    if kind == "pod" and not facts.is_segment and target.pod then
+      pod = target.pod
+    end
     return noted[id] or found[id] or { container = { id = id, name = json.null }, pod = pod }
   end
 end
@@ -79,12 +83,13 @@ local function sum_by_process(capture_folder, target, stacks)
   local log = segments.read(capture_folder, "processes")
   for pid, id, runtimes, program in log:gmatch "(%d+),(%x*),(.-),(.-)\n" do
     local row = rows[tonumber(pid)] or { runtimes = json.array() }
-    -- A container's first process begins as runc, which is written in Go.
+    -- An exec can change the runtime: a container's first process begins as runc, a Go program.
     local has_kept_it = row.runtime and (" " .. runtimes):find(" " .. row.runtime .. " ", 1, true)
     if not has_kept_it and (runtimes ~= "" or program ~= "" and program ~= row.name) then
       row.runtime = runtimes:match "%S+"
     end
-    rows[tonumber(pid)], row.container, row.name = row, id, program ~= "" and program or nil
+    row.container, row.name = id, program ~= "" and program or nil
+    rows[tonumber(pid)] = row
     for name in runtimes:gmatch "%S+" do
       if not (" " .. table.concat(row.runtimes, " ") .. " "):find(" " .. name .. " ", 1, true) then
         table.insert(row.runtimes, name)

@@ -31,8 +31,8 @@ remedies.INTERPRETERS = {
   luajit = LUA,
 }
 
----Those that compile their code leave no such function on the stack. They go by the program's name,
----and by what that code is called where no perf map names it.
+---Interpreters with a JIT compiler leave no such function on the stack. They are recognised by the
+---program's name, and by the label that their generated code gets when no perf map names it.
 remedies.GENERATED_BY = { ["beam.smp"] = "memfd:vmem", luajit = "[unknown JIT code]" }
 
 local ONLY_SELF_TIME = "rely on the self column, which is right, and not on the totals"
@@ -42,7 +42,7 @@ local ONLY_SELF_TIME = "rely on the self column, which is right, and not on the 
 ---@field follows_frame_pointers boolean
 ---@field manifest table
 
----For a capture in which perf copied the stacks.
+---Says how to get the BPF copier, for a capture in which perf copied the stacks.
 ---@param manifest table
 ---@param need string what only the BPF copier can do
 ---@return string
@@ -136,7 +136,10 @@ function remedies.choose(manifest, code, cause)
     advice = own.advise(code, taken, cause)
   end
   if code == "frames-unread" then
-    return not manifest.source and advice or remedies.INTERPRETERS[cause].remedy
+    if advice and not manifest.source then
+      return advice
+    end
+    return remedies.INTERPRETERS[cause].remedy
   elseif manifest.source then
     return for_perf_data(manifest, code)
   elseif advice then

@@ -15,6 +15,7 @@ local profile = require "jitprof.profile"
 local report_page = require "jitprof.report.report_page"
 local runtime = require "jitprof.runtime"
 local segments = require "jitprof.capture.segments"
+local sums = require "jitprof.bundle.sums"
 local units = require "jitprof.units"
 
 local seal = {}
@@ -28,8 +29,6 @@ local NO_SAMPLES = { first_time = 0, last_time = 0 }
 local NO_REPORT = "The bundle has no %s (%s); `jitprof report --format %s` makes one."
 local KIB_FOR_SUMS = 64
 local MADE_BY_SEALING = { "manifest.json", "symbols.tsv", "counters.csv" }
-
-seal.SUMS = "SHA256SUMS"
 
 ---@class jitprof.Sealed
 ---@field path string
@@ -53,7 +52,7 @@ local function thin_journal(capture_folder)
     thinned:sync()
     fs.rename(path, capture_folder:file "perf.data")
   end)
-  if problem then -- as on a full disk, where the whole journal will do
+  if problem then -- Keep the whole journal instead, for example on a full disk.
     fs.remove(path)
   end
 end
@@ -128,11 +127,12 @@ local function note_shares(stacks, lists)
   for _, wanted in ipairs(lists.shares) do
     local share = 0
     for _, row in ipairs(profile.wrap(stacks):top()) do
-      local counts = false
       for _, prefix in ipairs(wanted.prefixes) do
-        counts = counts or row.name:sub(1, #prefix) == prefix
+        if row.name:sub(1, #prefix) == prefix then
+          share = share + row.self
+          break
+        end
       end
-      share = share + (counts and row.self or 0)
     end
     local message = wanted.message:gsub("%%s", function()
       return units.percent(share)
@@ -151,7 +151,7 @@ local function list_files(root, prefix, names)
     local kind = assert(fs.lstat(root .. "/" .. path)).type
     if kind == "directory" and path ~= folder.WORKING then
       list_files(root, path .. "/", names)
-    elseif kind == "file" and path ~= seal.SUMS then
+    elseif kind == "file" and path ~= sums.FILE then
       table.insert(names, path)
     end
   end
@@ -165,10 +165,11 @@ local function write_sums(path)
   for index, name in ipairs(lines) do
     lines[index] = ("%s  %s\n"):format(fs.sha256(path .. "/" .. name), name)
   end
-  fs.replace(path .. "/" .. seal.SUMS, table.concat(lines))
+  fs.replace(path .. "/" .. sums.FILE, table.concat(lines))
 end
 
----A report can be made again from the other files, so it must never cost the bundle its seal.
+---Writes a report, or says why it cannot. A report can be made again from the other files, so its
+---failure must not stop the sealing. Disk space for SHA256SUMS is held back meanwhile.
 ---@param path string
 ---@param name string
 ---@param format string

@@ -1,4 +1,4 @@
--- A bundle's SHA256SUMS, as those who read the bundle need it. `verify` is stricter about its form.
+-- Reads a bundle's SHA256SUMS, and checks files against it. `verify` is stricter about its form.
 local errors = require "jitprof.errors"
 local native_text = require "jitprof.native.text"
 

@@ -55,7 +55,7 @@ local function judge_losses(case)
     slower = "-F " .. math.max(1, case.manifest.frequency // 4)
   end
   if samples.lost > 0 then
-    -- A switch makes a record as the thread leaves and one as it returns, even if it has no sample.
+    -- A context switch makes two records, one as the thread leaves and one as it returns.
     local kept = samples.count + 2 * (case.manifest.sampling.switches or 0)
     local share = samples.lost / (kept + samples.lost)
     local message = ("%d records (%s) were lost in the kernel"):format(samples.lost, percent(share))
@@ -91,21 +91,20 @@ local function note_few_samples(case)
   local factor = ENOUGH_SAMPLES / count
   local remedy = ("-d %d"):format(math.ceil(math.max(samples.span_seconds, 0.1) * factor))
   local frequency = math.ceil(case.manifest.frequency * factor)
+  if frequency < 10000 and case.manifest.kind ~= "alloc" then
+    remedy = remedy .. " or -F " .. frequency
+  end
   case.note(
     "few-samples",
     ("with %d samples, a share may be off by %.0f points"):format(samples.count, margin),
-    ("%s%s gives about %d"):format(
-      remedy,
-      frequency < 10000 and case.manifest.kind ~= "alloc" and " or -F " .. frequency or "",
-      ENOUGH_SAMPLES
-    )
+    ("%s gives about %d"):format(remedy, ENOUGH_SAMPLES)
   )
 end
 
 ---@param case jitprof.Judgement
 local function judge_identity(case)
   local identity = case.manifest.identity
-  -- The ending has said it already.
+  -- judge_ending has already reported an exit or an exec.
   if
     identity.unchanged ~= false
     or case.manifest.ending == "exit"
@@ -190,7 +189,7 @@ local function is_explained_by_losses(case)
     and with_lost >= 1 - ACCOUNTED_TOLERANCE
 end
 
----Every silent failure of sampling shows as a difference from the kernel's own count.
+---Compares the samples with the CPU time that the kernel counted, to catch silent failures.
 ---@param case jitprof.Judgement
 local function judge_accounting(case)
   local cpu, sampling = case.manifest.cpu, case.manifest.sampling
@@ -213,11 +212,13 @@ local function judge_accounting(case)
     if sampling.scope == "threads" then
       remedy = "as root, --scope cgroup, which sees short-lived threads"
     end
-    -- The threads that were there to the end must be the ones that used the time.
+    -- The mean time on a CPU between waits. It is known only for the threads that lasted to the
+    -- end, so it counts only if they used nearly all of the time.
     local turns = case.facts.turns
-    local turn = turns
-      and turns.seconds > seconds * (1 - ACCOUNTED_TOLERANCE)
-      and turns.seconds / turns.count
+    local turn
+    if turns and turns.seconds > seconds * (1 - ACCOUNTED_TOLERANCE) then
+      turn = turns.seconds / turns.count
+    end
     local is_plausible = cpu.accounted < 1 and cpu.accounted > LEAST_WITH_WAKEUPS
     if is_plausible and turn and turn < SHORT_TURN and case.manifest.samples.lost == 0 then
       local cause = ": its threads wake up often and run for %.0f µs at a time, and the kernel's "
@@ -245,13 +246,19 @@ end
 
 ---@param case jitprof.Judgement
 local function note_unseen_waits(case)
+  if not kinds.of(case.manifest).is_interval then
+    return
+  end
   local target, present = case.manifest.target, {}
   for _, each in ipairs { target, table.unpack(case.manifest.processes or {}) } do
     present[each.runtime or "native"] = true
   end
-  for _, each in ipairs(kinds.of(case.manifest).is_interval and runtime.all() or {}) do
-    local version = target.runtime == each.name and field(target, "string", "runtime_version")
-    local who = present[each.name] and each.unseen_waits and each.unseen_waits(version or nil)
+  for _, each in ipairs(runtime.all()) do
+    local version
+    if target.runtime == each.name then
+      version = field(target, "string", "runtime_version")
+    end
+    local who = present[each.name] and each.unseen_waits and each.unseen_waits(version)
     if who then
       case.note("waits-unseen", who .. " blocks no thread, so its waits are not seen")
     end

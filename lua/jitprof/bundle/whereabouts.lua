@@ -31,19 +31,19 @@ function whereabouts.describe(path, sha256)
   local lines = { "Bundle: " .. outside }
   local own = node.in_pod() and container.of(process.self()) or nil
   if own and not own.pod and not os.getenv "KUBERNETES_SERVICE_HOST" then
-    lines[2] = not on_node and "  That is its path inside jitprof's container." or nil
+    if not on_node then
+      lines[2] = "  That is its path inside jitprof's container."
+    end
   elseif node.in_pod() then
     local inside = fs.realpath(path) or path
     if on_node then
       -- After `chroot /host`, kubectl still starts from the pod's own root.
       inside = (node.path "" == "" and "/host" or node.path "") .. outside
-    end
-    local pod, option = own_pod(own)
-    if on_node then
       lines[2] = "  It is on the node and outlives this pod. To fetch it:"
     else
       lines[2] = "  It is inside this pod and is lost when the pod is deleted. To fetch it:"
     end
+    local pod, option = own_pod(own)
     lines[3] = ("  kubectl cp%s %s %s"):format(
       option,
       shell_words.quote(pod .. ":" .. inside),

@@ -18,15 +18,15 @@ local IS_ENCRYPTED = 1
 local Reader = {}
 Reader.__index = Reader
 
----What stays of a name whichever way a Windows program has spelled it.
+---Normalises a name for comparison, since Windows programs vary in separators and encodings.
 ---@param name string
 ---@return string
 local function outline(name)
   return (name:gsub("\\", "/"):gsub("/$", ""):gsub("[\x80-\xff]+", "\x80"))
 end
 
----libarchive goes by the name before each entry's bytes, and hides records that share them. Other
----programs go by the directory, so that must list the same.
+---Checks that the central directory lists exactly these entries. libarchive takes names from the
+---local headers and hides records that share their bytes, while other programs read the directory.
 ---@param file jitprof.File
 ---@param at integer where the directory starts
 ---@param entries jitprof.native.ZipEntry[]
@@ -47,7 +47,10 @@ local function check_directory(file, at, entries)
       errors.fail("unsupported", name .. " is encrypted")
     end
     local left = (unlisted[outline(name)] or 0) - 1
-    unlisted[outline(name)], stray = left, stray or left < 0 and name
+    unlisted[outline(name)] = left
+    if left < 0 and not stray then
+      stray = name
+    end
     at, count = at + RECORD_SIZE + name_size + extra_size + comment_size, count + 1
   end
   if math.max(count, #entries) > MOST_ENTRIES then

@@ -34,8 +34,10 @@ local function check_kernel()
   end
   local instead = "use the runtime's own tools, such as JFR"
   perf_access.refuse_if_locked_down("probes-unavailable", "probes", instead)
-  local remedy = perf_access.has "CAP_SYS_ADMIN" and instead
-    or perf_access.how_to_get "CAP_SYS_ADMIN"
+  local remedy = instead
+  if not perf_access.has "CAP_SYS_ADMIN" then
+    remedy = perf_access.how_to_get "CAP_SYS_ADMIN"
+  end
   local message = "allocations are sampled by uprobes and BPF: " .. problem.message:match "[^\n]*"
   errors.refuse("probes-unavailable", message, remedy)
 end
@@ -109,10 +111,12 @@ end
 ---@return string found
 function allocations.check(plan, is_thorough)
   check_kernel()
-  for _, each in ipairs(is_thorough and not plan.child and runtime.of(plan.target) or {}) do
-    local problem = each.allocator and each.allocator.try(plan.target, plan.debug_dirs or {})
-    if problem then
-      refuse(plan.target, problem)
+  if is_thorough and not plan.child then
+    for _, each in ipairs(runtime.of(plan.target)) do
+      local problem = each.allocator and each.allocator.try(plan.target, plan.debug_dirs or {})
+      if problem then
+        refuse(plan.target, problem)
+      end
     end
   end
   return "two uprobes in the allocator"
@@ -145,7 +149,7 @@ function allocations.record_start(capture_folder, status, max_hits)
   record_changes(capture_folder, status.allocations)
 end
 
----Every silent failure of the probes shows as a difference from the runtime's own count.
+---Reports pauses of the probes, and compares the sampled bytes with the runtime's own count.
 ---@param capture_folder jitprof.Folder
 ---@param totals jitprof.native.Allocations
 local function judge(capture_folder, totals)
@@ -166,14 +170,18 @@ local function judge(capture_folder, totals)
   local missed = totals.counted - totals.sampled
   if missed > math.max(UNSAMPLED_LIMIT * totals.counted, LEAST_UNSAMPLED) then
     local message = "the samples account for %s of the %s that the runtime itself counted"
+    local remedy =
+      "a longer -d; if threads end before they fill a buffer, use the runtime's own tools"
+    if totals.pauses > 0 then
+      remedy = "a longer -d, or " .. enough
+    end
     capture_folder:add_finding("reasons", {
       code = "bytes-unaccounted",
       message = message:format(
         units.percent(totals.sampled / totals.counted),
         units.format_size(totals.counted)
       ),
-      remedy = totals.pauses > 0 and "a longer -d, or " .. enough
-        or "a longer -d; if threads end before they fill a buffer, use the runtime's own tools",
+      remedy = remedy,
     })
   end
 end

@@ -31,8 +31,8 @@ local function size_for_samples(max_size)
 end
 
 ---@class jitprof.Budget
----@field most_bytes integer of samples; the capture thread keeps to it, however late we look
----@field private is_bound_by_disk boolean whether that is the room there was on the disk
+---@field most_bytes integer of samples; the capture thread enforces it, even if Lua is held up
+---@field private is_bound_by_disk boolean whether the disk set that limit, and not --max-size
 ---@field private folder jitprof.Folder
 ---@field private max_size integer
 ---@field private floor integer
@@ -71,7 +71,7 @@ function Budget:is_spent(status)
   local unwritten = status.unwritten
   local free, finding = fs.free_space(self.folder.path), nil
   local size = self.folder:size() + unwritten
-  -- By the next look it will have grown as much again.
+  -- Assume that the folder grows as much again before the next check.
   local growth = math.max(size - (self.last_size or size), 0)
   self.last_size = size
   local has_filled_disk = status.disk_is_full or status.is_full and self.is_bound_by_disk

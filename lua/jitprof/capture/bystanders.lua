@@ -10,7 +10,7 @@ local bystanders = {}
 ---@field others number
 ---@field by_pid table<integer, {seconds: number, name: string, is_descendant: boolean}>
 
----The time of a process that has ended passes to its parent, so short-lived ones count too.
+---Reads the CPU times. Short-lived processes count too, since their time passes to their parent.
 ---@param plan jitprof.Plan
 ---@return jitprof.BystanderReading? nil if there can be no bystander, or the target is gone
 function bystanders.read(plan)
@@ -41,11 +41,9 @@ function bystanders.read(plan)
     end
   end
   add(target:descendants(), descendants, true)
-  add(
-    target.named_containers and container.processes(target.named_containers) or {},
-    "others",
-    false
-  )
+  if target.named_containers then
+    add(container.processes(target.named_containers), "others", false)
+  end
   return reading
 end
 
@@ -68,7 +66,8 @@ function bystanders.compare(before, after)
   for pid, each in pairs(after.by_pid) do
     local used = each.seconds - (before.by_pid[pid] and before.by_pid[pid].seconds or 0)
     if used > most then
-      most, found.name, found.pid = used, each.name, not each.is_descendant and pid or nil
+      most, found.name = used, each.name
+      found.pid = not each.is_descendant and pid or nil
     end
   end
   return found

@@ -1,4 +1,5 @@
--- counters.csv. The capture thread reads the target's CPU time; this adds what is around it.
+-- Writes counters.csv. The capture thread reads the target's CPU time. This module adds the
+-- cgroup's throttling, the load average and the recipe's own counters.
 local cgroup = require "jitprof.cgroup"
 local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
@@ -97,7 +98,7 @@ function Counters:record()
   for name, value in pairs(self.own) do
     row[name] = value
   end
-  -- A full disk ends the capture by another way.
+  -- Ignore a failed write. The budget ends the capture if the disk is full.
   errors.attempt(
     fs.append,
     segments.newest(self.folder, "counters"),
@@ -117,7 +118,11 @@ function Counters:each_second(from, action, step)
     task.spawn(function()
       while true do
         local late = task.now() - from
-        task.sleep((late < 0 and -late or step - late % step) / SECOND)
+        if late < 0 then
+          task.sleep(-late / SECOND)
+        else
+          task.sleep((step - late % step) / SECOND)
+        end
         action()
       end
     end)
@@ -128,7 +133,7 @@ end
 ---@param name string
 ---@param from integer
 function Counters:follow(name, from)
-  -- It is asked a little early, so that its answer is there for the row.
+  -- Call the reader a little early, so that its value is ready when the row is written.
   self:each_second(from - SECOND // 4, function()
     self.own[name] = nil
     local answered, value = errors.try(self.readers[name])
@@ -168,13 +173,18 @@ end
 function Counters:start(time, list_pids, keep_last)
   self.started = time
   self:record()
-  self.run_queue = not self.is_broad and run_queue.start(list_pids, keep_last) or nil
+  local step = SECOND
+  if not self.is_broad then
+    self.run_queue = run_queue.start(list_pids, keep_last)
+  elseif not next(self.readers) then
+    step = LOAD_INTERVAL
+  end
   self:each_second(time, function()
     self:record()
     if self.run_queue then
       self.run_queue:tick()
     end
-  end, self.is_broad and not next(self.readers) and LOAD_INTERVAL or nil)
+  end, step)
   for name in pairs(self.readers) do
     self:follow(name, time)
   end
@@ -234,7 +244,11 @@ function counters.read(capture_folder, clock, seconds)
       rss = tonumber(rss),
       around = {},
     }
-    readings[reading.time <= from and 1 or #readings + 1] = reading
+    if reading.time <= from then
+      readings[1] = reading -- Of the readings before the window, keep only the last.
+    else
+      table.insert(readings, reading)
+    end
   end
   add_surroundings(capture_folder, readings)
   return readings
@@ -246,8 +260,10 @@ end
 function counters.throttling(readings)
   local first, last
   for _, reading in ipairs(readings) do
-    last = reading.around.periods and reading.around or last
-    first = first or last
+    if reading.around.periods then
+      last = reading.around
+      first = first or last
+    end
   end
   if first and last ~= first then
     local share = (last.throttled_periods - first.throttled_periods)
@@ -279,7 +295,9 @@ function counters.write_csv(capture_folder, readings, clock, own_names)
   local limited = {} -- the first reading under a CPU limit
   for index, reading in ipairs(readings) do
     local before, around = readings[index - 1], reading.around
-    limited = limited.periods and limited or around
+    if not limited.periods then
+      limited = around
+    end
     local used = before and reading.user + reading.system - before.user - before.system
     local cells = {
       units.format_time(reading.time + clock.realtime_offset),

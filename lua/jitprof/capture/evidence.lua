@@ -32,7 +32,9 @@ local function identify(subject, home)
     identity.restart_count, identity.health = home.restart_count, home.health
   end
   for key in IDENTITY_KEYS:gmatch "%S+" do
-    identity[key] = identity[key] == nil and json.null or identity[key]
+    if identity[key] == nil then
+      identity[key] = json.null
+    end
   end
   return identity
 end
@@ -96,16 +98,18 @@ local function identify_again(facts)
   local options, home = { runtime_root = facts.runtime_root }, nil
   if before.container_id ~= json.null then
     home = subject and container.of(subject, options)
-    for _, each in
-      ipairs(home and {} or container.with_ids({ [before.container_id] = true }, options))
-    do
-      home = each.id == before.container_id and each or home
+    if not home then
+      for _, each in ipairs(container.with_ids({ [before.container_id] = true }, options)) do
+        if each.id == before.container_id then
+          home = each
+        end
+      end
     end
   end
   return identify(subject, home)
 end
 
----It goes by the folder alone, so it serves `recover` too.
+---Records whether the target has changed. It needs only the folder, so `recover` can use it too.
 ---@param capture_folder jitprof.Folder
 function evidence.record_after(capture_folder)
   local facts = capture_folder:history().facts

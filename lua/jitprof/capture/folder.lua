@@ -55,7 +55,7 @@ function folder.is_abandoned(path)
   return log ~= nil and log:lock()
 end
 
----The lock goes with the process, however it dies.
+---Opens and locks the folder's log. The kernel releases the lock however the process ends.
 ---@param path string
 ---@return jitprof.Folder
 local function lock(path)
@@ -74,8 +74,11 @@ end
 ---Refuses a path that holds something already.
 ---@param path string
 function folder.check_is_free(path)
-  local entries = fs.lstat(path) and (fs.list(path) or { path })
-  if entries and #entries > 0 then
+  if not fs.lstat(path) then
+    return
+  end
+  local entries = fs.list(path)
+  if not entries or #entries > 0 then
     errors.usage("output-exists", path .. " exists, and is never overwritten", "give -o a new name")
   end
 end
@@ -115,7 +118,7 @@ function folder.create(path)
   return lock(path)
 end
 
----The undo list makes root act, so it must be the caller's own.
+---Refuses a path that another user can write to, because root acts on the folder's undo list.
 ---@param path string
 local function check_is_private(path)
   local entry = assert(fs.stat(path))
@@ -193,9 +196,9 @@ function Folder:size()
   local size = 0
   for _, place in ipairs { self.path, self:file(folder.WORKING) } do
     for _, name in ipairs(fs.list(place) or {}) do
-      local entry = place .. "/" .. name ~= self:file(folder.RESERVE)
-        and fs.lstat(place .. "/" .. name)
-      if entry and entry.type == "file" then
+      local path = place .. "/" .. name
+      local entry = fs.lstat(path)
+      if entry and entry.type == "file" and path ~= self:file(folder.RESERVE) then
         size = size + entry.size
       end
     end
@@ -248,13 +251,13 @@ end
 
 ---@return jitprof.History
 function Folder:history()
-  local facts, lists =
-    {}, setmetatable({}, {
-      __index = function(all, name)
-        all[name] = {}
-        return all[name]
-      end,
-    })
+  local facts = {}
+  local lists = setmetatable({}, {
+    __index = function(all, name)
+      all[name] = {}
+      return all[name]
+    end,
+  })
   for line in assert(fs.read(self:file(LOG), LOG_LIMIT)):gmatch "[^\n]+" do
     local entry = json.decode(line)
     if type(entry) == "table" and entry.set then
@@ -290,8 +293,8 @@ function Folder:seal_with(steps)
   return sealed
 end
 
----For a folder that has been sealed. The log goes first: while it is there, `recover` would seal
----again, and needs all the rest.
+---Removes the working files of a sealed folder. The log goes first, because `recover` seals any
+---folder that has a log, and would need the other files.
 function Folder:remove_working_files()
   fs.remove(self:file(LOG))
   fs.remove_tree(self:file(folder.WORKING))

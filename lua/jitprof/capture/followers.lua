@@ -8,7 +8,8 @@ local followers = {}
 
 local LOOK_SECONDS = 0.05
 local IDLE_SECONDS = 2 -- between looks while nothing changes, since waking up is most of their cost
--- A look into /proc costs, so on a whole node the recorder says which processes run what.
+-- Limits on the processes that are inspected through /proc, which is slow. Beyond them, the
+-- recorder reports which process runs which runtime.
 local MOST_BEFORE_SAMPLING, MOST_IN_ONE_LOOK = 200, 10
 
 local MOST_PATIENCE = 600
@@ -35,7 +36,7 @@ local MOST_PATIENCE = 600
 ---@field private interval number the fewest seconds between looks
 ---@field private is_continuous boolean?
 ---@field private running table<jitprof.Task, true>
----@field private ended jitprof.Event sampling has
+---@field private ended jitprof.Event is set when sampling has ended
 ---@field private looker jitprof.Task?
 local Followers = {}
 Followers.__index = Followers
@@ -44,7 +45,10 @@ Followers.__index = Followers
 ---@param plan jitprof.Plan
 ---@return jitprof.Followers
 function followers.new(capture, plan)
-  local shared = plan.is_continuous and plan.series and plan.series.shared or {}
+  local shared = {}
+  if plan.is_continuous and plan.series then
+    shared = plan.series.shared
+  end
   shared.learned = shared.learned or {}
   return setmetatable({
     learned = shared.learned,
@@ -97,7 +101,10 @@ function Followers:follow(pid, found)
   local options, entry = self.wanted[found.name], self:entry(pid)
   local tasks, readable = entry.tasks, entry.learned.readable
   local is_new = not found.is_native and not tasks[found.name] and not readable[found.name]
-  local subject = options and is_new and self:open(pid)
+  if not options or not is_new then
+    return nil
+  end
+  local subject = self:open(pid)
   if not subject then
     return nil
   end
@@ -140,8 +147,11 @@ function Followers:add(wanted, present)
   for name, options in pairs(wanted) do
     self.wanted[name] = self.wanted[name] or options
   end
+  if not next(wanted) or #present > MOST_BEFORE_SAMPLING then
+    return
+  end
   local awaited = {}
-  for _, each in ipairs(next(wanted) and #present <= MOST_BEFORE_SAMPLING and present or {}) do
+  for _, each in ipairs(present) do
     self:entry(each.pid).process = each
     for _, found in ipairs(runtime.of(each)) do
       awaited[#awaited + 1] = self:follow(each.pid, found)
@@ -152,7 +162,7 @@ function Followers:add(wanted, present)
   end
 end
 
----A runtime that no library gives away is looked for ever less often.
+---Looks for the runtimes that no mapped library reveals. The pause between tries doubles each time.
 ---@private
 ---@param pid integer
 function Followers:look_for_fallback(pid)
@@ -216,25 +226,26 @@ end
 ---@param sampling jitprof.Sampling
 function Followers:watch(sampling)
   sampling:repeat_news() -- for runtimes that were added meanwhile
-  self.looker = self.looker
-    or next(self.wanted)
-      and task.spawn(function()
-        local idle = 0
-        repeat
-          local is_last = sampling:wait(self.interval)
-            or sampling:wait_for_news(math.max(idle - self.interval, 0))
-          if is_last then
-            self.ended:set(true)
-          end
-          idle = self:look(sampling:runtimes_by_pid())
-          for each in pairs(self.running) do
-            if is_last or each:done() then
-              each:wait()
-              self.running[each] = nil
-            end
-          end
-        until is_last
-      end)
+  if self.looker or not next(self.wanted) then
+    return
+  end
+  self.looker = task.spawn(function()
+    local idle = 0
+    repeat
+      local is_last = sampling:wait(self.interval)
+        or sampling:wait_for_news(math.max(idle - self.interval, 0))
+      if is_last then
+        self.ended:set(true)
+      end
+      idle = self:look(sampling:runtimes_by_pid())
+      for each in pairs(self.running) do
+        if is_last or each:done() then
+          each:wait()
+          self.running[each] = nil
+        end
+      end
+    until is_last
+  end)
 end
 
 function Followers:wait()
@@ -251,7 +262,9 @@ function Followers:close()
   end
   for _, each in ipairs(all) do
     local closed, problem = pcall(each.close, each)
-    failure = failure or not closed and problem
+    if not closed and not failure then
+      failure = problem
+    end
   end
   if failure then
     error(failure, 0)

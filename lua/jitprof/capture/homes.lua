@@ -7,7 +7,7 @@ local segments = require "jitprof.capture.segments"
 
 local homes = {}
 
--- A container's first process runs a moment before its state is written.
+-- A lookup is retried, since a container's first process runs just before its state is written.
 local MOST_TRIES = 3
 local MOST_REMEMBERED = 1000
 
@@ -60,7 +60,9 @@ function homes.find(ids, runtime_root)
   local found, missing = {}, {}
   for id in pairs(ids) do
     found[id] = recent[id] or older[id]
-    missing[id] = not found[id] or nil
+    if not found[id] then
+      missing[id] = true
+    end
   end
   if next(missing) then
     for _, each in ipairs(container.with_ids(missing, { runtime_root = runtime_root })) do
@@ -95,7 +97,11 @@ function homes.noter(capture_folder, runtime_root)
     end
     local found = homes.find(tries, runtime_root)
     for id, count in pairs(tries) do
-      tries[id] = not found[id] and count + 1 < MOST_TRIES and count + 1 or nil
+      if found[id] or count + 1 >= MOST_TRIES then
+        tries[id] = nil
+      else
+        tries[id] = count + 1
+      end
     end
     if next(found) then
       capture_folder:set { homes = found }

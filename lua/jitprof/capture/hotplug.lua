@@ -20,7 +20,7 @@ function hotplug.snapshot()
 end
 
 ---@param before table<integer, integer> a snapshot from before the events were opened
----@param per_thread boolean a thread's events outlive a CPU's absence, but a cgroup's do not
+---@param per_thread boolean a thread's events survive when a CPU goes offline; a cgroup's do not
 ---@return integer[]? nil if there are none
 function hotplug.unsampled_since(before, per_thread)
   local unsampled = {}

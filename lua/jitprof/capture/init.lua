@@ -161,7 +161,8 @@ function Capture:has_met(name)
   return self.followers.met[name] == true
 end
 
----A reader in C cannot be added once sampling has begun. Lua's part of a runtime can.
+---Finds a setting that is too late to change. Once sampling has begun, a runtime's Lua steps can
+---still be added, but its reader in C cannot.
 ---@param self jitprof.Capture
 ---@param wanted jitprof.SampleSettings
 ---@return string? name of a setting that differs, and matters for the target
@@ -261,14 +262,17 @@ function Capture:processes()
   return found
 end
 
----Whose code a file names. A recipe that gives it such a file reads that process's runtime.
+---Returns the process whose code a symbol file names. Unless the recipe lists its `runtimes`, this
+---also records that the runtime of that process is being read.
 ---@param self jitprof.Capture
 ---@param options {process: jitprof.Process?}
 ---@return jitprof.Process
 local function owner_of(self, options)
   local owner = options.process or self.target
-  for _, each in ipairs(self.settings and self.settings.runtimes and {} or runtime.of(owner)) do
-    self.folder:replace("runtimes_read", each.name, true)
+  if not (self.settings and self.settings.runtimes) then
+    for _, each in ipairs(runtime.of(owner)) do
+      self.folder:replace("runtimes_read", each.name, true)
+    end
   end
   return owner
 end

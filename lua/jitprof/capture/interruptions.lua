@@ -48,7 +48,7 @@ end
 function interruptions.watch(look_seconds)
   local self = setmetatable({ happened = task.event(), captures = {}, tasks = {} }, Interruptions)
   self.signals = task.on_signal({ "INT", "TERM", "HUP", "USR1" }, function(name)
-    -- A terminal that closes shows in two ways, which must not count as two signals.
+    -- A closed terminal both sends SIGHUP and shows in console.is_closed. Count it only once.
     if name ~= "HUP" or not self.happened:get() then
       self:interrupt "signal"
     end

@@ -16,7 +16,7 @@ function mains.noter(capture_folder)
   local new_rows, noted, count = segments.follow(capture_folder, "processes"), {}, 0
   return function()
     local found = {}
-    -- Only a process with a runtime can have one.
+    -- Match only the rows that name a runtime. Other processes have no main class or script.
     for pid in ("\n" .. new_rows()):gmatch "\n(%d+),%x*,[^,]" do
       local line = count < MOST_NOTED and fs.read(("/proc/%s/cmdline"):format(pid))
       local main = line and launchers.main(procfs.words(line))

@@ -159,13 +159,14 @@ function Names:follow(format, file, writer, options)
   end
   table.insert(self.followed, source)
   self:read(source)
-  self.follower = self.follower
-    or task.spawn(function()
+  if not self.follower then
+    self.follower = task.spawn(function()
       while true do
         task.sleep(FOLLOW_INTERVAL)
         self:read_followed()
       end
     end)
+  end
 end
 
 function Names:close()

@@ -29,7 +29,8 @@ function perf_access.has(capability)
   return tonumber(own_status "CapEff" or "0", 16) >> CAPABILITIES[capability] & 1 == 1
 end
 
----CAP_PERFMON and CAP_BPF came with Linux 5.8, and a paranoid level above 2 ignores the first.
+---Names CAP_SYS_ADMIN instead where the finer capabilities would not work. CAP_PERFMON and CAP_BPF
+---came with Linux 5.8, and a perf_event_paranoid above 2 ignores CAP_PERFMON.
 ---@param capabilities string
 ---@return string
 local function as_this_kernel_has_them(capabilities)
@@ -110,10 +111,10 @@ function perf_access.refuse(problem, plan, needs_kernel)
     errors.refuse("perf-event-denied", message, get "CAP_PERFMON")
   end
   if code == "EPERM" or code == "ENOSYS" then
-    local filtered = own_status "Seccomp" == "2"
-    local cause = filtered and "a seccomp filter blocks it" or "this kernel does not offer it"
+    local cause = "this kernel does not offer it"
     local remedy = "profile on a kernel built with CONFIG_PERF_EVENTS"
-    if filtered then
+    if own_status "Seccomp" == "2" then
+      cause = "a seccomp filter blocks it"
       remedy = "run jitprof in a privileged or unconfined container"
     end
     errors.refuse("perf-event-denied", "perf_event_open is denied: " .. cause, remedy)

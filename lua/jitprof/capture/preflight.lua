@@ -79,7 +79,7 @@ local function check_perf_event(plan, known)
   return found, warnings
 end
 
----Loading the copier takes time, so a capture that can do without it finds out as it starts.
+---Tries the BPF copier, but only for `check` or with --copier bpf, because loading it takes time.
 ---@type jitprof.Check
 local function check_copier(plan, known)
   if not known.granted or not (known.is_thorough or plan.copier == "bpf") then
@@ -124,8 +124,11 @@ end
 
 ---@type jitprof.Check
 local function check_runtime(plan)
+  if plan.child then
+    return nil
+  end
   local names = {}
-  for _, each in ipairs(plan.child and {} or runtime.of(plan.target)) do
+  for _, each in ipairs(runtime.of(plan.target)) do
     local version = each.version and each.version(plan.target)
     table.insert(names, each.name .. (version and " " .. version or ""))
   end
@@ -163,12 +166,11 @@ local function check_descriptors(plan, known)
     (threads + 1) * system.cpu_count() + SPARE_DESCRIPTORS, own_limit "Max open files"
   if needed > limit then
     local message = ("sampling needs %d descriptors, and the limit is %d"):format(needed, limit)
-    errors.refuse(
-      "too-few-descriptors",
-      message,
-      threads > 1 and "run as root with --scope cgroup, or raise `ulimit -Hn`"
-        or "raise `ulimit -Hn`"
-    )
+    local remedy = "raise `ulimit -Hn`"
+    if threads > 1 then
+      remedy = "run as root with --scope cgroup, or raise `ulimit -Hn`"
+    end
+    errors.refuse("too-few-descriptors", message, remedy)
   end
   return ("%d needed"):format(needed)
 end
@@ -199,7 +201,8 @@ end
 ---@return string
 local function existing_parent(path)
   repeat
-    path = path:match "^(.+)/[^/]+/*$" or path:find "^/" and "/" or "."
+    local top = path:find "^/" and "/" or "."
+    path = path:match "^(.+)/[^/]+/*$" or top
   until fs.stat(path)
   return path
 end
@@ -225,19 +228,13 @@ local function check_disk(plan)
   elseif free < BYTES_BESIDES_SAMPLES then
     errors.refuse("disk-full", "only " .. found, "give -o a place with more room")
   end
-  return found,
-    {
-      free - (plan.min_free or floor) < expected
-          and errors.new(
-            "disk-tight",
-            ("only %s, and %s must stay free"):format(
-              found,
-              units.format_size(plan.min_free or floor)
-            ),
-            "shorten -d, lower -F, or give -o a place with more free space"
-          )
-        or nil,
-    }
+  local kept_free = plan.min_free or floor
+  if free - kept_free < expected then
+    local message = ("only %s, and %s must stay free"):format(found, units.format_size(kept_free))
+    local remedy = "shorten -d, lower -F, or give -o a place with more free space"
+    return found, { errors.new("disk-tight", message, remedy) }
+  end
+  return found, {}
 end
 
 ---@type jitprof.Check
@@ -343,10 +340,10 @@ function preflight.has_copier(plan)
   return granted ~= nil and not granted.copier_problem
 end
 
----Checks that have nothing to go on, after an earlier one has failed, are left out.
+---Runs the checks. One that depends on an earlier check is left out if that check has failed.
 ---@param plan jitprof.Plan
----@param extent "target"|"node"|"all"? only what differs between processes; only what does not; or
----also what a capture skips
+---@param extent "target"|"node"|"all"? "target" runs only the checks that depend on the process,
+---"node" only those of the machine, and "all" adds the slow ones that a capture skips
 ---@return jitprof.Checked[]
 function preflight.run(plan, extent)
   local results, known, refused = {}, { is_thorough = extent == "all" }, false
@@ -357,7 +354,9 @@ function preflight.run(plan, extent)
       if not passed and not (errors.is(detail) and detail.status == errors.REFUSED) then
         error(detail, 0)
       end
-      refused = refused or not passed and check[2] == check_target
+      if not passed and check[2] == check_target then
+        refused = true
+      end
       if detail or warnings then
         table.insert(results, {
           name = check[1],

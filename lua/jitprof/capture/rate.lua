@@ -30,7 +30,7 @@ local function note(capture_folder, message, remedy)
   capture_folder:add_finding("notes", finding)
 end
 
----The copier is tried only where it makes a difference.
+---Returns the default of --max-rate. The BPF copier is tried only if perf's limit could be reached.
 ---@param wanted integer
 ---@param plan jitprof.Plan
 ---@return integer
@@ -41,7 +41,8 @@ local function default_budget(wanted, plan)
   return PERF_COPY_RATE
 end
 
----Only a large node pays for watching the target first.
+---Lowers the frequency to stay within --max-rate. That takes a short look at the target's load,
+---which is skipped if even a fully busy node would stay within the limit.
 ---@param capture_folder jitprof.Folder
 ---@param wanted integer
 ---@param plan jitprof.Plan
@@ -63,7 +64,7 @@ function rate.within_budget(capture_folder, wanted, plan, processes)
   return lowered
 end
 
----The kernel lowers its limit by itself when interrupts take too long.
+---Lowers the frequency to the kernel's limit, which the kernel reduces when interrupts are slow.
 ---@param capture_folder jitprof.Folder
 ---@param wanted integer
 ---@return integer

@@ -33,8 +33,8 @@ local TARGET_FLAGS = { pid = true, pod = true, container = true, cgroup = true, 
 
 ---@class jitprof.Request
 ---@field flags table<string, any> the host's
----@field main (fun(): integer?)? all there is to do, where no capture is taken here
----@field check_main (fun(): jitprof.Error[]?)? all there is to check, in such a recipe
+---@field main (fun(): integer?)? replaces the local capture: a recipe's `main`, or a remote run
+---@field check_main (fun(): jitprof.Error[]?)? replaces the checks, for a recipe with a `main`
 ---@field private verb string
 ---@field private file jitprof.RecipeFile
 ---@field private recipe jitprof.Recipe
@@ -52,8 +52,10 @@ local function retry_of(verb, name, line)
   return function(target_flags)
     local words = { "jitprof", verb, shell_words.quote(name), target_flags }
     for _, flag in ipairs(line.given) do
-      for _, word in ipairs(TARGET_FLAGS[flag.name] and {} or flag.written) do
-        table.insert(words, shell_words.quote(word))
+      if not TARGET_FLAGS[flag.name] then
+        for _, word in ipairs(flag.written) do
+          table.insert(words, shell_words.quote(word))
+        end
       end
     end
     return way_here.add_to(table.concat(words, " "))
@@ -178,13 +180,15 @@ end
 ---@param subject jitprof.Target
 ---@return string
 local function default_output(subject)
-  local name = subject.pod and subject.pod.name
-    or subject.container and subject.container.name
-    or subject.name
+  local name = subject.name
   if subject.selection and subject.selection.kind == "all" then
     name = system.uname().hostname
   elseif subject.selection and subject.selection.kind == "cgroup" then
     name = subject.selection.name:match "[^/]+$" or "cgroup"
+  elseif subject.pod and subject.pod.name then
+    name = subject.pod.name
+  elseif subject.container and subject.container.name then
+    name = subject.container.name
   end
   return output.unused_path(node.default_output(output.stem(name)))
 end
@@ -207,7 +211,9 @@ function Request:plan(subject)
     if chosen.name ~= (self.recipe.extends or file.name) then
       console.say(("%s chose the recipe %s"):format(file.name, chosen.name))
     end
-    file = self.recipe.extends and file or chosen
+    if not self.recipe.extends then
+      file = chosen
+    end
     options = passed_on.options(self.line, chosen.name, definition)
     for name, value in pairs(given) do
       options[name] = value
@@ -215,6 +221,7 @@ function Request:plan(subject)
   end
 
   local frequency, max_rate = host_flags.rates(host)
+  local seconds = host_flags.seconds(host, launches)
   return {
     target = subject,
     child = self.child,
@@ -225,8 +232,8 @@ function Request:plan(subject)
     options = recipe.guard_options(definition, options),
     output = not output.uses_stdout(host.output) and host.output or default_output(subject),
     with_binaries = host.with_binaries,
-    duration = host_flags.seconds(host, launches),
-    has_default_duration = not host.duration and host_flags.seconds(host, launches) ~= nil,
+    duration = seconds,
+    has_default_duration = not host.duration and seconds ~= nil,
     frequency = frequency,
     max_rate = max_rate,
     has_own_rate = (host.frequency or host.max_rate) ~= nil,
@@ -252,11 +259,13 @@ end
 ---@return jitprof.Plan? nil while there is none
 function Request:plan_again()
   local found, problem = errors.attempt(self.find_target, self)
-  for _, each in ipairs(errors.is(problem, "no-such-pod") and container.all(self.flags) or {}) do
-    if not found and each.pod and workload.follows(self.flags.pod, each.pod) then
-      local pod = each.pod.namespace and each.pod.namespace .. "/" .. each.pod.name or each.pod.name
-      local selector = setmetatable({ pod = pod }, { __index = self.flags })
-      found = errors.attempt(self.find_target, self, selector)
+  if errors.is(problem, "no-such-pod") then
+    for _, each in ipairs((container.all(self.flags))) do
+      if not found and each.pod and workload.follows(self.flags.pod, each.pod) then
+        local prefix = each.pod.namespace and each.pod.namespace .. "/" or ""
+        local selector = setmetatable({ pod = prefix .. each.pod.name }, { __index = self.flags })
+        found = errors.attempt(self.find_target, self, selector)
+      end
     end
   end
   if not found and problem.status ~= errors.REFUSED then

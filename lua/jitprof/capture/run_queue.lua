@@ -39,7 +39,8 @@ local THREADS_LISTED = 10
 local RunQueue = {}
 RunQueue.__index = RunQueue
 
----A process counts only if all of its threads fit, or it is the first.
+---Reads the threads' times. Except for the first, a process is skipped if its threads would exceed
+---MOST_THREADS.
 ---@param pids integer[]
 ---@return table<string, jitprof.ThreadTimes> threads
 ---@return integer count
@@ -48,7 +49,10 @@ local function read_threads(pids)
   for _, pid in ipairs(pids) do
     local folder = ("/proc/%d/task/"):format(pid)
     local tids = count < MOST_THREADS and fs.list(folder) or {}
-    for _, tid in ipairs((count == 0 or count + #tids <= MOST_THREADS) and tids or {}) do
+    if count > 0 and count + #tids > MOST_THREADS then
+      tids = {}
+    end
+    for _, tid in ipairs(tids) do
       local text = fs.read(folder .. tid .. "/schedstat") or ""
       local running, queued, turns = text:match "(%d+) (%d+) (%d+)"
       if running then
@@ -129,10 +133,14 @@ function RunQueue:read()
       is_followed[times.pid] = stat ~= nil and stat.start_time >= self.started
     end
     -- An old process that shows up only now counts from now on.
-    for _, base in ipairs(is_followed[times.pid] and {} or self.bases) do
-      base.threads[tid] = base.threads[tid] or times
+    if not is_followed[times.pid] then
+      for _, base in ipairs(self.bases) do
+        base.threads[tid] = base.threads[tid] or times
+      end
     end
-    self.remembered = self.remembered + (self.latest[tid] and 0 or 1)
+    if not self.latest[tid] then
+      self.remembered = self.remembered + 1
+    end
     self.latest[tid] = times
   end
   self.present, self.next_reading = threads, now + count * TIME_FOR_EACH_THREAD
@@ -202,15 +210,16 @@ function RunQueue:finish()
   end
   local first, last = self.bases[1].ticks, read_ticks(self.cpus)
   local idle, all = math.max(last.idle - first.idle, 0), last.all - first.all
-  return {
-    turns = lasting.count > 0 and lasting or nil,
-    run_queue = running + queued > 0 and {
+  local facts = { turns = lasting.count > 0 and lasting or nil }
+  if running + queued > 0 then
+    facts.run_queue = {
       seconds = units.rounded(queued / SECOND),
       share = units.rounded(queued / (running + queued)),
       idle_share = all > 0 and units.rounded(idle / all) or nil,
       threads = list_longest_queued(waiters),
-    } or nil,
-  }
+    }
+  end
+  return facts
 end
 
 return run_queue

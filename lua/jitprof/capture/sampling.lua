@@ -172,7 +172,7 @@ local function choose_frequency(capture_folder, plan, settings, unwind)
   else
     frequency = rate.within_kernel_limit(capture_folder, plan.frequency)
   end
-  if unwind ~= "stack-copy" or plan.command then -- which has no load yet
+  if unwind ~= "stack-copy" or plan.command then -- A command has no load to measure yet.
     return frequency
   end
   return rate.within_budget(capture_folder, frequency, plan, sampled_processes(plan))
@@ -201,8 +201,10 @@ end
 local function start_recorder(capture_folder, plan, settings, frequency, unwind, waits, request)
   local processes, pids, chosen = sampled_processes(plan), {}, plan.target.selection
   -- On a whole node, a process is looked into only once it has run.
-  for index, each in ipairs(scope.is_whole_node(plan) and not waits and {} or processes) do
-    pids[index] = each.pid
+  if waits or not scope.is_whole_node(plan) then
+    for index, each in ipairs(processes) do
+      pids[index] = each.pid
+    end
   end
   local cgroups <close> = scope.open_cgroups(plan, processes, false, waits ~= nil)
   local _, modes = sampling.check_settings(settings, waits)
@@ -243,7 +245,7 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
     perf_access.refuse(problem, plan, waits ~= nil)
   end
 
-  -- The events were opened on a pid, which must still have been the target's.
+  -- Check that the target still exists, or the events may be on a process that reused its pid.
   if not chosen and not plan.target:stat() then
     started:close()
     perf_access.refuse(errors.new("ESRCH", "gone"), plan)
@@ -258,6 +260,26 @@ local function start_recorder(capture_folder, plan, settings, frequency, unwind,
     allocations.announce(started, segments.newest(capture_folder, "journal"))
   end
   return started
+end
+
+---What the events are attached to, as the manifest names it.
+---@param plan jitprof.Plan
+---@param status jitprof.native.RecorderStatus
+---@return string
+local function scope_name(plan, status)
+  if status.per_thread then
+    return "threads"
+  end
+  return scope.is_whole_node(plan) and "node" or "cgroup"
+end
+
+---@param waits jitprof.WaitOptions
+---@return string
+local function kind_of_waits(waits)
+  if waits.running then
+    return "wall"
+  end
+  return waits.locks and "locks" or "off-cpu"
 end
 
 ---@param capture_folder jitprof.Folder
@@ -301,6 +323,10 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
   local status = self.recorder:status(self.part)
   self.start = status.start
   self.measures_waits = waits ~= nil
+  local copier
+  if unwind == "stack-copy" then
+    copier = status.has_copier and "bpf" or "perf"
+  end
   capture_folder:set {
     runtimes_read = select(2, sampling.check_settings(settings)),
     through_exec = settings.through_exec,
@@ -313,18 +339,18 @@ function sampling.start(capture_folder, plan, settings, on_stop, waits)
     sampling = {
       unwind = unwind,
       lines = settings.lines or false,
-      scope = status.per_thread and "threads" or scope.is_whole_node(plan) and "node" or "cgroup",
+      scope = scope_name(plan, status),
       modes = { "user", status.samples_kernel and "kernel" or nil },
       children = plan.children,
       keep_last_seconds = plan.keep_last,
       ring_bytes = status.ring_memory,
-      copier = unwind == "stack-copy" and (status.has_copier and "bpf" or "perf") or nil,
+      copier = copier,
       copier_problem = status.copier_problem and status.copier_problem:match "[^\n]*",
     },
   }
   if waits then
     capture_folder:set {
-      kind = waits.running and "wall" or waits.locks and "locks" or "off-cpu",
+      kind = kind_of_waits(waits),
       unit = "nanoseconds",
       event = "context-switches",
       frequency = waits.running and shared.frequency or false,
@@ -363,7 +389,7 @@ end
 
 ---@private
 function Sampling:watch()
-  -- Nothing else would end sampling if this fails. Its error is raised by `close`.
+  -- End sampling if this task fails, since nothing else would. `close` raises the task's error.
   local _ <close> = handle.on_close(function()
     pcall(self.stop, self, "error")
     self.reason = self.reason or "error"
@@ -372,7 +398,12 @@ function Sampling:watch()
   end)
   local chosen = self.plan.target.selection
   local exited <close> = task.spawn(function()
-    return chosen and self.ended:wait() or self.plan.target:wait_exit() or true
+    if chosen then
+      self.ended:wait()
+    else
+      self.plan.target:wait_exit()
+    end
+    return true
   end)
   local note_homes = homes.noter(self.folder, self.plan.runtime_root)
   local interval = self.plan.look_interval or PROGRESS_INTERVAL
@@ -525,7 +556,7 @@ function Sampling:close()
   local _ <close> = not self.plan.series and self.recorder or nil
   local _ <close> = self.news
   local _ <close> = self.watcher
-  -- Not at the stop, where it would hold up the recipe's last look at the target.
+  -- Binaries are copied here and not in `stop`, where that would delay the recipe's last steps.
   if self.plan.with_binaries and self.reason then
     binaries.save(self.folder, self.recorder, self.part, self.budget)
   end

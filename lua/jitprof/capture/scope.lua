@@ -10,7 +10,7 @@ local task = require "jitprof.task"
 local scope = {}
 
 local WATCH_SECONDS = 0.05
--- Neighbours are most of the cgroup from this many cores, and this many times the target's use.
+-- Neighbours dominate a cgroup if they use over this many cores and this many times the target's.
 local BUSY_CORES = 1.5
 local BUSY_RATIO = 3
 
@@ -61,7 +61,7 @@ end
 ---@param processes jitprof.Process[]
 ---@return boolean
 local function is_mostly_others(group, processes)
-  -- The watch delays the start. One of the threads that run now is jitprof's.
+  -- Measuring delays the start, so skip it if few threads are running. One of them is jitprof's.
   local running = tonumber((fs.read "/proc/loadavg" or ""):match "(%d+)/")
   if running and running - 1 < BUSY_CORES then
     return false
@@ -143,7 +143,10 @@ local OPEN_CGROUPS = {
 ---@return jitprof.File[]
 function scope.open_cgroups(plan, processes, is_trial, off_cpu)
   local chosen, wanted = plan.target.selection, plan.scope
-  local directories = chosen and wanted ~= "threads" and chosen.cgroups or {}
+  local directories = {}
+  if chosen and wanted ~= "threads" then
+    directories = chosen.cgroups
+  end
   if not directories[1] and not scope.is_whole_node(plan) then
     -- A thread's own event misses a process that ends within one sampling period.
     if wanted == "auto" and (is_trial or plan.children and not off_cpu) then

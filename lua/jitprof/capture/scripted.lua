@@ -43,8 +43,13 @@ end
 local function add_flag(arguments, name, value)
   local flag = name:gsub("_", "-")
   for _, each in ipairs(type(value) == "table" and value or { value }) do
-    local word = each == true and "--" .. flag or each == false and "--no-" .. flag
-    table.insert(arguments, word or ("--%s=%s"):format(flag, each))
+    if each == true then
+      table.insert(arguments, "--" .. flag)
+    elseif each == false then
+      table.insert(arguments, "--no-" .. flag)
+    else
+      table.insert(arguments, ("--%s=%s"):format(flag, each))
+    end
   end
 end
 
@@ -72,7 +77,9 @@ end
 ---@param settings jitprof.CaptureSettings
 ---@return string[]
 local function command_line(subject, settings)
-  subject = type(subject) == "table" and subject.process or subject
+  if type(subject) == "table" and subject.process then
+    subject = subject.process
+  end
   local mistake = tables.check_fields(settings, SETTINGS)
   local pid
   if math.type(subject) == "integer" then
@@ -97,7 +104,7 @@ local function command_line(subject, settings)
   return add_settings(arguments, settings)
 end
 
----A request sets the node's roots, which must not outlast it.
+---Restores the node's settings when the result is closed, since parsing a request changes them.
 ---@return table
 local function keep_roots()
   local before = node.settings()

@@ -73,7 +73,8 @@ function segments.paths(capture_folder, kind)
       table.insert(paths, working .. "/" .. name)
     end
   end
-  -- A recipe's own names are not in pieces, and the journal that sealing makes is no segment.
+  -- Add the unnumbered file, which holds a recipe's own names even if there are pieces. Leave out
+  -- a perf.data beside pieces, since sealing joined it from them.
   local whole = path_of(capture_folder, kind)
   if fs.stat(whole) and (kind ~= "journal" or not paths[1]) then
     table.insert(paths, 1, whole)

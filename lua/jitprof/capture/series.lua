@@ -24,7 +24,7 @@ local RESTART_LOOK_SECONDS = 0.5
 ---@field cpus table<integer, integer>?
 ---@field latest_start integer? of the parts so far
 ---@field learned table<integer, jitprof.Learned>? by pid, in a continuous recording
----@field disk_floor integer? which would sink as the parts fill the disk, if each had its own
+---@field disk_floor integer? the space to leave free; set once, or it would sink with each part
 
 ---@param number integer
 ---@return string

@@ -1,5 +1,5 @@
--- What surrounds every recipe's steps, so that none can forget it: the folder, the signals, the
--- undoing and the seal.
+-- Runs a recipe. This module creates the folder, handles signals, undoes changes to the target and
+-- seals the bundle, so that no recipe can forget to.
 local capture = require "jitprof.capture"
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
@@ -31,7 +31,7 @@ local session = {}
 ---@field frequency integer
 ---@field max_rate integer? stack copies a second; 0 for no limit, and nil to go by the copier
 ---@field unwinders integer? nil for as many as are needed
----@field has_own_rate boolean? the command line sets one of those two
+---@field has_own_rate boolean? the command line gives -F or --max-rate
 ---@field event string
 ---@field replaced_event jitprof.Error? why `event` is not the one that was asked for
 ---@field children boolean
@@ -58,11 +58,14 @@ local session = {}
 ---@param keys string[]
 ---@return table
 local function pick(source, keys)
+  if not source then
+    return json.null
+  end
   local picked = {}
   for _, key in ipairs(keys) do
-    picked[key] = source and source[key] or json.null
+    picked[key] = source[key] or json.null
   end
-  return source and picked or json.null
+  return picked
 end
 
 ---@param plan jitprof.Plan
@@ -101,16 +104,17 @@ end
 ---@param plan jitprof.Plan
 ---@param running jitprof.Capture
 local function run_recipe(plan, running)
-  -- A continuous recording has checked the node, and no one process may stand in its way.
+  -- A continuous recording skips the checks. It has checked the node, and one process's problem
+  -- must not stop it.
   local refusals, warnings = preflight.findings(plan.is_continuous and {} or preflight.run(plan))
-  for _, finding in ipairs(#refusals == 0 and warnings or {}) do
-    console.say("warning: " .. errors.describe(finding))
-  end
   for _, finding in ipairs(refusals) do
     running:degrade(finding)
   end
   if refusals[1] then
     error(refusals[1], 0)
+  end
+  for _, finding in ipairs(warnings) do
+    console.say("warning: " .. errors.describe(finding))
   end
   if plan.replaced_event then
     running:note(plan.replaced_event)
@@ -138,9 +142,11 @@ local function record_problem(capture_folder, problem)
     })
     return nil
   end
-  local failure = errors.is(problem) and problem
-    or errors.new("recipe-failed", errors.describe(problem), "correct the recipe")
-  if sampled then -- too late for a refusal, which says that nothing was done
+  local failure = problem
+  if not errors.is(problem) then
+    failure = errors.new("recipe-failed", errors.describe(problem), "correct the recipe")
+  end
+  if sampled then -- A refusal means that nothing was done, so this is a failure.
     failure.status = 1
   end
   local refused = failure.status == errors.REFUSED
@@ -222,7 +228,7 @@ function session.run(plan, interruptions)
     end,
   }
   local finished, problem = pcall(steps.wait, steps)
-  -- One signal can end the steps and cancel our caller in the same turn.
+  -- Tell an error of the steps from the cancelling of our own task. One signal can cause both.
   local is_from_steps = steps:done() and problem == select(2, pcall(steps.wait, steps))
   local interruption = not is_from_steps and problem or nil
   if interruption then

@@ -141,7 +141,7 @@ function LiveProfiles:catch_up(history, finish, reach)
   end
   local since = math.floor(math.max(finish - self.reach, 0))
   for _, journal in ipairs(journals) do
-    if journal.path > self.journal then -- A segment needs nothing of those before it.
+    if journal.path > self.journal then -- Each segment stands alone, so start a new follower.
       local _ <close> = self.follower
       self.follower, self.journal, self.offset = native_profile.new_follower(), journal.path, 0
     end

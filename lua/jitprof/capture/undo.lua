@@ -46,7 +46,8 @@ local function process_of(record)
   return nil
 end
 
----A process that has taken its signal may be slow to look for the file that goes with it.
+---Waits for the entry's `keep_until` file to appear. A process that has received its signal may be
+---slow to read the file that is about to be removed.
 ---@param entry jitprof.UndoEntry
 ---@param owner jitprof.Process?
 local function await_answer(entry, owner)
@@ -75,7 +76,9 @@ local function remove(record, owner, entry)
       errors.fail("signal-pending", ("the target has not taken its SIG%s yet"):format(signal))
     end
   end
-  entry.root = entry.root or owner and owner:root()
+  if owner and not entry.root then
+    entry.root = owner:root()
+  end
   if not entry.root then
     errors.fail("target-gone", "its process is gone, and with it the way to its files")
   elseif entry.root:lstat(path) then
@@ -138,11 +141,14 @@ function Entry:close()
   local done, result = pcall(task.shield, DEADLINE, function()
     return assert(find_verb(record.verb))(record, process_of(record), self)
   end)
-  if done and result then
+  local problem
+  if not done then
+    local cause = errors.is(result) and result.message or tostring(result)
+    problem = ("could not %s %s: %s"):format(record.verb, record.path, cause)
+  elseif result then
     self.folder:add("actions", result)
   end
-  local problem = not done and (errors.is(result) and result.message or tostring(result))
-  self:settle(problem and ("could not %s %s: %s"):format(record.verb, record.path, problem) or nil)
+  self:settle(problem)
 end
 Entry.__close = Entry.close
 

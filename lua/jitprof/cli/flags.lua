@@ -51,7 +51,9 @@ function flags.type_of(option)
   elseif not name then
     name = math.type(option.default) or type(option.default)
   end
-  name = name == "float" and "number" or name
+  if name == "float" then
+    name = "number"
+  end
   if name == "boolean" or TYPES[name] then
     return name
   end
@@ -91,9 +93,10 @@ local function default_of(flag)
     return {}
   elseif kind == "boolean" then
     return flag.default or false
+  elseif type(flag.default) == "string" then
+    return convert(flag, flag.default --[[@as string]])
   end
-  return type(flag.default) == "string" and convert(flag, flag.default --[[@as string]])
-    or flag.default
+  return flag.default
 end
 
 ---@alias jitprof.IndexedFlag {flag: jitprof.Flag, values: table, group: integer, negated: boolean?}
@@ -153,8 +156,9 @@ local function split_flag(word)
   return name or word, value
 end
 
----Whether the word after a flag shows that its value was left out. A negative time, or the options
----of another program, also start with a dash. A path hardly starts with two.
+---Whether the word after a flag is another flag, so that the value is missing. A leading dash does
+---not prove it, since a value may be a negative time or another program's option. Where a path is
+---wanted, two leading dashes do.
 ---@param word string
 ---@param flag jitprof.Flag
 ---@param index table<string, jitprof.IndexedFlag>
@@ -233,7 +237,9 @@ function flags.parse(groups, arguments)
       local remedy = ("if that is the value, write %s=%s"):format(long_name(entry.flag), rest[1])
       errors.usage("bad-value", ("%s needs a value before %s"):format(name, rest[1]), remedy)
     else
-      given.written[2] = not value and table.remove(rest, 1) or nil
+      if not value then
+        given.written[2] = table.remove(rest, 1)
+      end
       given[2] = value or given.written[2]
       set(line, entry, given, convert(entry.flag, given[2]))
     end
@@ -290,6 +296,9 @@ end
 ---@param group jitprof.Flag[]
 ---@return string
 function flags.help(title, group)
+  if #group == 0 then
+    return ""
+  end
   local lines = { "", title }
   for _, flag in ipairs(group) do
     local words = flag.help
@@ -300,7 +309,7 @@ function flags.help(title, group)
     end
     table.insert(lines, flags.row(synopsis(flag), words))
   end
-  return #group > 0 and table.concat(lines, "\n") .. "\n" or ""
+  return table.concat(lines, "\n") .. "\n"
 end
 
 return flags

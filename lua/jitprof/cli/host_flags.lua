@@ -12,7 +12,6 @@ local host_flags = {}
 
 local DEFAULT_SECONDS = 30
 local DEFAULT_FREQUENCY = 99
--- Half of what one thread unwinds of deep Java stacks that it has not seen before.
 local HIGHEST_FREQUENCY = 100000
 local SHORTEST_PERIOD = 1
 local SMALLEST_BUNDLE = 256 << 10
@@ -156,14 +155,18 @@ end
 
 ---@param line jitprof.CommandLine
 local function check_command_flags(line)
-  for _, given in ipairs(line.command and line.given or {}) do
+  if not line.command then
+    return
+  end
+  for _, given in ipairs(line.given) do
     if given.group == 1 and (given[1] == "--no-children" or given.name == "runtime_root") then
       errors.usage("bad-usage", given[1] .. " does not apply to a command", "leave it out")
     end
   end
 end
 
----Other profilers take the format from the name, and their users would get a folder called x.svg.
+---Refuses an -o that ends in a report's extension. Other profilers take the format from the name,
+---and their users would otherwise get a folder called x.svg.
 ---@param word string?
 local function check_output_name(word)
   local extension = (word or ""):lower():match "[^/]%.(%w+)$"
@@ -244,7 +247,10 @@ end
 ---@return integer frequency
 ---@return integer? max_rate 0 for no limit, and nil to go by the copier
 function host_flags.rates(host)
-  local max_rate = host.max_rate or host.frequency and 0
+  local max_rate = host.max_rate
+  if host.frequency and not max_rate then
+    max_rate = 0
+  end
   return host.frequency or DEFAULT_FREQUENCY, max_rate
 end
 

@@ -102,7 +102,10 @@ function cli.main(arguments)
   local unwritten = console.finish()
   if finished and unwritten then
     console.say("jitprof: " .. errors.describe(unwritten))
-    return (result or 0) == 0 and unwritten.status or result
+    if result and result ~= 0 then
+      return result
+    end
+    return unwritten.status
   elseif finished then
     return result or 0
   elseif console.has_lost_reader(result) then

@@ -15,7 +15,7 @@ local continuous = {}
 
 local LOOK_SECONDS = 1
 local LONGEST_PAUSE = 30 -- seconds between tries, while they fail
-local REPEAT_SECONDS = 3600 -- before the same kind of problem is told again
+local REPEAT_SECONDS = 3600 -- before the same kind of problem is printed again
 local SHORTEST_SEGMENT, LONGEST_SEGMENT = 1, 3600
 -- These flags of every capture are passed on to each segment.
 local PASSED_ON = { "label", "debug_dir", "copier", "ring_memory" }
@@ -64,7 +64,7 @@ local function settings_of(options)
   if options.segment < SHORTEST_SEGMENT or options.segment > LONGEST_SEGMENT then
     errors.usage("bad-value", "--segment takes 1s to 1h", "for example: --segment 60s")
   end
-  -- Whoever takes the segments watches the disk.
+  -- Set no limit on free space here. The code that stores the segments watches the disk.
   local passed = { children = true, min_free = 0 }
   for _, name in ipairs(PASSED_ON) do
     passed[name] = options[name]
@@ -115,16 +115,16 @@ end
 ---@class jitprof.Recording
 ---@field steps jitprof.SegmentSteps
 ---@field watched jitprof.Interruptions
----@field told table<string, integer> when each kind of problem was last printed
----@field sealed integer how many segments were
+---@field warned_at table<string, integer> when each kind of problem was last printed
+---@field sealed integer the number of segments sealed so far
 ---@field failure any of the latest segment, if it failed
 
 ---@param self jitprof.Recording
 ---@param problem any
 local function warn(self, problem)
   local kind = errors.is(problem) and problem.code or "other"
-  if not self.told[kind] or task.now() - self.told[kind] > REPEAT_SECONDS * 1e9 then
-    self.told[kind] = task.now()
+  if not self.warned_at[kind] or task.now() - self.warned_at[kind] > REPEAT_SECONDS * 1e9 then
+    self.warned_at[kind] = task.now()
     console.say("warning: " .. errors.describe(problem))
   end
 end
@@ -151,7 +151,7 @@ local function take_segment(self, plan)
   end
 end
 
----Once there has been a segment, a search that fails is only tried again.
+---Looks for the target. Once a segment has been sealed, most failures are only a warning.
 ---@param self jitprof.Recording
 ---@param subject jitprof.Subject
 ---@return jitprof.Target?
@@ -175,7 +175,9 @@ local function await(self, subject)
     console.say(("waiting for %s%s"):format(subject:describe(), hint and "; " .. hint or ""))
   end
   while not found and not self.watched.happened:wait(LOOK_SECONDS) do
-    found = subject:may_have_changed(true) and find(self, subject) or nil
+    if subject:may_have_changed(true) then
+      found = find(self, subject)
+    end
   end
   return found
 end
@@ -214,9 +216,9 @@ end
 ---@param steps jitprof.SegmentSteps
 function continuous.record(options, steps)
   local subject, settings = subjects.new(options), settings_of(options)
-  -- A service outlives the reader of its log.
+  -- Never check for a closed stdout, because a service must outlive the reader of its log.
   local watched <close> = interruptions.watch(math.huge)
-  local self = { steps = steps, watched = watched, told = {}, sealed = 0 }
+  local self = { steps = steps, watched = watched, warned_at = {}, sealed = 0 }
   local _ <close> = task.spawn(function()
     if (options.duration or 0) > 0 then
       task.sleep(options.duration)

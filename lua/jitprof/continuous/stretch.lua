@@ -70,7 +70,7 @@ local function follow(self, per_thread)
     return true
   end
   local has_changed = self.subject:may_have_changed()
-  -- A segment's counters are those of the process that stands for its pod.
+  -- Search again if the pod's main process has ended, since a segment's counters come from it.
   if
     before.kind ~= "cgroup"
     and self.plan.target ~= self.ended

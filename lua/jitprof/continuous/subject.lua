@@ -1,5 +1,5 @@
--- What a continuous recording is of. Pods, containers and cgroups come and go under one name, so
--- it is looked for again and again.
+-- The target of a continuous recording. It is searched for again and again, because pods,
+-- containers and cgroups come and go under one name.
 local cgroup = require "jitprof.cgroup"
 local container = require "jitprof.container"
 local errors = require "jitprof.errors"
@@ -63,8 +63,8 @@ function Subject:describe()
   return parts[1] and table.concat(parts, " of ") or "every process on the node"
 end
 
----Whether --pod and --container leave this container. No start of a name counts, since it could
----also be the start of another that comes later.
+---Whether this container matches --pod and --container. A prefix of a name does not match, since it
+---could also match a container that starts later.
 ---@param options table
 ---@param home jitprof.Container
 ---@return boolean
@@ -115,7 +115,9 @@ function Subject:find_containers()
   local look_seconds = all[1] and FULL_LOOK_SECONDS or STATELESS_LOOK_SECONDS
   self.seen = {}
   for _, each in ipairs(all) do
-    self.seen[each.id] = not is_covered[each] and each.name ~= nil or nil
+    if not is_covered[each] and each.name then
+      self.seen[each.id] = true
+    end
     if not each.runtime and not each.isolation then
       look_seconds = STATELESS_LOOK_SECONDS
     end
@@ -165,9 +167,12 @@ function Subject:has_new_container()
   local signature = scan.signature(self.options)
   self.quiet_looks = signature == self.signature and self.quiet_looks + 1 or 0
   self.signature = signature
-  -- The first looks after a change are close together, and then they become rare.
+  -- Search 0, 1, 2, 4, 8… calls after a change: often at first, and then rarely.
   local is_due = self.quiet_looks & (self.quiet_looks - 1) == 0
-  for _, each in ipairs(is_due and container.besides(self.seen, self.options) or {}) do
+  if not is_due then
+    return false
+  end
+  for _, each in ipairs((container.besides(self.seen, self.options))) do
     if is_named(self.options, each) then
       return true
     elseif each.name then

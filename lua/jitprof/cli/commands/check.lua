@@ -50,7 +50,7 @@ end
 
 ---@param asked jitprof.Request
 ---@return jitprof.Checked[]
----@return jitprof.Plan? nil replaces `run`, in a recipe that is not a single capture
+---@return jitprof.Plan? plan nil for a recipe that is not a single capture
 local function run_checks(asked)
   if asked.check_main then
     local warnings, problem = errors.attempt(asked.check_main)
@@ -75,8 +75,10 @@ end
 ---@return integer?
 return function(arguments)
   local asked <close> = request.parse("check", arguments)
-  if not asked or asked.main then
-    return asked and asked.main()
+  if not asked then
+    return nil
+  elseif asked.main then
+    return asked.main()
   end
   local results, plan = run_checks(asked)
   local refusals, warnings = preflight.findings(results)

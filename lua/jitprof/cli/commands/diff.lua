@@ -94,11 +94,14 @@ local function is_whole_run(manifest)
     and not field(manifest, "number", "sampling", "keep_last_seconds")
 end
 
----Such a side has nothing to set aside, so the other must keep its idle time too.
+---Whether a profile holds only idle waits. Both sides then keep their idle time, to be alike.
 ---@param side jitprof.Profile
 ---@return boolean
 local function is_all_idle(side)
-  local classes = kinds.of(side).is_interval and side:group "wait" or {}
+  if not kinds.of(side).is_interval then
+    return false
+  end
+  local classes = side:group "wait"
   return #classes == 1 and classes[1].name == "idle"
 end
 

@@ -9,7 +9,7 @@ local output = require "jitprof.bundle.output"
 local usage = require "jitprof.cli.usage"
 local visit = require "jitprof.remote.kube.visit"
 
--- It may have to wait for a long capture.
+-- The helper pod's time limit. The pod may have to wait for a long capture to end.
 local LONGEST_SECONDS = 24 * 3600
 local NOT_OFFERED = {
   kube = true,

@@ -53,6 +53,12 @@ end
 local function cells(row)
   local target = row.process
   local pod, container = target.pod, target.container
+  local ready = "yes"
+  if row.refusals[1] then
+    ready = "no: " .. row.refusals[1].code
+  elseif row.warnings[1] then
+    ready = "partly: " .. row.warnings[1].code
+  end
   return {
     tostring(target.pid),
     target.name,
@@ -62,9 +68,7 @@ local function cells(row)
     ("%.2f"):format(row.cores),
     row.cpu_limit and ("%.2f"):format(row.cpu_limit) or "-",
     row.throttled and ("%.0f%%"):format(100 * row.throttled) or "-",
-    row.refusals[1] and "no: " .. row.refusals[1].code
-      or row.warnings[1] and "partly: " .. row.warnings[1].code
-      or "yes",
+    ready,
   }
 end
 
@@ -72,17 +76,19 @@ end
 ---@return integer?
 return function(arguments)
   local options, words, line = usage.parse(USAGE, arguments)
-  local elsewhere = options and order.of("ps", line)
+  if not options then
+    return nil
+  end
+  local elsewhere = order.of("ps", line)
   if words[1] and not (elsewhere and elsewhere.takes_words) then
     errors.usage(
       "bad-usage",
       ('"%s" is one argument too many'):format(words[1]),
       "jitprof " .. USAGE.synopsis
     )
-  elseif not options or elsewhere then
-    return elsewhere and elsewhere:carry_out()
+  elseif elsewhere then
+    return elsewhere:carry_out()
   end
-  ---@cast options -?
   node.configure(options)
   local blind = node.pid_problem()
   if blind then

@@ -36,7 +36,7 @@ for _, name in ipairs(tables.sorted_keys(export.RECEIVER_OPTIONS)) do
 end
 table.move(inputs.FLAGS, 1, #inputs.FLAGS, #USAGE.flags + 1, USAGE.flags)
 
----Raises unless the receiver has the last word on the request in time.
+---Sends one request, with retries. Raises unless the receiver gives a final answer in time.
 ---@param receiver jitprof.Receiver
 ---@param path string
 ---@param seconds number
@@ -45,7 +45,9 @@ local function deliver(receiver, path, seconds)
   local left, rejection = task.countdown(seconds), nil
   for failures = 1, math.maxinteger do
     local delivery = receiver:send(path)
-    rejection = delivery.is_lost and delivery.problem or rejection
+    if delivery.is_lost and delivery.problem then
+      rejection = delivery.problem
+    end
     if delivery.state == "done" then
       break
     end
@@ -78,10 +80,10 @@ return function(arguments)
   for index, body in ipairs(requests) do
     fs.write(path, body)
     local rejected, failure = errors.attempt(deliver, receiver, path, options.retry_for)
-    if failure and index > 1 then
-      console.say(("Only %d of %d requests were sent."):format(index - 1, #requests))
-    end
     if failure then
+      if index > 1 then
+        console.say(("Only %d of %d requests were sent."):format(index - 1, #requests))
+      end
       error(failure)
     end
     rejection = rejection or rejected

@@ -1,4 +1,4 @@
--- What --ssh and --kube run on the far side. It is no command for people.
+-- The internal command that --ssh and --kube run on the remote machine.
 local errors = require "jitprof.errors"
 local server = require "jitprof.remote.server"
 local worker = require "jitprof.remote.worker"

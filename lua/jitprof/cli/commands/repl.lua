@@ -57,11 +57,13 @@ local function read_chunk(opened, read_line)
   if not code or (code == "exit" or code == "quit") and opened.globals[code] == nil then
     return nil
   end
-  code = code == "help" and "help()" or code
+  if code == "help" then
+    code = "help()"
+  end
   while true do
     local chunk, problem, is_unfinished = opened:compile(code, "input")
     if chunk then
-      -- A local would be gone by the next line.
+      -- Make a local variable global, since it would be gone by the next line.
       local global = code:match "^%s*local%s+(.*)"
       return global and load(global, "=input", "t", opened.globals) or chunk
     end

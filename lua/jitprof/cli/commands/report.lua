@@ -135,9 +135,13 @@ end
 ---@param line jitprof.CommandLine
 ---@param are_far boolean
 local function list_periods(paths, range, options, line, are_far)
-  local surveys = are_far and far_stores.survey(paths[1], range, options, line) or {}
-  for index, path in ipairs(are_far and {} or paths) do
-    surveys[index] = periods.survey(path, range, options.pod[1] and options.pod, options.limit)
+  local surveys = {}
+  if are_far then
+    surveys = far_stores.survey(paths[1], range, options, line)
+  else
+    for index, path in ipairs(paths) do
+      surveys[index] = periods.survey(path, range, options.pod[1] and options.pod, options.limit)
+    end
   end
   local way = { inputs = choice_of_samples(line, {}, true) }
   local listing = periods.format(surveys, way, options.limit)
@@ -190,7 +194,7 @@ return function(arguments)
   local part <close> = next(filter) and whole:filter(filter) or nil
   local shown = part or whole
   local advice = query.advise(whole, shown, filter, options)
-  -- This format has no room for findings.
+  -- The folded format cannot hold findings, so they go to stderr.
   if options.format == "folded" and (has_foreign or range or #words > 1) then
     console.say(summary.findings(profile.manifest_of(whole)))
   end

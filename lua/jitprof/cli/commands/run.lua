@@ -30,7 +30,9 @@ local function capture(plan, asked, watched)
   if flags.json then
     local outside, on_node = node.outside(delivered.path)
     local result = { path = delivered.path, sha256 = delivered.sha256, manifest = sealed.manifest }
-    result.host_path = on_node and not planned.stdout and outside or nil
+    if on_node and not planned.stdout then
+      result.host_path = outside
+    end
     console.print(json.encode(result, { pretty = not plan.series }) .. "\n")
   elseif sealed.profile or not failure then
     summary.print(sealed, delivered, asked.line)
@@ -47,8 +49,10 @@ end
 ---@return integer?
 return function(arguments)
   local asked <close> = request.parse("run", arguments)
-  if not asked or asked.main then
-    return asked and asked.main()
+  if not asked then
+    return nil
+  elseif asked.main then
+    return asked.main()
   end
   local whole, flags, verdicts = asked:plan(), asked.flags, {}
   local _ <close> = console.keep_alive()
@@ -79,8 +83,11 @@ return function(arguments)
   else
     capture_one(whole)
   end
-  return verdict.exit_status(
-    verdicts.failed and "failed" or verdicts.degraded and "degraded",
-    flags.strict
-  )
+  local worst = "complete"
+  if verdicts.failed then
+    worst = "failed"
+  elseif verdicts.degraded then
+    worst = "degraded"
+  end
+  return verdict.exit_status(worst, flags.strict)
 end

@@ -114,7 +114,7 @@ end
 local function opening_comment(source)
   local lines = {}
   for line in source:gmatch "([^\n]*)\n" do
-    local words = line:match "^%-%-%-? ?([^@-].*)" or line:match "^%-%-%-?()$" and ""
+    local words = line:find "^%-%-%-?$" and "" or line:match "^%-%-%-? ?([^@-].*)"
     if not words then
       break
     end

@@ -115,7 +115,9 @@ local function read_modules()
     local source = annotations.read(assert(embedded.read(path)), path, catalogue.short_name(name))
     sources[name] = source
     for _, entry in ipairs(source.types) do
-      unclaimed[entry.name] = not entry.name:find "^jitprof%.native%." and entry or nil
+      if not entry.name:find "^jitprof%.native%." then
+        unclaimed[entry.name] = entry
+      end
     end
   end
   local is_public = reachable_types(sources, unclaimed)
@@ -131,7 +133,7 @@ local function read_modules()
       end
     end
   end
-  -- A File belongs with jitprof.fs, and not with the first module that takes one.
+  -- Let jitprof.fs claim its types first, or File would go to the first module that takes one.
   table.sort(modules, function(a, b)
     return (a.name == "jitprof.fs" and "" or a.name) < (b.name == "jitprof.fs" and "" or b.name)
   end)

@@ -1,5 +1,5 @@
--- Holds scripts to the annotated parameter types, so that a mistake is reported on its own line
--- and not when the bundle is sealed. The stock recipes are type-checked before they ship.
+-- Checks the arguments that scripts pass against the annotated types, so that a mistake is reported
+-- at the call and not when the bundle is sealed. Stock recipes are type-checked before they ship.
 local catalogue = require "jitprof.cli.manual.catalogue"
 
 local signatures = {}
@@ -93,7 +93,8 @@ local function checked(fn, entry, aliases)
   return check
 end
 
----Visits each function in a table that the loaded modules can reach. A class is only an upvalue.
+---Visits each function in each table that the loaded modules can reach. It follows upvalues too,
+---since most classes can be reached in no other way.
 ---@param visit fun(holder: table, key: any, fn: function, place: string)
 function signatures.each_function(visit)
   local seen, waiting = { [_G] = true, [originals] = true }, {}

@@ -25,7 +25,7 @@ local function keys_of(value)
     end
     local metatable = getmetatable(value)
     value = type(metatable) == "table" and rawget(metatable, "__index") or nil
-    if type(value) == "function" then -- it stands in front of the class's methods
+    if type(value) == "function" then -- An __index function has the methods as its first upvalue.
       local _, first_upvalue = debug.getupvalue(value, 1)
       value = first_upvalue
     end

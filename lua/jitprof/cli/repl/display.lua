@@ -1,4 +1,4 @@
--- Values as text for people. Whatever a target chose to be called stays printable.
+-- Formats values for the prompt. Names that come from a target are made printable.
 local columns = require "jitprof.report.columns"
 local errors = require "jitprof.errors"
 local json = require "jitprof.json"
@@ -89,8 +89,10 @@ local function brief(value, key, depth)
   if value == nil or value == json.null then
     return "-"
   elseif math.type(value) == "float" then
-    local is_share = SHARES[key] and value >= 0 and value <= 1
-    return is_share and units.percent(value) or (key == "cores" and "%.2f" or "%.6g"):format(value)
+    if SHARES[key] and value >= 0 and value <= 1 then
+      return units.percent(value)
+    end
+    return (key == "cores" and "%.2f" or "%.6g"):format(value)
   elseif errors.is(value) then
     return value.code
   elseif not is_composite(value) then
@@ -108,10 +110,11 @@ local function brief(value, key, depth)
   for _, inner in ipairs(sorted_keys(value)) do
     local part = (listed and "" or tostring(inner) .. "=") .. brief(value[inner], inner, depth + 1)
     width = width + #part + 2
-    table.insert(parts, width > WIDEST_NESTED and "..." or part)
     if width > WIDEST_NESTED then
+      table.insert(parts, "...")
       break
     end
+    table.insert(parts, part)
   end
   return "{" .. table.concat(parts, ", ") .. "}"
 end
@@ -182,8 +185,11 @@ local function show_list(list, most_rows)
     lines[index] = text.printable(is_composite(item) and brief(item, nil, 0) or tostring(item))
       .. "\n"
   end
-  local rest = count < #list and ("... and %d more; show(_) prints all\n"):format(#list - count)
-  return (all_records and rows_as_table(list, count) or table.concat(lines)) .. (rest or "")
+  local shown = all_records and rows_as_table(list, count) or table.concat(lines)
+  if count < #list then
+    return shown .. ("... and %d more; show(_) prints all\n"):format(#list - count)
+  end
+  return shown
 end
 
 ---@param value any

@@ -25,7 +25,8 @@ local SETTINGS = {
   { "settc", "cl", "\27[H\27[2J" },
   { "settc", "am", "yes" },
   { "settc", "xn", "yes" },
-  -- The shell would inherit the editor's mode. Ctrl-C stays a signal, which reaches a busy task.
+  -- Turn off Ctrl-Z and Ctrl-\, which would leave the user's shell in the editor's terminal mode.
+  -- Ctrl-C stays a signal, so that it can interrupt a busy task.
   { "setty", "-d", "susp=", "quit=", "-susp", "-quit" },
 }
 

@@ -51,7 +51,10 @@ function Input:line()
     end
   end
   local line = self:take(self.unread:find("\n", 1, true) or #self.unread)
-  return line ~= "" and text.without_mark(line):gsub("\r?\n$", "") or nil
+  if line == "" then
+    return nil
+  end
+  return (text.without_mark(line):gsub("\r?\n$", ""))
 end
 
 ---The length of the key that `bytes` begin with, once all of it is there.
