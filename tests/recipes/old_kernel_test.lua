@@ -50,7 +50,16 @@ local function outcome(bundle)
   }
 end
 
--- A call that is new to this list needs a fallback, and a line in docs/install.md.
+-- A call that is new to this list needs a fallback, and a line in docs/install.md if users can
+-- notice it. Users cannot notice these fallbacks:
+--   FAN_OPEN_EXEC (5.0)              the BOLT service scans /proc for new processes
+--   pidfd_send_signal (5.1)          the process's start time is checked before kill
+--   fsopen, fsconfig, fsmount (5.2)  tracefs is mounted in a short-lived namespace
+--   pidfd_open (5.3)                 jitprof polls to see whether a process has exited
+--   clone3 (5.3), faccessat2 (5.8)   glibc uses clone and faccessat
+--   openat2 (5.6)                    a path is resolved one component at a time
+--   bpf_snprintf (5.13)              all of /proc/kallsyms is read
+-- statx (4.11) and the preemption flag of switch records (4.17) have no fallback.
 local REFUSED = {
   ["4.18"] = "BPF PERF_FORMAT_LOST clone3 faccessat2 openat2 pidfd_open",
   ["5.15"] = "PERF_FORMAT_LOST",

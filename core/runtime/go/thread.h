@@ -1,5 +1,8 @@
 // A thread of Go runs on its goroutine's stack, on its own system stack, or on a signal's. The BPF
-// copier takes the ones that the sample did not land on.
+// copier takes the ones that the sample did not land on. It misses one in these cases:
+// - in a signal handler that interrupted the system stack;
+// - in a clock read or a signal handler, if the goroutine's stack is over 64 KiB deep;
+// - on arm64, in C code that uses the register x28.
 #pragma once
 
 #include "runtime/runtime.h"

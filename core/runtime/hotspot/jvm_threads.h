@@ -1,4 +1,6 @@
 // The names of a JVM's threads as java.lang.Thread has them. The kernel keeps only 15 bytes.
+// The kernel's name is used for a thread that ends before it is read, is renamed by another thread
+// or more than once a second, or whose name ZGC has just moved.
 #pragma once
 
 #include "base/buffer.h"

@@ -8,6 +8,7 @@ enum {
     MARK_SIZE = 4,
     HEADER_ALIGNMENT = 4,
     SEARCH_PAGE = 4096,
+    // Code that lies further than this into its method gets no name.
     LONGEST_SEARCH = 512 * 1024,
 };
 

@@ -1,4 +1,5 @@
 --- An exact profile: how often each branch went each way, counted by an instrumented copy.
+--- It does not record which function a call through a pointer reached.
 local counters = require "jitprof.bolt.counters"
 local errors = require "jitprof.errors"
 local files = require "jitprof.bolt.files"
