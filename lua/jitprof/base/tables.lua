@@ -14,6 +14,17 @@ function tables.sorted_keys(set)
   return keys
 end
 
+---A shallow copy, without the metatable.
+---@param fields table
+---@return table
+function tables.copy(fields)
+  local copied = {}
+  for key, value in pairs(fields) do
+    copied[key] = value
+  end
+  return copied
+end
+
 ---What is wrong with a table whose fields may have the types in `types` ("string|number").
 ---@param fields table
 ---@param types table<string, string>

@@ -20,7 +20,8 @@ local SPINNING = {
   "runtime.findRunnable",
 }
 
--- These call the application back too, but on their caller's behalf.
+-- Collections and sorts call the application back, as a framework does. But their time belongs to
+-- the method that calls them.
 local COLLECTIONS = { "^java%.util%.%u", "^java%.util%.stream%.", "^System%.Linq%.", "[sS]ort" }
 local LEAST_CALLED_BACK = 0.01
 
@@ -75,9 +76,11 @@ end
 ---@return jitprof.Case
 function case.of(profile, source, way, stacks_of)
   local whole = profile.weight
-  for _, row in ipairs(kinds.of(profile).is_interval and profile:group "wait" or {}) do
-    if row.name == "idle" then
-      whole = whole - row.weight
+  if kinds.of(profile).is_interval then
+    for _, row in ipairs(profile:group "wait") do
+      if row.name == "idle" then
+        whole = whole - row.weight
+      end
     end
   end
   return setmetatable({

@@ -53,7 +53,7 @@ function commands.flags_to_keep(...)
   return kept
 end
 
----As this process was started: ./jitprof, sudo jitprof or kubectl jitprof.
+---The words that started this process, such as ./jitprof, sudo jitprof or kubectl jitprof.
 ---@param way jitprof.Way
 ---@return string
 local function program(way)
@@ -77,7 +77,9 @@ local function add_flag(words, flag, value)
     table.insert(words, flag)
   elseif type(value) == "table" then
     for _, each in ipairs(value) do
-      add_flag(words, flag, type(each) == "string" and each)
+      if type(each) == "string" then
+        add_flag(words, flag, each)
+      end
     end
   elseif type(value) == "string" and value:find "^%-" then
     table.insert(words, flag .. "=" .. value)
@@ -137,8 +139,10 @@ function commands.run(manifest, way, recipe, pid)
   if pid then
     values.pid, values.pod, values.container, values.cgroup, values.all = pid, nil, nil, nil, nil
   elseif not (values.pid or values.pod or values.container or values.cgroup or values.all) then
-    if kind == "pod" or kind == "container" or kind == "cgroup" or kind == "all" then
-      values[kind] = kind == "all" or field(manifest, "string", "selection", "name")
+    if kind == "all" then
+      values.all = true
+    elseif kind == "pod" or kind == "container" or kind == "cgroup" then
+      values[kind] = field(manifest, "string", "selection", "name")
     else
       values.pid = field(manifest, "number", "target", "pid")
       if not values.pid then
@@ -152,7 +156,8 @@ function commands.run(manifest, way, recipe, pid)
   return write(way, words, values, TARGET, ROUTE, TRUSTED_ROUTE)
 end
 
----A capture of what a process in a store belonged to, since its pid may be another's by now.
+---A capture of the pod or container that a process in a store ran in. The pid is not used, because
+---another process may have it by now.
 ---@param manifest table of a range
 ---@param way jitprof.Way
 ---@param recipe string
@@ -163,9 +168,12 @@ function commands.run_later(manifest, way, recipe, pid)
     if entry.pid == pid then
       local values, pod = flags_of(manifest, way), field(entry, "string", "pod", "name")
       local namespace = field(entry, "string", "pod", "namespace")
-      values.pod = pod and (namespace and namespace .. "/" .. pod or pod)
-      values.container = not pod and field(entry, "string", "container", "name") or nil
-      values.node = not pod and values.node or nil
+      if pod then
+        values.pod = namespace and namespace .. "/" .. pod or pod
+        values.container, values.node = nil, nil
+      else
+        values.pod, values.container = nil, field(entry, "string", "container", "name")
+      end
       if values.pod or values.container then
         return write(
           way,

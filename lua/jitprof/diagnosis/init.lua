@@ -28,8 +28,9 @@ local function may_be_waiting(case, work)
   for _, finding in ipairs(case.findings) do
     if finding.code == "cpu-throttled" then
       return false
+    elseif finding.code ~= "cpu-starved" and finding.code ~= "jit" then
+      blames_work = true
     end
-    blames_work = blames_work or finding.code ~= "cpu-starved" and finding.code ~= "jit"
   end
   return not blames_work or (case:demand(work) or math.huge) < BUSY_CORES
 end
@@ -45,7 +46,9 @@ local function advise(case, is_filtered)
   end
   if case.kind == "on-cpu" and not is_filtered then
     local work = math.max(1 - case:activity("jit").share - case:spinning().share, 0)
-    command = may_be_waiting(case, work) and case:run "wall" or nil
+    if may_be_waiting(case, work) then
+      command = case:run "wall"
+    end
     local cores = case:figure("cpu", "cores")
     if command and cores then
       table.insert(sentences, ("Its own work takes %.2f cores."):format(cores * work))
@@ -54,7 +57,10 @@ local function advise(case, is_filtered)
       table.insert(sentences, "If it is slow, see what it waits for.")
     end
   end
-  return sentences[1] and { message = table.concat(sentences, " "), command = command }
+  if not sentences[1] then
+    return nil
+  end
+  return { message = table.concat(sentences, " "), command = command }
 end
 
 ---@param profile jitprof.Profile

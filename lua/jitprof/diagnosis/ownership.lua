@@ -123,11 +123,18 @@ end
 ---@param pattern string
 ---@return boolean
 local function holds(text, pattern)
-  local at = text and 0
-  for part in pattern:gmatch "[^*]+" do
-    at = at and select(2, (text --[[@as string]]):find(part, at + 1, true))
+  if not text then
+    return false
   end
-  return at ~= nil
+  local at = 0
+  for part in pattern:gmatch "[^*]+" do
+    local _, finish = text:find(part, at + 1, true)
+    if not finish then
+      return false
+    end
+    at = finish
+  end
+  return true
 end
 
 ---@param code jitprof.Code
@@ -155,8 +162,10 @@ end
 function ownership.assign(stacks, patterns)
   local named = {}
   stacks:assign_owners(function(functions)
-    for _, code in pairs(patterns and functions or {}) do
-      named[code] = is_named(code, patterns or {}) or nil
+    for _, code in pairs(functions) do
+      if patterns and is_named(code, patterns) then
+        named[code] = true
+      end
     end
     if not next(named) then
       return judge_by_evidence(functions)

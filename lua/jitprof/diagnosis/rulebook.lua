@@ -48,15 +48,24 @@ local function load_rule(name)
     return (require("jitprof.diagnosis.rules." .. name))
   end
   local chunk, problem = load(assert(source):gsub("^\u{FEFF}", ""), "@" .. path, "t")
-  local rule = (chunk or error(problem, 0))()
-  problem = type(rule) ~= "table" and "it must return a table"
-    or tables.check_fields(rule, { kinds = "table", order = "number", find = "function" })
-  return problem and error(path .. ": " .. problem, 0) or rule
+  if not chunk then
+    error(problem, 0)
+  end
+  local rule = chunk()
+  if type(rule) ~= "table" then
+    error(path .. ": it must return a table", 0)
+  end
+  problem = tables.check_fields(rule, { kinds = "table", order = "number", find = "function" })
+  if problem then
+    error(path .. ": " .. problem, 0)
+  end
+  return rule
 end
 
 local complained = {}
 
----A rule that fails must not cost the user the report, nor a bundle its seal.
+---Calls `step`, and turns its error into one warning for each rule. A broken rule must not stop a
+---report, or keep a bundle from being sealed.
 ---@param name string
 ---@param step function
 ---@param ... any

@@ -15,7 +15,7 @@ local SHORTEST_SECRET = 4
 local Credentials = {}
 Credentials.__index = Credentials
 
----The flag's value is not quoted either, since it may be the secret itself.
+---Raises a usage error that leaves out the flag's value, since that may be the secret itself.
 ---@param flag string
 ---@param problem string
 local function refuse(flag, problem)
@@ -78,8 +78,8 @@ local function authorization(line)
   return "Authorization: Bearer " .. line
 end
 
----The files are read again, since tokens are replaced. A pipe, or a file that is bad just now,
----counts as unchanged.
+---The headers for one request. The files are read again each time, since tokens are rotated. A
+---pipe, or a file that is bad just now, counts as unchanged.
 ---@return string[]
 function Credentials:headers()
   for flag, path in pairs(self.paths) do
@@ -99,7 +99,8 @@ function Credentials:headers()
   return headers
 end
 
----A receiver may repeat what it was sent, and curl a proxy's URL with its password.
+---Takes the secrets out of a message. A receiver may repeat what it was sent, and curl may print a
+---proxy's URL with its password.
 ---@param message string
 ---@param longest integer bytes; the rest is cut off
 ---@return string

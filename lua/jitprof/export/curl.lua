@@ -41,7 +41,7 @@ local function configuration(request)
   return table.concat(lines, "\n") .. "\n"
 end
 
----A proxy's answer and any provisional one come before the receiver's.
+---The last response in curl's output. A proxy's response, or a provisional one, may come before it.
 ---@param output string
 ---@return jitprof.Response?
 local function parse(output)
@@ -58,7 +58,7 @@ local function parse(output)
   end
 end
 
----All settings go through curl's stdin, where no other user can read them.
+---Sends one request. All settings go through curl's stdin, where no other user can read them.
 ---@param request jitprof.CurlRequest
 ---@return jitprof.Response?
 ---@return jitprof.Error?

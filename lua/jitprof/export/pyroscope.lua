@@ -34,7 +34,8 @@ function pyroscope.describe(description)
   return { __name__ = known.name or description.type, __delta__ = "false" }
 end
 
----A name has only letters, digits and `_`, and one that starts with `__` is Pyroscope's own.
+---Renames labels for Pyroscope. It allows only letters, digits and `_` in a name, and reserves the
+---names that start with `__`.
 ---@param own jitprof.Labels
 ---@return jitprof.Labels
 function pyroscope.translate(own)

@@ -46,7 +46,7 @@ local MOST_MISSED = 4
 local Queue = {}
 Queue.__index = Queue
 
----Something that stays wrong is said again only now and then.
+---Prints a message, unless one on the same subject was printed in the last ten minutes.
 ---@param self jitprof.PushQueue
 ---@param subject string
 ---@param message string
@@ -179,7 +179,7 @@ local function take_over(self)
   make_room(self, 0)
 end
 
----Requests that an earlier run had already queued of this bundle are replaced.
+---Writes a bundle's requests to the queue. They replace any that an earlier run wrote for it.
 ---@param self jitprof.PushQueue
 ---@param path string
 local function enqueue(self, path)
@@ -215,16 +215,18 @@ function Queue:add(path)
   end
 end
 
----Queues the segments that a run was cut off from queueing.
+---Queues the segments that an earlier run sealed, but had not yet queued when it was killed.
 ---@param self jitprof.PushQueue
 ---@param store string
 local function catch_up(self, store)
   local mark = math.tointeger(tonumber(fs.read(self.folder .. MARK) or ""))
   local left = MOST_MISSED
-  for _, stored in ipairs(mark and mark > 0 and layout.sealed(store, { from = mark }) or {}) do
-    if stored.kind == "segment" and stored.start > mark and left > 0 then
-      self:add(stored.path)
-      self.caught_up[stored.path], left = true, left - 1
+  if mark and mark > 0 then
+    for _, stored in ipairs(layout.sealed(store, { from = mark })) do
+      if stored.kind == "segment" and stored.start > mark and left > 0 then
+        self:add(stored.path)
+        self.caught_up[stored.path], left = true, left - 1
+      end
     end
   end
   errors.attempt(fs.replace, self.folder .. MARK, tostring(system.realtime()), PRIVATE_FILE)

@@ -54,7 +54,7 @@ local CHECK_CREDENTIALS = "check --push-auth FILE, and --push-headers FILE for a
 local Receiver = {}
 Receiver.__index = Receiver
 
----No message quotes a URL that has not passed, since it may hold a secret.
+---Checks the URL and picks the protocol. Errors never quote the URL, since it may hold a secret.
 ---@param url string
 ---@param format string?
 ---@return string url with the protocol's path

@@ -27,19 +27,21 @@ function procfs.stat(text)
   for index, word in ipairs(field) do
     field[index] = math.tointeger(tonumber(word)) or 0
   end
-  return field[1]
-    and {
-      name = name,
-      state = state,
-      parent = field[1],
-      kernel_thread = field[2] & KERNEL_THREAD_FLAG ~= 0,
-      user_ticks = field[3],
-      system_ticks = field[4],
-      children_user_ticks = field[5],
-      children_system_ticks = field[6],
-      threads = field[7],
-      start_time = field[8],
-    }
+  if not field[1] then
+    return nil
+  end
+  return {
+    name = name,
+    state = state,
+    parent = field[1],
+    kernel_thread = field[2] & KERNEL_THREAD_FLAG ~= 0,
+    user_ticks = field[3],
+    system_ticks = field[4],
+    children_user_ticks = field[5],
+    children_system_ticks = field[6],
+    threads = field[7],
+    start_time = field[8],
+  }
 end
 
 ---@param text string

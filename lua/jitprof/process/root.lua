@@ -70,14 +70,17 @@ function Root:lstat(path)
   return at(self, path, false, status_of)
 end
 
---- The error of a call that knew only a descriptor, retold with the path.
+--- Puts the path into the error of a call that was given only a descriptor.
 ---@param failure jitprof.Error?
 ---@param verb string
 ---@param path string
 ---@return jitprof.Error?
 local function retold(failure, verb, path)
-  local cause = failure and (failure.message:match ".*: (.*)" or failure.message)
-  return failure and errors.new(failure.code, ("cannot %s %s: %s"):format(verb, path, cause))
+  if not failure then
+    return nil
+  end
+  local cause = failure.message:match ".*: (.*)" or failure.message
+  return errors.new(failure.code, ("cannot %s %s: %s"):format(verb, path, cause))
 end
 
 --- The names in a folder, sorted.

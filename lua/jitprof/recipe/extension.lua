@@ -56,11 +56,15 @@ function extension.compose(own, base, base_file)
       options[name] = option
     end
   end
+  local whole = own.whole
+  if whole == nil then
+    whole = base.whole
+  end
   local composed = {
     summary = own.summary,
     extends = own.extends,
     auto = own.auto,
-    whole = own.whole or own.whole == nil and base.whole,
+    whole = whole,
     runtime = own.runtime or base.runtime,
     matches = own.matches or base.matches,
     version = own.version or base.version,
@@ -75,7 +79,8 @@ function extension.compose(own, base, base_file)
   return composed
 end
 
----What `chooser` comes to, now that it has chosen: the choice, inside any recipes that extend it.
+---The recipe to run once `chooser` has chosen. If `chooser` extends the recipe that made the
+---choice, its steps are wrapped around the chosen recipe.
 ---@param chooser jitprof.Recipe
 ---@param chosen jitprof.Recipe
 ---@param chosen_file jitprof.RecipeFile

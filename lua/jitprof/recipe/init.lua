@@ -88,7 +88,8 @@ local OPTION_FIELDS = {
 
 ---@type table<jitprof.Recipe, true>
 local checked = setmetatable({}, { __mode = "k" })
--- A site's "hotspot" that extends "hotspot" means the next one along.
+-- The files that are being loaded. A search skips them, so that a site's "hotspot" can extend the
+-- next recipe of that name.
 ---@type table<string, true>
 local being_extended = {}
 -- The sources of the recipes that were named by a path, here or on the machine that sent them.
@@ -172,8 +173,10 @@ end
 ---@return jitprof.RecipeFile?
 local function built_in(word, name)
   local source = embedded.read("recipes/" .. name .. ".lua")
-  return source
-    and { name = word, source = source, chunk = "recipes/" .. name .. ".lua", is_built_in = true }
+  if not source then
+    return nil
+  end
+  return { name = word, source = source, chunk = "recipes/" .. name .. ".lua", is_built_in = true }
 end
 
 ---A word with a slash or ".lua" in it is a path; any other is a site's or a built-in name.

@@ -16,13 +16,16 @@ local function flags_of_all_recipes()
     local definition = errors.attempt(function()
       return recipe.load(recipe.find(name))
     end)
-    local own = definition and definition.run and recipe.flags(definition) or {}
-    table.move(own, 1, #own, #all + 1, all)
+    if definition and definition.run then
+      local own = recipe.flags(definition)
+      table.move(own, 1, #own, #all + 1, all)
+    end
   end
   return all
 end
 
----Flags that say only whether a value follows. The chosen recipe judges it, and any repeat.
+---The flags of all recipes, reduced to whether a value follows each. The chosen recipe later checks
+---the values, and whether a flag may be repeated.
 ---@param groups jitprof.Flag[][] whose names and letters are taken
 ---@return jitprof.Flag[]
 local function outlines(groups)
@@ -38,8 +41,12 @@ local function outlines(groups)
       table.insert(list, by_name[name])
     end
     local flag = by_name[name]
-    flag.short = flag.short or not taken[short] and short or nil
-    flag.type = has_value and "list" or flag.type
+    if not flag.short and not taken[short] then
+      flag.short = short
+    end
+    if has_value then
+      flag.type = "list"
+    end
     flag.bare = flag.bare or lacks_value
   end
   for _, flag in ipairs(flags_of_all_recipes()) do

@@ -1,4 +1,4 @@
--- The talk with a far shell that runs bootstrap.sh: it ends with a jitprof listening there.
+-- Talks to a remote shell that runs bootstrap.sh, until a jitprof is running there and listening.
 local binary = require "jitprof.remote.binary"
 local embedded = require "jitprof.native.embedded"
 local errors = require "jitprof.errors"
@@ -9,7 +9,7 @@ local bootstrap = {}
 
 local SCRIPT = "lua/jitprof/remote/bootstrap.sh"
 local STALL_SECONDS = 120
--- ssh takes megabytes at once, which a slow link is still carrying long after.
+-- ssh buffers megabytes, so on a slow link the upload goes on long after our last write.
 local BUFFERED_SECONDS = 900
 local MOST_NOISE = 1 << 20
 local LINES_KEPT = 5
@@ -83,18 +83,17 @@ function Shell:expect(expected, timeout)
       self:with_noise(("jitprof did not arrive whole at %s, and was not run"):format(place)),
       "try again"
     )
+  elseif word ~= expected and expected == "platform" then
+    local message = self:with_noise("cannot start sh on " .. place)
+    errors.refuse("remote-unreachable", message, self.route.remedy or "try again")
   elseif word ~= expected then
-    local is_first = expected == "platform"
-    errors[is_first and "refuse" or "fail"](
-      is_first and "remote-unreachable" or "connection-lost",
-      self:with_noise((is_first and "cannot start sh on " or "lost the connection to ") .. place),
-      is_first and self.route.remedy or "try again"
-    )
+    errors.fail("connection-lost", self:with_noise("lost the connection to " .. place), "try again")
   end
   return rest
 end
 
----A far side that has gone shows in the next answer, along with its last words.
+---Writes to the remote shell, and returns false if that fails. It does not raise, because the next
+---read reports a lost connection together with the shell's last output.
 ---@private
 ---@param bytes string
 ---@return boolean
@@ -141,14 +140,14 @@ function Shell:start()
   end
   if word ~= "serving" then
     self.last_word = word
-    errors.refuse(
-      route.password and "sudo-refused" or "remote-not-started",
-      self:with_noise(
-        ("jitprof did not start on %s%s"):format(route.name, route.password and " with sudo" or "")
-      ),
-      route.password and "sudo must let this user run any command, without `requiretty`"
-        or "check what forbids running a program from " .. self.folder
-    )
+    local message = "jitprof did not start on " .. route.name
+    if route.password then
+      local remedy = "sudo must let this user run any command, without `requiretty`"
+      errors.refuse("sudo-refused", self:with_noise(message .. " with sudo"), remedy)
+    else
+      local remedy = "check what forbids running a program from " .. self.folder
+      errors.refuse("remote-not-started", self:with_noise(message), remedy)
+    end
   end
   local version, running = rest:match "^(%S+) (%S+)$"
   if running ~= sha256 then

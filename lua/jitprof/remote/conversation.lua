@@ -28,12 +28,16 @@ local EXIT_SECONDS = 2
 ---@field leave jitprof.Event the second: hang up
 ---@field package handler jitprof.SignalHandler
 
----One for all conversations. Close it at the end.
+---Watches for the signals that stop a command. All conversations share the result. Close it last.
 ---@return jitprof.RemoteSignals
 function conversation.watch_signals()
   local self = { stop = task.event(), leave = task.event() }
   self.handler = task.on_signal({ "INT", "TERM", "USR1" }, function()
-    (self.stop:get() and self.leave or self.stop):set()
+    if self.stop:get() then
+      self.leave:set()
+    else
+      self.stop:set()
+    end
   end)
   return setmetatable(self, {
     __close = function()
@@ -97,7 +101,7 @@ function Conversation:pass_on(signals)
   connection:send("stop", 0)
   signals.leave:wait()
   connection:send("stop", 0)
-  task.sleep(0) -- for the writer's turn
+  task.sleep(0) -- Let the writer send that message.
   self:lose(errors.new("cancelled", "stopped waiting for " .. self.route.name))
 end
 
@@ -139,7 +143,7 @@ function conversation.open(route, signals)
   return self
 end
 
----Any number of jobs can run at once.
+---Starts a job on the remote machine. Any number of jobs can run at once.
 ---@param spec jitprof.JobSpec
 ---@return jitprof.Job
 function Conversation:start(spec)
@@ -195,7 +199,9 @@ function Conversation:close()
     self.is_closed = true
     local is_busy = false
     for _, each in ipairs(self.jobs) do
-      is_busy = is_busy or each.is_going and not each:has_ended() or false
+      if each.is_going and not each:has_ended() then
+        is_busy = true
+      end
     end
     if self.shell.folder then
       local has_left, is_gone = false, false

@@ -1,4 +1,4 @@
--- One order on one far side, from start to summary.
+-- Runs one command on one remote machine, and prints its summary.
 local bundle = require "jitprof.bundle"
 local console = require "jitprof.base.console"
 local errors = require "jitprof.errors"
@@ -17,8 +17,11 @@ local errand = {}
 ---@return jitprof.JobResult
 function errand.perform(order, job, on_ready)
   local _ <close> = job
-  local planned = job:ready() and output.plan_for_zip(order.flags.output, job.stem) or nil
-  if planned and on_ready then
+  if not job:ready() then
+    return job:finish()
+  end
+  local planned = output.plan_for_zip(order.flags.output, job.stem)
+  if on_ready then
     on_ready()
   end
   return job:finish(planned)

@@ -16,7 +16,7 @@ local job = {}
 local ATTEMPTS = 2
 local LOOK_SECONDS = 0.02
 local HIGHEST_STATUS = 4
--- A temporary file is then kept in memory.
+-- The largest bundle to accept where there is no folder for temporary files. It is kept in memory.
 local WITHOUT_TMPDIR = 1 << 30
 local DEFAULT_STEM = "jitprof-remote"
 
@@ -108,8 +108,12 @@ function Job:on_ready(stem, copy)
   if stem and #stem < 200 and stem:find "^jitprof%-[%w._-]+$" then
     self.stem = stem
   end
-  -- The user is told to fetch this, so it must not be called .profile.
-  self.copy = copy and copy:find "^/" and copy:find "/jitprof%-[%w._-]+%.zip$" and copy or nil
+  -- Accept only a bundle's name. The user is told to fetch this path, and a file with a name such
+  -- as .profile would overwrite one of theirs.
+  self.copy = nil
+  if copy and copy:find "^/" and copy:find "/jitprof%-[%w._-]+%.zip$" then
+    self.copy = copy
+  end
 end
 
 ---@private
@@ -249,7 +253,7 @@ function Job:download()
   errors.fail("transfer-damaged", "the bundle that arrived differs from the one that was sent")
 end
 
----Goes if it has not yet, and waits for the end. Raises if the conversation broke down first.
+---Starts the capture if need be, and waits for the job's end. Raises if the connection fails first.
 ---@param planned jitprof.Output? from `output.plan`, for a job that was ready
 ---@return jitprof.JobResult
 function Job:finish(planned)

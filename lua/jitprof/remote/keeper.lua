@@ -56,13 +56,16 @@ local function create(folder, stem)
   error "unreachable"
 end
 
----Takes a name before the capture, so that it can be told while there still is a connection.
+---Reserves the copy's name before the capture. The client can then print the path while it is still
+---connected.
 ---@param user jitprof.FarUser
 ---@param folder string absolute, or from the user's home
 ---@param stem string
 ---@return jitprof.Copy
 function keeper.reserve(user, folder, stem)
-  folder = folder:find "^/" and folder or user.home .. "/" .. (folder .. "/"):gsub("^~/", "")
+  if not folder:find "^/" then
+    folder = user.home .. "/" .. (folder .. "/"):gsub("^~/", "")
+  end
   local path, file = errors.attempt(as_user, user, create, folder, stem)
   if not path then
     errors.refuse(

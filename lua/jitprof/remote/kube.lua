@@ -79,7 +79,10 @@ local function nodes_of(cluster, order, pods)
       table.insert(list, members.of_node(cluster, order, member.node))
     end
   end
-  return list[1] and list or error(pods[1].obstacle, 0)
+  if not list[1] then
+    error(pods[1].obstacle, 0)
+  end
+  return list
 end
 
 ---@param order jitprof.Order
@@ -93,8 +96,14 @@ return function(order)
   local cluster = clusters.of(options)
   local pods = wanted and targets.find(cluster.kubectl, wanted)
   cluster.namespace = clusters.helper_namespace(cluster)
-  local list = pods and (order.verb == "ps" and nodes_of or members.of_pods)(cluster, order, pods)
-    or { members.of_node(cluster, order, options.node) }
+  local list
+  if not pods then
+    list = { members.of_node(cluster, order, options.node) }
+  elseif order.verb == "ps" then
+    list = nodes_of(cluster, order, pods)
+  else
+    list = members.of_pods(cluster, order, pods)
+  end
 
   if order.verb == "run" and not host_flags.seconds(options) and #list > options.concurrency then
     local message =

@@ -54,44 +54,48 @@ function order.is_kubectl_plugin()
   return program:match "[^/]*$" == "kubectl-jitprof"
 end
 
----Nil for a command that is to run here.
+---The order that a command line gives, or nil if the command is to run on this machine.
 ---@param verb "run"|"check"|"ps"
 ---@param line jitprof.CommandLine whose first group has `order.flags`
 ---@param recipe_word string?
 ---@return jitprof.Order?
 function order.of(verb, line, recipe_word)
   local values = line.values[1]
-  local transport = values.ssh and "ssh" or (values.kube or order.is_kubectl_plugin()) and "kube"
+  local transport ---@type string?
+  if values.ssh then
+    transport = "ssh"
+  elseif values.kube or order.is_kubectl_plugin() then
+    transport = "kube"
+  end
   for _, given in ipairs(line.given) do
     local needed = transport_of[given.flag]
     if needed and needed ~= transport and values[given.name] then
-      errors.usage(
-        "bad-usage",
-        transport and ("%s cannot be combined with --%s"):format(given[1], transport)
-          or ("%s works only with --%s"):format(given[1], needed),
-        "--help-all describes it"
-      )
+      local message = ("%s works only with --%s"):format(given[1], needed)
+      if transport then
+        message = ("%s cannot be combined with --%s"):format(given[1], transport)
+      end
+      errors.usage("bad-usage", message, "--help-all describes it")
     end
   end
-  if transport and values.rotate then
+  if not transport then
+    return nil
+  elseif values.rotate then
     errors.usage(
       "bad-usage",
       ("--rotate cannot be combined with --%s, which brings back one bundle"):format(transport),
       "use --keep-last, or copy jitprof to the node and run it there"
     )
   end
-  return transport
-      and setmetatable({
-        verb = verb,
-        flags = values,
-        words = line.words,
-        takes_words = transport == "kube",
-        command = line.command,
-        recipe = recipe_word,
-        transport = transport,
-        line = line,
-      }, Order)
-    or nil
+  return setmetatable({
+    verb = verb,
+    flags = values,
+    words = line.words,
+    takes_words = transport == "kube",
+    command = line.command,
+    recipe = recipe_word,
+    transport = transport,
+    line = line,
+  }, Order)
 end
 
 ---@param list string[]

@@ -50,7 +50,7 @@ local function as_stream(name, file, wait)
   return stream.new(file, name)
 end
 
----Where /var/tmp is read-only, the tool's own folder has to do.
+---Makes a folder for a job. Where /var/tmp is read-only, it is made beside the jitprof binary.
 ---@return string
 local function working_folder()
   local made = errors.attempt(scratch.folder)
@@ -287,7 +287,8 @@ function server.serve(mark, user)
   local _ <close> = task.on_signal({ "HUP" }, function() end)
   local _ <close> = task.on_signal({ "INT", "TERM" }, function()
     for _, each in ipairs(jobs) do
-      each:stop "HUP" -- which a worker that got the same signal does not count as its second
+      -- The worker may have got this signal too. It does not count a HUP as a second one.
+      each:stop "HUP"
     end
     for _, each in ipairs(jobs) do
       each.task:wait()

@@ -8,7 +8,8 @@ local shell_words = require "jitprof.base.shell_words"
 local ssh_route = require "jitprof.remote.ssh_route"
 local task = require "jitprof.task"
 
----The far path is read once more: by a shell under the old scp protocol, as a glob under SFTP.
+---The scp command that fetches a bundle. The remote path is escaped, because the old scp protocol
+---hands it to a shell, and SFTP reads it as a glob.
 ---@param scp string[]
 ---@param host string
 ---@param path string

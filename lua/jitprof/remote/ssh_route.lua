@@ -38,7 +38,7 @@ local OVERRIDES = {
 local NEEDS_ROOT =
   { ["root-needed"] = true, ["perf-event-denied"] = true, ["target-unreadable"] = true }
 
----ssh hands both names to a shell in a ProxyCommand, so only those that stay text there will do.
+---Refuses a user or host name that a shell would interpret. A ProxyCommand hands both to a shell.
 ---@param host string
 local function check_host(host)
   local plain = host:gsub("^ssh://", "")

@@ -49,7 +49,7 @@ local function log_in(node, route, signals)
   end
 end
 
----One host follows another, since each may ask for a password at the terminal.
+---Asks the hosts one after another, since each may ask for a password at the terminal.
 ---@param options table<string, any>
 ---@param questions jitprof.StoreQuestion[]
 ---@param signals jitprof.RemoteSignals
@@ -68,7 +68,7 @@ local function by_ssh(options, questions, signals)
   return nodes
 end
 
----A pod of last night may have run on any node, so all are asked.
+---The names of all Linux nodes. Each is asked by default, since a past pod may have run on any.
 ---@param kubectl jitprof.kube.Client
 ---@return string[]
 local function linux_nodes(kubectl)

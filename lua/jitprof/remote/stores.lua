@@ -60,7 +60,12 @@ end
 ---@param line jitprof.CommandLine
 ---@return boolean
 local function has_transport(options, line)
-  local transport = options.ssh[1] and "ssh" or options.kube and "kube"
+  local transport ---@type string?
+  if options.ssh[1] then
+    transport = "ssh"
+  elseif options.kube then
+    transport = "kube"
+  end
   for _, given in ipairs(line.given) do
     local needed = transport_of[given.name]
     if needed and needed ~= transport and options[given.name] then
@@ -71,7 +76,7 @@ local function has_transport(options, line)
       errors.usage("bad-usage", message, "--help describes it")
     end
   end
-  return transport ~= false
+  return transport ~= nil
 end
 
 ---Calls `read` with the answers of each node, and says which nodes are left out. With none left,
@@ -161,7 +166,8 @@ function stores.locate(options, line, most)
   return paths, true
 end
 
----The command line, if a suggested capture can take the same way. That has room for one machine.
+---The command line, if a suggested capture can reuse its --ssh or --kube flags. A capture takes
+---only one host or node.
 ---@param options table<string, any>
 ---@param line jitprof.CommandLine
 ---@return jitprof.CommandLine?

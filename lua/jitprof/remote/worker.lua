@@ -24,7 +24,8 @@ local SIGNAL_SECONDS = 0.001
 
 local worker = { JOB = "job", CAPTURE = "capture", ZIP = "bundle.zip", FAILURE = "failure" }
 
----A command that was started shares stderr, so an event may follow its unfinished line.
+---Splits a line of stderr into plain text and an event. A profiled command shares stderr, so an
+---event may follow a line that the command has not finished.
 ---@param mark string
 ---@param line string
 ---@return string before
@@ -87,7 +88,7 @@ local function salvage(place)
   pack(place)
 end
 
----Where the server died too, the job's folder is still beside the copy that it never filled.
+---Finishes a job whose server died too. The job's folder is then still beside the reserved copy.
 ---@param path string of that copy
 local function salvage_beside(path)
   local parent, stem = path:match "^(.*)/([^/]*)%.zip$"

@@ -56,13 +56,18 @@ function diff_page.render(compared, about, by)
     if row.total.before + row.total.after > 0 then
       numbers[row.name] = #names
       table.insert(names, row.name)
-      table.insert(functions, row.is_application and not row.name:find "^%[" and 1 or 0)
+      local is_own = row.is_application and not row.name:find "^%["
+      table.insert(functions, is_own and 1 or 0)
       add_change(functions, row.self)
       add_change(functions, row.total)
     end
   end
   for index, row in ipairs(about.callers) do
     callers[index] = numbers[row.name]
+  end
+  if not by then
+    -- A wait or an allocation ends in the system's code or in a marker, so self time says little.
+    by = compared.kind.heading == "samples" and "self" or "total"
   end
   return page.assemble {
     title = "What changed · jitprof",
@@ -80,8 +85,7 @@ function diff_page.render(compared, about, by)
       unit = about.cost_unit,
       decimals = diff_summary.decimals(about),
       few_samples = verdict.COARSE_SAMPLES,
-      -- A wait or an allocation ends in the system's code or in a marker, which says little.
-      by = by or compared.kind.heading == "samples" and "self" or "total",
+      by = by,
       parts = PARTS,
       names = names,
       functions = functions,

@@ -37,7 +37,7 @@ local SMALLEST_NEWS = 0.02
 ---@field filter string?
 ---@field lacks_idle boolean?
 
----Enough for the whole to have three digits, also in a program that is nearly idle.
+---How many decimals a cost is written with. The total gets three digits, even in an idle program.
 ---@param about jitprof.DiffSummary
 ---@return integer
 function diff_summary.decimals(about)
@@ -139,7 +139,10 @@ local function largest_move(compared, about, way)
       local change = row[list.by]
       if not change.cost_is_noise and way * gain(change) * list.favour > most then
         most = way * gain(change) * list.favour
-        local name = #row.name > LONGEST_WITH_PARAMETERS and row.name:match "^(.+)%b()$" or row.name
+        local name = row.name
+        if #name > LONGEST_WITH_PARAMETERS then
+          name = name:match "^(.+)%b()$" or name
+        end
         found = { place = list.word .. name, gain = gain(change) }
       end
     end
@@ -178,8 +181,12 @@ local function say_what_changed(compared, about, subject)
 
   if whole.cost_is_noise then
     local moves, up, down = {}, largest_move(compared, about, 1), largest_move(compared, about, -1)
-    table.insert(moves, up and "rose " .. describe(up))
-    table.insert(moves, down and "fell " .. describe(down))
+    if up then
+      table.insert(moves, "rose " .. describe(up))
+    end
+    if down then
+      table.insert(moves, "fell " .. describe(down))
+    end
     local ending = moves[1] and "but it " .. table.concat(moves, " and ")
       or "and no function stands out"
     return ("%s went from %s to %s, which is within noise, %s."):format(subject, from, to, ending)
@@ -223,17 +230,18 @@ function diff_summary.of(compared, inputs)
     before = describe_side(inputs[1], compared.sides[1]),
     after = describe_side(inputs[2], compared.sides[2]),
   }
-  local subject = rate_unit == "cores" and "CPU use"
-    or SUBJECTS[shown.kind]
-    or "The count of " .. (shown.event or "events")
+  local subject = "CPU use"
+  if rate_unit ~= "cores" then
+    subject = SUBJECTS[shown.kind] or "The count of " .. (shown.event or "events")
+  end
   if compared.are_runs then
     subject = subject .. " in the whole run"
   end
   about.summary = say_what_changed(compared, about, subject)
   if about.cost_unit == "cores" and compared.whole.cost_is_noise then
-    about.caution = largest_move(compared, about, 1)
-      and largest_move(compared, about, -1)
-      and CROWDED
+    if largest_move(compared, about, 1) and largest_move(compared, about, -1) then
+      about.caution = CROWDED
+    end
   end
   return about
 end

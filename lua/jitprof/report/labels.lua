@@ -1,5 +1,6 @@
 -- The labels of each process of a profile: where it ran, and what `--label` said.
 local field = require "jitprof.report.field"
+local members = require "jitprof.report.members"
 local tables = require "jitprof.base.tables"
 
 local labels = {}
@@ -26,9 +27,7 @@ end
 local function of_process(manifest, process)
   local container = field(process, "string", "container", "name")
   local found = {
-    -- In a pod, the host's name is the pod's own.
-    node = field(manifest, "string", "labels", "kubernetes.node")
-      or field(manifest, "string", "host", "name"),
+    node = members.host_of(manifest),
     namespace = field(process, "string", "pod", "namespace"),
     pod = field(process, "string", "pod", "name"),
     container = container,

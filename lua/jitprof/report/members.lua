@@ -43,14 +43,18 @@ local function add_manifest(manifest, pids, found)
   end
   -- A bundle from before `processes` holds only its target, and the target's children.
   local listed = field(manifest, "table", "processes")
-    or field(manifest, "table", "target")
-      and { { pids = pids, pod = manifest.target.pod, container = manifest.target.container } }
+  if not listed and field(manifest, "table", "target") then
+    listed = { { pids = pids, pod = manifest.target.pod, container = manifest.target.container } }
+  end
   for _, entry in ipairs(listed or {}) do
     local id = field(entry, "string", "container", "id")
     for _, pid in ipairs(field(entry, "table", "pids") or { field(entry, "number", "pid") }) do
       local pod = pod_name(entry)
+      if found[pid] and found[pid].pod ~= pod then
+        pod = SEVERAL
+      end
       found[pid] = {
-        pod = found[pid] and found[pid].pod ~= pod and SEVERAL or pod,
+        pod = pod,
         name = field(entry, "number", "pid") and field(entry, "string", "name"),
         runtime = field(entry, "string", "runtime"),
         service = field(entry, "string", "service"),

@@ -4,6 +4,7 @@ local field = require "jitprof.report.field"
 local json = require "jitprof.json"
 local kinds = require "jitprof.bundle.kinds"
 local renumbering = require "jitprof.report.renumbering"
+local tables = require "jitprof.base.tables"
 local units = require "jitprof.units"
 local verdict = require "jitprof.bundle.verdict"
 
@@ -37,16 +38,6 @@ local CLOCKS_DIFFER = {
 ---@field unfiltered integer? the number of samples before those
 ---@field id_shifts integer[]? of a merge: what was added to the pids and tids of each input
 
----@param fields table
----@return table
-local function copy(fields)
-  local copied = {}
-  for key, value in pairs(fields) do
-    copied[key] = value
-  end
-  return copied
-end
-
 ---@param event string
 ---@return string
 local function unit_of(event)
@@ -73,6 +64,7 @@ function origin.of(manifest, totals)
     kind = field(manifest, "string", "kind") or "on-cpu",
     unit = field(manifest, "string", "unit") or unit_of(event or ""),
     event = event,
+    -- An unknown rate must differ from every other capture's, so the manifest stands in for it.
     frequency = field(manifest, "number", "frequency") or manifest,
     start = start or totals.first_time,
     finish = finish,
@@ -89,7 +81,7 @@ function origin.need_times(self)
   end
 end
 
----Time that several captures cover counts once.
+---The seconds that the profile covers. Time that several captures cover counts once.
 ---@param self jitprof.Origin
 ---@return number
 function origin.seconds(self)
@@ -108,7 +100,11 @@ end
 ---@param self jitprof.Origin
 ---@return integer?
 function origin.folded_unit(self)
-  return kinds.of(self).folded_unit or self.is_uneven and 1000 or nil
+  local unit = kinds.of(self).folded_unit
+  if not unit and self.is_uneven then
+    return 1000
+  end
+  return unit
 end
 
 ---@param self jitprof.Origin
@@ -117,7 +113,7 @@ end
 ---@param samples integer before the filter
 ---@return jitprof.Origin
 function origin.narrow(self, filter, wanted, samples)
-  local narrowed, parts = copy(self), { self.filter }
+  local narrowed, parts = tables.copy(self), { self.filter }
   for _, key in ipairs { "pod", "pid", "thread", "from", "to", "focus", "ignore", "wait" } do
     local value = filter[key]
     if value then
@@ -151,7 +147,7 @@ function origin.describe(self)
   if not self.filter then
     return self.manifest
   end
-  local described = copy(self.manifest)
+  local described = tables.copy(self.manifest)
   described.samples = { span_seconds = origin.seconds(self) }
   described.cpu = { accounted = field(self.manifest.cpu, "number", "accounted") }
   described.notes = findings(self.manifest, "notes")
@@ -193,7 +189,7 @@ local function merge_findings(origins, list)
       if group.first ~= index then
         group.varies = group.varies or not group.messages[message]
       elseif message ~= "" and not group.messages[message] then
-        table.insert(merged, copy(finding))
+        table.insert(merged, tables.copy(finding))
         group.messages[message], group_of[#merged] = true, group
       end
     end
@@ -252,7 +248,7 @@ end
 ---@return integer[] shifts what to add to the times of each
 function origin.merge(origins)
   local first, shifts = origins[1], {}
-  local merged = copy(first)
+  local merged = tables.copy(first)
   merged.id_shifts = nil
   if #origins == 1 then
     return merged, shifts

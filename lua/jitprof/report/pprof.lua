@@ -6,7 +6,7 @@ local origin = require "jitprof.report.origin"
 
 local pprof = {}
 
----The writer takes C strings.
+---The text that the keys lead to, with NUL bytes escaped, because the writer takes C strings.
 ---@param value any
 ---@param ... string
 ---@return string?
@@ -35,7 +35,9 @@ local function comment_of(source)
   for _, reason in ipairs(field(source.manifest, "table", "reasons") or {}) do
     table.insert(parts, (text_at(reason, "message")))
   end
-  table.insert(parts, source.filter and "only samples with " .. source.filter)
+  if source.filter then
+    table.insert(parts, "only samples with " .. source.filter)
+  end
   return table.concat(parts, "; ")
 end
 
@@ -44,22 +46,26 @@ end
 function pprof.describe(source)
   local is_time, inputs = source.unit == "nanoseconds", labels.inputs_of(source.manifest, {})
   local is_cpu_time = is_time and source.kind == "on-cpu"
-  local frequency = is_cpu_time and not source.is_uneven and field(source, "number", "frequency")
+  local frequency, period = field(source, "number", "frequency"), nil
+  if is_cpu_time and not source.is_uneven and frequency and frequency >= 1 then
+    period = math.floor(1e9 / frequency)
+  end
   local start = math.maxinteger
   for _, span in ipairs(source.spans) do
     start = math.min(start, span[1])
   end
-  local type = kinds.of(source).pprof_type
-    or source.unit == "cycles" and "cycles"
-    or text_at(source, "event")
-    or "events"
+  local event = text_at(source, "event") or "events"
+  if source.unit == "cycles" then
+    event = "cycles"
+  end
+  local type = kinds.of(source).pprof_type or event
   local unit = (is_time or source.unit == "bytes") and source.unit or "count"
   return {
     type = type,
     unit = unit,
     period_type = type,
     period_unit = unit,
-    period = frequency and frequency >= 1 and math.floor(1e9 / frequency) or nil,
+    period = period,
     start = source.realtime_offset and math.max(start + source.realtime_offset, 0),
     duration = math.tointeger(origin.seconds(source) * 1e9 // 1),
     program = agreed(inputs, { "target", "name" }),

@@ -120,7 +120,9 @@ function query.advise(whole, shown, filter, options)
     if filter.pid or filter.pod then
       local busiest = {}
       for index, row in ipairs(whole:group(filter.pod and "pod" or "process")) do
-        busiest[index] = index <= PROCESSES_LISTED and (row.pid or row.name) or nil
+        if index <= PROCESSES_LISTED then
+          busiest[index] = row.pid or row.name
+        end
       end
       miss = ("%s The busiest are %s."):format(miss, table.concat(busiest, ", "))
     end

@@ -3,6 +3,7 @@
 local field = require "jitprof.report.field"
 local json = require "jitprof.json"
 local roster = require "jitprof.store.roster"
+local tables = require "jitprof.base.tables"
 
 local renumbering = {}
 
@@ -56,16 +57,6 @@ local function clash(own, taken, shift)
   end
 end
 
----@param source table
----@return table
-local function copy(source)
-  local copied = {}
-  for key, value in pairs(source) do
-    copied[key] = value
-  end
-  return copied
-end
-
 ---A copy of a manifest, or of a part of one, with other ids.
 ---@param value any
 ---@param shift integer
@@ -76,13 +67,15 @@ local function shifted(value, shift)
   elseif type(value) ~= "table" or value == json.null then
     return value
   end
-  local copied = copy(value)
+  local copied = tables.copy(value)
   copied.pid, copied.target = shifted(value.pid, shift), shifted(value.target, shift)
   for _, key in ipairs { "pids", "processes", "commands", "inputs" } do
     local list = field(value, "table", key)
-    copied[key] = list and json.array() or copied[key]
-    for index, item in ipairs(list or {}) do
-      copied[key][index] = shifted(item, shift)
+    if list then
+      copied[key] = json.array()
+      for index, item in ipairs(list) do
+        copied[key][index] = shifted(item, shift)
+      end
     end
   end
   if field(value, "table", "ns_tids") then
@@ -94,7 +87,8 @@ local function shifted(value, shift)
   return copied
 end
 
----Processes are taken to be one unless their manifests show that they are not.
+---Shifts the ids of each input that shares a pid with an earlier one. Two processes with one pid
+---count as the same process, unless their manifests show that they differ.
 ---@param manifests table[] of the inputs; those whose ids change are replaced
 ---@return integer[] shifts what to add to the ids of each
 ---@return table? note that says so

@@ -95,14 +95,15 @@ local function describe_samples(manifest, profile)
     parts[1] = ("%s of %s in %.1f s"):format(parts[1], event, seconds)
   end
   local cores = field(manifest, "number", "cpu", "cores")
-  table.insert(parts, cores and ("%.2f cores"):format(cores))
+  if cores then
+    table.insert(parts, ("%.2f cores"):format(cores))
+  end
   local limit, throttled =
     field(manifest, "number", "cpu", "limit_cores"),
     field(manifest, "number", "cpu", "throttled_share")
-  table.insert(
-    parts,
-    limit and throttled and ("limit %g (%s of periods throttled)"):format(limit, percent(throttled))
-  )
+  if limit and throttled then
+    table.insert(parts, ("limit %g (%s of periods throttled)"):format(limit, percent(throttled)))
+  end
   local modes = field(manifest, "table", "sampling", "modes")
   if modes and #modes == 1 then
     table.insert(parts, "user-only")
@@ -125,7 +126,9 @@ local function add_findings(lines, label, findings)
   for _, finding in ipairs(findings) do
     local message, remedy = field(finding, "string", "message"), field(finding, "string", "remedy")
     table.insert(lines, ("  %s: %s (%s)"):format(label, message, field(finding, "string", "code")))
-    table.insert(lines, remedy and "    remedy: " .. remedy)
+    if remedy then
+      table.insert(lines, "    remedy: " .. remedy)
+    end
   end
 end
 
@@ -134,18 +137,14 @@ end
 local function describe_verdict(manifest)
   local parts = {}
   for _, figure in ipairs {
-    { "coverage", "named" },
-    { "coverage", "rooted" },
-    { "cpu", "accounted" },
+    { "coverage", "named", label = "named" },
+    { "coverage", "rooted", label = "rooted" },
+    { "cpu", "accounted", label = "of CPU time accounted for" },
   } do
     local value = field(manifest, "number", table.unpack(figure))
-    table.insert(
-      parts,
-      value
-        and percent(value)
-          .. " "
-          .. (figure[1] == "cpu" and "of CPU time accounted for" or figure[2])
-    )
+    if value then
+      table.insert(parts, percent(value) .. " " .. figure.label)
+    end
   end
   local line = "Verdict: " .. (field(manifest, "string", "verdict") or "unknown")
   return #parts > 0 and ("%s (%s)"):format(line, table.concat(parts, ", ")) or line
@@ -248,11 +247,8 @@ function summary.format(manifest, profile, view)
   end
   -- Whoever asks for another view has read the first screen.
   local is_first = not (view.by or view.tree or view.callers or view.callees)
-  local diagnosis
   if is_first and profile then
-    diagnosis = profile:diagnose(view)
-  end
-  if profile and diagnosis then
+    local diagnosis = profile:diagnose(view)
     if profile.samples > 0 and kinds.of(profile).heading == "samples" then
       table.insert(lines, describe_split(profile))
     elseif kinds.of(profile).is_interval and not view.idle then

@@ -82,11 +82,17 @@ end
 ---@return jitprof.Runtime[]
 function runtime.of(process)
   local found = {}
-  for _, wants_fallback in ipairs { false, true } do
-    for _, each in ipairs(found[1] and {} or runtime.all()) do
-      if (each.is_fallback or false) == wants_fallback and each.matches(process) then
-        table.insert(found, each)
-      end
+  for _, each in ipairs(runtime.all()) do
+    if not each.is_fallback and each.matches(process) then
+      table.insert(found, each)
+    end
+  end
+  if found[1] then
+    return found
+  end
+  for _, each in ipairs(runtime.all()) do
+    if each.is_fallback and each.matches(process) then
+      table.insert(found, each)
     end
   end
   return found

@@ -123,8 +123,10 @@ function commands.ranges_to_compare(paths, options, are_far)
   local before = times.range(options.before_from, options.before_to, "--before-")
   local length = after.from and (after.to or system.realtime() // 1000000 * 1000000) - after.from
   if next(before) then
-    before.from = before.from or length and math.max(before.to - length, 0)
-    before.to = before.to or length and before.from + length
+    if length then
+      before.from = before.from or math.max(before.to - length, 0)
+      before.to = before.to or before.from + length
+    end
     return before, is_store[2] and after or nil
   elseif real[1] ~= real[2] then
     return after, is_store[2] and after or nil

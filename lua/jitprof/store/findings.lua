@@ -115,13 +115,12 @@ function findings.add_absences(manifest, length)
   end
   if range.gaps[1] then
     local message, missing = findings.describe_gaps(range.gaps)
-    local list = missing > GAP_LIMIT * length and manifest.reasons or manifest.notes
-    table.insert(list, {
-      code = "store-gap",
-      message = message,
-      remedy = list == manifest.reasons and "`jitprof report` on the store shows what it holds"
-        or nil,
-    })
+    if missing > GAP_LIMIT * length then
+      local remedy = "`jitprof report` on the store shows what it holds"
+      table.insert(manifest.reasons, { code = "store-gap", message = message, remedy = remedy })
+    else
+      table.insert(manifest.notes, { code = "store-gap", message = message })
+    end
   end
   if range.details[1] then
     local paths = {}

@@ -53,7 +53,8 @@ local function size_on_disk(path)
   return status and (status.size + BLOCK - 1) // BLOCK * BLOCK or 0
 end
 
----Root must not be led elsewhere by a link that somebody left in a shared folder.
+---Makes a folder, and refuses a link or another user's folder in its place. Otherwise somebody
+---could leave a link in a shared folder, and have root write elsewhere.
 ---@param path string
 local function make_own_folder(path)
   if fs.make_directory(path, PRIVATE) then
@@ -108,7 +109,8 @@ local function finish(path)
   return layout.measure(sealed.manifest)
 end
 
----A reader never takes a half-removed folder for a capture, nor does the next start.
+---Renames a capture's folder and then removes it, so that nobody takes a half-removed folder for a
+---capture.
 ---@param capture jitprof.InProgress
 local function discard(capture)
   local spent = capture.path:gsub("%l+$", "spent")
@@ -137,7 +139,8 @@ function Store:take_in(capture)
     packing.discard_unfinished(capture.path)
     local _ <close>, packed = packing.pack(capture.path, "small")
     make_own_folder(parent)
-    local replaced = size_on_disk(path) -- by a writer that was cut off just here
+    -- The zip is there already if an earlier writer was killed just after this rename.
+    local replaced = size_on_disk(path)
     fs.rename(packed, path)
     syncing.sync(parent)
     local added = size_on_disk(path) - replaced
@@ -206,8 +209,8 @@ function Store:size()
   return size
 end
 
----On a full disk, gives up as much of the past as capturing needs. It does so once for each
----capture that comes in, since a program that takes all that is freed must not cost it everything.
+---On a full disk, deletes the oldest bundles until there is space to capture. It does so only once
+---for each new capture. Otherwise a program that fills all free space would empty the store.
 ---@private
 ---@return boolean has_deleted
 function Store:make_room()
@@ -270,7 +273,9 @@ function Store:keep_up()
     wait = 1
     for path, sizes in pairs(self.running) do
       local due = syncing.catch_up(path, sizes)
-      wait = path:find "segment$" and due or wait
+      if due and path:find "segment$" then
+        wait = due
+      end
     end
     -- Bundles also grow old while there is nothing to sample.
     if task.now() - pruned > PRUNE_INTERVAL and not next(self.running) then

@@ -39,7 +39,7 @@ local LONGEST_PERIOD = 3600 * SECOND
 ---@field details {path: string, from: integer, trigger: string?}[] newest first
 ---@field unlisted_details integer?
 
----A process outside any pod goes by its container, or else by its own name.
+---The name of a process's pod. Outside any pod, that of its container, or else its own.
 ---@param entry table
 ---@return string
 local function user_of(entry)
@@ -75,7 +75,7 @@ local function users_in(stored, pods)
   return users
 end
 
----A period reaches from its peak as far as the load stays over halfway up from the usual one.
+---The period around a peak. It lasts while the load is at least halfway from usual to the peak.
 ---@param segments jitprof.Stored[]
 ---@param loads number[] their cores; those of the period are taken out
 ---@param peak integer
@@ -253,7 +253,9 @@ function periods.format(surveys, way, limit)
     add_heading(lines, survey)
     for _, period in ipairs(survey.periods) do
       table.insert(all, period)
-      places[period] = survey.node or surveys[2] and survey.path or nil
+      if survey.node or surveys[2] then
+        places[period] = survey.node or survey.path
+      end
       ways[period] = way_to(way.inputs or {}, survey)
     end
   end

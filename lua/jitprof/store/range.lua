@@ -75,7 +75,9 @@ local function add(sum, segment, store)
   if sum.counters then
     sum.counters:add(source.counters or "", start)
   end
-  sum.is_uneven = sum.is_uneven or sum.newest and sum.newest.frequency ~= manifest.frequency
+  if sum.newest and sum.newest.frequency ~= manifest.frequency then
+    sum.is_uneven = true
+  end
   sum.newest, sum.lost = manifest, sum.lost + (field(manifest, "number", "samples", "lost") or 0)
 end
 

@@ -16,7 +16,8 @@ local reading = {}
 local PRIVATE = tonumber("700", 8)
 -- Names are to the millisecond, and at its ends a range is to the second.
 local LEAST_GAP, LEAST_GAP_AT_END = 100000000, 2000000000
--- What says how far a capture has got is copied before its samples, and their names after them.
+-- The order of a copy: first the logs that say how far the capture has got, then its samples. The
+-- symbols follow, so that every copied sample has its names.
 local FIRST_FILES = { folder.WORKING .. "/log.jsonl", folder.WORKING .. "/usage.csv", "perf.data" }
 local READERS_OWN_TROUBLE = { ["disk-full"] = true, ENOSPC = true, EACCES = true, EROFS = true }
 
@@ -97,7 +98,8 @@ local function copy_sealed(path, copy)
   return bundle.open(copy).manifest
 end
 
----A folder goes from unsealed to sealed to gone, and a copy counts only if it stayed as it was.
+---Makes a sealed copy of a capture in progress. The writer may seal or remove the folder meanwhile,
+---so a copy counts only if the folder is in the same state afterwards.
 ---@param capture jitprof.InProgress
 ---@param holdings jitprof.Holdings
 ---@return jitprof.Stored?

@@ -45,11 +45,13 @@ local function split_clock(text)
   end
   zone = zone:gsub("^UTC$", "Z"):gsub("^([+-]%d%d)(%d%d)$", "%1:%2"):gsub("^[+-]%d%d$", "%0:00")
   -- Reports print the local zone's name, so it may be pasted back.
-  zone = zone == date("%Z", system.realtime()):upper() and "" or zone
+  if zone == date("%Z", system.realtime()):upper() then
+    zone = ""
+  end
   return ("%02d:%s%s"):format(hour, minute, second == "" and ":00" or second), zone
 end
 
----A time of day is the first such after `after`, or without that the latest so far.
+---The first moment after `after` that has this time of day. Without `after`, the latest so far.
 ---@param clock string
 ---@param zone string
 ---@param now integer

@@ -107,7 +107,10 @@ function candidates.list(options)
     if options.all or notable[process] or row.cores > 0 then
       local examined, problem = errors.try(examine, row, auto_file, auto)
       if process:running() then
-        table.insert(rows, examined and row or error(problem, 0))
+        if not examined then
+          error(problem, 0)
+        end
+        table.insert(rows, row)
       end
     end
   end

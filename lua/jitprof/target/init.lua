@@ -87,7 +87,8 @@ local function one_per_pod(containers)
   return firsts
 end
 
---- From a pod with pids of its own, that is the likely reason why something was not found.
+--- Refuses if jitprof cannot see the node's processes, as in a pod with its own pid namespace. That
+--- is then the likely reason why a target was not found.
 ---@param message string
 local function refuse_if_hidden(message)
   local problem = node.pid_problem()
@@ -235,8 +236,12 @@ function target.standing_for(chosen, matches)
   local fitting = chosen.processes
   if chosen.kind ~= "all" and fitting[2] then
     local matching = matches and search.matching(fitting, matches) or {}
-    matching = matching[1] and matching or search.matching(fitting)
-    fitting = matching[1] and matching or fitting
+    if not matching[1] then
+      matching = search.matching(fitting)
+    end
+    if matching[1] then
+      fitting = matching
+    end
   end
   local busiest, most = nil, -1
   for _, each in ipairs(fitting) do

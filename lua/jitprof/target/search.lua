@@ -64,11 +64,13 @@ function search.named(containers, word)
   local exact = search.filter(containers, function(each)
     return not each.pause and (each.name == word or each.id == word)
   end)
-  return #exact > 0 and exact
-    or search.filter(containers, function(each)
-      local by_id = #word >= SHORTEST_ID_PREFIX and starts_with(each.id, word)
-      return not each.pause and (by_id or starts_with(each.name, word))
-    end)
+  if #exact > 0 then
+    return exact
+  end
+  return search.filter(containers, function(each)
+    local by_id = #word >= SHORTEST_ID_PREFIX and starts_with(each.id, word)
+    return not each.pause and (by_id or starts_with(each.name, word))
+  end)
 end
 
 --- Asks a recipe's `matches`. A process that ends meanwhile or may not be read does not match.

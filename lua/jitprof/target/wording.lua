@@ -97,11 +97,10 @@ function wording.process_choices(query, processes, by_pid)
   end)
   for _, each in ipairs(processes) do
     local home = each.container
-    local selecting = not by_pid
-      and home
-      and home.pid
-      and count[home] == 1
-      and wording.container_flags(query, home)
+    local selecting
+    if not by_pid and home and home.pid and count[home] == 1 then
+      selecting = wording.container_flags(query, home)
+    end
     table.insert(
       lines,
       wording.choice(query, wording.process(each), selecting or ("--pid " .. each.pid))

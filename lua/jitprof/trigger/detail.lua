@@ -23,7 +23,8 @@ function detail.frequency(options)
   return options.trigger_frequency or math.max(LEAST_FREQUENCY, doubled)
 end
 
----`every-runtime` reads from outside. `auto` could pick a site's recipe that attaches.
+---The command for a detailed capture. It runs `every-runtime`, which only reads from outside,
+---because `auto` could pick a site's recipe that attaches.
 ---@param target_flag string
 ---@param reason string
 ---@param folder string
@@ -44,7 +45,9 @@ local function command_line(target_flag, reason, folder, options)
   add("--runtime-root", node.settings().runtime_root)
   add("--label", "trigger=" .. reason)
   for _, label in ipairs(options.label) do
-    add("--label", not label:find "^trigger=" and label)
+    if not label:find "^trigger=" then
+      add("--label", label)
+    end
   end
   for _, path in ipairs(options.debug_dir) do
     add("--debug-dir", path)

@@ -41,14 +41,16 @@ Meter.__index = Meter
 function meter.new(usage_top, limits_top)
   local group = cgroup.of(process.open(1) or process.self())
   usage_top = usage_top or group:top "cpuacct"
-  return usage_top
-    and setmetatable({
-      usage_top = usage_top,
-      limits_top = limits_top or group:top "cpu" or usage_top,
-      is_v1 = fs.stat(usage_top .. "/cpuacct.usage") ~= nil,
-      pods = {},
-      looks = 0,
-    }, Meter)
+  if not usage_top then
+    return nil
+  end
+  return setmetatable({
+    usage_top = usage_top,
+    limits_top = limits_top or group:top "cpu" or usage_top,
+    is_v1 = fs.stat(usage_top .. "/cpuacct.usage") ~= nil,
+    pods = {},
+    looks = 0,
+  }, Meter)
 end
 
 ---Adds the paths of the pods below `path`. A container that holds pods, as a node in kind does, is

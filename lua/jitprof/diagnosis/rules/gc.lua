@@ -31,16 +31,19 @@ local function unnamed_allocation(case)
   end)
 end
 
----That recipe takes one JVM, which it finds by itself in a pod or a container that has no other.
+---The command for the recipe `alloc`, which takes one JVM. The command names a pid, unless the
+---target is a pod or a container with only one JVM.
 ---@param case jitprof.Case
 ---@return string?
 local function run_alloc(case)
   local jvms, selection = case:pids_of "hotspot", case.manifest.selection
   local kind = type(selection) == "table" and selection.kind
-  if jvms[2] or jvms[1] and kind ~= "pod" and kind ~= "container" then
-    return case:run("alloc", jvms[1])
+  if not jvms[1] then
+    return nil
+  elseif not jvms[2] and (kind == "pod" or kind == "container") then
+    return case:run "alloc"
   end
-  return jvms[1] and case:run "alloc"
+  return case:run("alloc", jvms[1])
 end
 
 ---@type jitprof.Rule

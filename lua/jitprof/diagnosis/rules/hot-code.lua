@@ -5,7 +5,7 @@ local libraries = require "jitprof.diagnosis.libraries"
 local LEAST_SHARE = 0.25
 local INLINED_SHOWN = 3
 
----A compiler may have hidden the true method in this one.
+---The application's methods that are inlined in this one. Any of them may be the real hot spot.
 ---@param site jitprof.Portion
 ---@return string[] names
 local function inlined_in(site)

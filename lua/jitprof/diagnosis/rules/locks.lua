@@ -9,6 +9,10 @@ return {
     local without_cpu = case:waits("waiting for a CPU").weight + case:waits("throttled").weight
     for _, site in ipairs(case:wait_sites "lock") do
       if case:holds_up(site, 0.05) and (site.is_own or site.weight > without_cpu) then
+        local command
+        if case.kind ~= "locks" then
+          command = case:run "locks"
+        end
         case:add {
           code = "lock-contention",
           share = site.share,
@@ -19,7 +23,7 @@ return {
             site.lock and "a lock of the class " .. site.lock or "a lock"
           ),
           frames = { site.name },
-          next = case.kind ~= "locks" and case:run "locks" or case:report { callers = site.name },
+          next = command or case:report { callers = site.name },
         }
       end
     end

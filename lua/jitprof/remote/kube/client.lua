@@ -33,18 +33,23 @@ function client.new(options)
   end
   local prefix = { name }
   for _, flag in ipairs(CLUSTER_FLAGS) do
-    prefix[#prefix + 1] = options[flag] and ("--%s=%s"):format(flag, options[flag])
+    if options[flag] then
+      table.insert(prefix, ("--%s=%s"):format(flag, options[flag]))
+    end
   end
   return setmetatable({ name = name, prefix = prefix }, Client)
 end
 
----Values belong after "=" and names after "--", where none can pass for a flag.
+---The whole command line of a call. Put values after "=" and names after "--" in `words`, so that
+---kubectl cannot take one for a flag.
 ---@param namespace string? the context's own if nil
 ---@param words string[]
 ---@return string[]
 function Client:argv(namespace, words)
   local argv = { table.unpack(self.prefix) }
-  argv[#argv + 1] = namespace and "--namespace=" .. namespace
+  if namespace then
+    table.insert(argv, "--namespace=" .. namespace)
+  end
   return table.move(words, 1, #words, #argv + 1, argv)
 end
 
@@ -119,7 +124,7 @@ end
 ---@param input string?
 ---@return string
 function Client:call(namespace, words, input)
-  -- Tied, it has a process group of its own, which Ctrl-C does not reach.
+  -- With `tied`, kubectl has a process group of its own, which Ctrl-C does not reach.
   local options = { input = input, timeout = CALL_SECONDS, tied = true }
   local finished, result = errors.try(command.run, self:argv(namespace, words), options)
   if not finished and errors.is(result, "timeout") then

@@ -35,7 +35,8 @@ function cluster.of(options)
   return reached
 end
 
----Whoever may exec in a helper pod is root on its node, so it never runs beside its target unasked.
+---The namespace for the helper pods. It is never the target's by default, because whoever may exec
+---in a helper pod is root on its node.
 ---On OpenShift any user can take a namespace's name, but only an administrator can label it.
 ---@param reached jitprof.kube.Cluster
 ---@return string

@@ -59,7 +59,9 @@ local function give_voices(members, folder)
     end
     -- There is one line for progress, which a pod keeps until it is done.
     member.spec.progress = function(line)
-      speaker = speaker and not (speaker.result or speaker.failure) and speaker or member
+      if not speaker or speaker.result or speaker.failure then
+        speaker = member
+      end
       if speaker == member then
         console.progress(member.name .. ": " .. line)
       end
@@ -72,6 +74,12 @@ end
 local function describe_member(member)
   local result, null = member.result or {}, json.null
   local manifest, failure = result.manifest or {}, member.failure
+  local outcome = "failed"
+  if manifest.verdict then
+    outcome = manifest.verdict
+  elseif failure and failure.status == errors.REFUSED then
+    outcome = "refused"
+  end
   return {
     namespace = assert(member.pod).namespace,
     name = member.name,
@@ -79,9 +87,7 @@ local function describe_member(member)
     turn = member.turn or null,
     path = result.delivered and result.delivered.path or null,
     manifest = result.manifest or null,
-    verdict = manifest.verdict
-      or failure and failure.status == errors.REFUSED and "refused"
-      or "failed",
+    verdict = outcome,
     error = failure and findings.describe({ failure })[1] or null,
     comparison = null,
   }
@@ -100,9 +106,12 @@ end
 local function start_spread(pods)
   local first, last = math.maxinteger, math.mininteger
   for _, pod in ipairs(pods) do
-    local stamp = pod.manifest ~= json.null and (pod.manifest.time or {})
-    local start = stamp and stamp ~= json.null and units.parse_time(stamp.start)
-    first, last = math.min(first, start or first), math.max(last, start or last)
+    if pod.manifest ~= json.null and pod.manifest.time ~= json.null then
+      local start = units.parse_time((pod.manifest.time or {}).start)
+      if start then
+        first, last = math.min(first, start), math.max(last, start)
+      end
+    end
   end
   return last >= first and (last - first) / 1e9 or nil
 end
@@ -113,7 +122,10 @@ local function merge_and_compare(described, members)
   local profiles, owners = {}, {}
   for index, member in ipairs(members) do
     local loaded = load(member)
-    profiles[#profiles + 1], owners[#owners + 1] = loaded, loaded and described.pods[index]
+    if loaded then
+      table.insert(profiles, loaded)
+      table.insert(owners, described.pods[index])
+    end
   end
   if not profiles[1] then
     return
@@ -150,9 +162,16 @@ local function judge(described, members)
   for index, pod in ipairs(described.pods) do
     local failure = members[index].failure
     local own = failure and failure.status or 1
-    usable = usable + ((pod.verdict == "complete" or pod.verdict == "degraded") and 1 or 0)
-    complete = complete + (pod.verdict == "complete" and 1 or 0)
-    status = (status or own) == own and own or 1
+    if pod.verdict == "complete" then
+      usable, complete = usable + 1, complete + 1
+    elseif pod.verdict == "degraded" then
+      usable = usable + 1
+    end
+    if not status then
+      status = own
+    elseif status ~= own then
+      status = 1
+    end
   end
   if complete == #members then
     described.verdict = "complete"
@@ -214,8 +233,9 @@ function fleet.run(cluster, members, title, seconds)
       member.failure = members_of.stranded(cluster, member)
     end
     described.pods[index] = describe_member(member)
-    described.helpers_removed = described.helpers_removed
-      and (not member.visit or member.visit.is_removed)
+    if member.visit and not member.visit.is_removed then
+      described.helpers_removed = false
+    end
   end
   described.start_spread_seconds = start_spread(described.pods) or json.null
   merge_and_compare(described, members)

@@ -126,12 +126,14 @@ function fleet_table.problems(described)
   for _, pod in ipairs(described.pods) do
     complete = complete + (pod.verdict == "complete" and 1 or 0)
     for _, finding in ipairs(pod.error ~= null and { pod.error } or pod.manifest.reasons or {}) do
-      local remedy = (finding.remedy or null) ~= null and "\n    remedy: " .. finding.remedy or ""
-      local cause = ("%s (%s)%s"):format(finding.message, finding.code, remedy)
-      if not names[cause] then
-        causes[#causes + 1] = cause
+      local cause = ("%s (%s)"):format(finding.message, finding.code)
+      if finding.remedy and finding.remedy ~= null then
+        cause = cause .. "\n    remedy: " .. finding.remedy
       end
-      names[cause] = names[cause] or {}
+      if not names[cause] then
+        names[cause] = {}
+        table.insert(causes, cause)
+      end
       table.insert(names[cause], pod.name)
     end
   end
@@ -151,8 +153,12 @@ local function suggested_diff(described)
   local typical, odd
   for _, pod in ipairs(described.pods) do
     local standing = pod.comparison
-    typical = typical or standing.typical and pod.path
-    odd = odd or standing.differs and standing.samples > 0 and pod.path
+    if not typical and standing.typical then
+      typical = pod.path
+    end
+    if not odd and standing.differs and standing.samples > 0 then
+      odd = pod.path
+    end
   end
   if odd then
     return ("Compare: jitprof diff %s %s"):format(

@@ -39,7 +39,8 @@ function helper.new(kubectl, namespace, plan)
   return setmetatable({ kubectl = kubectl, namespace = namespace, plan = plan, made = {} }, Helper)
 end
 
----Without the right to read nodes, the same problems show later and less clearly.
+---Refuses a node that cannot run the helper pod. A user who may not read nodes skips this check,
+---and meets the same problems later, with less clear messages.
 ---@private
 function Helper:check_node()
   local name = self.plan.node
@@ -72,7 +73,7 @@ function Helper:check_node()
   end
 end
 
----Ctrl-C waits for this call, or the object could appear after it was deleted.
+---Creates a pod or a Job. Ctrl-C waits for this call, or the object could appear after the cleanup.
 ---@private
 ---@param object table
 function Helper:create(object)

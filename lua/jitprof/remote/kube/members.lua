@@ -22,7 +22,9 @@ local function route_words(cluster)
     add(name, options[name])
   end
   add("helper-namespace", cluster.namespace)
-  add("helper-image", options.helper_image ~= objects.DEFAULT_IMAGE and options.helper_image)
+  if options.helper_image ~= objects.DEFAULT_IMAGE then
+    add("helper-image", options.helper_image)
+  end
   if options.privileged then
     words[#words + 1] = "--privileged"
   end
@@ -53,8 +55,8 @@ function members.stranded(cluster, member)
   return errors.new(cause.code, cause.message, remedy .. members.fetch_command(cluster, member))
 end
 
----What only the API knows goes in as labels. The image's id is true of one container alone, so the
----node must find that very one.
+---Flags that pass on, as labels, what only the Kubernetes API knows. The image's id belongs to one
+---container, so --expect-container makes the node check that it has found that container.
 ---@param asked jitprof.Order
 ---@param pod jitprof.kube.Pod
 ---@return string[]

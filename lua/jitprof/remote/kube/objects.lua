@@ -62,7 +62,8 @@ local function metadata(name)
 end
 
 ---CRI-O's default seccomp profile, up to 1.35, allows perf_event_open only with CAP_SYS_ADMIN.
----No profile gives the pod less than that capability would.
+---So except under containerd, a pod that samples runs unconfined, which grants less than that
+---capability would.
 ---@param plan jitprof.kube.PodPlan
 ---@return table
 local function security_context(plan)

@@ -79,7 +79,10 @@ end
 ---@return string
 function targets.format_selector(selector)
   local terms, expressions = {}, selector.matchExpressions
-  local labels = selector.matchLabels or expressions and {} or selector
+  local labels = selector
+  if selector.matchLabels or expressions then
+    labels = selector.matchLabels or {}
+  end
   for _, key in ipairs(tables.sorted_keys(labels)) do
     table.insert(terms, ("%s=%s"):format(key, labels[key]))
   end

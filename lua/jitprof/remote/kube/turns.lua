@@ -78,7 +78,9 @@ local function prepare(member)
   end
   local job = assert(member.visit):open():start(member.spec)
   member.job = job
-  member.planned = job:ready() and output.plan_for_zip(member.output, job.stem) or nil
+  if job:ready() then
+    member.planned = output.plan_for_zip(member.output, job.stem)
+  end
 end
 
 ---@param member jitprof.kube.Member
@@ -91,7 +93,9 @@ end
 ---@param member jitprof.kube.Member
 local function settle(cluster, member)
   local job <close>, failure = member.job, member.failure
-  member.is_stranded = job and job.is_going and job.copy and not member.result or nil
+  if job and job.is_going and job.copy and not member.result then
+    member.is_stranded = true
+  end
   if member.is_stranded and errors.is(failure, "connection-lost") then
     member.visit.is_cut_off = not cluster.signals.stop:get()
   elseif failure and DENIALS[failure.code] and not cluster.options.privileged then

@@ -57,7 +57,9 @@ function Visit:connect()
     name = "node " .. self.node,
     argv = self.helper:shell(),
     say = function(line)
-      table.insert(self.complaints, #self.complaints < LINES_KEPT and line or nil)
+      if #self.complaints < LINES_KEPT then
+        table.insert(self.complaints, line)
+      end
     end,
   }
   local far, problem = errors.attempt(conversation.open, route, self.cluster.signals)

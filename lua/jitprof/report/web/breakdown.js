@@ -68,13 +68,13 @@ class Breakdown {
 
   /** @param {View} view */
   show(view) {
+    const isOnly = (/** @type {string} */ name) => name === urlState.get("only");
     const all = view.profile.parts
       .map((part, at) => ({ ...part, weight: view.parts[at] }))
-      .filter(({ name, weight }) => weight || name === urlState.get("only"));
+      .filter(({ name, weight }) => weight || isOnly(name));
     const idle = all.length > 1 ? all.find(({ name }) => name === "idle") : undefined;
     const shown = all.filter((part) => part !== idle || urlState.get("idle"));
     const whole = Tracks.sum(shown.map(({ weight }) => weight));
-    const isOnly = (/** @type {string} */ name) => name === urlState.get("only");
     const hasOnly = all.some(({ name }) => isOnly(name));
 
     const keys = shown.map(({ name, label, colour, weight }) => {

@@ -91,13 +91,12 @@ class CallTree {
    * @param {number[]} wanted
    */
   turnAt(wanted) {
-    const { size, caller } = this.view.profile;
-    const self = new Float64Array(size);
+    const { profile } = this.view;
+    const self = new Float64Array(profile.size);
     this.eachPath((path, stack) => {
       if (wanted.every((fn, depth) => path[depth] === fn)) self[stack] = this.view.self[stack];
     });
-    const total = self.slice();
-    for (let id = size - 1; id > 0; id--) total[caller[id]] += total[id];
+    const total = View.totalsOf(profile, self);
     const part = Object.assign(Object.create(this.view), { self, total, weight: total[0] });
     return new CallTree(part, !this.isInverted);
   }

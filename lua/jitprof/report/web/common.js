@@ -1,5 +1,5 @@
 // What every page needs. Text reaches a page through `element` or `textContent`, never as HTML.
-/* exported pageData, byId, element, percent, integer, duration, bytes, legendKey */
+/* exported pageData, byId, element, percent, integer, duration, bytes, utcTime, legendKey */
 "use strict";
 
 /** @returns {any} the table that was given to `page.assemble` */
@@ -48,6 +48,11 @@ function bytes(size) {
   const figure = size / 1024 ** power;
   const unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
   return `${Number(figure.toFixed(power && figure < 100 ? 1 : 0))} ${unit}`;
+}
+
+/** @param {string} stamp a manifest's time, such as "2025-03-01T14:02:07.5Z" */
+function utcTime(stamp) {
+  return stamp.replace("T", " ").replace(/(\.\d+)?Z/, " UTC");
 }
 
 /**

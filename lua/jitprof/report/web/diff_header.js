@@ -12,7 +12,7 @@ function factsOfSide({ target, mains, pods, image, host, start, labels }) {
     ["pod", !target?.includes(pods) && pods],
     ["image", image],
     ["host", host],
-    ["from", start?.replace("T", " ").replace(/(\.\d+)?Z/, " UTC")],
+    ["from", start && utcTime(start)],
     ...Object.entries(labels).map(([key, value]) => [`${key} =`, value]),
   ];
   return new Map(/** @type {[string, string][]} */ (facts.filter(([, value]) => value)));

@@ -30,7 +30,7 @@ function listFacts({ manifest, title, processes, id_step }) {
     shared("host", "hosts"),
     ["process", process],
     ["runtime", runtime && runtime !== "native" && `${runtime} ${own?.runtime_version ?? ""}`],
-    ["from", time?.start && `${time.start}`.replace("T", " ").replace(/(\.\d+)?Z/, " UTC")],
+    ["from", time?.start && utcTime(`${time.start}`)],
     ...labels.filter(([name]) => name !== "kubernetes.node"),
     ["image", own?.container?.image],
   ];

@@ -13,9 +13,9 @@ class NameNode {
   constructor(text, parent) {
     this.text = text;
     this.parent = parent;
-    /** If it tells this name from another, when that was found. Nearer rivals come later. */
+    /** When it was found to differ from another name, or 0. A closer rival is found later. */
     this.turn = 0;
-    /** It tells, or something inside it does. */
+    /** A label must show it, because it or something inside it differs from another name. */
     this.isNeeded = false;
     /** How much of its start the other names have too. */
     this.shared = 0;

@@ -10,7 +10,7 @@
 
 /** A name, read word by word. Taking one apart is slow, and most names are never shown. */
 class Entry {
-  /** A name whose first two words can be had without that. */
+  /** A simple name, whose function and class can be read without taking it apart. */
   static PLAIN =
     /^(?:[\w$ ]+(?:\.|::))*([a-z][\w$]*)(?:\.|::)(?!operator)([a-z][\w$]*|<init>)(?:\([\w$., [\]]*\))?$/i;
 
@@ -20,7 +20,7 @@ class Entry {
     const plain = Entry.PLAIN.exec(name);
     this.firstWords = plain ? [plain[2], plain[1]] : [];
     this.wordsRead = 0;
-    /** What each of those was marked with, or -1. */
+    /** What `mark` was given for each of the first words, or -1. */
     this.marks = [-1, -1];
     /** @type {{path: NamePart[], words: Words, last?: NameNode} | undefined} */
     this.parsed = undefined;

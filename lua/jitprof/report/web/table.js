@@ -23,7 +23,7 @@ class Table {
    * @param {string} options.label for screen readers
    * @param {Column<R>[]} options.columns read at each `show`
    * @param {(row: R) => string} options.key tells a row from the others, over redraws too
-   * @param {(row: R) => string} [options.style] a row's classes, as in "member.chosen"
+   * @param {(row: R) => string} [options.style] a row's classes, as in "depth-1.chosen"
    * @param {(row: R) => void} [options.onChoose] for a click or Enter
    * @param {(row: R, isRight: boolean) => void} [options.onSideways] for the left and right keys
    * @param {(order: string) => void} [options.onSort] should lead to `show` in that order

@@ -41,7 +41,7 @@ function marginOf(samples) {
 }
 
 /**
- * Waits are measured, so their number says nothing of how precise they are.
+ * Whether there are too few samples for precise shares. Waits are measured, so any number will do.
  * @param {any} data the page's
  * @param {number} samples
  */
@@ -89,7 +89,8 @@ function showVerdict(data) {
 }
 
 /**
- * Those about samples are of what the page shows, so that they never contradict the graph.
+ * Shows the figures beside the verdict. Those about samples cover only the current selection, so
+ * that they never contradict the graph.
  * @param {any} data the page's
  * @param {View} [view]
  */

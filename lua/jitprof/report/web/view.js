@@ -92,14 +92,13 @@ class View {
    */
   constructor(whole, selection) {
     const profile = selection.isOwnOnly ? whole.ownOnly : whole;
-    const { size, caller } = profile;
     this.profile = profile;
     this.count = 0;
     /** The weight of the samples whose stack is whole. */
     this.rooted = 0;
     /** The weight of those whose innermost frame has a name. */
     this.named = 0;
-    this.self = new Float64Array(size);
+    this.self = new Float64Array(profile.size);
     /** Of every activity or class of wait, chosen or not. */
     this.parts = profile.parts.map(() => 0);
     /** Of every thread, chosen or not. */
@@ -108,11 +107,21 @@ class View {
     this.buckets = new Float64Array(profile.bucketCount * profile.parts.length);
     this.addCells(selection);
 
-    const total = (this.total = this.self.slice());
-    for (let id = size - 1; id > 0; id--) total[caller[id]] += total[id];
-    this.weight = total[0];
+    this.total = View.totalsOf(profile, this.self);
+    this.weight = this.total[0];
     /** @type {MethodSums[] | undefined} */
     this.knownMethods = undefined;
+  }
+
+  /**
+   * For each stack, its own weight plus that of all the stacks that it calls.
+   * @param {Profile} profile
+   * @param {Float64Array} self each stack's own weight
+   */
+  static totalsOf({ size, caller }, self) {
+    const total = self.slice();
+    for (let id = size - 1; id > 0; id--) total[caller[id]] += total[id];
+    return total;
   }
 
   /** @param {ViewSelection} selection */

@@ -97,7 +97,10 @@ return {
   end,
 
   mode = function(_, options)
-    return options and (options.steps and "traces" or "outside")
+    if not options then
+      return nil
+    end
+    return options.steps and "traces" or "outside"
   end,
 
   follow = function(capture, process, options, sampled)

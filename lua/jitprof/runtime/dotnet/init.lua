@@ -52,7 +52,8 @@ function dotnet.matches(process)
       and dotnet.has_started(process)
 end
 
----The socket's name cannot be computed: TMPDIR may be anywhere, and dead processes leave theirs.
+---Finds the diagnostic socket among those that the process listens on. Its path cannot be computed:
+---TMPDIR may be anywhere, and dead processes leave their sockets behind.
 ---@param process jitprof.Process
 ---@return string?
 local function find_socket(process)
@@ -108,12 +109,9 @@ function dotnet.find_port(process, timeout)
     if found then
       problem = select(2, errors.attempt(found.identify, found))
       -- The runtime answers before it is ready for a trace.
-      problem = problem
-        or not dotnet.has_started(process) and errors.new(
-          "runtime-starting",
-          "the runtime is still starting"
-        )
-        or nil
+      if not problem and not dotnet.has_started(process) then
+        problem = errors.new("runtime-starting", "the runtime is still starting")
+      end
       return not errors.is(problem, "runtime-starting")
     end
     problem = switched_off(process)

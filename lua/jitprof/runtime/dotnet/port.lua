@@ -200,8 +200,13 @@ function Port:start_trace(session)
   local command, rundown = COLLECT_TRACING_2, ("B"):pack(session.rundown and 1 or 0)
   if self:has_cheap_rundown() then
     local with_stacks = 0
-    local listed = session.rundown and CHEAP_RUNDOWN or session.list_modules and MODULES_RUNDOWN
-    command, rundown = COLLECT_TRACING_4, ("<I8 B"):pack(listed or 0, with_stacks)
+    local listed = 0
+    if session.rundown then
+      listed = CHEAP_RUNDOWN
+    elseif session.list_modules then
+      listed = MODULES_RUNDOWN
+    end
+    command, rundown = COLLECT_TRACING_4, ("<I8 B"):pack(listed, with_stacks)
   end
   local providers = ("<I4 I8 I4"):pack(1, keywords, VERBOSE)
     .. encode_text(RUNTIME_PROVIDER)

@@ -66,7 +66,10 @@ Agents.__index = Agents
 local function state_of(stream)
   local size = HEADER:packsize()
   local header = stream:read(size, 0) or ""
-  return #header == size and (select(3, HEADER:unpack(header))) or ENDED
+  if #header ~= size then
+    return ENDED
+  end
+  return (select(3, HEADER:unpack(header)))
 end
 
 ---The pipe of an agent that the JVM was started with. Its thread's name says which it is.
@@ -300,7 +303,9 @@ function Agents:stop()
         self.capture:record_residue(residue:format(process.pid))
       end
       local failure = FAILURES[state_of(stream)]
-      source.failure = failure and findings.about(process, table.unpack(failure)) or source.failure
+      if failure then
+        source.failure = findings.about(process, table.unpack(failure))
+      end
     end
   end
 end

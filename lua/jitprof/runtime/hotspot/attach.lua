@@ -69,7 +69,8 @@ local function jvm_trusts(process, version, stat)
     or version >= FIRST_TO_TRUST_ROOT and stat.uid == tonumber(root_uid or "")
 end
 
----JDK 8 may leave its threads unnamed, so the socket counts too. It is bound under another name.
+---Whether the JVM's attach listener is running. JDK 8 may leave its threads unnamed, so a listening
+---socket counts too. The JVM binds that socket with ".tmp" after its name, and then renames it.
 ---@param process jitprof.Process
 ---@param socket_path string
 ---@return boolean

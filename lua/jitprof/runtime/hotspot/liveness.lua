@@ -15,7 +15,8 @@ local function is_frozen(process)
     or (v2 and fs.read(v2 .. "/cgroup.events") or ""):find "frozen 1" ~= nil
 end
 
----A JVM that is not running would act on a request long after we have cleaned up.
+---Raises if the JVM has exited, or is stopped or frozen. A stopped JVM would act on a request long
+---after we have cleaned up.
 ---@param process jitprof.Process
 function liveness.check_running(process)
   if not process:running() then

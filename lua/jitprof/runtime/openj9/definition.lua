@@ -63,7 +63,7 @@ local function follow_map(capture, process, _, sampled)
   end
 end
 
----Here a map serves only as a check.
+---Names come from the code cache's headers. A perf map, if there is one, only checks them.
 ---@type jitprof.FollowRuntime
 local function follow_headers(capture, process, _, sampled)
   openj9.note_limits(capture, process)
@@ -139,7 +139,10 @@ return {
 
   check = function(process, options)
     if options.mode == "perfmap" then
-      return not openj9.writes_map(process) and openj9.missing_map(process) or nil
+      if openj9.writes_map(process) then
+        return nil
+      end
+      return openj9.missing_map(process)
     end
     local obstacle, is_starting = survey(process)
     if errors.is(obstacle, "jvm-unreadable") or options.mode ~= "headers" and not is_starting then
@@ -150,7 +153,10 @@ return {
   mode = function(settings, options)
     local copies_stacks = settings.unwind ~= "frame-pointer"
     if settings.openj9_headers or options and options.mode == "headers" then
-      return copies_stacks and "headers" or error('openj9_headers needs unwind = "stack-copy"', 0)
+      if not copies_stacks then
+        error('openj9_headers needs unwind = "stack-copy"', 0)
+      end
+      return "headers"
     elseif options and options.mode ~= "perfmap" then
       return copies_stacks and "outside" or nil
     end

@@ -99,7 +99,8 @@ local function mentions(process, option)
   return text:find(option, 1, true) ~= nil
 end
 
----Only the last -Xjit counts, so the flag that displaces none is better wherever it exists.
+---The option that makes this JVM write a perf map. -XX:+PerfTool is preferred where it exists,
+---because a new -Xjit option would cancel an earlier one.
 ---@param process jitprof.Process
 ---@return string
 local function option_for_map(process)
@@ -115,7 +116,8 @@ local function option_for_map(process)
   return minor and flag or ("%s (before OpenJ9 0.35: %s)"):format(flag, in_xjit)
 end
 
----Goes by the state of the process. Its options have ten sources, each with rules of its own.
+---Says why a process writes no perf map. It looks at the process's state instead of parsing its
+---options, which have ten sources, each with rules of its own.
 ---@param process jitprof.Process
 ---@return string cause
 ---@return string? needs what it takes to get a map
