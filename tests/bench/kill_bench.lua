@@ -45,14 +45,27 @@ local function go()
   return pod.start { command = { workloads.folder .. "/go/scenes-new", "shares" } }
 end
 
+-- The thread that "ready" starts has the process's name until it has run and named itself.
+local function shop()
+  local started = dotnet.pod()
+  t.truthy(task.poll(30, 0.02, function()
+    for _, thread in ipairs(assert(process.open(started.pid)):threads()) do
+      if thread.name == ".NET SigHandler" then
+        return true
+      end
+    end
+  end))
+  return started
+end
+
 local CASES = {
   { start = jvm, "hotspot", "--mode=outside" },
   { start = jvm, "hotspot", "--mode=perfmap" },
   { start = jvm, "hotspot", "--mode=agent" },
   { start = allocating_jvm, "alloc" },
   { start = jvm, "wall" },
-  { start = dotnet.pod, "dotnet", "--mode=outside" },
-  { start = dotnet.pod, "dotnet", "--mode=rundown" },
+  { start = shop, "dotnet", "--mode=outside" },
+  { start = shop, "dotnet", "--mode=rundown" },
   { start = cpython, "python" },
   { start = node, "node" },
   { start = go, "auto" },

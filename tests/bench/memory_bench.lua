@@ -25,8 +25,10 @@ t.test("peak memory of a 10 minute capture against a 1 minute one", function()
   local base = short:wait().peak
   bench.say("1 minute: %.1f MB", base / 1e6)
   for _, other in ipairs(others) do
-    local bytes = other[2]:wait().peak
-    bench.say("%s: %.1f MB, ratio %.2f", other[1], bytes / 1e6, bytes / base)
-    t.at_most(bytes / base, other.most, other[1])
+    other.peak = other[2]:wait().peak
+    bench.say("%s: %.1f MB, ratio %.2f", other[1], other.peak / 1e6, other.peak / base)
+  end
+  for _, other in ipairs(others) do
+    t.at_most(other.peak / base, other.most, other[1])
   end
 end, { timeout = 800 })

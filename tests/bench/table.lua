@@ -23,8 +23,8 @@ t.test("the table", function()
   print("\n" .. hardware())
   print "Figures are medians. Ratios are of means, with Fieller's 95% interval for paired rounds.\n"
   if #bench.rows > 0 then
-    print "| Work | jitprof | Against | Its figure | Ratio | Aim | Rounds | Result |"
-    print "|---|---|---|---|---|---|---|---|"
+    print "| Measure | jitprof | Compared with | Its figure | Ratio | Rounds |"
+    print "|---|---|---|---|---|---|"
   end
   for _, cells in ipairs(bench.rows) do
     print("| " .. table.concat(cells, " | ") .. " |")

@@ -144,13 +144,11 @@ function bench.compare(row)
     row.peer,
     amount(statistics.median(theirs), row.unit),
     (number .. " (%s)"):format(ratio.value, interval),
-    ("≤ %g"):format(row.aim),
     tostring(#ours),
-    verdict,
   }
   table.insert(bench.rows, cells)
   bench.say("%s: %s; %s: %s", table.unpack(cells, 1, 4))
-  bench.say("  ratio %s, aim %s, %s rounds: %s", table.unpack(cells, 5))
+  bench.say("  ratio %s, aim ≤ %g, %d rounds: %s", cells[5], row.aim, #ours, verdict)
   if ratio.high == math.huge and #ours > 1 then
     local excess, margin = statistics.excess(ours, theirs, 1)
     local words =

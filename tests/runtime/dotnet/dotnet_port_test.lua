@@ -213,20 +213,37 @@ t.test("the bundle of a command holds none of its secrets", function()
   expect_no_secret(jitprof.capture({ "dotnet", "--mode=rundown", "--", table.unpack(argv) }).path)
 end)
 
-t.test("a trace whose id never arrived does not count as stopped", function()
-  local started = dotnet.pod { mode = "light" }
+-- The folder of a jitprof that was killed just before the runtime's answer.
+local function killed_before_the_id(started)
   local run, path = capture_under_way(started)
   run.signal "KILL"
   run.wait()
-  -- This is the log of a jitprof that was killed just before the runtime's answer.
   local log = path .. "/unsealed/log.jsonl"
   local before, count = assert(fs.read(log)):gsub('[^\n]*"session"[^\n]*\n', "", 1)
   t.equal(count, 1)
   fs.write(log, before)
+  return path
+end
+
+t.test("a trace whose id never arrived does not count as stopped while any trace runs", function()
+  local started = dotnet.pod { mode = "light" }
+  local path = killed_before_the_id(started)
+  capture_under_way(started, "-d", 100)
   jitprof.run { "recover", path }
   local manifest = jitprof.bundle(path).manifest
   t.equal(manifest.cleanup.verified, false)
   t.truthy(findings.find(manifest.reasons, "cleanup-failed"))
+end)
+
+t.test("it counts as stopped once the runtime has ended it", function()
+  local started = dotnet.pod { mode = "churn" }
+  local target = assert(process.open(started.pid))
+  local path = killed_before_the_id(started)
+  t.truthy(task.poll(30, 0.02, function()
+    return select(2, table.concat(holdings(target)):gsub("EventPipe", "")) == 1
+  end))
+  t.equal(jitprof.run({ "recover", path }).code, 0)
+  t.equal(jitprof.bundle(path).manifest.cleanup.verified, true)
 end)
 
 t.test("recover is harmless after the runtime has noticed that its reader is gone", function()

@@ -122,11 +122,15 @@ return {
   undo = {
     -- A runtime whose reader has gone notices only at its next event, and keeps a thread till then.
     ["stop-trace"] = function(record, owner)
-      if owner and not record.session then
-        error("the runtime may have started it, but its id never arrived", 0)
-      elseif owner then
-        ports.new(owner, record.path, STOP_PATIENCE):stop_trace(record.session)
+      if not owner then
+        return nil
+      end
+      local port = ports.new(owner, record.path, STOP_PATIENCE)
+      if record.session then
+        port:stop_trace(record.session)
         return "stopped an event trace through the diagnostic port"
+      elseif not port:await_no_trace() then
+        error("the runtime may have started it, but its id never arrived", 0)
       end
     end,
   },

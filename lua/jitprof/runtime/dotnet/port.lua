@@ -20,6 +20,7 @@ local VERBOSE = 5
 local CHEAP_RUNDOWN = 0x118 -- modules and methods, without the maps from IL to native code
 local MODULES_RUNDOWN = 0x108
 local WATCH_INTERVAL = 0.1
+local TRACE_ENDING_SECONDS = 3
 -- Each connection takes a descriptor of the process, and its first trace has it open assemblies.
 local DESCRIPTORS_TO_START, DESCRIPTORS_TO_STOP = 32, 1
 
@@ -171,6 +172,23 @@ function Port:identify()
   end
   self.version = native_text.from_utf16(text):match "^%d+[%w.+-]*"
   self.major = math.tointeger(tonumber((self.version or ""):match "^%d%d?%d?")) or 0
+end
+
+---Whether the process is seen to have no trace, anyone's, within a few seconds. From .NET 8 on, the
+---port's thread has a name of its own, and each trace has another thread with that name.
+---@nodoc
+---@return boolean
+function Port:await_no_trace()
+  self:identify() -- the port answers in order, so an earlier request has now been served
+  return task.poll(TRACE_ENDING_SECONDS, 0.05, function()
+    local count = 0
+    for _, thread in ipairs(self.process:threads()) do
+      if thread.name == ".NET EventPipe" then
+        count = count + 1
+      end
+    end
+    return count == 1
+  end) == true
 end
 
 ---Whether a rundown can leave out what makes it take seconds of the process's CPU.
