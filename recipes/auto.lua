@@ -29,7 +29,9 @@ return jp.recipe {
 
   choose = function(target, argv)
     local kind = target.selection and target.selection.kind
-    local is_for_many = argv or kind == "all" or kind == "cgroup"
-    return not is_for_many and site_recipe_for(target) or "auto"
+    if argv or kind == "all" or kind == "cgroup" then
+      return "auto"
+    end
+    return site_recipe_for(target) or "auto"
   end,
 }

@@ -23,13 +23,14 @@ local function sampling(options)
   for _, each in ipairs(runtime.all()) do
     settings.runtimes[each.name] = options
   end
-  -- The steps of a rundown, where an option asks for one, are in that recipe.
+  -- Take .NET's settings from the recipe dotnet, which adds a rundown if an option asks for one.
   local own = dotnet.sampling and dotnet.sampling(options).runtimes or {}
   settings.runtimes.dotnet = own.dotnet or {}
   return settings
 end
 
----Attaching to HotSpot takes frame pointers for the whole capture, so it has recipes of its own.
+---Whether --mode asks to attach to HotSpot. The recipe hotspot then takes over, because attaching
+---needs frame pointers for the whole capture.
 ---@param target jitprof.Target
 ---@param options table
 ---@return boolean

@@ -59,7 +59,7 @@ local function route_to(root, point, path)
   end
 end
 
---- First is the mount that shows most of the hierarchy, since limits come from above too.
+--- The mounts that show this group. The widest comes first, since parent groups set limits too.
 ---@private
 ---@param controller string
 ---@param mountinfo string
@@ -135,7 +135,7 @@ local function mounts_elsewhere(member)
   return fs.read(viewer .. "/mountinfo", FILE_LIMIT) or "", top
 end
 
---- A node has a few lines of mounts for each container, and none of those is wanted.
+--- The cgroup lines of jitprof's own mountinfo. A node has many other mounts for its containers.
 ---@return string mountinfo
 local function own_cgroup_mounts()
   local lines = {}

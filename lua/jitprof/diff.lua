@@ -38,7 +38,10 @@ local GENERATED = {
 ---@param name string
 ---@return string
 function diff.stable_name(name)
-  for _, rule in ipairs(name:find "^%[" and {} or GENERATED) do
+  if name:find "^%[" then
+    return name
+  end
+  for _, rule in ipairs(GENERATED) do
     name = name:gsub(rule[1], rule[2])
   end
   return name
@@ -121,7 +124,7 @@ local function samples_like(self, weight, squares)
   return old.weight / typical, new.weight / typical
 end
 
---- If nothing changed, both counts of samples are Poisson draws of one rate.
+--- Whether two amounts could differ by chance, if both sample counts are Poisson draws of one rate.
 ---@param before number
 ---@param after number
 ---@param old_exposure number the samples that an amount of 1 gives
@@ -259,9 +262,9 @@ local function changed_itself(row)
   return gain(row.self) / gain(row.total) >= 0.9
 end
 
---- Of functions with the same change, the application's outermost says most. The outermost of
---- other code would be a thread's start, so there it is the innermost caller. Among waits it is
---- the application's innermost, which is the one that waits.
+--- Ranks functions that have the same change. The application's outermost function comes first, or
+--- among waits its innermost, which is the one that waits. In other code the innermost caller comes
+--- first, since the outermost would be a thread's start.
 ---@param row jitprof.DiffRow
 ---@param place integer
 ---@param are_waits boolean?

@@ -131,7 +131,14 @@ function node.configure(values)
       "give the folder at which the node's / is mounted, such as /host"
     )
   end
-  local top = given and (given:find "^/" and given or assert(fs.realpath(given))) or detect_root()
+  local top
+  if not given then
+    top = detect_root()
+  elseif given:find "^/" then
+    top = given
+  else
+    top = assert(fs.realpath(given))
+  end
   node.set_root(is_another_root(top) and top or "")
   configured = { host_root = given, runtime_root = values.runtime_root }
   -- After chroot without hostPID, each pid in /proc means another process to the kernel.
@@ -152,7 +159,7 @@ local function visits_node()
   return root ~= "" or node.in_pod() and runs_containers ""
 end
 
----The kernel reports a read-only mount before it finds that the name does not exist.
+---Tests a folder by removing a name that is not there. The kernel reports EROFS before ENOENT.
 ---@param folder string
 ---@return boolean
 local function is_read_only(folder)
@@ -196,14 +203,20 @@ end
 ---@return string path
 ---@return boolean on_node
 function node.outside(path)
-  local outside = nil
-  if visits_node() then
-    local real = fs.realpath(path)
-    outside = root ~= "" and strip(real, fs.realpath(root))
-      or not path:find "/%.%./" and strip(path, root)
-      or root == "" and real
+  if not visits_node() then
+    return path, false
   end
-  return outside or path, not not outside
+  local real, outside = fs.realpath(path), nil
+  if root ~= "" then
+    outside = strip(real, fs.realpath(root))
+  end
+  if not outside and not path:find "/%.%./" then
+    outside = strip(path, root)
+  end
+  if not outside and root == "" then
+    outside = real
+  end
+  return outside or path, outside ~= nil
 end
 
 return node

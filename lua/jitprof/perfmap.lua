@@ -8,7 +8,7 @@ local task = require "jitprof.task"
 local perfmap = {}
 
 local LOOK_SECONDS = 0.05
-local SLOWEST_LOOKS = 20 -- times that
+local SLOWEST_LOOKS = 20 -- the longest pause, in multiples of LOOK_SECONDS
 -- File times and start times come from coarse clocks.
 local CLOCK_SLACK_NS = 20000000
 
@@ -24,7 +24,8 @@ function perfmap.path(process)
   return ("/tmp/perf-%d.map"):format(process.ns_pid)
 end
 
----A descriptor outlives the file's name, and cannot lead to the map of another process.
+---Finds the map among the process's open files. That works even if the file was deleted, and cannot
+---lead to the map of another process.
 ---@param process jitprof.Process
 ---@return jitprof.PerfMap?
 local function find_by_descriptor(process)
@@ -98,11 +99,14 @@ end
 ---@field cwd string?
 ---@field looks integer
 
----A process that is gone maps nothing, but its dump may be where runtimes usually put it.
+---Looks for the jitdump of a process that has ended, in the folders where runtimes usually put it.
 ---@param watch jitprof.PerfMapWatch
 ---@return jitprof.Jitdump|jitprof.PerfMap|nil
 local function find_left_dump(watch)
-  for _, folder in ipairs(watch.root and { "/tmp", watch.cwd } or {}) do
+  if not watch.root then
+    return nil
+  end
+  for _, folder in ipairs { "/tmp", watch.cwd } do
     local dump =
       find_by_path(watch.process, watch.root, folder .. "/" .. jitdump.name(watch.process))
     if dump then

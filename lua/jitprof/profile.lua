@@ -169,7 +169,8 @@ function profile.wrap(stacks, manifest, counters)
   return wrapped
 end
 
----The stacks, once it is decided whose code each function is. Folded stacks and pprof do without.
+---Returns the stacks, with each function classed as the application's or not. That is done on first
+---use, since the folded and pprof formats do not need it.
 ---@param self jitprof.Profile
 ---@return jitprof.native.Profile
 local function owned(self)

@@ -81,7 +81,9 @@ function screen.hottest(title, profile, findings, height)
   for _, list in ipairs { findings.reasons, findings.notes } do
     for _, finding in ipairs(list) do
       table.insert(lines, "  " .. finding.message)
-      table.insert(lines, type(finding.remedy) == "string" and "    " .. finding.remedy or nil)
+      if type(finding.remedy) == "string" then
+        table.insert(lines, "    " .. finding.remedy)
+      end
     end
   end
   table.insert(lines, "")

@@ -22,7 +22,7 @@ local MILLISECOND = 1000000
 -- Rows grow about as the square root of samples. They have levelled off once there are this many
 -- samples a row and the threshold is still more than a quarter away.
 local LEVELLED_DENSITY, LEVELLED_SHORT = 15, 0.75
--- The checks to sit out after a failure that may pass. They double each time, up to the second.
+-- How many checks to skip after a failure that may pass. The pause doubles with each failure.
 local FIRST_PAUSE, LONGEST_PAUSE = 60, 60 << 10
 local FIRST_ABORT_PAUSE = 3600
 
@@ -67,7 +67,7 @@ function app.open(settings, general, state_dir, steps)
   return self
 end
 
----Unexported samples are kept.
+---Applies new settings. Samples that have not been exported yet are kept.
 ---@param settings jitprof.bolt.AppConfig
 ---@param general jitprof.bolt.General
 function App:configure(settings, general)
@@ -103,7 +103,7 @@ function App:complain(problem)
   end
 end
 
----A result is followed from before the swap, or the crash of its first run could be missed.
+---Returns a hook that follows a result before it is swapped in, to catch a crash of its first run.
 ---@private
 ---@return fun(staged: string)
 function App:follower_of_results()
@@ -114,21 +114,19 @@ end
 
 ---@private
 function App:plan_attempt()
-  local planned = self.profile
-    and attempt.new(
-      self.store,
-      self.settings,
-      self.profile,
-      { before_swap = self:follower_of_results() }
-    )
-  local is_worth_it = planned
-    and not self.store:state().notes.crashed
+  if not self.profile then
+    self.due = nil
+    return
+  end
+  local hooks = { before_swap = self:follower_of_results() }
+  local planned = attempt.new(self.store, self.settings, self.profile, hooks)
+  local is_worth_it = not self.store:state().notes.crashed
     and attempt.is_new(planned, self.general.repeats)
     and not attempt.earlier_failure(planned)
   self.due = is_worth_it and planned or nil
 end
 
----A result from earlier may not have been checked as it would be now.
+---Swaps an earlier result back in. It is checked again, since today's checks may be stricter.
 ---@private
 function App:reactivate()
   local candidate, settings = self.store:candidate(), self.settings
@@ -215,7 +213,7 @@ function App:collect()
   end
 end
 
----Earlier exports count too, as BOLT does better with a denser profile.
+---Adds the pending samples to those exported earlier, as BOLT does better with a denser profile.
 ---@private
 function App:export()
   local path = config.profile_path(self.general, self.settings)
@@ -240,7 +238,8 @@ function App:undo_an_abort(what)
   self:complain(errors.new("optimised-crashed", what .. ", and was rolled back", remedy))
 end
 
----The rollback comes before any write that could fail. Those are then tried again at each look.
+---Rolls back after a crash. The rollback comes before any write that could fail, and a failed write
+---is tried again at the next look.
 ---@private
 function App:undo_a_crash()
   local crash = self.following:take_crash()
@@ -288,7 +287,7 @@ function App:undo_a_change(why)
   end
 end
 
----Someone's change to a result stays for as long as the file works.
+---Handles a result that someone has changed. It stays in place for as long as it can start.
 ---@private
 function App:mind_a_change()
   local sha256, path = assert(self.store:state().changed), self.settings.path
@@ -427,20 +426,22 @@ function App:run()
   local next_check = task.now()
   while true do
     local may_check = task.now() >= next_check
-    next_check = may_check and task.now() + check_period or next_check
+    if may_check then
+      next_check = task.now() + check_period
+    end
     local _, problem = errors.try(self.look, self, may_check)
     if errors.interrupts(problem) then
       error(problem, 0)
     elseif problem then
       self:complain(problem)
     end
-    -- A crash must not wait for a long period.
+    -- Sleep for a second at most, so that a crash is rolled back soon even if the periods are long.
     local next_collection = self.collected_at + self.general.sampling_period_ms * MILLISECOND
-    local wait = math.min(
-      next_check,
-      next_collection > task.now() and next_collection or next_check
-    ) - task.now()
-    task.sleep(math.min(math.max(wait / 1e9, 0.01), 1))
+    local wake = next_check
+    if next_collection > task.now() then
+      wake = math.min(next_check, next_collection)
+    end
+    task.sleep(math.min(math.max((wake - task.now()) / 1e9, 0.01), 1))
   end
 end
 

@@ -16,7 +16,8 @@ local tuning = require "jitprof.bolt.tuning"
 
 local attempt = {}
 
--- These say nothing of the binary, its profile or the settings; nor does any errno.
+-- Failures that are worth a retry, as is any errno. The binary, its profile and the settings did
+-- not cause them.
 local MAY_PASS = {
   ["bolt-missing"] = true,
   ["bolt-timeout"] = true,
@@ -147,12 +148,15 @@ end
 ---Raises an error if the app has a verify command, and it fails on the result.
 function Attempt:verify()
   local line, options = self.app.verify_command, { program = self.app.program }
-  local problem = line
-    and trial.verify(assert(command_line.split(line)), self.app.path, self.output, options)
+  if not line then
+    return
+  end
+  local problem =
+    trial.verify(assert(command_line.split(line)), self.app.path, self.output, options)
   if problem then
     error(problem, 0)
   end
-  self.has_run = self.has_run or line ~= nil
+  self.has_run = true
 end
 
 ---Raises an error if the app has a benchmark command, and the result is not faster in it.
@@ -216,7 +220,7 @@ function Attempt:activate()
   end
 end
 
----Installing another BOLT is a remedy for many failures, so it makes an attempt a different one.
+---Identifies an attempt. The key covers BOLT itself, since installing another mends many failures.
 ---@param self jitprof.bolt.Attempt
 ---@return string
 local function failure_key(self)
@@ -231,7 +235,7 @@ function attempt.earlier_failure(self)
   return self.store:failure(failure_key(self))
 end
 
----Whether it could give anything but the result that there is.
+---Whether the attempt could give a different result from the present one.
 ---@private
 ---@param self jitprof.bolt.Attempt
 ---@param repeats boolean whether a newer profile is reason enough
@@ -249,7 +253,7 @@ function attempt.may_pass(problem)
   return MAY_PASS[problem.code] or problem.code:find "^E%u" ~= nil
 end
 
----For --status, if there is room on the disk.
+---Saves a problem for --status to show. A failed write, as on a full disk, is ignored.
 ---@private
 ---@param store jitprof.bolt.Store
 ---@param problem jitprof.Error

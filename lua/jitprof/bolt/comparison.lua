@@ -42,7 +42,9 @@ function comparison.run(cpu_seconds_of)
       spent[side] = math.max(cpu_seconds_of(side), 1e-6)
     end
     table.insert(ratios, spent.optimised / spent.original)
-    wins = wins + (ratios[#ratios] < WINNING_RATIO and 1 or 0)
+    if ratios[#ratios] < WINNING_RATIO then
+      wins = wins + 1
+    end
   end
   local message = "the optimised binary is not clearly faster: its measured gain is %+.1f%%, "
     .. "and it took over 1%% less CPU time in only %d of %d pairs of runs"

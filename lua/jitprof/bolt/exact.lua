@@ -66,7 +66,7 @@ local function build(self, app)
   fs.rename(placed.path, self.path)
 end
 
---- Where all that was counted in a binary is kept.
+--- The path of a binary's exact profile, which sums the counts of all its runs.
 ---@param kept jitprof.bolt.Store
 ---@return string
 function exact.profile_path(kept)

@@ -1,4 +1,4 @@
--- A profile on disk. Its format has no room to say which binary it is of, so a file beside it does.
+-- A profile on disk. Its format cannot name the binary, so a JSON file beside it does.
 -- Branch records, if there are any, are in a third file.
 local branch_records = require "jitprof.bolt.branch_records"
 local fs = require "jitprof.fs"

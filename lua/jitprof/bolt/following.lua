@@ -89,7 +89,8 @@ function Following:set_sampling(is_sampling)
   end
 end
 
----The time before the first file was followed does not count, or a busy app would seem idle.
+---Updates `load`. Time before the first file was followed is left out, or a busy app would seem
+---idle.
 function Following:measure_load()
   local now, used = task.now(), 0
   local seconds = (now - (self.looked_at or now)) / 1e9
@@ -111,7 +112,7 @@ function Following:process_count()
   return count
 end
 
----A crash of an optimised generation since the last call, if there was one. An abort comes last.
+---A crash of an optimised generation since the last call. Any other signal outranks SIGABRT.
 ---@return {pid: integer, signal: string|integer}?
 function Following:take_crash()
   local found

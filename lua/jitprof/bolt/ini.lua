@@ -82,7 +82,9 @@ function ini.bare(value, markers)
     elseif character == "\\" and quote ~= "'" then
       escaped = true
     elseif quote then
-      quote = character ~= quote and quote or nil
+      if character == quote then
+        quote = nil
+      end
     elseif character == '"' or character == "'" then
       quote = character
     elseif markers:find(character, 1, true) and (at == 1 or value:find("^%s", at - 1)) then

@@ -74,7 +74,7 @@ function libraries.settings(app, path)
   return settings
 end
 
---- Notes in a library's state that it goes back with this program.
+--- Notes in a library's state that it is rolled back together with this program.
 ---@param kept jitprof.bolt.Store
 ---@param program string
 function libraries.tie(kept, program)
@@ -142,7 +142,7 @@ local function judge(app, share, state_dir)
     return obstacle.message
   elseif obstacle then
     local both = obstacle.remedy
-    if both and remedy then -- most often it is the system's, as libc is
+    if both and remedy then -- Both apply most often to a system library.
       local form = "If this is a system library such as libc, there is nothing to do. "
         .. "If you build it yourself: %s %s"
       both = form:format(both, remedy)
@@ -182,7 +182,9 @@ function libraries.survey(app, tally, state_dir)
   for path, count in pairs(counts) do
     local share = { path = path, percent = percent(count) }
     share.cause, share.remedy = judge(app, share, state_dir)
-    reached = reached + (share.cause and 0 or count)
+    if not share.cause then
+      reached = reached + count
+    end
     table.insert(reach.files, share)
   end
   table.sort(reach.files, function(one, other)

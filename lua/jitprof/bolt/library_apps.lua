@@ -127,8 +127,10 @@ function LibraryApps:look(app, general, kept)
       has_news = true
     end
   end
-  for _, warning in ipairs(has_news and libraries.warnings(app.name, reach) or {}) do
-    log.warn("%s", log.describe(warning))
+  if has_news then
+    for _, warning in ipairs(libraries.warnings(app.name, reach)) do
+      log.warn("%s", log.describe(warning))
+    end
   end
   if reach.program_percent then
     kept:note { reach = reach }

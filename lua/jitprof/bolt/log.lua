@@ -15,9 +15,11 @@ local threshold, file = RANKS.INFO, nil
 ---@param level string
 ---@param path string? else stderr
 function log.configure(level, path)
-  local _, problem = errors.attempt(path and fs.append or tostring, path, "")
-  if problem then
-    errors.usage("bad-value", "--log: " .. problem.message, "give a file that can be written")
+  if path then
+    local _, problem = errors.attempt(fs.append, path, "")
+    if problem then
+      errors.usage("bad-value", "--log: " .. problem.message, "give a file that can be written")
+    end
   end
   threshold, file = RANKS[level], path
 end

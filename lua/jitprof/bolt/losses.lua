@@ -35,8 +35,8 @@ function losses.has_debug_info(path)
   return assert(binary.inspect(path)).sections[".debug_info"] ~= nil
 end
 
---- What can be told before BOLT runs. Appended data is not carried over, because nothing says
---- whether it holds offsets into the file, or a signature of it.
+--- Finds the losses that are known before BOLT runs. Appended data counts as one: it may hold
+--- offsets into the file or a signature of it, so it cannot simply be copied to the result.
 ---@param original string
 ---@param app jitprof.bolt.AppConfig
 ---@return jitprof.Error?

@@ -25,8 +25,8 @@ function memory.allowance()
   return math.max(math.min(available, group.available or available) // PARTS, 1)
 end
 
---- For a run that someone attends, as in a build container that hides the limits above its own.
---- It is nil where `allowance` can tell.
+--- A modest limit for --binary where the cgroup's limits are hidden, as in a build container.
+--- It is nil where `allowance` works.
 ---@return integer? bytes
 function memory.blind_allowance()
   local available = system.available_memory()

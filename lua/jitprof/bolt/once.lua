@@ -23,7 +23,8 @@ local once = {}
 
 local FEWEST_SAMPLES = 100
 
----An abort is as likely to come from a watchdog or a failed assertion as from BOLT.
+---Rolls back after a crash, and rejects the result for good unless the signal was SIGABRT. An abort
+---is as likely to come from a watchdog or a failed assertion as from BOLT.
 ---@param kept jitprof.bolt.Store
 ---@param signal string
 ---@return jitprof.Error
@@ -41,7 +42,8 @@ local function undo_crash(kept, signal)
   )
 end
 
----A library's run repeats its program's, and lasts as long if Ctrl-C ended that.
+---Describes a training run. One for a library repeats its program's run. If Ctrl-C ended that run,
+---the repeat is stopped after the same time.
 ---@param app jitprof.bolt.AppConfig
 ---@param is_repeat boolean?
 ---@param copy string?
@@ -49,7 +51,10 @@ end
 local function training_of(app, is_repeat, copy)
   local training, earlier = { binary = app.path, is_repeat = is_repeat, copy = copy }, app.training
   if app.program and earlier then
-    training.is_repeat, training.seconds = true, not earlier.exit and earlier.seconds or nil
+    training.is_repeat = true
+    if not earlier.exit then
+      training.seconds = earlier.seconds
+    end
   end
   return training
 end
@@ -237,7 +242,7 @@ local function optimise(app, general, options, argv, steps)
   log.info("to undo it: jitprof run bolt %s", shell_words.join(undo))
 end
 
----A crash cannot be pinned to one file, so the program and all its libraries go back.
+---Rolls back the program and all its libraries after a crash, which cannot be traced to one file.
 ---@param app jitprof.bolt.AppConfig the program, or the library that was being sampled
 ---@param problem jitprof.Error? what ended the work on it
 ---@param state_dir string
@@ -308,7 +313,9 @@ function once.run(options, argv, steps)
     local failure = try(library)
     if failure then
       log.warn("%s stays as it was: %s", library.path, log.describe(failure))
-      named_failure = libraries.is_named(app, library.path) and failure or named_failure
+      if libraries.is_named(app, library.path) then
+        named_failure = failure
+      end
     elseif is_idle then
       problem = nil
     end

@@ -57,7 +57,8 @@ function optimiser.find(bolt_dir)
   local found
   for _, path in ipairs(paths) do
     if command.find(path) then
-      found = found or path
+      found = path
+      break
     end
   end
   if not found then
@@ -218,7 +219,8 @@ local function run(job)
     is_running = false
   end)
   local left = task.countdown(job.seconds or DEFAULT_SECONDS)
-  -- A late failure leaves a full-size file, and an early one leaves an older file as it was.
+  -- BOLT writes to a temporary name, because a file at the output would prove nothing: a late
+  -- failure leaves a full-size file, and an early one leaves an older file as it was.
   local partial <close> = files.temporary(job.output .. ".partial")
   local skipped, seen = skipped_from_the_start(job), {}
   for runs = 1, MOST_RUNS do

@@ -75,7 +75,9 @@ function outcome.read_line(run, line)
     run.complaints = run.complaints + 1
   end
   local name = line:match " in function (.-)%. Consider adding this function to %-%-skip%-funcs"
-  run.to_skip = name and name:gsub("%(%*%d+%)$", "") or run.to_skip
+  if name then
+    run.to_skip = name:gsub("%(%*%d+%)$", "")
+  end
 end
 
 --- A list of functions that is short enough for a message.
@@ -89,7 +91,7 @@ function outcome.list(names)
   return text
 end
 
---- BOLT goes on after some errors, so either the first or the last may be the cause.
+--- Quotes BOLT's first and last errors. BOLT goes on after some errors, so either may be the cause.
 ---@param run jitprof.bolt.Outcome
 ---@return string
 local function quotation(run)
@@ -138,7 +140,8 @@ local function why_stopped(job, run)
   return errors.new("bolt-timeout", message, remedy:format(job.log))
 end
 
---- BOLT counts only the functions that it can rearrange, so a profile that fits may count for none.
+--- Says why BOLT found no profiled function. BOLT counts only the functions that it can rearrange,
+--- so this can happen even with the right profile.
 ---@param job jitprof.bolt.Job
 ---@param run jitprof.bolt.Outcome
 ---@param skipped string[]
@@ -167,7 +170,8 @@ local function why_unprofiled(job, run, skipped)
   )
 end
 
---- BOLT does not check every allocation, so at its limit it can die of any signal without a word.
+--- Whether BOLT may have run out of memory. It does not check every allocation, so at its limit it
+--- can die of any signal without printing an error.
 ---@param run jitprof.bolt.Outcome
 ---@return boolean
 local function may_have_lacked_memory(run)

@@ -42,7 +42,7 @@ local function installation_of(program)
   return folder
 end
 
---- The strings among which a linked file names the libraries that it needs.
+--- A linked file's dynamic string table, which names the libraries that the file needs.
 ---@param path string
 ---@return string?
 ---@return boolean? is_program

@@ -36,7 +36,7 @@ function readiness.expect(app, state_dir)
   end
 end
 
----One bad app does not stop the service, so it is refused only if no app is good.
+---Checks the service's apps. It refuses only if none is ready, since one bad app stops no other.
 ---@param options table
 ---@return jitprof.Error[] warnings
 ---@return jitprof.bolt.AppConfig[] ready

@@ -98,7 +98,10 @@ end
 ---@param fields table<string, string>
 ---@return boolean
 local function all_have(list, fields)
-  for _, item in ipairs(type(list) == "table" and list or { false }) do
+  if type(list) ~= "table" then
+    return false
+  end
+  for _, item in ipairs(list) do
     for name, kind in pairs(fields) do
       if type(item) ~= "table" or (math.type(item[name] or false) or type(item[name])) ~= kind then
         return false
@@ -179,7 +182,7 @@ function record.knows(saved, sha256)
     or record.build(saved, sha256) ~= nil
 end
 
---- Only the latest failures are kept, and one for each key.
+--- Records a failure. Only the latest failures are kept, and only one for each key.
 ---@param saved jitprof.bolt.Record
 ---@param key string
 ---@param failure jitprof.Error

@@ -40,7 +40,7 @@ local function end_all(processes, signal)
   end
 end
 
---- A server may run below a script that does not pass signals on.
+--- Sends SIGTERM to a command and its descendants, since a script may not pass signals on.
 ---@param child jitprof.Child
 local function stop(child)
   local leader = assert(process.open(child.pid))
@@ -80,7 +80,7 @@ local function stop_leftovers(copy, binary)
   end
 end
 
---- A file on our standard input is given to the command again. Anything else cannot be.
+--- Reopens stdin for a repeated run, if it is a regular file. Other input cannot be read twice.
 ---@return jitprof.File?
 local function input_again()
   local status = fs.stat "/proc/self/fd/0"

@@ -270,7 +270,9 @@ function samples.check(profile_path, original_path)
     -- BOLT makes up the names of PLT stubs, so no symbol has them.
     if not name:find "@PLT$" and not name:find "^__BOLT_PSEUDO_" then
       total = total + count
-      astray = astray + (math.ult(offset, size_of(name) or 0) and 0 or count)
+      if not math.ult(offset, size_of(name) or 0) then
+        astray = astray + count
+      end
     end
   end)
   if problem or total == 0 then

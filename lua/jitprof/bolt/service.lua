@@ -41,7 +41,7 @@ local function stop(running, keep)
   return stopped
 end
 
----Apps whose settings are the same go on undisturbed.
+---Starts, reconfigures and stops apps to match the configuration. Unchanged apps are left alone.
 ---@param running table<string, jitprof.bolt.Running> by path
 ---@param read jitprof.bolt.Config
 ---@param options table
@@ -111,7 +111,9 @@ function service.run(options, steps)
 
   local status = 0
   for _, each in pairs(running) do
-    status = stop(each, options.keep) and status or 1
+    if not stop(each, options.keep) then
+      status = 1
+    end
   end
   return status
 end

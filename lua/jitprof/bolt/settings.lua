@@ -1,4 +1,4 @@
--- The command line's say over the configuration.
+-- Overrides the configuration with the options of the command line.
 local command_line = require "jitprof.bolt.command_line"
 local config = require "jitprof.bolt.config"
 local destination = require "jitprof.report.destination"
@@ -43,7 +43,7 @@ local function libraries_of(options)
   return words
 end
 
---- Lines added to an input, a bundle or a binary's state would ruin it.
+--- Refuses a --log that names an input, a bundle or a binary's state, which appending would ruin.
 ---@param options table
 ---@param apps jitprof.bolt.AppConfig[]
 local function expect_safe_log(options, apps)
@@ -71,8 +71,10 @@ function settings.override(general, apps, options)
   if objection then
     errors.usage("bad-value", "--bolt-options cannot name a profile or an output", objection)
   end
-  for _, app in ipairs(options.libraries and apps or {}) do
-    app.libraries = libraries_of(options)
+  if options.libraries then
+    for _, app in ipairs(apps) do
+      app.libraries = libraries_of(options)
+    end
   end
   if options.log then
     expect_safe_log(options, apps)
@@ -85,7 +87,9 @@ function settings.override(general, apps, options)
       app.update_debug_info = options.update_debug_info
     end
     for _, name in ipairs { "verify_command", "benchmark_command" } do
-      app[name] = words_of(options, name) and options[name] or app[name]
+      if words_of(options, name) then
+        app[name] = options[name]
+      end
     end
   end
 end

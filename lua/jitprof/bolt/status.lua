@@ -13,18 +13,30 @@ local text = require "jitprof.text"
 local status = {}
 
 ---@param state jitprof.bolt.State
+---@return string
+local function state_name(state)
+  if state.changed then
+    return "changed"
+  elseif state.active then
+    return "optimised"
+  elseif state.notes.crashed then
+    return "crashed"
+  elseif state.notes.due then
+    return "due"
+  elseif state.generation > 0 then
+    return "rolled-back"
+  end
+  return "original"
+end
+
+---@param state jitprof.bolt.State
 ---@return table
 local function describe(state)
   local notes = state.notes
   return {
     name = notes.name or state.path:match "[^/]*$",
     path = state.path,
-    state = state.changed and "changed"
-      or state.active and "optimised"
-      or notes.crashed and "crashed"
-      or notes.due and "due"
-      or state.generation > 0 and "rolled-back"
-      or "original",
+    state = state_name(state),
     generation = state.generation,
     gain = notes.gain or json.null,
     original_sha256 = state.original_sha256 or json.null,
@@ -77,10 +89,10 @@ local function print_table(apps)
     if app.programs[1] then
       table.insert(remarks, app.name .. ": a library of " .. table.concat(app.programs, " and "))
     end
-    for _, warning in
-      ipairs(app.reach ~= json.null and libraries.warnings(app.name, app.reach) or {})
-    do
-      table.insert(remarks, log.describe(warning))
+    if app.reach ~= json.null then
+      for _, warning in ipairs(libraries.warnings(app.name, app.reach)) do
+        table.insert(remarks, log.describe(warning))
+      end
     end
     for _, path in ipairs(app.originals) do
       if
@@ -169,8 +181,10 @@ function status.rollback(state_dir, wanted)
   elseif #chosen == 0 and exit == 0 then
     jp.say("no binary is known in " .. state_dir)
   end
-  for _, library in ipairs(wanted and libraries.tied_to(state_dir, chosen[1]) or {}) do
-    table.insert(chosen, library.path)
+  if wanted then
+    for _, library in ipairs(libraries.tied_to(state_dir, chosen[1])) do
+      table.insert(chosen, library.path)
+    end
   end
   for _, path in ipairs(chosen) do
     local outcome, problem = errors.attempt(restore, state_dir, path)

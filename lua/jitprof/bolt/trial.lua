@@ -99,7 +99,9 @@ local function run(words, binary, tried, options)
     end
   end
   local function on_line(line)
-    last_words = line:find "%S" and ": " .. supervise.excerpt(line) or last_words
+    if line:find "%S" then
+      last_words = ": " .. supervise.excerpt(line)
+    end
   end
   local function spawn(arguments, spawning)
     if options.program then
@@ -136,12 +138,14 @@ function trial.verify(words, binary_path, candidate, options)
   local binary = assert(fs.realpath(binary_path))
   local tried <close> = trial.place(candidate, binary)
   local _, problem, is_cut_short = run(words, binary, tried.path, options or {})
-  return problem
-    and errors.new(
-      is_cut_short and "trial-interrupted" or "verify-failed",
-      "with the optimised binary, the verify command " .. problem,
-      "Check that the command passes with the original; if so, try other BOLT_OPTIONS."
-    )
+  if not problem then
+    return nil
+  end
+  return errors.new(
+    is_cut_short and "trial-interrupted" or "verify-failed",
+    "with the optimised binary, the verify command " .. problem,
+    "Check that the command passes with the original; if so, try other BOLT_OPTIONS."
+  )
 end
 
 --- Runs a command on both files in turn, and returns the candidate's gain.

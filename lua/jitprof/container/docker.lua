@@ -4,7 +4,8 @@ local known = require "jitprof.container.known"
 
 local docker = {}
 
---- The container's file system is somewhere below the data folder, wherever that was moved.
+--- Finds a container's configuration. Docker's data folder may have been moved, so each folder
+--- above the container's root file system is tried too.
 ---@param state jitprof.ContainerState
 ---@return table? config, string? data
 local function find_config(state)

@@ -64,7 +64,9 @@ function groups.states(wanted)
         state.pid, state.start_time, state.init = pid, member.start_time, member
       end
       for prefix, engine in pairs(ENGINES) do
-        state.engine = membership:find(prefix .. id, 1, true) and engine or state.engine
+        if membership:find(prefix .. id, 1, true) then
+          state.engine = engine
+        end
       end
       states[id] = state
     end

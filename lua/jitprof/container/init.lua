@@ -168,7 +168,7 @@ local function index(containers)
   local by_id, by_mounts = {}, {}
   for _, each in ipairs(containers) do
     by_id[each.id] = each
-    -- Without a runtime's word for it, the first process may well be in the node's namespace.
+    -- Trust only a first process that the runtime named. Another may be in the node's namespace.
     local init = each.runtime and sources[each].state.init
     local mounts = init and init:namespace "mnt"
     if mounts then
@@ -184,8 +184,8 @@ end
 ---@return fun(process: jitprof.Process): jitprof.Container?
 function container.finder(containers)
   local by_id, by_mounts = index(containers)
-  -- The cgroup knows a process that made a mount namespace of its own; the mount namespace knows a
-  -- container whose cgroup is not named after it, but after one around it or not at all.
+  -- Match by cgroup first, which also finds a process that made a mount namespace of its own. Then
+  -- match by mount namespace, which finds a container whose cgroup is not named after it.
   return function(member)
     local id = groups.id((member:read "cgroup"))
     local named = by_id[id]

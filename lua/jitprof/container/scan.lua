@@ -43,7 +43,8 @@ local RUNTIMES = { (require "jitprof.container.runc"), (require "jitprof.contain
 ---@field settled table<string, true> the ids that have a state, or are ruled out by theirs
 ---@field unreadable string[]
 
---- A state file has no status and outlives its process, whose pid may then go to another.
+--- Opens a container's first process, if it still runs. A state file outlives that process, and
+--- the pid may have been reused.
 ---@param pid any
 ---@param start_time any
 ---@return jitprof.Process?
@@ -75,7 +76,8 @@ local function may_describe(owner, init)
   return owner == 0 or init.uid == owner or (process.open(init.parent) or {}).uid == owner
 end
 
---- Decoding is most of a scan's work, and needless where the wanted pod's name is nowhere in sight.
+--- Whether a state file surely belongs to another pod than the wanted one. This spares decoding it,
+--- which is most of a scan's work.
 ---@param self jitprof.Scan
 ---@param id string
 ---@param text string?
@@ -149,7 +151,7 @@ local function read_roots(self)
       status = fs.stat(root)
     end
     files.note(failure, self.unreadable)
-    for _, id in ipairs(status and ids or {}) do
+    for _, id in ipairs(ids or {}) do
       if status and is_wanted(self, id) then
         read_state(self, root .. "/" .. id, id, status.uid)
       end
@@ -164,7 +166,9 @@ local function add_stateless(self)
   end
   local bundles = containerd.bundles()
   for id in pairs(bundles) do
-    bundles[id] = wanted(id) and bundles[id] or nil
+    if not wanted(id) then
+      bundles[id] = nil
+    end
   end
   for id, isolation in pairs(isolated.all(bundles)) do
     if wanted(id) then

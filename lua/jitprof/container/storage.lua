@@ -26,7 +26,10 @@ end
 ---@param id string?
 ---@return table
 local function find_record(roots, kind, id)
-  for _, root in ipairs(id and roots or {}) do
+  if not id then
+    return {}
+  end
+  for _, root in ipairs(roots) do
     -- The second `*` takes in volatile-containers.json.
     for _, path in ipairs(files.expand { ("%s/*-%s/*%s.json"):format(root, kind, kind) }) do
       for _, record in ipairs(files.json(path) or {}) do

@@ -44,7 +44,7 @@ function workload.matches(word, pod)
   return name == "" or name == pod.name or name == workload.name(pod.name)
 end
 
----Like `matches`, and a generated name also stands for the pods that replace its bearer.
+---Like `matches`, but a pod's generated name also matches the pods that replace that pod.
 ---@param word string
 ---@param pod {namespace: any, name: string}
 ---@return boolean
