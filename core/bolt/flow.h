@@ -1,4 +1,8 @@
 // Estimates how often each branch and call of a function was taken, from samples of its addresses.
+//
+// The targets of indirect jumps are not guessed, because BOLT discards a function's whole profile
+// over one unknown edge. BOLT's own inference works only on stale YAML profiles, and would need a
+// second run.
 #pragma once
 
 #include "base/id_map.h"

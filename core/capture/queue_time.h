@@ -3,6 +3,8 @@
 // Switch records show neither when a thread was woken nor why it got no CPU. But the kernel counts
 // each thread's time in the run queue, and each cgroup's throttled time. So off-CPU intervals are
 // held until the next reading of those counters, whose increase is then divided among them.
+//
+// Wake-ups are not traced, because that tracepoint fires for every task on the node.
 #pragma once
 
 #include "capture/cpu_limits.h"

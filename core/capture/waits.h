@@ -1,6 +1,11 @@
 // Follows each thread on and off the CPU. The kernel's switch records give the length of every
 // interval. A sample at the switch gives its stack; for a long wait that has none, the stack is
 // read from user space.
+//
+// To take fewer stacks, the sampling event is paused, and the copier also drops samples at random.
+// Only pausing saves the full cost, because the kernel prepares a sample before it calls the
+// copier. Pausing the switch records too would not make a switch free, since the kernel does some
+// work for every open event, even a disabled one.
 #pragma once
 
 #include "capture/cpu_limits.h"

@@ -1,5 +1,6 @@
 // The unwind rules in .debug_frame, which is where they are in code that is built without
 // .eh_frame.
+// They are converted to the format of .eh_frame, so that libdw reads no other debug section.
 #pragma once
 
 #include "elf/elf_file.h"

@@ -1,4 +1,7 @@
 // Charges each sample to the innermost function of the application on its stack.
+//
+// A method's jar or assembly is stored as `loaded_from`, and not as its module. Reading that
+// location can fail, and one method would then appear as two rows.
 #pragma once
 
 #include "profile/select.h"

@@ -4,6 +4,10 @@
 // later ones, and no other process. Only a BPF program sees all those hits, so that program
 // triggers the samples. A probe is removed when its descriptor is closed, and stops working when
 // its thread ends.
+//
+// A probe for a CPU or a cgroup would trap every process that maps the file, and an inherited one
+// would keep its process from starting threads. Return probes are not used, because they modify the
+// stack.
 #pragma once
 
 #include "linux/bpf_object.h"

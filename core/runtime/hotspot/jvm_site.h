@@ -1,4 +1,8 @@
 // Everything that the walker needs to know about one pc in the code cache, worked out once.
+//
+// With DebugNonSafepoints, inlining comes from the first PcDesc at or after the sampled address. A
+// timer interrupt reports the instruction after the slow one, so using only later entries would
+// blame the wrong inlined method.
 #pragma once
 
 #include "runtime/hotspot/jvm_blob.h"
