@@ -84,9 +84,10 @@ t.test(
       folder,
       [[umask 022; echo old >old; chmod 640 old; ln -s old link; ln -s later dangling; echo 1 >log
     for name in new link dangling b/mine.txt b/mine.txt; do $J report b -o $name; done
+    echo old >inside; $J report b -o /proc/self/cwd/inside
     $J report b -o /dev/stdout >>log; $J report b -o /dev/null]]
     )
-    for _, name in ipairs { "new", "old", "later", "b/mine.txt" } do
+    for _, name in ipairs { "new", "old", "later", "b/mine.txt", "inside" } do
       t.equal(fs.read(folder .. "/" .. name), expected, name)
     end
     t.equal({ mode(folder .. "/new"), mode(folder .. "/old") }, { "600", "640" })

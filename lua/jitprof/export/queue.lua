@@ -268,7 +268,7 @@ function Queue:close()
   self.sender:close()
   errors.attempt(fs.remove, self.folder .. MARK)
   if self.requests[1] then
-    local message = "%d requests stay in %s, and the next run will send them."
+    local message = "%d requests stay in %s, for a later run with their --push-format to send."
     console.say(message:format(#self.requests, self.folder))
   end
 end

@@ -124,7 +124,9 @@ function destination.write(path, write)
     return write(stdout)
   end
   local status = fs.stat(path)
-  local is_descriptor = path:find "^/dev/std" or path:find "^/dev/fd/" or path:find "^/proc/"
+  local is_descriptor = path:find "^/dev/std"
+    or path:find "^/dev/fd/"
+    or path:find "^/proc/.*/fd/%d+$"
   if status and (status.type ~= "file" or is_descriptor) then
     local stream <close> = assert(fs.open(path, "a"))
     return write(stream)

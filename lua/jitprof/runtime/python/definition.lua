@@ -3,6 +3,7 @@ local errors = require "jitprof.errors"
 local field = require "jitprof.report.field"
 local fs = require "jitprof.fs"
 local native = require "jitprof.native.python"
+local open_files = require "jitprof.process.open_files"
 local procfs = require "jitprof.process.procfs"
 local remedies = require "jitprof.bundle.remedies"
 
@@ -23,10 +24,7 @@ end
 local function identify(process)
   for _, library in ipairs(procfs.maps_of(process:read "maps" or "", "libpython3.")) do
     if library.offset == 0 and not library.path:find "/libpython3%.so$" then
-      -- The link takes privilege, but also reaches a file that an upgrade has replaced.
-      local link = ("/proc/%d/map_files/%x-%x"):format(process.pid, library.start, library.finish)
-      local root <close> = errors.attempt(process.root, process)
-      return identify_file(fs.open_regular(link) or root and root:open(library.path))
+      return identify_file((open_files.mapped(process, library)))
     end
   end
   return identify_file((fs.open_regular(("/proc/%d/exe"):format(process.pid))))

@@ -4,6 +4,7 @@ local errors = require "jitprof.errors"
 local fs = require "jitprof.fs"
 local jitdump = require "jitprof.jitdump"
 local native = require "jitprof.native.v8"
+local open_files = require "jitprof.process.open_files"
 local perf_access = require "jitprof.capture.perf_access"
 local perfmap = require "jitprof.perfmap"
 
@@ -37,12 +38,11 @@ end
 ---@param process jitprof.Process
 ---@return jitprof.File?
 local function open_engine(process)
-  local range, path = (process:read "maps" or ""):match "(%x+%-%x+) [^\n/]*(/[^\n]*/libnode%.so%S*)"
-  if not range then
-    return (fs.open_regular(process:directory() .. "/exe"))
+  local library, base = open_files.library(process, "libnode.so")
+  if base then
+    return library
   end
-  local root <close> = errors.attempt(process.root, process)
-  return fs.open_regular(process:directory() .. "/map_files/" .. range) or root and root:open(path)
+  return (fs.open_regular(process:directory() .. "/exe"))
 end
 
 ---@param process jitprof.Process
