@@ -446,7 +446,7 @@ end)
 -- Of node, perf, runc, podman and sysboostd.
 local OTHER_FLAGS = [[
   --interpreted-frames-native-stack --perf-basic-prof --perf-prof --call-graph --threads --root
-  --no-cache --platform --gen-bolt --cpu-seconds --use-largepages --cpu-prof --heap-prof
+  --no-cache --platform --gen-bolt --cpu-seconds --cpu-prof --heap-prof
 ]]
 -- Where the manual shows how a recipe's option is spelt.
 local PATTERN_FLAGS = "--name --no-name"

@@ -45,7 +45,7 @@ local TYPES = {
 ---@param option jitprof.Option
 ---@return string?
 function flags.type_of(option)
-  local name = option.type
+  local name = option.type ---@type string?
   if not name and option.default == nil then
     name = "string"
   elseif not name then

@@ -232,7 +232,7 @@ function diff_summary.of(compared, inputs)
   }
   local subject = "CPU use"
   if rate_unit ~= "cores" then
-    subject = SUBJECTS[shown.kind] or "The count of " .. (shown.event or "events")
+    subject = SUBJECTS[shown.kind] or ("The count of %s"):format(shown.event or "events")
   end
   if compared.are_runs then
     subject = subject .. " in the whole run"
