@@ -235,16 +235,17 @@ t.test("a trace whose id never arrived does not count as stopped while any trace
   t.truthy(findings.find(manifest.reasons, "cleanup-failed"))
 end)
 
-t.test("it counts as stopped once the runtime has ended it", function()
-  local started = dotnet.pod { mode = "churn" }
-  local target = assert(process.open(started.pid))
-  local path = killed_before_the_id(started)
-  t.truthy(task.poll(30, 0.02, function()
-    return select(2, table.concat(holdings(target)):gsub("EventPipe", "")) == 1
-  end))
-  t.equal(jitprof.run({ "recover", path }).code, 0)
-  t.equal(jitprof.bundle(path).manifest.cleanup.verified, true)
-end)
+for _, version in ipairs(dotnet.VERSIONS) do
+  t.test((".NET %d: a trace whose id never arrived is ended"):format(version), function()
+    local started = dotnet.pod { version = version, mode = "light" }
+    local target = assert(process.open(started.pid))
+    local before = settled_holdings(target)
+    local path = killed_before_the_id(started)
+    t.equal(jitprof.run({ "recover", path }).code, 0)
+    t.equal(jitprof.bundle(path).manifest.cleanup.verified, true)
+    expect_holdings(target, before)
+  end)
+end
 
 t.test("recover is harmless after the runtime has noticed that its reader is gone", function()
   local started = dotnet.pod { mode = "churn" }

@@ -129,7 +129,7 @@ return {
       if record.session then
         port:stop_trace(record.session)
         return "stopped an event trace through the diagnostic port"
-      elseif not port:await_no_trace() then
+      elseif not port:end_abandoned_traces() then
         error("the runtime may have started it, but its id never arrived", 0)
       end
     end,

@@ -18,9 +18,10 @@ local RUNTIME_PROVIDER = "Microsoft-Windows-DotNETRuntime"
 local SMALLEST_BUFFER, LARGEST_BUFFER = 1 << 20, 2047 << 20
 local VERBOSE = 5
 local CHEAP_RUNDOWN = 0x118 -- modules and methods, without the maps from IL to native code
+local LOADER_EVENTS = 0x8
 local MODULES_RUNDOWN = 0x108
 local WATCH_INTERVAL = 0.1
-local TRACE_ENDING_SECONDS = 3
+local TRACE_ENDING_SECONDS = 5
 -- Each connection takes a descriptor of the process, and its first trace has it open assemblies.
 local DESCRIPTORS_TO_START, DESCRIPTORS_TO_STOP = 32, 1
 
@@ -174,23 +175,6 @@ function Port:identify()
   self.major = math.tointeger(tonumber((self.version or ""):match "^%d%d?%d?")) or 0
 end
 
----Whether the process is seen to have no trace, anyone's, within a few seconds. From .NET 8 on, the
----port's thread has a name of its own, and each trace has another thread with that name.
----@nodoc
----@return boolean
-function Port:await_no_trace()
-  self:identify() -- the port answers in order, so an earlier request has now been served
-  return task.poll(TRACE_ENDING_SECONDS, 0.05, function()
-    local count = 0
-    for _, thread in ipairs(self.process:threads()) do
-      if thread.name == ".NET EventPipe" then
-        count = count + 1
-      end
-    end
-    return count == 1
-  end) == true
-end
-
 ---Whether a rundown can leave out what makes it take seconds of the process's CPU.
 ---@return boolean
 function Port:has_cheap_rundown()
@@ -247,6 +231,37 @@ end
 function Port:stop_trace(id, timeout)
   local connection <close> = self:send(STOP_TRACING, ("<i8"):pack(id))
   self:receive(connection, timeout or self.timeout)
+end
+
+---From .NET 8 on, the port's thread has a name of its own, and each trace has another thread with
+---that name. Older versions never count as having none.
+---@param process jitprof.Process
+---@return boolean
+local function has_no_trace(process)
+  local count = 0
+  for _, thread in ipairs(process:threads()) do
+    if thread.name == ".NET EventPipe" then
+      count = count + 1
+    end
+  end
+  return count == 1
+end
+
+---Ends the traces whose readers have gone. Returns whether the process then has no trace at all.
+---@nodoc
+---@return boolean
+function Port:end_abandoned_traces()
+  self:identify() -- the port answers in order, so an earlier request has now been served
+  if has_no_trace(self.process) then
+    return true
+  end
+  -- A trace ends when it fails to write an event, and stopping any trace gives an event to all.
+  local events, id = self:start_trace { keywords = LOADER_EVENTS, buffer = SMALLEST_BUFFER }
+  local _ <close> = events
+  self:stop_trace(id)
+  return task.poll(TRACE_ENDING_SECONDS, 0.05, function()
+    return has_no_trace(self.process)
+  end) == true
 end
 
 return port
