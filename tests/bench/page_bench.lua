@@ -56,7 +56,7 @@ local STEPS = [[
     requestAnimationFrame(watch);
   });
   await open(await address());
-  await page.waitForFunction(() => window.opened);
+  await waitUntil(() => window.opened);
   seen.times = { opening: (await page.evaluate(() => window.opened)) / 1000 };
   seen.text = await text("body");
   for (const [name, changes] of Object.entries(steps)) {

@@ -42,7 +42,7 @@ local HELPERS = [[
   const back = async () => {
     const from = await hash();
     await page.evaluate(() => history.back());
-    await page.waitForFunction((from) => location.hash !== from, {}, from);
+    await waitUntil((from) => location.hash !== from, from);
     await painted();
   };
 ]]

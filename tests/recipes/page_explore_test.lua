@@ -154,7 +154,7 @@ browser.test("on a phone a tap tells a box's name and share, and a second zooms"
       const finger = { type: "pointer", id: "tip", parameters: { pointerType: "touch" }, actions };
       const firefox = page.mainFrame().browsingContext;
       await (firefox ? firefox.performActions([finger]) : page.touchscreen.tap(x, y));
-      await page.waitForFunction(until);
+      await waitUntil(until);
     };
     const leaf = () => point("#flame canvas", 0.02, 30);
     const isTold = () => !document.querySelector(".tooltip").hidden;

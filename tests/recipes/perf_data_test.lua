@@ -255,7 +255,7 @@ t.test("a perf map names JIT code, also as saved on Windows and under a containe
   )
   expect_heavy(report(path, "--map", map))
 
-  for range in fs.read(original):gmatch "(%x+ %x+) JS:%*heavy" do
+  for range in fs.read(original):gmatch "(%x+ %x+) %a+:%*heavy" do
     fs.append(map, ("\n%s other"):format(range))
   end
   local overlapping = report(path, "--map", map)

@@ -42,13 +42,22 @@ function helpersFor(page) {
     page.evaluate(
       () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done()))),
     );
+  // Puppeteer's own waits compile text inside the page, which the page's policy forbids.
+  async function waitUntil(condition, ...values) {
+    const deadline = Date.now() + PATIENCE;
+    while (!(await page.evaluate(condition, ...values))) {
+      if (Date.now() > deadline) throw new Error(`this never held: ${condition}`);
+      await new Promise((later) => setTimeout(later, 20));
+    }
+  }
   return {
     page,
     painted,
+    waitUntil,
     async open(path) {
       await page.goto("about:blank");
       await page.goto(path.startsWith("file:") ? path : `file://${path}`);
-      await page.waitForSelector("[data-ready]");
+      await waitUntil(() => Boolean(document.querySelector("[data-ready]")));
     },
     address: () => page.evaluate(() => location.href),
     text: (selector) => page.$eval(selector, (found) => found.innerText),

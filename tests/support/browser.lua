@@ -3,8 +3,9 @@
 --
 -- A visit opens a file, waits for an element with `data-ready` and runs `steps`, which is
 -- JavaScript. It returns what that put in `seen`. The steps also have Puppeteer's `page`,
--- open(path), address(), painted(), text(selector), rows(selector), shot(path) and
--- point(selector, share of its width, pixels down). A screen is {width, height, dark, touch}.
+-- open(path), address(), painted(), waitUntil(function, values...), text(selector), rows(selector),
+-- shot(path) and point(selector, share of its width, pixels down).
+-- A screen is {width, height, dark, touch}.
 local command = require "jitprof.command"
 local fs = require "jitprof.fs"
 local json = require "jitprof.json"
