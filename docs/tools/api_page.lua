@@ -4,8 +4,9 @@ local catalogue = require "jitprof.cli.manual.catalogue"
 local HEAD = [[
 # Lua API
 
-`make docs` writes this page from the annotations in the source. At [the prompt](recipes.md#the-prompt), `help`
-shows the same, and `jitprof stubs DIR` gives it to an editor. A type that ends in `?` may be nil.
+`make docs` writes this page from the annotations in the source. At
+[the prompt](recipes.md#the-prompt), `help` shows the same, and `jitprof stubs DIR` gives it to an
+editor. A type that ends in `?` may be nil.
 ]]
 
 ---Angle brackets outside code would be taken for HTML.
