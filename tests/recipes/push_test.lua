@@ -410,7 +410,7 @@ t.test("a full queue drops its oldest requests, and no other file", function()
   local run = start_recording(target, store, receiver)
   run.await "wait in the queue"
   run.signal "TERM"
-  expect(run.wait(), 0, "next run")
+  expect(run.wait(), 0, store .. "/push-queue")
   local oldest = store .. "/push-queue/" .. receivers.queued(store)[1]
   fs.write(oldest, ("x"):rep(1 << 20))
   fs.write(store .. "/push-queue/notes.txt", "mine")
