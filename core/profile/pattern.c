@@ -53,7 +53,13 @@ size_t pattern_bare_size(const char *name) {
 }
 
 bool pattern_matches_function(const char *pattern, const char *name) {
-    const char *end = name + strlen(name), *line = before_line(name, end);
+    const char *end = name + strlen(name);
+    // The diagnosis tries many patterns on every function, and nearly all fail this quick test.
+    const char *first_word = pattern + strspn(pattern, "*?");
+    if (!memmem(name, (size_t)(end - name), first_word, strcspn(first_word, "*?")))
+        return false;
+
+    const char *line = before_line(name, end);
     const char *parameters = before_parameters(name, line);
     size_t depth = 0; // inside type arguments or a label such as "[unknown libc.so]"
     for (const char *start = name; start < parameters; start++) {
