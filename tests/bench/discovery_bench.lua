@@ -25,9 +25,9 @@ local function start_copy(runc, root, first, config)
   t.defer(function()
     command.run { runc, "--root", root, "delete", "--force", id }
   end)
-  local run = '"$0" --root "$1" run -d -b "$2" --pid-file "$2/pid" "$3" >/dev/null 2>&1'
+  local run = '"$0" --root "$1" run -d -b "$2" "$3" >/dev/null 2>&1'
   timed { "sh", "-c", run, runc, root, bundle, id }
-  return { name = name, pid = tonumber(fs.read(bundle .. "/pid"), 10) }
+  return { name = name }
 end
 
 t.test(("one pod among %d running containers, against `runc list`"):format(CONTAINERS), function()
@@ -47,7 +47,7 @@ t.test(("one pod among %d running containers, against `runc list`"):format(CONTA
     local wanted = pods[math.random(CONTAINERS)]
     local cost, output =
       timed { jitprof.path, "check", "native", "--pod", wanted.name, "--runtime-root", root }
-    t.contains(output, ("(pid %d,"):format(wanted.pid))
+    t.contains(output, "pod default/" .. wanted.name)
     return cost
   end
   local function list()
