@@ -26,7 +26,9 @@ end
 
 local function allocating_jvm()
   local words = "-XX:+UseSerialGC -XX:-UseDynamicNumberOfCompilerThreads Allocates paced"
-  return pod.start { command = java.command(21, words) }
+  local started = pod.start { command = java.command(21, words) }
+  started.usual_log = "^ready\n[%d\n]*$" -- it prints the time as it goes
+  return started
 end
 
 local function native()
@@ -159,8 +161,8 @@ local function examine(target, path)
     table.insert(problems, { what:find "^file" and "leftovers" or "harmed", what })
   end
   local running = process.open(target.pid)
-  -- One workload prints the time as it goes.
-  if not running or not running:running() or not target.log():find "^ready\n[%d\n]*$" then
+  local is_quiet = target.log():find(target.usual_log or "^ready\n$")
+  if not running or not running:running() or not is_quiet then
     table.insert(problems, { "harmed", "it died or printed: " .. target.log():sub(1, 200) })
   end
   return problems

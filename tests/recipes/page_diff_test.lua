@@ -104,17 +104,10 @@ end)
 
 -- Ten seconds, from counts by "root;…;leaf". Each sample weighs 10,000,000.
 local function made_up(counts, manifest)
-  local methods, addresses = {}, {}
+  local methods, chain_of = recordings.named_stacks()
   local input = recordings.make(methods, { "main" }, function(add)
     for stack, count in pairs(counts) do
-      local chain = ""
-      for name in stack:gmatch "[^;]+" do
-        if not addresses[name] then
-          table.insert(methods, name)
-          addresses[name] = recordings.address(#methods)
-        end
-        chain = addresses[name] .. chain
-      end
+      local chain = chain_of(stack)
       for _ = 1, math.ceil(count) do
         add(1, 1, chain, count < 1 and math.floor(count * 1e7) or nil)
       end

@@ -14,17 +14,10 @@ local workloads = require "tests.support.workloads"
 
 -- Takes counts by "root;…;leaf". Each sample weighs 10,000,000. Returns the arguments of `report`.
 local function made_up(counts)
-  local methods, addresses = {}, {}
+  local methods, chain_of = recordings.named_stacks()
   return recordings.make(methods, { "main", "http-exec-7" }, function(add)
     for stack, count in pairs(counts) do
-      local chain = ""
-      for name in stack:gmatch "[^;]+" do
-        if not addresses[name] then
-          table.insert(methods, name)
-          addresses[name] = recordings.address(#methods)
-        end
-        chain = addresses[name] .. chain
-      end
+      local chain = chain_of(stack)
       for tick = 1, count do
         add(tick / 100, stack:find "^serve" and 2 or 1, chain)
       end

@@ -40,4 +40,22 @@ function recordings.make(methods, threads, fill)
   return { folder .. "/samples", "--map", folder .. "/map" }
 end
 
+-- Returns a list of methods for `make`, and a function that gives the chain of "root;…;leaf". That
+-- function adds each new name to the list.
+function recordings.named_stacks()
+  local methods, addresses = {}, {}
+  local function chain_of(stack)
+    local chain = ""
+    for name in stack:gmatch "[^;]+" do
+      if not addresses[name] then
+        table.insert(methods, name)
+        addresses[name] = recordings.address(#methods)
+      end
+      chain = addresses[name] .. chain
+    end
+    return chain
+  end
+  return methods, chain_of
+end
+
 return recordings
