@@ -1,5 +1,6 @@
 -- Finds the CPUs that a capture did not sample because they came online after its start.
 local fs = require "jitprof.fs"
+local procfs = require "jitprof.process.procfs"
 
 local hotplug = {}
 
@@ -10,11 +11,9 @@ local CPUS = "/sys/devices/system/cpu/"
 ---@return table<integer, integer>
 function hotplug.snapshot()
   local online = {}
-  for first, last in (fs.read(CPUS .. "online") or ""):gmatch "(%d+)%-?(%d*)" do
-    for cpu = tonumber(first), tonumber(last) or tonumber(first) do
-      local topology = fs.stat(("%scpu%d/topology"):format(CPUS, cpu))
-      online[cpu] = topology and topology.inode or 0
-    end
+  for cpu in pairs(procfs.cpus(fs.read(CPUS .. "online") or "")) do
+    local topology = fs.stat(("%scpu%d/topology"):format(CPUS, cpu))
+    online[cpu] = topology and topology.inode or 0
   end
   return online
 end

@@ -72,13 +72,8 @@ end
 ---@param pid integer?
 ---@return table<integer, boolean>
 local function allowed_cpus(pid)
-  local status, cpus = pid and fs.read(("/proc/%d/status"):format(pid)) or "", {}
-  for first, last in (status:match "Cpus_allowed_list:%s*(%S+)" or ""):gmatch "(%d+)%-?(%d*)" do
-    for cpu = tonumber(first), tonumber(last) or tonumber(first) do
-      cpus[cpu] = true
-    end
-  end
-  return cpus
+  local status = pid and fs.read(("/proc/%d/status"):format(pid)) or ""
+  return procfs.cpus(status:match "Cpus_allowed_list:%s*(%S+)" or "")
 end
 
 ---@param cpus table<integer, boolean>

@@ -122,6 +122,19 @@ function procfs.maps_of(text, prefix)
   return procfs.maps(table.concat(lines))
 end
 
+--- The CPUs in a list such as "0-3,8".
+---@param text string
+---@return table<integer, boolean>
+function procfs.cpus(text)
+  local cpus = {}
+  for first, last in text:gmatch "(%d+)%-?(%d*)" do
+    for cpu = tonumber(first), tonumber(last) or tonumber(first) do
+      cpus[cpu] = true
+    end
+  end
+  return cpus
+end
+
 --- Splits at NUL bytes. A process that rewrote its title may have left out the last one.
 ---@param text string
 ---@return string[]
